@@ -1,0 +1,139 @@
+package bucket
+
+import (
+	"math"
+	"math/bits"
+	"time"
+)
+
+const (
+	windowSlices = 12
+	leaseSlices  = 3
+	// A fine slice is at least minFineSlice long, and a window has at most
+	// maxFineSlices of them.
+	minFineSlice  = int64(100 * time.Microsecond)
+	maxFineSlices = 100_000
+)
+
+// Meter applies one rule to any number of states. It never changes, so it is
+// safe to share.
+type Meter struct {
+	rule     Rule
+	capacity int64
+	width    int64          // of a slice, in nanoseconds
+	span     int64          // slices in a window
+	phase    int64          // added to a time before it is divided into slices
+	zone     *time.Location // set if slices are calendar days
+}
+
+// NewMeter returns the meter of a rule, or why the rule is not valid.
+func NewMeter(r Rule) (*Meter, error) {
+	if err := r.Validate(); err != nil {
+		return nil, err
+	}
+	window := int64(r.Window)
+	m := &Meter{rule: r, capacity: r.Capacity()}
+	switch r.Algorithm {
+	case SlidingWindow:
+		m.width = ceilDiv(window, windowSlices)
+	case Concurrency:
+		m.width = ceilDiv(window, leaseSlices)
+	case FixedWindow:
+		// Long windows are cut into days, so that past days can be sealed.
+		if m.width = window; r.Window%Day == 0 {
+			m.width = int64(Day)
+		}
+	case SlidingLog, TokenBucket, LeakyBucket:
+		m.width = minFineSlice
+		for window/m.width > maxFineSlices && window%(m.width*10) == 0 {
+			m.width *= 10
+		}
+		m.width = max(m.width, ceilDiv(window, maxFineSlices))
+	}
+	m.span = ceilDiv(window, m.width)
+	if r.Algorithm == SlidingLog {
+		m.phase = m.width - 1 // a charge is dated by its slice's end
+	}
+	if r.calendar() {
+		if m.zone = r.Location; m.zone == nil {
+			m.zone = time.UTC
+		}
+	}
+	return m, nil
+}
+
+// Rule returns the rule that the meter applies.
+func (m *Meter) Rule() Rule { return m.rule }
+
+// Capacity is the most that the meter admits at one instant.
+func (m *Meter) Capacity() int64 { return m.capacity }
+
+// SameSlices reports whether two meters can read one state: they may differ in
+// amount and burst, and in nothing else.
+func (m *Meter) SameSlices(o *Meter) bool {
+	return m.rule.Algorithm == o.rule.Algorithm && m.rule.Window == o.rule.Window &&
+		m.rule.CalendarMonth == o.rule.CalendarMonth &&
+		(m.zone == o.zone || m.zone.String() == o.zone.String())
+}
+
+// Slice returns the slice that a time falls in.
+func (m *Meter) Slice(now int64) int64 {
+	if m.zone != nil {
+		_, offset := time.Unix(0, now).In(m.zone).Zone()
+		now += int64(offset) * int64(time.Second)
+	}
+	return (now + m.phase) / m.width
+}
+
+// start returns the first instant of a slice.
+func (m *Meter) start(slice int64) int64 {
+	if m.zone == nil {
+		return slice*m.width - m.phase
+	}
+	midnight := time.Date(1970, time.January, 1+int(slice), 0, 0, 0, 0, m.zone)
+	if m.Slice(midnight.UnixNano()) < slice {
+		// The clocks skipped midnight, and the day begins where they land.
+		_, midnight = midnight.ZoneBounds()
+	}
+	return midnight.UnixNano()
+}
+
+// nextPeriod returns the first slice after the aligned window that holds slice.
+func (m *Meter) nextPeriod(slice int64) int64 {
+	if !m.rule.CalendarMonth {
+		return (slice/m.span + 1) * m.span
+	}
+	year, month, _ := time.Unix(0, slice*m.width).UTC().Date()
+	return time.Date(year, month+1, 1, 0, 0, 0, 0, time.UTC).UnixNano() / m.width
+}
+
+// successor returns the slice in which a slice's charges stop counting.
+func (m *Meter) successor(slice int64) int64 {
+	if m.rule.Algorithm == FixedWindow {
+		return m.nextPeriod(slice)
+	}
+	return slice + m.span
+}
+
+// leaves returns when a slice's charges begin to leave a window, and when they
+// have left. The two differ only where they fade out.
+func (m *Meter) leaves(slice int64) (from, by int64) {
+	from = m.start(m.successor(slice)) + m.phase
+	if m.rule.Algorithm == SlidingWindow {
+		return from, from + m.width
+	}
+	return from, from
+}
+
+func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
+
+// mulDiv returns the quotient and remainder of a*b/c, for values that are not
+// negative. A quotient too large for an int64 saturates.
+func mulDiv(a, b, c int64) (quo, rem int64) {
+	hi, lo := bits.Mul64(uint64(a), uint64(b))
+	if hi >= uint64(c) {
+		return math.MaxInt64, 0
+	}
+	q, r := bits.Div64(hi, lo, uint64(c))
+	return int64(min(q, math.MaxInt64)), int64(r)
+}

@@ -1,0 +1,160 @@
+package bucket
+
+import (
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/crdt"
+)
+
+// Grace is how long after its end a slice keeps a slot for each replica. Then
+// it is sealed, and counts that a partition has kept away until then are lost.
+const Grace = time.Hour
+
+// State is the usage of one key. The zero value has used nothing. A State must
+// only be given to meters with the same slices, and is not safe for concurrent
+// use.
+type State struct {
+	counts crdt.Counter
+	past   *past
+}
+
+// Checkpoint is what remains of the slices that a state has let go.
+type Checkpoint struct {
+	// Through is the last such slice.
+	Through int64
+	// Carry is a bucket's level after that slice. For a window it is the count
+	// of that slice's aligned window so far, from which overshoot is reckoned.
+	Carry int64
+}
+
+// past is kept apart from State because most keys never need one.
+type past struct {
+	folded level // what the checkpoint stands for
+	cached level // a bucket's level after a later slice, to shorten replays
+}
+
+// Counts returns the state's counter, for reading. Write through the Meter.
+func (s *State) Counts() *crdt.Counter { return &s.counts }
+
+// Checkpoint returns the state's checkpoint, or the zero value if it has none.
+func (s *State) Checkpoint() Checkpoint {
+	if s.past == nil {
+		return Checkpoint{}
+	}
+	return Checkpoint{Through: s.past.folded.slice, Carry: s.past.folded.ceil()}
+}
+
+// Empty reports whether the state holds nothing, and so may be forgotten.
+func (s *State) Empty() bool { return s.counts.Len() == 0 && s.past == nil }
+
+// touch notes that a slice is about to change.
+func (s *State) touch(slice int64) {
+	if s.past != nil && slice <= s.past.cached.slice {
+		s.past.cached = s.past.folded
+	}
+}
+
+// Add counts n more in a slot that the caller owns: a charge, or a refund if
+// the slot is one of refunds. It does nothing if the slice has been let go.
+func (m *Meter) Add(s *State, now, slice int64, r crdt.Replica, n int64) {
+	if m.current(s, now, slice) {
+		s.touch(slice)
+		s.counts.Add(slice, r, n)
+	}
+}
+
+// Merge takes in a cell from another replica, and reports whether it changed
+// the state. A cell of a slice that has been let go changes nothing.
+func (m *Meter) Merge(s *State, now int64, c crdt.Cell) bool {
+	if !m.current(s, now, c.Slice) || !s.counts.Merge(c) {
+		return false
+	}
+	s.touch(c.Slice)
+	return true
+}
+
+func (m *Meter) current(s *State, now, slice int64) bool {
+	if s.counts.Len() > 0 && slice >= s.counts.Newest() {
+		return true
+	}
+	if m.rule.drains() {
+		return slice > s.Checkpoint().Through && slice > m.Slice(now)-m.memory()
+	}
+	_, by := m.leaves(slice)
+	return now < by
+}
+
+// MergeCheckpoint takes in another replica's checkpoint. Each of the two stands
+// for slices that can no longer be compared, so the higher one is kept: that
+// may miss counts, and never repeats one.
+func (m *Meter) MergeCheckpoint(s *State, c Checkpoint) {
+	if c == (Checkpoint{}) {
+		return
+	}
+	theirs := level{slice: c.Through, whole: c.Carry}
+	if s.past == nil {
+		s.past = &past{}
+	}
+	if m.rule.drains() {
+		m.fold(s, theirs.slice)
+		s.past.folded = m.drain(s.past.folded, theirs.slice)
+		theirs = m.drain(theirs, s.past.folded.slice)
+	}
+	if ours := s.past.folded; theirs.slice > ours.slice || theirs.slice == ours.slice && theirs.whole > ours.ceil() {
+		s.past.folded = theirs
+	}
+	s.past.cached = s.past.folded
+}
+
+// Reset forgives all usage so far, and appends the cells that tell other
+// replicas of it. They must also call ResetCheckpoint.
+func (m *Meter) Reset(dst []crdt.Cell, s *State) []crdt.Cell {
+	m.ResetCheckpoint(s)
+	for i := range s.counts.Len() {
+		slice := s.counts.Slice(i)
+		s.counts.Add(slice, crdt.Forgiven, s.counts.Value(i))
+	}
+	return s.counts.Delta(dst, crdt.Forgiven, 0)
+}
+
+// ResetCheckpoint forgives the usage that the checkpoint stands for.
+func (m *Meter) ResetCheckpoint(s *State) {
+	if s.past != nil {
+		s.past.folded = level{slice: s.past.folded.slice}
+		s.past.cached = s.past.folded
+	}
+}
+
+// Inherit converts the usage that another meter has counted in another state.
+// Each charge is dated at the start of its old slice. Repeating the call adds
+// only what is new, and usage that was itself inherited is not passed on, so
+// two states can follow each other.
+func (m *Meter) Inherit(s *State, now int64, from *Meter, old *State) {
+	if m.rule.Algorithm == Concurrency || from.rule.Algorithm == Concurrency {
+		return
+	}
+	cell := crdt.Cell{Replica: crdt.Inherited}
+	for i := range old.counts.Len() {
+		slice := old.counts.Slice(i)
+		if to := m.Slice(from.start(slice)); to != cell.Slice {
+			m.Merge(s, now, cell)
+			cell.Slice, cell.Count = to, 0
+		}
+		cell.Count = crdt.Sum(cell.Count, max(0, old.counts.Value(i)-old.counts.Get(slice, crdt.Inherited)))
+	}
+	m.Merge(s, now, cell)
+}
+
+// Tidy lets go of all that the state no longer needs. It changes no verdict.
+// See Read for maxDebt.
+func (m *Meter) Tidy(s *State, now, maxDebt int64) {
+	r := m.Read(s, now, maxDebt)
+	if s.counts.Len() == 0 && r.Used == 0 {
+		*s = State{}
+		return
+	}
+	if m.rule.Window > Grace {
+		s.counts.Seal(m.Slice(now-int64(Grace)) - 1)
+	}
+	s.counts.Compact()
+}

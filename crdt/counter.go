@@ -1,0 +1,186 @@
+package crdt
+
+import "math"
+
+// Counter is a G-counter for each slice. The zero value is empty and ready.
+// Counts saturate at math.MaxInt64. The slices held at one time must lie within
+// 2^31 of each other.
+type Counter struct {
+	grid
+	total int64
+}
+
+// Merge raises one slot to the cell's count and reports whether that changed it.
+func (c *Counter) Merge(cell Cell) bool {
+	if cell.Count <= 0 {
+		return false
+	}
+	row, col := c.place(cell.Slice, cell.Replica)
+	old := c.count(row, col)
+	if cell.Count <= old {
+		return false
+	}
+	c.raise(row, col, old, cell.Count)
+	return true
+}
+
+// Add counts n more in a slot. Only the slot's owner may call it.
+func (c *Counter) Add(slice int64, r Replica, n int64) {
+	if n <= 0 {
+		return
+	}
+	row, col := c.place(slice, r)
+	old := c.count(row, col)
+	c.raise(row, col, old, Sum(old, n))
+}
+
+func (c *Counter) raise(row, col int, old, count int64) {
+	if !c.mixed {
+		c.setCount(row, col, count)
+		c.total = Sum(c.total, count-old)
+		return
+	}
+	before := c.Value(row)
+	c.setCount(row, col, count)
+	c.replace(before, c.Value(row))
+}
+
+// replace keeps the total in step with a slice whose value has changed.
+func (c *Counter) replace(before, after int64) {
+	if c.total < math.MaxInt64 {
+		c.total = Sum(c.total-before, after)
+		return
+	}
+	c.total = 0
+	for row := range c.Len() {
+		c.total = Sum(c.total, c.Value(row))
+	}
+}
+
+// Total is the sum of every slice's value.
+func (c *Counter) Total() int64 { return c.total }
+
+// Value is the count of the i-th oldest slice: its charges less its refunds,
+// and never below zero.
+func (c *Counter) Value(i int) int64 {
+	if !c.mixed {
+		return c.rowSum(i)
+	}
+	gross, deducted := c.split(i)
+	return max(0, gross-deducted)
+}
+
+// split returns the part of a slice that Seal may fold into one figure, and the
+// deductions that it must keep apart, since they may still grow afterwards.
+func (c *Counter) split(row int) (gross, deducted int64) {
+	var sealed, charged, refunded int64
+	for col := range int(c.cols) {
+		n := c.count(row, col)
+		switch r := c.replica(col); {
+		case r.plain():
+			charged = Sum(charged, n)
+		case r == Sealed:
+			sealed = n
+		case r == Forgiven || r == Deferred:
+			deducted = Sum(deducted, n)
+		default:
+			refunded = Sum(refunded, n)
+		}
+	}
+	return max(sealed, charged-refunded), deducted
+}
+
+// Get returns the count of one slot in one slice.
+func (c *Counter) Get(slice int64, r Replica) int64 {
+	row, col := c.Search(slice), c.column(r)
+	if col < 0 || row == c.Len() || c.Slice(row) != slice {
+		return 0
+	}
+	return c.count(row, col)
+}
+
+// Spent returns what r has charged, less its refunds, from a slice onward.
+func (c *Counter) Spent(r Replica, from int64) int64 {
+	return c.columnSum(r, from) - c.columnSum(r.Refunds(), from)
+}
+
+func (c *Counter) columnSum(r Replica, from int64) (sum int64) {
+	if col := c.column(r); col >= 0 {
+		for row := c.Search(from); row < c.Len(); row++ {
+			sum = Sum(sum, c.count(row, col))
+		}
+	}
+	return sum
+}
+
+// Delta appends the cells that r has written from a slice onward, oldest first.
+func (c *Counter) Delta(dst []Cell, r Replica, from int64) []Cell {
+	charges, refunds := c.column(r), c.column(r.Refunds())
+	for row := c.Search(from); row < c.Len(); row++ {
+		dst = c.appendCell(dst, row, charges)
+		dst = c.appendCell(dst, row, refunds)
+	}
+	return dst
+}
+
+// Cells appends the whole state, oldest slice first.
+func (c *Counter) Cells(dst []Cell) []Cell {
+	for row := range c.Len() {
+		for col := range int(c.cols) {
+			dst = c.appendCell(dst, row, col)
+		}
+	}
+	return dst
+}
+
+func (c *Counter) appendCell(dst []Cell, row, col int) []Cell {
+	if col < 0 || c.count(row, col) == 0 {
+		return dst
+	}
+	return append(dst, Cell{Slice: c.Slice(row), Replica: c.replica(col), Count: c.count(row, col)})
+}
+
+// Replicas appends the slots that the counter has room for.
+func (c *Counter) Replicas(dst []Replica) []Replica {
+	for col := range int(c.cols) {
+		dst = append(dst, c.replica(col))
+	}
+	return dst
+}
+
+// Expire forgets every slice up to and including through.
+func (c *Counter) Expire(through int64) {
+	var gone int64
+	n := 0
+	for ; n < c.Len() && c.Slice(n) <= through; n++ {
+		gone = Sum(gone, c.Value(n))
+	}
+	if n > 0 {
+		c.dropRows(n)
+		c.replace(gone, 0)
+	}
+}
+
+// Seal folds the slots of every slice up to and including through into the
+// Sealed slot. No value changes, and Compact can then free the slots of
+// replicas that are long gone.
+func (c *Counter) Seal(through int64) {
+	for row := 0; row < c.Len() && c.Slice(row) <= through; row++ {
+		gross, _ := c.split(row)
+		_, sealed := c.place(c.Slice(row), Sealed)
+		for col := range int(c.cols) {
+			if r := c.replica(col); r != Forgiven && r != Deferred {
+				c.setCount(row, col, 0)
+			}
+		}
+		c.setCount(row, sealed, gross)
+	}
+}
+
+// Sum adds two counts, neither negative, and saturates at math.MaxInt64.
+func Sum(a, b int64) int64 {
+	if s := a + b; s >= 0 {
+		return s
+	}
+	return math.MaxInt64
+}

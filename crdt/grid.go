@@ -1,0 +1,232 @@
+package crdt
+
+import (
+	"encoding/binary"
+	"slices"
+	"sort"
+)
+
+// grid packs the counts of a Counter into one allocation without pointers: a
+// row for each slice, a column for each slot, and cells only as wide as the
+// largest count needs. Every node holds every key, so these bytes decide how
+// large a cluster's table can be.
+//
+//	data = row... column-name...
+//	row  = low 32 bits of the slice, then a cell for each column
+//
+// The names come last, so that the oldest rows can be cut off the front.
+type grid struct {
+	data   []byte
+	newest int64
+	rows   uint32
+	cols   uint16
+	shift  uint8 // a cell is 1<<shift bytes
+	mixed  bool  // some column is not a plain count
+}
+
+const (
+	sliceBytes = 4
+	nameBytes  = 2
+	// smallGrid is the size up to which moving bytes is cheaper than keeping
+	// spare room for them.
+	smallGrid = 1024
+)
+
+// Len is the number of slices held.
+func (g *grid) Len() int { return int(g.rows) }
+
+// Slice returns the i-th oldest slice.
+func (g *grid) Slice(i int) int64 {
+	low := binary.LittleEndian.Uint32(g.data[i*g.stride():])
+	return g.newest - int64(uint32(g.newest)-low)
+}
+
+// Newest returns the latest slice. It means nothing while Len is zero.
+func (g *grid) Newest() int64 { return g.newest }
+
+// Search returns the index of the oldest slice that is not before the given
+// one, or Len.
+func (g *grid) Search(slice int64) int {
+	switch {
+	case g.rows == 0 || slice > g.newest:
+		return g.Len()
+	case slice == g.newest:
+		return g.Len() - 1
+	}
+	return sort.Search(g.Len()-1, func(i int) bool { return g.Slice(i) >= slice })
+}
+
+func (g *grid) stride() int { return sliceBytes + int(g.cols)<<g.shift }
+
+func (g *grid) names() []byte { return g.data[len(g.data)-nameBytes*int(g.cols):] }
+
+func (g *grid) replica(col int) Replica {
+	return Replica(binary.LittleEndian.Uint16(g.names()[nameBytes*col:]))
+}
+
+func (g *grid) column(r Replica) int {
+	names := g.names()
+	for i := 0; i+1 < len(names); i += nameBytes {
+		if Replica(names[i])|Replica(names[i+1])<<8 == r {
+			return i / nameBytes
+		}
+	}
+	return -1
+}
+
+func (g *grid) cell(row, col int) []byte {
+	return g.data[row*g.stride()+sliceBytes+col<<g.shift:]
+}
+
+func (g *grid) count(row, col int) int64 {
+	switch b := g.cell(row, col); g.shift {
+	case 0:
+		return int64(b[0])
+	case 1:
+		return int64(binary.LittleEndian.Uint16(b))
+	case 2:
+		return int64(binary.LittleEndian.Uint32(b))
+	default:
+		return int64(binary.LittleEndian.Uint64(b))
+	}
+}
+
+func (g *grid) setCount(row, col int, n int64) {
+	for g.shift < 3 && n>>(8<<g.shift) != 0 {
+		g.rebuild(g.shift+1, func(int) bool { return true })
+	}
+	switch b := g.cell(row, col); g.shift {
+	case 0:
+		b[0] = byte(n)
+	case 1:
+		binary.LittleEndian.PutUint16(b, uint16(n))
+	case 2:
+		binary.LittleEndian.PutUint32(b, uint32(n))
+	default:
+		binary.LittleEndian.PutUint64(b, uint64(n))
+	}
+}
+
+func (g *grid) rowSum(row int) (sum int64) {
+	if g.shift == 0 {
+		for _, n := range g.cell(row, 0)[:g.cols] {
+			sum += int64(n)
+		}
+		return sum
+	}
+	for col := range int(g.cols) {
+		sum = Sum(sum, g.count(row, col))
+	}
+	return sum
+}
+
+// place returns the position of a cell, making room for it if need be.
+func (g *grid) place(slice int64, r Replica) (row, col int) {
+	if col = g.column(r); col < 0 {
+		col = g.addColumn(r)
+	}
+	if g.rows > 0 && slice == g.newest {
+		return g.Len() - 1, col
+	}
+	if row = g.Search(slice); row == g.Len() || g.Slice(row) != slice {
+		g.insertRow(row, slice)
+	}
+	return row, col
+}
+
+func (g *grid) insertRow(row int, slice int64) {
+	stride := g.stride()
+	g.extend(stride)
+	at := g.data[row*stride:]
+	copy(at[stride:], at)
+	clear(at[:stride])
+	binary.LittleEndian.PutUint32(at, uint32(slice))
+	if row == g.Len() {
+		g.newest = slice
+	}
+	g.rows++
+}
+
+func (g *grid) addColumn(r Replica) int {
+	rows, col, narrow := g.Len(), int(g.cols), g.stride()
+	wide := narrow + 1<<g.shift
+	g.extend(rows<<g.shift + nameBytes)
+	copy(g.data[rows*wide:], g.data[rows*narrow:][:col*nameBytes])
+	for row := rows - 1; row >= 0; row-- {
+		copy(g.data[row*wide:], g.data[row*narrow:][:narrow])
+		clear(g.data[row*wide+narrow : (row+1)*wide])
+	}
+	binary.LittleEndian.PutUint16(g.data[len(g.data)-nameBytes:], uint16(r))
+	g.cols++
+	g.mixed = g.mixed || !r.plain()
+	return col
+}
+
+// extend lengthens data by n bytes of unknown content. Unlike append it does
+// not double a small grid, which would waste a third of the table's memory.
+func (g *grid) extend(n int) {
+	size := len(g.data) + n
+	if size > cap(g.data) {
+		room := size
+		if size > smallGrid {
+			room += size / 4
+		}
+		g.data = append(slices.Grow([]byte(nil), room), g.data...)
+	}
+	g.data = g.data[:size]
+}
+
+func (g *grid) dropRows(n int) {
+	rest := g.data[n*g.stride():]
+	if len(rest) <= smallGrid {
+		rest = g.data[:copy(g.data, rest)]
+	}
+	g.data = rest
+	g.rows -= uint32(n)
+}
+
+// Compact frees the slots that hold nothing, and room that a busier past left.
+func (g *grid) Compact() {
+	wasteful := cap(g.data) > 2*len(g.data)+64
+	for col := 0; col < int(g.cols) && !wasteful; col++ {
+		wasteful = !g.inUse(col)
+	}
+	if wasteful {
+		g.rebuild(g.shift, g.inUse)
+	}
+}
+
+func (g *grid) inUse(col int) bool {
+	for row := g.Len() - 1; row >= 0; row-- {
+		if g.count(row, col) != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// rebuild copies the columns to keep into a new allocation with cells of the
+// given width, which must hold every count.
+func (g *grid) rebuild(shift uint8, keep func(col int) bool) {
+	kept := make([]int, 0, 32)
+	for col := range int(g.cols) {
+		if keep(col) {
+			kept = append(kept, col)
+		}
+	}
+	next := grid{newest: g.newest, rows: g.rows, cols: uint16(len(kept)), shift: shift}
+	next.extend(g.Len()*next.stride() + len(kept)*nameBytes)
+	for row := range g.Len() {
+		copy(next.data[row*next.stride():], g.data[row*g.stride():][:sliceBytes])
+		for to, from := range kept {
+			// Cells are little-endian, so a narrow one is the start of a wide one.
+			copy(next.cell(row, to), g.cell(row, from)[:1<<g.shift])
+		}
+	}
+	for to, from := range kept {
+		r := g.replica(from)
+		binary.LittleEndian.PutUint16(next.names()[to*nameBytes:], uint16(r))
+		next.mixed = next.mixed || !r.plain()
+	}
+	*g = next
+}

@@ -1,0 +1,47 @@
+package crdt
+
+// Replica names one slot of a G-counter. It is a short local name: the caller
+// maps it to whatever identifies a replica across the cluster.
+type Replica uint16
+
+// The slots below FirstReplica belong to no one replica. Each holds a figure
+// that any replica can derive from the others, so max is still the right merge.
+const (
+	// Sealed is a floor under the sum of the slice's other slots.
+	Sealed Replica = iota
+	// Forgiven is taken off the slice, because its usage was reset.
+	Forgiven
+	// Deferred is taken off the slice, because it became Debt in a later one.
+	Deferred
+	// Debt is overshoot carried over from an earlier slice.
+	Debt
+	// Inherited is usage converted from a counter with other slices.
+	Inherited
+
+	// FirstReplica is the lowest name that a real replica may have.
+	FirstReplica
+	// LastReplica is the highest name that a real replica may have.
+	LastReplica Replica = refundBit - 1
+
+	refundBit = 1 << 15
+)
+
+// Refunds returns the slot that counts what r has given back. A G-counter
+// cannot go down, so a refund is a second count that is subtracted.
+func (r Replica) Refunds() Replica { return r | refundBit }
+
+// Owner returns the replica that writes the slot, and whether the slot counts
+// its refunds.
+func (r Replica) Owner() (owner Replica, refunds bool) {
+	return r &^ refundBit, r&refundBit != 0
+}
+
+// plain reports whether the slot simply adds to its slice.
+func (r Replica) plain() bool { return r >= Debt && r <= LastReplica }
+
+// Cell is the count of one slot in one slice: the unit that replicas exchange.
+type Cell struct {
+	Slice   int64
+	Replica Replica
+	Count   int64
+}
