@@ -1,0 +1,121 @@
+package policy
+
+import (
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+type pathForm uint8
+
+const (
+	formClean pathForm = iota
+	// formEscaped has only escapes that every backend reads alike, such as %20.
+	formEscaped
+	// formOdd means different things to different backends.
+	formOdd
+)
+
+// classify drops the query from a request's path, and says how it is spelt.
+func classify(p string) (string, pathForm) {
+	form := formClean
+	if p == "" || p[0] != '/' {
+		p, form = "/"+p, formOdd
+	}
+	for i := 1; i < len(p); i++ {
+		switch c := p[i]; {
+		case c >= 'a':
+		case c == '?':
+			return p[:i], form
+		case c == '%':
+			form = max(form, formEscaped)
+			if b, ok := escapeAt(p, i); !ok || !needsEscape(b) {
+				form = formOdd
+			}
+		case c == '/' && p[i-1] == '/', c == '.' && p[i-1] == '/' && dotSegment(p[i:]),
+			c <= ' ', c == '\\', c == ';', c == '#':
+			form = formOdd
+		}
+	}
+	return p, form
+}
+
+// dotSegment also takes "..." and "..%20", which some backends trim to "..".
+func dotSegment(rest string) bool {
+	rest = strings.TrimLeft(rest, ".")
+	return rest == "" || rest[0] == '/' || rest[0] == '?' || rest[0] == '%'
+}
+
+// needsEscape reports whether an honest client would escape b, and no backend
+// would take it for part of the path's structure once decoded.
+func needsEscape(b byte) bool {
+	return b >= 0x80 || strings.IndexByte(" !\"$&'()*+,:<=>@[]^`{|}", b) >= 0
+}
+
+func escapeAt(p string, i int) (byte, bool) {
+	if p[i] != '%' || i+2 >= len(p) {
+		return 0, false
+	}
+	b, err := strconv.ParseUint(p[i+1:i+3], 16, 8)
+	return byte(b), err == nil
+}
+
+// unescape keeps a broken escape as it is, so that one cannot hide the rest.
+func unescape(p string) string {
+	if !strings.Contains(p, "%") {
+		return p
+	}
+	out := make([]byte, 0, len(p))
+	for i := 0; i < len(p); i++ {
+		if b, ok := escapeAt(p, i); ok {
+			out = append(out, b)
+			i += 2
+		} else {
+			out = append(out, p[i])
+		}
+	}
+	return string(out)
+}
+
+// readings returns, still escaped, what backends take an odd path to mean: as
+// it stands, cleaned, decoded, decoded and then cleaned, and that again after
+// what servlet containers and Windows servers drop or convert.
+func readings(p string) []string {
+	decoded := strings.ReplaceAll(unescape(p), "%", "%25")
+	lenient, _, _ := strings.Cut(p, "#")
+	segments := strings.Split(strings.ReplaceAll(unescape(lenient), `\`, "/"), "/")
+	for i, s := range segments {
+		segments[i], _, _ = strings.Cut(s, ";")
+	}
+	lenient = strings.ReplaceAll(strings.Join(segments, "/"), "%", "%25")
+
+	all := []string{p, cleanPath(p), decoded, cleanPath(decoded), cleanPath(lenient)}
+	for _, r := range all[:3:3] {
+		// RFC 3986 leaves a slash where a last dot segment was, and path.Clean does not.
+		if strings.HasSuffix(r, "/.") || strings.HasSuffix(r, "/..") {
+			all = append(all, cleanPath(r+"/"))
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// cleanPath is path.Clean, but keeps a trailing slash.
+func cleanPath(p string) string {
+	clean := path.Clean(p)
+	if clean != "/" && strings.HasSuffix(p, "/") {
+		return clean + "/"
+	}
+	return clean
+}
+
+// cleanHost drops a host's case, port, brackets and trailing dot.
+func cleanHost(host string) string {
+	if inner, ok := strings.CutPrefix(host, "["); ok {
+		host, _, _ = strings.Cut(inner, "]")
+	} else if name, port, _ := strings.Cut(host, ":"); !strings.Contains(port, ":") {
+		host = name
+	}
+	return strings.ToLower(strings.TrimRight(host, "."))
+}
