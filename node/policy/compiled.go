@@ -18,7 +18,7 @@ type Compiled struct {
 
 	limits     []*CompiledLimit
 	byName     map[string]*CompiledLimit
-	accounts   map[[32]byte]Account
+	accounts   map[TokenDigest]Account
 	proxies    ranges
 	exempt     Exemptions
 	routes     router
@@ -39,7 +39,7 @@ func (c *Compiled) LimitNamed(name string) (*CompiledLimit, bool) {
 
 // Account returns the account of the token with this SHA-256 digest. An account
 // listed with no plan has the default plan.
-func (c *Compiled) Account(token [32]byte) (Account, bool) {
+func (c *Compiled) Account(token TokenDigest) (Account, bool) {
 	a, ok := c.accounts[token]
 	return a, ok
 }
@@ -86,7 +86,7 @@ type CompiledLimit struct {
 	exempt Exemptions
 
 	names      map[string]int
-	digests    map[[32]byte]int
+	digests    map[TokenDigest]int
 	addresses  map[netip.Addr]int
 	ipv6Prefix int
 }
@@ -148,11 +148,11 @@ func (l *CompiledLimit) KeyOverride(key string) (int, bool) {
 	if i, ok := l.names[key]; ok || len(l.digests) == 0 {
 		return i, ok
 	}
-	return l.TokenOverride(digestOf(key))
+	return l.TokenOverride(DigestToken(key))
 }
 
 // TokenOverride returns the index of the tier that overrides the token with this SHA-256 digest.
-func (l *CompiledLimit) TokenOverride(token [32]byte) (int, bool) {
+func (l *CompiledLimit) TokenOverride(token TokenDigest) (int, bool) {
 	i, ok := l.digests[token]
 	return i, ok
 }
@@ -183,7 +183,7 @@ func (l *CompiledLimit) Entitled(i int, hit Hit, plan string) bool {
 type Exemptions struct {
 	addresses ranges
 	names     map[string]bool
-	digests   map[[32]byte]bool
+	digests   map[TokenDigest]bool
 }
 
 // Address reports whether addr is exempt.
@@ -194,4 +194,4 @@ func (e *Exemptions) Address(addr netip.Addr) bool { return e.addresses.contain(
 func (e *Exemptions) Client(name string) bool { return e.names[name] }
 
 // Token reports whether the token with this SHA-256 digest is exempt.
-func (e *Exemptions) Token(token [32]byte) bool { return e.digests[token] }
+func (e *Exemptions) Token(token TokenDigest) bool { return e.digests[token] }

@@ -13,12 +13,7 @@ import (
 
 const digestPrefix = "sha256:"
 
-func digestOf(token string) [32]byte {
-	var short [256]byte // keeps the copy of a usual token off the heap
-	return sha256.Sum256(append(short[:0], token...))
-}
-
-func digestText(d [32]byte) string { return digestPrefix + hex.EncodeToString(d[:]) }
+func digestText(d TokenDigest) string { return digestPrefix + d.Hex() }
 
 func isDigest(text string) bool { return hasPrefixFold(text, digestPrefix) }
 
@@ -27,23 +22,23 @@ func hasPrefixFold(text, prefix string) bool {
 }
 
 // parseSecret reads a value or its digest. Its errors leave the text out.
-func parseSecret(text string) ([32]byte, error) {
+func parseSecret(text string) (TokenDigest, error) {
 	if isDigest(text) {
 		raw, err := hex.DecodeString(text[len(digestPrefix):])
 		if err != nil || len(raw) != sha256.Size {
-			return [32]byte{}, errors.New("a digest is sha256: and 64 hex digits")
+			return TokenDigest{}, errors.New("a digest is sha256: and 64 hex digits")
 		}
-		return [32]byte(raw), nil
+		return TokenDigest(raw), nil
 	}
 	if !plainText(text) {
-		return [32]byte{}, errors.New("a token or key cannot be empty, hold a control character, or begin or end with a space")
+		return TokenDigest{}, errors.New("a token or key cannot be empty, hold a control character, or begin or end with a space")
 	}
-	return digestOf(text), nil
+	return DigestToken(text), nil
 }
 
-func parseToken(text string) ([32]byte, error) {
+func parseToken(text string) (TokenDigest, error) {
 	if hasPrefixFold(text, "Bearer ") {
-		return [32]byte{}, errors.New(`write the token without "Bearer "`)
+		return TokenDigest{}, errors.New(`write the token without "Bearer "`)
 	}
 	return parseSecret(text)
 }
@@ -119,4 +114,9 @@ func groupOf(addr netip.Addr, ipv6Prefix int) netip.Prefix {
 		return netip.PrefixFrom(addr, 32)
 	}
 	return netip.PrefixFrom(addr, ipv6Prefix).Masked()
+}
+
+// isASCII reports whether text is printable ASCII.
+func isASCII(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
 }

@@ -1,0 +1,182 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+)
+
+const overrideName = "an override"
+
+func (d *decoder) policy(v value) *Policy {
+	var p Policy
+	d.fields(v, "limits: [{name: api, rate: 100/min}]",
+		into("clients", &p.Clients, d.clients),
+		into("exempt", &p.Exempt, d.exempt),
+		into("priorities", &p.Priorities, list(d, "an entry of priorities", d.priorityRule)),
+		into("limits", &p.Limits, list(d, "a limit", d.limit)),
+	)
+	return &p
+}
+
+func (d *decoder) clients(v value) (c Clients) {
+	d.fields(v, "{default_plan: free}",
+		into("token_header", &c.TokenHeader, d.text),
+		into("trusted_proxies", &c.TrustedProxies, d.words),
+		into("address_header", &c.AddressHeader, d.text),
+		into("ipv6_prefix", &c.IPv6Prefix, d.prefixLength),
+		into("default_plan", &c.DefaultPlan, d.text),
+		into("tokens", &c.Tokens, table(d, "a token", "{<token>: pro}", d.account)),
+	)
+	return c
+}
+
+func (d *decoder) prefixLength(v value) int {
+	text := d.text(v)
+	bits, err := parseWhole(strings.TrimPrefix(text, "/"))
+	if err != nil || bits < 1 || bits > 128 {
+		d.fail(v.node, "%s is %s; expected 1 to 128", v.name, quote(text))
+		return 0
+	}
+	return int(bits)
+}
+
+func (d *decoder) account(v value) (a Account) {
+	if v.node.Kind == yaml.ScalarNode {
+		return Account{Plan: d.text(v)}
+	}
+	d.fields(v, "{client: acme, plan: pro}", into("client", &a.Client, d.text), into("plan", &a.Plan, d.text))
+	return a
+}
+
+func (d *decoder) exempt(v value) (e Exempt) {
+	d.fields(v, "{paths: [/healthz]}",
+		into("paths", &e.Paths, d.texts),
+		into("addresses", &e.Addresses, d.words),
+		into("clients", &e.Clients, d.texts),
+	)
+	return e
+}
+
+func (d *decoder) match(v value) (m Match) {
+	// An empty list could mean every request or none.
+	some := func(read func(value) []string) func(value) []string {
+		return func(v value) []string {
+			texts := read(v)
+			if len(texts) == 0 {
+				d.fail(v.node, "%s is an empty list; add an entry, or remove the key to match all", v.name)
+			}
+			return texts
+		}
+	}
+	d.fields(v, "{methods: [POST], path: /login}",
+		into("methods", &m.Methods, some(d.words)),
+		into("hosts", &m.Hosts, some(d.words)),
+		into("paths", &m.Paths, some(d.texts)),
+	)
+	return m
+}
+
+func (d *decoder) priorityRule(v value) (r PriorityRule) {
+	d.fields(v, "{plan: free, priority: low}",
+		into("plan", &r.Plan, d.text), into("match", &r.Match, d.match), d.textual("priority", &r.Priority))
+	return r
+}
+
+func (d *decoder) limit(v value) (l Limit) {
+	concurrent := slices.ContainsFunc(d.entries(v, limitForm, 0), func(e entry) bool { return e.key.Value == "concurrency" })
+	terms := func(v value) Terms { return d.terms(v, concurrent) }
+	d.fields(v, limitForm,
+		into("name", &l.Name, d.text),
+		into("match", &l.Match, d.match),
+		into("by", &l.By, func(v value) By { return By(d.text(v)) }),
+		d.textual("rate", &l.Rate),
+		into("concurrency", &l.Concurrency, d.slots),
+		into("algorithm", &l.Algorithm, d.algorithm),
+		into("burst", &l.Burst, d.positive),
+		into("queue", &l.Queue, d.slots),
+		into("max_delay", &l.MaxDelay, d.delay),
+		into("timezone", &l.Timezone, d.text),
+		into("cost", &l.Cost, d.positive),
+		into("costs", &l.Costs, list(d, "an entry of costs", d.routeCost)),
+		into("plans", &l.Plans, table(d, "a plan", "{pro: 600/min}", terms)),
+		into("overrides", &l.Overrides, table(d, overrideName, "{acme: 5000/min}", terms)),
+		into("exempt", &l.Exempt, d.exempt),
+		into("reserved", &l.Reserved, list(d, "an entry of reserved", d.reservation)),
+		d.textual("priority", &l.Priority),
+		d.textual("on_partition", &l.OnPartition),
+		into("strict", &l.Strict, d.flag),
+		into("shadow", &l.Shadow, d.flag),
+	)
+	return l
+}
+
+const limitForm = "{name: api, rate: 100/min}"
+
+// terms reads a lone value as slots if the limit is concurrent, and otherwise as a rate.
+func (d *decoder) terms(v value, concurrent bool) (t Terms) {
+	switch {
+	case v.node.Kind != yaml.ScalarNode:
+		d.fields(v, "{rate: 600/min, cost: 2}",
+			d.textual("rate", &t.Rate),
+			into("concurrency", &t.Concurrency, d.slots),
+			into("burst", &t.Burst, d.positive),
+			into("cost", &t.Cost, d.positive),
+			d.textual("priority", &t.Priority),
+			d.textual("on_partition", &t.OnPartition),
+		)
+	case concurrent:
+		t.Concurrency = d.slots(value{v.node, v.at, "concurrency"})
+	default:
+		d.textual("rate", &t.Rate).read(v)
+	}
+	return t
+}
+
+func (d *decoder) routeCost(v value) RouteCost {
+	c := RouteCost{Cost: -1} // Compile refuses this, so a missing cost is not read as free
+	d.fields(v, "{match: {path: /export}, cost: 5}", into("match", &c.Match, d.match), into("cost", &c.Cost, d.whole))
+	return c
+}
+
+func (d *decoder) reservation(v value) (r Reservation) {
+	d.fields(v, "{plan: pro, slots: 2}",
+		into("plan", &r.Plan, d.text), into("match", &r.Match, d.match), into("slots", &r.Slots, d.positive))
+	return r
+}
+
+func (d *decoder) slots(v value) Slots {
+	if strings.EqualFold(d.text(v), unlimited) {
+		return UnlimitedSlots
+	}
+	if n := d.whole(v); n != 0 {
+		return Slots(n)
+	}
+	return NoSlots
+}
+
+func (d *decoder) delay(v value) time.Duration {
+	text := d.text(v)
+	delay, err := parseSpan(text)
+	if err != nil || delay <= 0 {
+		d.fail(v.node, "%s is %s; expected a time above 0 with its unit, such as 500ms or 2s (for no waiting, write queue: 0)", v.name, quote(text))
+	}
+	return delay
+}
+
+func (d *decoder) algorithm(v value) bucket.Algorithm {
+	text := d.text(v)
+	var names []string
+	for a := range bucket.Concurrency {
+		if fold(text) == a.String() {
+			return a
+		}
+		names = append(names, a.String())
+	}
+	d.fail(v.node, "unknown algorithm %s; %s", quote(text), choices(text, names))
+	return 0
+}

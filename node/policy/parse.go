@@ -1,0 +1,145 @@
+package policy
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// MaxSize is the size in bytes of the largest policy, both as a file and as
+// [Compiled.Marshal] writes it.
+const MaxSize = 4 << 20
+
+const (
+	tooLarge   = "the policy is larger than 4 MiB; keep a long list of tokens in a plan source"
+	policyForm = "expected at least one, such as limits: [{name: api, rate: 100/min}]"
+	maxDepth   = 32
+)
+
+// Load reads and parses a policy file.
+func Load(path string) (*Policy, error) {
+	f, err := os.Open(path) //nolint:gosec // the operator chooses the file
+	if err != nil {
+		return nil, fmt.Errorf("reading the policy: %w", err)
+	}
+	defer f.Close() //nolint:errcheck // it was only read
+	data, err := io.ReadAll(io.LimitReader(f, MaxSize+1))
+	if err != nil {
+		return nil, fmt.Errorf("reading the policy: %w", err)
+	}
+	p, err := Parse(data)
+	if fault, ok := errors.AsType[*Error](err); ok {
+		fault.File = path
+	}
+	return p, err
+}
+
+// Parse reads a policy from YAML or JSON, and refuses whatever [Policy.Compile]
+// would. An error is an [*Error].
+func Parse(data []byte) (*Policy, error) {
+	root, err := document(data)
+	if err != nil {
+		return nil, err
+	}
+	d := &decoder{lines: lines{}}
+	if d.weigh(root, 0, map[*yaml.Node]int{}); d.err != nil {
+		return nil, d.err
+	}
+	p := d.policy(value{node: root, name: "the policy"})
+	if d.err != nil {
+		return nil, d.err
+	}
+	if _, err := compile(p, d.lines); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// document returns the one YAML document that is not empty.
+func document(data []byte) (*yaml.Node, error) {
+	if len(data) > MaxSize {
+		return nil, &Error{Cause: tooLarge}
+	}
+	var root *yaml.Node
+	for dec := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var doc yaml.Node
+		switch err := dec.Decode(&doc); {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, &Error{Cause: "the policy is empty and has no limits; " + policyForm}
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, syntaxError(data, err)
+		case len(doc.Content) == 0 || isNull(doc.Content[0]):
+		case root != nil:
+			return nil, &Error{Line: doc.Line, Cause: "a second YAML document begins here; expected one, with every limit in one list"}
+		default:
+			root = doc.Content[0]
+		}
+	}
+}
+
+var (
+	yamlFault     = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
+	tabIndent     = regexp.MustCompile(`(?m)^[ -]*\t[ \t]*[^\s#]`)
+)
+
+func syntaxError(data []byte, err error) *Error {
+	lineAt := func(offset int) int { return 1 + bytes.Count(data[:max(0, offset)], []byte("\n")) }
+	parts := yamlFault.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(parts[1]) // 0 if the library gave none
+	cause := parts[2]
+	if anchor := unknownAnchor.FindStringSubmatch(cause); anchor != nil {
+		// The name is left out, because it may be a token that begins with a star.
+		return &Error{Line: lineAt(bytes.Index(data, []byte("*"+anchor[1]))), Cause: "an alias has no anchor before it; put text that begins with * in quotes"}
+	}
+	if tab := tabIndent.FindIndex(data); tab != nil && (strings.Contains(cause, "tab") || lineAt(tab[0]) == max(1, line)) {
+		return &Error{Line: lineAt(tab[0]), Cause: "a tab indents this line; YAML indents with spaces only"}
+	}
+	hint := "check the indentation, brackets and quotes near here"
+	switch {
+	case strings.Contains(cause, "UTF-") || strings.Contains(cause, "Unicode") || strings.Contains(cause, "control characters"):
+		hint = "save the file as UTF-8 text"
+	case strings.Contains(cause, "expected ','"):
+		hint = `close each bracket, and inside brackets quote a pattern that has braces, as in ["/users/{id}"]`
+	case strings.Contains(cause, "mapping values"):
+		hint = "check the indentation, and quote a value that holds a colon and a space (header:<Name> has no space)"
+	}
+	return &Error{Line: line, Cause: "invalid YAML: " + cause + "; " + hint}
+}
+
+// weigh returns about how many bytes n would take with its aliases written out,
+// in time that follows its size as written.
+func (d *decoder) weigh(n *yaml.Node, depth int, anchors map[*yaml.Node]int) int {
+	if n.Kind == yaml.AliasNode {
+		weight, complete := anchors[n.Alias]
+		if !complete {
+			d.fail(n, "an alias refers to the value that holds it; expected an anchor that ends before its alias")
+		}
+		return weight
+	}
+	if depth > maxDepth {
+		d.fail(n, "values nest more than %d deep", maxDepth)
+	}
+	weight := 1 + len(n.Value)
+	for _, c := range n.Content {
+		if d.err != nil {
+			return 0
+		}
+		if weight += d.weigh(c, depth+1, anchors); weight > MaxSize {
+			d.fail(c, "with its aliases expanded, the policy is larger than 4 MiB; use fewer aliases")
+		}
+	}
+	if n.Anchor != "" {
+		anchors[n] = weight
+	}
+	return weight
+}

@@ -1,0 +1,247 @@
+package policy
+
+import (
+	"encoding"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// decoder turns YAML nodes into a Policy. It keeps the first fault and carries
+// on with zero values, so that each step need not check.
+type decoder struct {
+	lines lines
+	err   *Error
+}
+
+// value is a node, where it lies, and what errors call it.
+type value struct {
+	node *yaml.Node
+	at   place
+	name string
+}
+
+func (d *decoder) fail(n *yaml.Node, format string, args ...any) {
+	if d.err == nil {
+		d.err = &Error{Line: n.Line, Cause: fmt.Sprintf(format, args...)}
+	}
+}
+
+func resolve(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+
+// entry is a key and its value.
+type entry struct{ key, node *yaml.Node }
+
+// entries returns a mapping's own entries, then those that it merges with <<.
+// A key with no value is a fault everywhere: it is how a half-written file ends.
+func (d *decoder) entries(v value, form string, depth int) []entry {
+	if v.node.Kind != yaml.MappingNode {
+		d.fail(v.node, "%s must be a mapping; expected a form such as %s", v.name, form)
+	}
+	if depth > maxDepth {
+		d.fail(v.node, "merges nest more than %d deep", maxDepth)
+	}
+	if d.err != nil {
+		return nil
+	}
+	var own []entry
+	var merged []*yaml.Node
+	seen := map[string]int{}
+	for kv := range slices.Chunk(v.node.Content, 2) {
+		key, node := resolve(kv[0]), resolve(kv[1])
+		switch first, twice := seen[key.Value]; {
+		case key.Kind != yaml.ScalarNode:
+			d.fail(key, "a key of %s is not text; put braces and brackets in quotes", v.name)
+		case key.ShortTag() == "!!merge" && node.Kind == yaml.SequenceNode:
+			merged = append(merged, node.Content...)
+		case key.ShortTag() == "!!merge":
+			merged = append(merged, node)
+		case twice:
+			d.fail(kv[0], "duplicate key in %s: line %d has it too; keep one", v.name, first)
+		default:
+			seen[key.Value] = kv[0].Line
+			own = append(own, entry{key, node})
+		}
+	}
+	for _, m := range merged {
+		for _, e := range d.entries(value{node: resolve(m), name: "what << merges"}, "<<: *anchor", depth+1) {
+			if _, shadowed := seen[e.key.Value]; !shadowed {
+				seen[e.key.Value] = e.key.Line
+				own = append(own, e)
+			}
+		}
+	}
+	return own
+}
+
+// field is a key of a mapping, and what to do with its value.
+type field struct {
+	key  string
+	read func(value)
+}
+
+func into[T any](key string, dst *T, read func(value) T) field {
+	return field{key, func(v value) { *dst = read(v) }}
+}
+
+func (d *decoder) fields(v value, form string, fields ...field) {
+	entries := d.entries(v, form, 0)
+	seen := make([]bool, len(fields))
+	for _, e := range entries {
+		key := e.key.Value
+		// A list may be named in the singular.
+		i := slices.IndexFunc(fields, func(f field) bool {
+			return f.key == key || f.key == key+"s" && (key == "method" || key == "host" || key == "path")
+		})
+		switch {
+		case i < 0:
+			d.unknown(v, e, entries, fields)
+		case seen[i]:
+			d.fail(e.key, "duplicate key: %s and %s are the same; keep one", strings.TrimSuffix(fields[i].key, "s"), fields[i].key)
+		case isNull(e.node):
+			d.fail(e.key, "%s has no value; give it one or remove the key", key)
+		default:
+			seen[i] = true
+			at := v.at.key(fields[i].key)
+			d.lines[at] = e.key.Line
+			fields[i].read(value{e.node, at, key})
+		}
+	}
+}
+
+func (d *decoder) unknown(v value, e entry, siblings []entry, fields []field) {
+	if d.err != nil {
+		return
+	}
+	var valid []string
+	for _, f := range fields {
+		valid = append(valid, f.key)
+	}
+	if slices.Contains(valid, "methods") {
+		valid = append(valid, "method", "host", "path")
+	}
+	key := e.key.Value
+	// A token with the wrong indentation becomes a key beside its table, or inside its neighbour.
+	nearTokens := strings.HasPrefix(string(v.at), string(top.key("clients"))) || v.name == overrideName ||
+		slices.ContainsFunc(siblings, func(s entry) bool { return s.key.Value == "overrides" || holdsTokens(s) })
+	if nearTokens && nearest(key, valid) == "" {
+		d.fail(e.key, "unknown key in %s (not shown, as it may be a token with the wrong indentation); %s", v.name, choices("", valid))
+		return
+	}
+	if before, _, glued := strings.Cut(key, ":"); glued && slices.Contains(valid, before) {
+		d.fail(e.key, "%s needs a space after its colon", before)
+	}
+	d.fail(e.key, "unknown key %s in %s; %s", quote(key), v.name, choices(key, valid))
+}
+
+func holdsTokens(e entry) bool {
+	return e.key.Value == "tokens" || e.key.Value == "clients" &&
+		slices.ContainsFunc(e.node.Content, func(n *yaml.Node) bool { return n.Value == "tokens" })
+}
+
+// table reads a mapping whose keys the user chooses. They may be tokens, so no error shows them.
+func table[T any](d *decoder, name, form string, read func(value) T) func(value) map[string]T {
+	return func(v value) map[string]T {
+		out := map[string]T{}
+		for _, e := range d.entries(v, form, 0) {
+			if isNull(e.node) {
+				d.fail(e.key, "%s has no value; expected a form such as %s", name, form)
+			}
+			at := v.at.key(e.key.Value)
+			d.lines[at] = e.key.Line
+			out[e.key.Value] = read(value{e.node, at, name})
+		}
+		return out
+	}
+}
+
+func list[T any](d *decoder, name string, read func(value) T) func(value) []T {
+	return func(v value) []T {
+		if v.node.Kind != yaml.SequenceNode {
+			d.fail(v.node, `%s must be a list; begin each entry with "- "`, v.name)
+		}
+		var out []T
+		for i, n := range v.node.Content {
+			if d.err != nil {
+				return nil
+			}
+			d.lines[v.at.item(i)] = n.Line
+			out = append(out, read(value{resolve(n), v.at.item(i), name}))
+		}
+		return out
+	}
+}
+
+func (d *decoder) text(v value) string {
+	switch {
+	case v.node.Kind != yaml.ScalarNode:
+		d.fail(v.node, "%s must be a single value, not a list or a mapping", v.name)
+	case isNull(v.node) || strings.TrimSpace(v.node.Value) == "":
+		d.fail(v.node, "%s is empty; give it a value or remove it", v.name)
+	}
+	return v.node.Value
+}
+
+// texts reads a list, or one value as a list of one.
+func (d *decoder) texts(v value) []string {
+	if v.node.Kind == yaml.ScalarNode {
+		return []string{d.text(v)}
+	}
+	return list(d, "an entry of "+v.name, d.text)(v)
+}
+
+// words is texts for values that hold no comma or space, so that "GET, POST" is two.
+func (d *decoder) words(v value) []string {
+	texts := d.texts(v)
+	if v.node.Kind == yaml.ScalarNode {
+		return strings.Fields(strings.ReplaceAll(texts[0], ",", " "))
+	}
+	return texts
+}
+
+func (d *decoder) whole(v value) int64 {
+	text := d.text(v)
+	n, err := parseWhole(text)
+	if err != nil {
+		d.fail(v.node, "%s %s %v", v.name, quote(text), err)
+	}
+	return n
+}
+
+// positive refuses 0, which a Policy would read as unset.
+func (d *decoder) positive(v value) int64 {
+	n := d.whole(v)
+	if n == 0 {
+		d.fail(v.node, "%s is 0; expected 1 or more", v.name)
+	}
+	return n
+}
+
+func (d *decoder) flag(v value) bool {
+	text := d.text(v)
+	switch strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true
+	case "false", "no", "off":
+	default:
+		d.fail(v.node, "%s is %s; expected true or false", v.name, quote(text))
+	}
+	return false
+}
+
+func (d *decoder) textual(key string, dst encoding.TextUnmarshaler) field {
+	return field{key, func(v value) {
+		if err := dst.UnmarshalText([]byte(d.text(v))); err != nil {
+			d.fail(v.node, "%v", err)
+		}
+	}}
+}

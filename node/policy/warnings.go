@@ -1,0 +1,169 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+)
+
+// busyRate is the rate a second from which a round trip for each request is a burden.
+const busyRate = 100
+
+// Warnings returns what is valid but probably not meant, a sentence each. It
+// sees the policy alone, not a plan source or an application's own identities.
+func (c *Compiled) Warnings() []string {
+	all := c.planWarnings()
+	for _, p := range c.proxies {
+		if p.Bits() == 0 {
+			all = append(all, fmt.Sprintf("trusted_proxies holds %s, so any caller can choose its own address; list only your proxies", p))
+		}
+	}
+	if len(c.proxies) == 0 && c.AddressHeader() != defaultAddressHeader {
+		all = append(all, "address_header has no effect without trusted_proxies")
+	}
+	all = append(all, c.exemptWarnings(c.source.Exempt)...)
+	if !slices.ContainsFunc(c.limits, func(l *CompiledLimit) bool { return l.refuses() }) {
+		all = append(all, "every limit is a shadow or unlimited, so nothing is ever refused")
+	}
+	if c.UsesPriority() && !slices.ContainsFunc(c.limits, func(l *CompiledLimit) bool { return l.By() == ByGlobal }) {
+		all = append(all, "priorities decide who is shed as a shared limit fills, and no limit is by: global")
+	}
+	for _, l := range c.limits {
+		for _, w := range slices.Concat(c.keyWarnings(l), l.termsWarnings(), l.routeWarnings(), c.exemptWarnings(l.source.Exempt)) {
+			all = append(all, "limit "+quote(l.Name())+": "+w)
+		}
+	}
+	return all
+}
+
+func (l *CompiledLimit) refuses() bool {
+	return !l.Shadow() && slices.ContainsFunc(l.tiers, func(t Tier) bool { return !t.Unlimited })
+}
+
+func (c *Compiled) planWarnings() (all []string) {
+	// The default plan needs no mention: a limit's own terms are the default.
+	assigned, named := map[string]bool{c.DefaultPlan(): true, "": true}, map[string]bool{c.DefaultPlan(): true, "": true}
+	for _, a := range c.accounts {
+		assigned[a.Plan] = true
+	}
+	for _, r := range c.source.Priorities {
+		named[r.Plan] = true
+	}
+	for _, l := range c.limits {
+		for plan := range l.plans {
+			named[plan] = true
+		}
+		for _, r := range l.source.Reserved {
+			named[r.Plan] = true
+		}
+	}
+	for _, plan := range sortedKeys(assigned) {
+		if !named[plan] {
+			all = append(all, fmt.Sprintf("no limit names plan %s, so its clients get the default terms", quote(plan)))
+		}
+	}
+	for _, plan := range sortedKeys(named) {
+		if !assigned[plan] {
+			all = append(all, fmt.Sprintf("no token has plan %s, so it applies only if a plan source or the application assigns it", quote(plan)))
+		}
+	}
+	return all
+}
+
+func (c *Compiled) keyWarnings(l *CompiledLimit) []string {
+	switch {
+	case l.By() == ByToken:
+		return []string{"by: token counts an unverified token, so each made-up token earns a fresh allowance; use by: client, or add a limit by ip"}
+	case l.header != "":
+		return []string{fmt.Sprintf("the %s header is unverified, so each made-up value earns a fresh allowance, unless a proxy in front sets it", l.header)}
+	case l.By() == ByClient && len(c.accounts) == 0:
+		return []string{"by: client with no tokens counts by address, unless a plan source or the application names the client"}
+	}
+	return nil
+}
+
+func (l *CompiledLimit) termsWarnings() (all []string) {
+	base := l.tiers[0]
+	if l.Strict() && l.Shadow() {
+		all = append(all, "strict adds nothing to a shadow limit, which never refuses")
+	}
+	if l.Strict() && l.By() == ByGlobal && !base.Unlimited && float64(base.Rule.Amount) >= busyRate*base.Rule.Window.Seconds() {
+		all = append(all, "strict makes every request of this busy global limit wait for all peers; keep it for small limits")
+	}
+	var dearest, reserved int64
+	for _, rc := range l.source.Costs {
+		dearest = max(dearest, rc.Cost)
+	}
+	for _, r := range l.source.Reserved {
+		reserved += r.Slots
+	}
+	for _, t := range l.tiers {
+		if t.Unlimited || t.Rule.Amount == 0 {
+			continue
+		}
+		size := t.Rule.Capacity()
+		if cost := max(dearest, t.Cost); cost > size {
+			all = append(all, fmt.Sprintf("a cost of %d can never be admitted, as %s at most %d at once", cost, t.allows(), size))
+		}
+		if reserved >= size {
+			all = append(all, fmt.Sprintf("%d slots are reserved and %s %d, which leaves none for other requests", reserved, t.allows(), size))
+		}
+		if l.Algorithm() == bucket.LeakyBucket && size == 1 && l.source.Queue != NoSlots && l.MaxDelay() > 0 {
+			all = append(all, fmt.Sprintf("nothing can queue, as %s less than one request in the max_delay of %v", t.allows(), l.MaxDelay()))
+		}
+	}
+	return all
+}
+
+func (t Tier) allows() string {
+	switch {
+	case t.Plan != "":
+		return "plan " + quote(t.Plan) + " allows"
+	case t.Override != "":
+		return "an override allows"
+	}
+	return "the limit allows"
+}
+
+func (l *CompiledLimit) routeWarnings() (all []string) {
+	known := strings.Fields("GET HEAD POST PUT PATCH DELETE OPTIONS CONNECT TRACE QUERY")
+	methods := slices.Clone(l.source.Match.Methods)
+	for _, rc := range l.source.Costs {
+		methods = append(methods, rc.Match.Methods...)
+	}
+	for _, m := range asSet(methods) {
+		if !slices.Contains(known, m) {
+			all = append(all, fmt.Sprintf("%s is an unusual method; %s", quote(m), choices(m, known)))
+		}
+	}
+	return all
+}
+
+func (c *Compiled) exemptWarnings(e Exempt) (all []string) {
+	if slices.Contains(e.Paths, "/") {
+		all = append(all, `the exempt path "/" matches every path; write "/{$}" for the root alone`)
+	}
+	for _, text := range e.Addresses {
+		p, _ := parseRange(text) // Compile has refused a bad one
+		if p.Bits() == 0 {
+			all = append(all, fmt.Sprintf("the exempt range %s holds every address", p))
+		}
+	}
+	unknown := map[string]bool{}
+	for _, name := range e.Clients {
+		if !isDigest(name) {
+			unknown[name] = true
+		}
+	}
+	if len(unknown) > 0 {
+		for _, a := range c.accounts {
+			delete(unknown, a.Client)
+		}
+	}
+	if len(unknown) > 0 {
+		all = append(all, "an exempt client owns no listed token, so only a plan source or the application can name it; if it is a token, write it as sha256:<hex>")
+	}
+	return all
+}
