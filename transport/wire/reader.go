@@ -1,0 +1,90 @@
+package wire
+
+// Reader decodes payloads. The zero value is ready. It is not safe for
+// concurrent use.
+type Reader struct {
+	c coder
+	tables
+	defined []Shape
+	records []Record
+	cells   []Cell
+	claims  []Claim
+}
+
+// Records decodes a whole payload that origin wrote, or none of it. The result
+// holds until the next call. Records of one shape share its address.
+func (r *Reader) Records(payload []byte, origin uint64) ([]Record, error) {
+	r.c.startReading(payload)
+	r.reset(origin)
+	r.defined, r.records, r.cells, r.claims = r.defined[:0], r.records[:0], r.cells[:0], r.claims[:0]
+	for r.c.in.Len() > 0 {
+		r.records = append(r.records, Record{})
+		r.record(&r.records[len(r.records)-1])
+	}
+	if r.c.err != nil {
+		return nil, r.c.err
+	}
+	return r.records, nil
+}
+
+func (r *Reader) record(rec *Record) {
+	c := &r.c
+	var head int64
+	c.count(&head)
+	index := head >> formBits
+	if c.require(index <= int64(len(r.shapes)) && index < maxShapes); c.err != nil {
+		return
+	}
+	if index == int64(len(r.shapes)) {
+		r.defined = append(r.defined, Shape{})
+		ref := shapeRef{shape: &r.defined[index]}
+		c.shape(ref.shape)
+		c.count(&ref.base)
+		r.shapes = append(r.shapes, ref)
+	}
+	rec.Shape = r.shapes[index].shape
+
+	var key []byte
+	c.bytes(&key)
+	c.require(len(key) == len(rec.Key))
+	copy(rec.Key[:], key)
+
+	n, first := 1, len(r.cells)
+	if head&hasCells != 0 {
+		n = c.length(0, 3)
+	}
+	for slice := r.shapes[index].base; n > 0 && c.err == nil; n-- {
+		cell := Cell{Replica: r.replicas[0]}
+		if head&hasCells != 0 {
+			r.replica(&cell)
+		}
+		c.signed(&cell.Slice)
+		c.count(&cell.Count)
+		slice += cell.Slice
+		c.require(slice >= 0)
+		cell.Slice = slice
+		r.cells = append(r.cells, cell)
+	}
+	rec.Cells = r.cells[first:]
+
+	if head&hasMore != 0 {
+		first = len(r.claims)
+		c.more(rec, 0, &r.claims)
+		rec.Report.Claims = r.claims[first:]
+	}
+}
+
+func (r *Reader) replica(cell *Cell) {
+	var ref int64
+	r.c.count(&ref)
+	cell.Refunds = ref&1 != 0
+	switch index := ref >> 1; {
+	case index < int64(len(r.replicas)):
+		cell.Replica = r.replicas[index]
+	case index == int64(len(r.replicas)):
+		r.c.id(&cell.Replica)
+		r.replicas = append(r.replicas, cell.Replica)
+	default:
+		r.c.fail(ErrMalformed)
+	}
+}

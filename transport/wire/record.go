@@ -1,0 +1,115 @@
+package wire
+
+// Key is a digest of a limit's name and a client's key.
+type Key [16]byte
+
+// Shape is the rule under which a key is counted. It travels with the counts,
+// so that a node can keep and expire a key without knowing its policy or plan.
+type Shape struct {
+	// Group is a hash of the limit's name, by which the key table is shared out.
+	Group uint64
+	// Algorithm is a bucket.Algorithm, and Window is in milliseconds.
+	Algorithm, Amount, Window, Burst int64
+	CalendarMonth                    bool
+	Zone                             string
+	// Known is set for keys that a stranger cannot make up.
+	Known  bool
+	Strict bool
+}
+
+// FirstID is the lowest replica ID. Those below name the derived slots of
+// package crdt.
+const FirstID = 16
+
+// Cell is the absolute count of one replica's charges or refunds in one slice.
+type Cell struct {
+	Slice   int64
+	Replica uint64
+	Refunds bool
+	Count   int64
+}
+
+// Record is what a payload says about one key.
+type Record struct {
+	Key   Key
+	Shape *Shape
+	Cells []Cell
+	// Through and Carry are the key's checkpoint, if Through is not 0.
+	Through, Carry int64
+	// Reset says that the usage behind the checkpoint is forgiven.
+	Reset bool
+	// Report is set in the payloads of Ask, Answer and Tell.
+	Report Report
+}
+
+// Report is a node's account of a key, for peers that decide on it.
+type Report struct {
+	// Spent is what the node has charged from the slice From onward. Omitted is
+	// the part of that for which the record had no room.
+	From, Spent, Omitted int64
+	// Claims is the demand that waits at the node.
+	Claims []Claim
+	// Seen, in an answer, is all that the node knows to come before the round.
+	Seen int64
+}
+
+// Claim is the demand of one round on one key. The lower Stamp is served first.
+type Claim struct{ Stamp, Amount int64 }
+
+// A record begins with one integer: the index of its shape, then these bits.
+// With none set, it is one cell of the origin's charges, as nearly all are.
+const (
+	hasCells = 1 << iota
+	hasMore
+	formBits = iota
+)
+
+// The bits that follow hasMore.
+const (
+	hasCheckpoint = 1 << iota
+	hasReset
+	hasReport
+	moreEnd
+)
+
+// maxShapes bounds the shapes of one payload.
+const maxShapes = 1024
+
+// tables holds what a payload spells out once and then refers to by index. An
+// index one past the end is followed by its definition. Replica 0 is the origin.
+type tables struct {
+	shapes   []shapeRef
+	replicas []uint64
+}
+
+type shapeRef struct {
+	shape *Shape
+	base  int64 // its slices are written as distances from this one
+}
+
+func (t *tables) reset(origin uint64) {
+	t.shapes, t.replicas = t.shapes[:0], append(t.replicas[:0], origin)
+}
+
+func (c *coder) shape(s *Shape) {
+	c.id(&s.Group)
+	c.count(&s.Algorithm, &s.Amount, &s.Window, &s.Burst)
+	c.flag(&s.CalendarMonth)
+	c.name(&s.Zone)
+	c.flag(&s.Known)
+	c.flag(&s.Strict)
+}
+
+// more codes the optional parts of a record. Reading appends to claims.
+func (c *coder) more(r *Record, bits int64, claims *[]Claim) {
+	c.count(&bits)
+	c.require(bits < moreEnd)
+	r.Reset = bits&hasReset != 0
+	if bits&hasCheckpoint != 0 {
+		c.count(&r.Through, &r.Carry)
+	}
+	if bits&hasReport != 0 {
+		c.count(&r.Report.From, &r.Report.Spent, &r.Report.Omitted, &r.Report.Seen)
+		list(c, claims, 2, func(c *coder, cl *Claim) { c.count(&cl.Stamp, &cl.Amount) })
+	}
+}
