@@ -1,0 +1,180 @@
+package transport
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+	"go.uber.org/goleak"
+)
+
+func TestMessagesOfTheLargestSize(t *testing.T) {
+	t.Parallel()
+	for _, keys := range []string{"", keyFile(t, GenerateKey())} {
+		cfg := Config{KeyFile: keys, Cluster: strings.Repeat("c", maxClusterName)}
+		a := start(t, cfg)
+		cfg.Join = []string{a.Addr()}
+		b := start(t, cfg)
+		converge(t, a, b)
+
+		packet, stream := bytes.Repeat([]byte("p"), MaxPacket), bytes.Repeat([]byte("s"), MaxReliable)
+		must(t, a.Send(b.id, packet))
+		must(t, a.SendReliable(b.id, stream))
+		eventually(t, "both arrive", func() bool { return b.got(packet) && b.got(stream) })
+		wire := a.sockets.envelope.seal(nil, typeUser, packet)
+		if len(wire) > 1400 || bytes.Contains(wire, packet) != (keys == "") {
+			t.Errorf("key file %q: a datagram of %d bytes, in the clear: %v", keys, len(wire), bytes.Contains(wire, packet))
+		}
+
+		for _, c := range []struct{ got, want error }{
+			{a.Send(b.id, make([]byte, MaxPacket+1)), ErrSize},
+			{a.Send(b.id, nil), ErrSize},
+			{a.Send(a.id, packet), ErrUnknownMember},
+			{a.SendReliable(b.id, make([]byte, MaxReliable+1)), ErrSize},
+		} {
+			if !errors.Is(c.got, c.want) {
+				t.Errorf("got %v, want %v", c.got, c.want)
+			}
+		}
+		if s := a.Stats(); s.PacketsSent != 1 || s.SendDrops != 3 || s.ReliableDrops != 1 {
+			t.Errorf("sender: %+v", s)
+		}
+		if s := b.Stats(); s.PacketsReceived != 1 || s.BytesReceived != MaxPacket+MaxReliable {
+			t.Errorf("receiver: %+v", s)
+		}
+	}
+}
+
+// The packet path restates memberlist's format, so an upgrade must not part the two.
+func TestPacketsAreMemberlistUserMessages(t *testing.T) {
+	t.Parallel()
+	keys := keyFile(t, GenerateKey())
+	a := start(t, Config{KeyFile: keys})
+	b := start(t, Config{KeyFile: keys, Join: []string{a.Addr()}})
+	converge(t, a, b)
+	must(t, a.list.SendToAddress(memberlist.Address{Addr: b.Addr()}, []byte("theirs")))
+	b.sockets.backlog <- &memberlist.Packet{Buf: a.sockets.envelope.seal(nil, typeUser, []byte("ours")), From: &net.UDPAddr{}}
+	eventually(t, "each reads the other's", func() bool { return b.got([]byte("theirs")) && b.got([]byte("ours")) })
+}
+
+func TestStrayTrafficIsCountedAndWarnedOfOnce(t *testing.T) {
+	t.Parallel()
+	a := start(t, Config{KeyFile: keyFile(t, GenerateKey())})
+	good := a.sockets.envelope.seal(nil, typeUser, []byte("hello"))
+	udp, err := net.Dial("udp", a.Addr())
+	must(t, err)
+	defer udp.Close()
+	for i := range good {
+		flipped := bytes.Clone(good)
+		flipped[i] ^= 1
+		for _, bad := range [][]byte{flipped, good[:i]} {
+			_, err = udp.Write(bad)
+			must(t, err)
+		}
+	}
+	tcp, err := net.Dial("tcp", a.Addr())
+	must(t, err)
+	defer tcp.Close()
+	_, err = tcp.Write([]byte("GET / HTTP/1.1\r\n\r\n"))
+	must(t, err)
+	eventually(t, "all are rejected", func() bool { return a.Stats().Rejected >= uint64(2*len(good)+1) })
+	if lines := strings.Count(a.logged(), "\n"); a.Stats().BytesReceived != 0 || lines > 4 {
+		t.Errorf("%+v\n%s", a.Stats(), a.logged())
+	}
+}
+
+func TestCloseHandsOverAndIsNoFailure(t *testing.T) {
+	a := start(t, Config{})
+	b := start(t, Config{Join: []string{a.Addr()}})
+	converge(t, a, b)
+	for i := range 20 {
+		must(t, b.SendReliable(a.id, []byte{byte(i)}))
+	}
+	must(t, b.Close(context.Background()))
+	must(t, b.Close(context.Background()))
+	converge(t, a)
+	eventually(t, "the queue arrives", func() bool { return a.Stats().BytesReceived == 20 })
+	if lost := a.roster.missing(); len(lost) > 0 || a.logged() != "" || b.logged() != "" {
+		t.Errorf("still looking for %v; logs:\n%s%s", lost, a.logged(), b.logged())
+	}
+	if err := b.Send(a.id, []byte("late")); !errors.Is(err, ErrClosed) {
+		t.Errorf("Send after Close: %v", err)
+	}
+	b.roster.NotifyMsg([]byte("late"))
+	if b.got([]byte("late")) {
+		t.Error("the Handler was called after Close")
+	}
+}
+
+// blackHole takes connections into its backlog and never reads or answers.
+func blackHole(t *testing.T) string {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = l.Close() })
+	return l.Addr().String()
+}
+
+func TestCloseEndsStuckJoinsStreamsAndProbes(t *testing.T) {
+	// goleak waits well under the two seconds for which a probe would linger.
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	keys := keyFile(t, GenerateKey())
+	a := start(t, Config{KeyFile: keys})
+	b := start(t, Config{KeyFile: keys, Join: []string{blackHole(t), a.Addr()}})
+	<-b.SeedsTried()
+	a.crash()
+	silent, err := net.Dial("tcp", b.Addr())
+	must(t, err)
+	defer silent.Close()
+	eventually(t, "a probe is waiting", func() bool {
+		stacks := make([]byte, 1<<20)
+		return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("probeNode"))
+	})
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	began := time.Now()
+	must(t, b.Close(ctx))
+	if took := time.Since(began); took > headerTimeout/2 {
+		t.Errorf("Close took %v, so it waited out a timeout", took)
+	}
+}
+
+func TestStalledPeerFillsOnlyItsOwnQueue(t *testing.T) {
+	t.Parallel()
+	var count counters
+	var delivered atomic.Int64
+	unstall := make(chan struct{})
+	o := newOutbox(func(n *memberlist.Node, _ []byte) error {
+		if n.Name == memberName(1) {
+			<-unstall
+			return errBlocked
+		}
+		delivered.Add(1)
+		return nil
+	}, quietLogger(&count), &count)
+	for range 2 {
+		go o.work(t.Context())
+	}
+	addr := netip.MustParseAddrPort("127.0.0.1:1")
+	stalled, healthy := &peer{Member: Member{ID: 1}, addr: addr}, &peer{Member: Member{ID: 2}, addr: addr}
+	for range peerMessages {
+		must(t, o.add(stalled, []byte("x")))
+	}
+	if err := o.add(stalled, []byte("x")); !errors.Is(err, ErrQueueFull) {
+		t.Errorf("past the cap: %v", err)
+	}
+	must(t, o.add(healthy, []byte("x")))
+	eventually(t, "the healthy peer is served", func() bool { return delivered.Load() == 1 })
+	close(unstall)
+	o.flush(t.Context(), time.Minute)
+	if drops := count.reliableDrops.Load(); drops != peerMessages || o.bytes != 0 {
+		t.Errorf("%d drops, %d bytes still queued", drops, o.bytes)
+	}
+}
