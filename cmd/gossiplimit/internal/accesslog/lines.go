@@ -1,0 +1,131 @@
+package accesslog
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	maxLine   = 1 << 20
+	gzipMagic = "\x1f\x8b"
+)
+
+// lines yields the numbered lines of a log in bounded memory.
+type lines struct {
+	raw     countingReader
+	gzipped bool
+	scanner *bufio.Scanner
+
+	number  int
+	tooLong bool // the present line's text was discarded
+	afterCR bool
+}
+
+func openLines(r io.Reader) (*lines, error) {
+	l := &lines{raw: countingReader{r: r}}
+	buffered := bufio.NewReaderSize(&l.raw, 64<<10)
+	magic, err := buffered.Peek(len(gzipMagic))
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, l.explain(err)
+	}
+	r = buffered
+	if l.gzipped = string(magic) == gzipMagic; l.gzipped {
+		if r, err = gzip.NewReader(buffered); err != nil {
+			return nil, l.explain(err)
+		}
+	}
+	l.scanner = bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	l.scanner.Buffer(make([]byte, 64<<10), 2*maxLine)
+	l.scanner.Split(l.split)
+	return l, nil
+}
+
+func (l *lines) next() bool {
+	l.tooLong = false
+	if !l.scanner.Scan() {
+		return false
+	}
+	l.number++
+	return true
+}
+
+// text is valid until next. Joined files leave byte-order marks inside a log.
+func (l *lines) text() []byte {
+	return bytes.TrimSpace(bytes.TrimPrefix(l.scanner.Bytes(), []byte("\uFEFF")))
+}
+
+// split ends a line at LF, CRLF or CR. Unlike bufio.ScanLines, it outlives an
+// over-long line.
+func (l *lines) split(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	if l.afterCR && len(data) > 0 {
+		l.afterCR = false
+		if data[0] == '\n' {
+			advance, data = 1, data[1:]
+		}
+	}
+	switch end := lineEnd(data); {
+	case end >= 0:
+		l.afterCR = data[end] == '\r'
+		l.tooLong = l.tooLong || end > maxLine
+		return advance + end + 1, data[:end], nil
+	case len(data) > maxLine && !atEOF:
+		// One byte stays, so that the line is still yielded if the input ends here.
+		l.tooLong = true
+		return advance + len(data) - 1, nil, nil
+	case len(data) > 0 && atEOF:
+		l.tooLong = l.tooLong || len(data) > maxLine
+		return advance + len(data), data, nil
+	}
+	return advance, nil, nil
+}
+
+// lineEnd is bytes.IndexAny for CR and LF, at the speed of bytes.IndexByte.
+func lineEnd(data []byte) int {
+	const stride = 512
+	for from := 0; from < len(data); from += stride {
+		window := data[from:min(from+stride, len(data))]
+		lf := bytes.IndexByte(window, '\n')
+		if lf >= 0 {
+			window = window[:lf]
+		}
+		if cr := bytes.IndexByte(window, '\r'); cr >= 0 {
+			return from + cr
+		}
+		if lf >= 0 {
+			return from + lf
+		}
+	}
+	return -1
+}
+
+func (l *lines) err() error {
+	if err := l.scanner.Err(); err != nil {
+		return l.explain(err)
+	}
+	return nil
+}
+
+func (l *lines) explain(err error) error {
+	if l.gzipped && errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("the gzip data is truncated after %d lines: %w", l.number, err)
+	}
+	return fmt.Errorf("reading the log after %d lines: %w", l.number, err)
+}
+
+type countingReader struct {
+	r io.Reader
+	n int64
+}
+
+func (c *countingReader) Read(p []byte) (int, error) {
+	n, err := c.r.Read(p)
+	c.n += int64(n)
+	return n, err
+}
