@@ -97,7 +97,7 @@ func setEnum[E ~uint8](e *E, what, text string, names []string) error {
 	if i < 0 && text != "" {
 		return fmt.Errorf("unknown %s %s; %s", what, quote(text), choices(text, names))
 	}
-	*e = E(i + 1) //nolint:gosec // names has a handful of entries
+	*e = E(i + 1)
 	return nil
 }
 

@@ -25,11 +25,11 @@ const (
 
 // Load reads and parses a policy file.
 func Load(path string) (*Policy, error) {
-	f, err := os.Open(path) //nolint:gosec // the operator chooses the file
+	f, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("reading the policy: %w", err)
 	}
-	defer f.Close() //nolint:errcheck // it was only read
+	defer f.Close()
 	data, err := io.ReadAll(io.LimitReader(f, MaxSize+1))
 	if err != nil {
 		return nil, fmt.Errorf("reading the policy: %w", err)

@@ -1,0 +1,158 @@
+package policy
+
+import (
+	"fmt"
+	"math"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+)
+
+func TestRules(t *testing.T) {
+	leaky := func(amount, burst int64) bucket.Rule {
+		return bucket.Rule{Algorithm: bucket.LeakyBucket, Amount: amount, Window: time.Second, Burst: burst}
+	}
+	const paced = "algorithm: leaky-bucket, rate: 10/s"
+	for keys, want := range map[string]bucket.Rule{
+		"rate: 0/min":                            {Window: time.Minute},
+		"rate: 5/month":                          {Amount: 5, Window: bucket.Month},
+		"rate: 5/month, algorithm: fixed-window": {Algorithm: bucket.FixedWindow, Amount: 5, Window: bucket.Month, CalendarMonth: true},
+		"rate: 5/30d, algorithm: fixed-window":   {Algorithm: bucket.FixedWindow, Amount: 5, Window: bucket.Month},
+		"concurrency: 0":                         {Algorithm: bucket.Concurrency, Window: 6 * time.Second},
+		"concurrency: 8, plans: {pro: 16}":       {Algorithm: bucket.Concurrency, Amount: 16, Window: 6 * time.Second},
+		"rate: unlimited, plans: {pro: 0/hour}":  {Window: time.Hour},
+		paced:                                    leaky(10, 11),
+		paced + ", queue: 0":                     leaky(10, 1),
+		paced + ", queue: 50":                    leaky(10, 51),
+		paced + ", queue: 50, max_delay: 2s":     leaky(10, 21),
+		paced + ", burst: 4, plans: {pro: 20/s}": leaky(20, 4),
+		paced + ", plans: {pro: 30/s}":           leaky(30, 31),
+		paced + ", plans: {pro: 9223372036854775807/s}, max_delay: 1h": leaky(math.MaxInt64, math.MaxInt64),
+	} {
+		c := mustCompile(t, "limits: [{name: a, "+keys+"}]")
+		if got := c.Limit(0).Tier(c.Limit(0).PlanTier("pro")); got.Rule != want || got.Unlimited || got.Cost != 1 {
+			t.Errorf("%s: got %+v, want %+v", keys, got, want)
+		}
+		checkRoundTrip(t, c)
+	}
+}
+
+func TestLookups(t *testing.T) {
+	c := full(t)
+	for token, want := range map[string]Account{"tok-solo": {Plan: "pro"}, "tok-acme-1": {"acme", "pro"}, "tok-monitor": {"monitor", "free"}, "x": {}} {
+		if got, ok := c.Account(DigestToken(token)); got != want || ok != (want != Account{}) {
+			t.Errorf("%s: got %v, %v", token, got, ok)
+		}
+	}
+	api, _ := c.LimitNamed("api")
+	tier := func(i int, _ bool) Tier { return api.Tier(i) }
+	addr := netip.MustParseAddr
+	monthly, _ := c.LimitNamed("monthly")
+	for what, ok := range map[string]bool{
+		"plan":             api.Tier(api.PlanTier("pro")).Priority == PriorityHigh && api.PlanTier("free") == 0,
+		"name override":    tier(api.KeyOverride("acme")).Rule.Amount == 5000,
+		"token override":   tier(api.TokenOverride(DigestToken("tok-solo"))).Unlimited,
+		"address override": tier(api.AddressOverride(addr("2001:db8::99"))).Rule.Amount == 0,
+		"other /64":        tier(api.AddressOverride(addr("2001:db8:0:1::1"))).Rule.Amount == 60,
+		"zone":             monthly.Tier(0).Rule.Location.String() == "Europe/Berlin" && monthly.Shadow() && monthly.By() == ByClient,
+		"proxy":            c.Trusts(addr("::ffff:10.1.2.3")) && !c.Trusts(addr("11.0.0.0")) && !c.Trusts(netip.Addr{}),
+		"exempt address":   c.Exempt().Address(addr("192.0.2.255")) && !c.Exempt().Address(addr("192.0.1.255")),
+		"exempt client":    c.Exempt().Client("monitor") && !c.Exempt().Client("") && !api.Exempt().Client("monitor"),
+		"priority":         c.UsesPriority() && !mustCompile(t, oneLimit).UsesPriority(),
+	} {
+		if !ok {
+			t.Errorf("wrong %s", what)
+		}
+	}
+}
+
+func TestNoPlainTokenIsKept(t *testing.T) {
+	c := mustCompile(t, `
+clients: {tokens: {SECRET1: pro}}
+exempt: {clients: [SECRET1]}
+limits:
+  - {name: a, rate: 1/s, overrides: {SECRET1: 2/s}}
+  - {name: b, rate: 1/s, by: token, overrides: {SECRET2: 2/s}, exempt: {clients: SECRET3}}
+  - {name: c, rate: 1/s, by: "header:x-api-key", overrides: {SECRET4: 2/s}}
+`)
+	kept := fmt.Sprintf("%s %+v %q", c.Marshal(), *c, c.Warnings())
+	for i, key := range []string{"SECRET1", "SECRET2", "SECRET4"} {
+		kept += fmt.Sprintf("%+v", *c.Limit(i))
+		if _, ok := c.Limit(i).KeyOverride(key); !ok {
+			t.Errorf("%s has no override", key)
+		}
+		if _, ok := c.Limit(i).KeyOverride(digestText(DigestToken(key))); ok {
+			t.Errorf("the digest of %s passes for the token", key)
+		}
+	}
+	if strings.Contains(kept, "SECRET") {
+		t.Errorf("a token is in %s", kept)
+	}
+	if !c.Exempt().Token(DigestToken("SECRET1")) || !c.Limit(1).Exempt().Token(DigestToken("SECRET3")) {
+		t.Error("a token lost its exemption")
+	}
+	checkRoundTrip(t, c)
+}
+
+func TestCompileRefusesInCode(t *testing.T) {
+	for cause, l := range map[string]Limit{
+		"no rate":           {},
+		"an amount or":      {Rate: PerMinute(-1)},
+		"from 1ms":          {Rate: Per(1, 0), Algorithm: bucket.LeakyBucket},
+		"concurrency can":   {Concurrency: -1},
+		"unknown algorithm": {Rate: PerMinute(1), Algorithm: 9},
+		"unknown priority":  {Rate: PerMinute(1), Priority: 9},
+		"unknown partition": {Rate: PerMinute(1), OnPartition: 9},
+		"number of slots":   {Rate: Unlimited(), Algorithm: bucket.Concurrency},
+	} {
+		l.Name = "a"
+		if _, err := (&Policy{Limits: []Limit{l}}).Compile(); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("got %v, want %q", err, cause)
+		}
+	}
+}
+
+func TestCompiledIsACopy(t *testing.T) {
+	methods, reserved := []string{"POST"}, []Reservation{{Plan: "pro", Slots: 1}}
+	c, err := (&Policy{Limits: []Limit{{
+		Name: "a", Concurrency: 2, Match: Match{Methods: methods}, Reserved: reserved, Plans: map[string]Terms{"pro": {Rate: Unlimited()}},
+	}}}).Compile()
+	if err != nil {
+		t.Fatal(err)
+	}
+	methods[0], reserved[0].Slots, c.Marshal()[0] = "PUT", 2, '!'
+	if len(c.Match(nil, "POST", "", "/").Hits) != 1 || c.Limit(0).ReservedSlots(0) != 1 {
+		t.Error("a change to the Policy reached the Compiled")
+	}
+	checkRoundTrip(t, c)
+}
+
+func TestWarnings(t *testing.T) {
+	if got := full(t).Warnings(); len(got) > 0 {
+		t.Errorf("a sound policy gives %q", got)
+	}
+	const byIP = "limits: [{name: a, by: ip, rate: 5/min"
+	for text, want := range map[string]string{
+		"limits: [{name: a, by: token, rate: 1/s}]":                 "unverified token",
+		"limits: [{name: a, by: 'header:x-id', rate: 1/s}]":         "X-Id header is unverified",
+		"limits: [{name: a, by: global, rate: 500/s, strict: yes}]": "busy global",
+		oneLimit:                                           "no tokens",
+		byIP + "}]\nclients: {tokens: {t: por}}":           `no limit names plan "por"`,
+		byIP + ", plans: {pro: 9/s}}]":                     `no token has plan "pro"`,
+		byIP + ", cost: 6}]":                               "never be admitted",
+		byIP + ", shadow: true}]":                          "nothing is ever refused",
+		byIP + ", priority: low}]":                         "by: global",
+		byIP + ", algorithm: leaky-bucket}]":               "nothing can queue",
+		byIP + ", match: {method: psot}}]":                 `did you mean "POST"`,
+		byIP + ", exempt: {paths: /}}]":                    "every path",
+		byIP + ", exempt: {clients: x}}]":                  "owns no listed token",
+		byIP + "}]\nclients: {trusted_proxies: 0.0.0.0/0}": "any caller",
+	} {
+		if got := mustCompile(t, text).Warnings(); len(got) != 1 || !strings.Contains(got[0], want) {
+			t.Errorf("%s: got %q, want %q", text, got, want)
+		}
+	}
+}

@@ -1,0 +1,213 @@
+package policy
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func mustCompile(t testing.TB, text string) *Compiled {
+	t.Helper()
+	p, err := Parse([]byte(text))
+	if err != nil {
+		t.Fatalf("%v in\n%s", err, text)
+	}
+	c, err := p.Compile()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func readFile(t testing.TB, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join("..", "..", path))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func full(t testing.TB) *Compiled { return mustCompile(t, readFile(t, "testdata/policies/full.yaml")) }
+
+func checkRoundTrip(t *testing.T, c *Compiled) {
+	t.Helper()
+	again := mustCompile(t, string(c.Marshal()))
+	if !bytes.Equal(again.Marshal(), c.Marshal()) || !reflect.DeepEqual(again.source, c.source) {
+		t.Fatalf("%s\nbecame\n%s", c.Marshal(), again.Marshal())
+	}
+	for i, l := range c.limits {
+		if !reflect.DeepEqual(l.tiers, again.limits[i].tiers) {
+			t.Fatalf("tiers %v became %v", l.tiers, again.limits[i].tiers)
+		}
+	}
+}
+
+func TestAsPeopleTypeIt(t *testing.T) {
+	const clean = "limits:\n  - name: a\n    match: {methods: [POST], path: /x}\n    by: ip\n    rate: 100/min\n    algorithm: token-bucket\n    strict: true\n"
+	swap := func(old, with string) string { return strings.Replace(clean, old, with, 1) }
+	want := mustCompile(t, clean).Marshal()
+	for _, text := range []string{
+		strings.ReplaceAll(clean, "\n", "\r\n"), "\ufeff" + clean, "\ufeff# note\r\n" + clean, strings.TrimSpace(clean), "---\n" + clean + "---\n",
+		swap("100/min", "100 per minute"), swap("methods: [POST]", "method: post"), swap("path: /x", "paths: [/x]"),
+		swap("by: ip", "by:\tIP"), swap("token-bucket", "Token_Bucket"), swap("true", "yes"),
+		swap("by: ip", "<<: {by: ip, rate: 1/s}"), "clients: {token_header: authorization, ipv6_prefix: /64}\n" + clean,
+		"{\n\t\"limits\": [{\"name\": \"a\", \"match\": {\"method\": \"POST\", \"path\": \"/x\"},\n\t\"by\": \"ip\", \"rate\": \"100/m\", \"algorithm\": \"token-bucket\", \"strict\": true}]}",
+	} {
+		if got := mustCompile(t, text).Marshal(); !bytes.Equal(got, want) {
+			t.Errorf("%q gives\n%s", text, got)
+		}
+	}
+}
+
+func TestAnchors(t *testing.T) {
+	c := mustCompile(t, "limits:\n- &a {name: a, rate: 1/s, plans: &p {pro: 7/s}}\n- {<<: *a, name: b}\n- {name: c, rate: 2/s, plans: *p}\n")
+	for _, l := range c.limits {
+		if got := l.Tier(l.PlanTier("pro")).Rule.Amount; got != 7 {
+			t.Errorf("%s gives pro %d", l.Name(), got)
+		}
+	}
+}
+
+const oneLimit = "limits:\n  - name: a\n    rate: 1/s\n"
+
+type refusal struct {
+	text  string
+	line  int
+	cause string
+}
+
+func refusals() []refusal {
+	const slots = "limits:\n  - name: a\n    concurrency: 2\n"
+	return []refusal{
+		{"", 0, "empty"},
+		{"# nothing\n", 0, "empty"},
+		{"limits: []\n", 1, "no limits"},
+		{"limits:\n", 1, "no value"},
+		{"limits:\n  - name: a\n", 2, "no rate or concurrency"},
+		{"limits:\n  - rate: 1/s\n", 2, "no name"},
+		{"limits:\n  name: a\n", 2, "must be a list"},
+		{"limits:\n  - name: é\n    rate: 1/s\n", 2, "printable ASCII"},
+		{"limits:\n  - name: a\n    rate: 10\n", 3, "100/min"},
+		{"limits:\n\t- name: a\n", 2, "tab"},
+		{oneLimit + "\tby: ip\n", 4, "tab"},
+		{oneLimit + "    rate: 2/s\n", 4, "duplicate key"},
+		{oneLimit + "  - name: a\n    rate: 1/s\n", 4, "duplicate name"},
+		{oneLimit + "---\n" + oneLimit, 4, "second YAML document"},
+		{oneLimit + "    brust: 2\n", 4, `did you mean "burst"`},
+		{oneLimit + "    \"x\\e[2J\": 2\n", 4, `"x\x1b[2J"`},
+		{oneLimit + "    burst: 2\n", 4, "token-bucket"},
+		{oneLimit + "    algorithm: token-buckt\n", 4, `did you mean "token-bucket"`},
+		{oneLimit + "    by: tokn\n", 4, `did you mean "token"`},
+		{oneLimit + "    cost: 0\n", 4, "1 or more"},
+		{oneLimit + "    costs: [{match: {path: /a}}]\n", 4, "needs a match and a cost"},
+		{oneLimit + "    queue: 2\n", 4, "leaky-bucket"},
+		{oneLimit + "    max_delay: 2\n", 4, "with its unit"},
+		{oneLimit + "    concurrency: 2\n", 4, "two limits"},
+		{oneLimit + "    timezone: Europe/Berlin\n", 4, "fixed-window"},
+		{oneLimit + "    timezone: Local\n", 4, "unknown timezone"},
+		{oneLimit + "    strict: maybe\n", 4, "true or false"},
+		{oneLimit + "    priority: hihg\n", 4, `did you mean "high"`},
+		{oneLimit + "    plans:\n      pro: 600\n", 5, "100/min"},
+		{oneLimit + "    plans:\n      pro: {}\n", 5, "changes nothing"},
+		{oneLimit + "    match: {path: /a, paths: [/b]}\n", 4, "duplicate key"},
+		{oneLimit + "    match: {paths: []}\n", 4, "empty list"},
+		{oneLimit + "    match:\n      paths:\n        - /a\n        - /api/*\n", 7, "not a wildcard"},
+		{oneLimit + "    match: {path: login}\n", 4, "begin with a slash"},
+		{oneLimit + "    match: {host: \"https://a.example\"}\n", 4, "not a host"},
+		{oneLimit + "    match: {method: \"*\"}\n", 4, "not a method"},
+		{oneLimit + "    by: global\n    overrides: {a: 1/s}\n", 5, "global"},
+		{oneLimit + "    overrides: {10.0.0.0/8: 1/s}\n", 4, "one client"},
+		{oneLimit + "    reserved: [{plan: a, slots: 1}]\n", 4, "concurrency"},
+		{slots + "    reserved:\n      - {plan: a, slots: 2}\n      - {plan: b, slots: 1}\n", 6, "more slots"},
+		{slots + "    plans: {pro: {rate: 1/s}}\n", 4, "number of slots"},
+		{oneLimit + "clients: {trusted_proxies: [10.0.0/8]}\n", 4, "not an address"},
+		{oneLimit + "priorities: [{priority: low}]\n", 4, "a plan or a match"},
+		{"limits: &a [*a]\n", 1, "alias refers"},
+		{"limits: " + strings.Repeat("[", 40) + strings.Repeat("]", 40), 1, "nest"},
+
+		{"SECRET\n", 1, "must be a mapping"},
+		{oneLimit + "clients:\n  tokens: SECRET\n", 5, "must be a mapping"},
+		{oneLimit + "clients:\n  tokens:\n    SECRET: a\n    SECRET: b\n", 7, "duplicate key"},
+		{oneLimit + "clients:\n  tokens:\n    SECRET:\n", 6, "no value"},
+		{oneLimit + "clients:\n  tokens:\n    a: b\n  SECRET: b\n", 7, "unknown key"},
+		{oneLimit + "clients:\n  tokens:\n    a: b\nSECRET: b\n", 7, "unknown key"},
+		{oneLimit + "clients:\n  tokens:\n    *SECRET : b\n", 6, "alias"},
+		{oneLimit + "clients:\n  tokens:\n    sha256:SECRET: b\n", 6, "64 hex"},
+		{oneLimit + "clients:\n  tokens:\n    Bearer SECRET: b\n", 6, "without"},
+		{oneLimit + "clients:\n  token_header: Bearer SECRET\n", 5, "name of a header"},
+		{oneLimit + "    by: token\n    overrides:\n      SECRET: 5\n", 6, "no window"},
+		{oneLimit + "    overrides: {a: 1/s}\n    SECRET: 1/s\n", 5, "unknown key"},
+		{oneLimit + "    overrides: {SECRET: 1/s}\nclients: {tokens: {SECRET: {client: acme}}}\n", 4, `"acme"`},
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	for _, r := range refusals() {
+		_, err := Parse([]byte(r.text))
+		e, ok := errors.AsType[*Error](err)
+		if !ok || e.Line != r.line || !strings.Contains(e.Cause, r.cause) || strings.Contains(e.Error(), "SECRET") {
+			t.Errorf("%q: got %v; want line %d, %q and no token", r.text, err, r.line, r.cause)
+		}
+	}
+}
+
+func TestOversize(t *testing.T) {
+	bomb := "a0: &a0 [x, x]\n"
+	for i := 1; i < 100; i++ {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i, i-1)
+	}
+	for _, text := range []string{bomb, oneLimit + strings.Repeat("#", MaxSize)} {
+		path := filepath.Join(t.TempDir(), "big.yaml")
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Load(path); err == nil || !strings.Contains(err.Error(), "4 MiB") || !strings.Contains(err.Error(), "big.yaml") {
+			t.Errorf("got %v; want the file and the cap", err)
+		}
+	}
+}
+
+func TestDocsExamples(t *testing.T) {
+	doc := readFile(t, "docs/policy.md")
+	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(doc, -1)
+	if len(blocks) == 0 {
+		t.Fatal("no examples")
+	}
+	for _, b := range blocks {
+		checkRoundTrip(t, mustCompile(t, b[1]))
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add(readFile(f, "testdata/policies/full.yaml"))
+	f.Add(readFile(f, "testdata/policies/simple.yaml"))
+	f.Add(`limits: [{name: "null", concurrency: 0, plans: {"<<": unlimited, "1": 0, "a\u2028b": 1}}]`)
+	f.Add(`limits: [{name: ' "a\ ', by: "header:x", rate: 1/s, algorithm: leaky-bucket, queue: 0, max_delay: 1.5us, overrides: {k: 2/s}}]`)
+	for _, r := range refusals() {
+		f.Add(r.text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if _, err := Parse([]byte(text)); err != nil {
+			if _, ok := errors.AsType[*Error](err); !ok {
+				t.Fatalf("%v is not an *Error", err)
+			}
+			return
+		}
+		c := mustCompile(t, text)
+		checkRoundTrip(t, c)
+		for _, l := range c.limits {
+			for _, tier := range l.tiers {
+				if err := tier.Rule.Validate(); err != nil && !tier.Unlimited {
+					t.Fatal(err)
+				}
+			}
+		}
+	})
+}

@@ -1,0 +1,4 @@
+limits:
+  - name: api
+    by: ip
+    rate: 100/min
