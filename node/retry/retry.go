@@ -94,7 +94,7 @@ func (t *Transport) CloseIdleConnections() {
 func (t *Transport) send(req *http.Request, h *host) outcome {
 	var connected atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
-	resp, err := t.cfg.Base.RoundTrip(req.WithContext(httptrace.WithClientTrace(req.Context(), trace)))
+	resp, err := t.cfg.Base.RoundTrip(req.WithContext(httptrace.WithClientTrace(req.Context(), trace))) //nolint:bodyclose // RoundTrip discards or returns it.
 	if err != nil {
 		return outcome{err: err, connected: connected.Load()}
 	}
