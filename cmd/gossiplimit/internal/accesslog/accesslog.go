@@ -121,10 +121,13 @@ func (l *Log) unreadable() error {
 	if l.Skipped == 0 {
 		return errors.New("the log is empty")
 	}
-	// A log may open with lines of another kind, so the commonest cause is the
-	// likely one.
+	// A log may open with lines of another kind, so the likely cause is the
+	// commonest, leaving aside the one that any text at all would get.
 	likely, votes := l.FirstSkips[0], map[string]int{}
 	for _, s := range l.FirstSkips {
+		if s.Cause == errNotCLF.Error() {
+			continue
+		}
 		if votes[s.Cause]++; votes[s.Cause] > votes[likely.Cause] {
 			likely = s
 		}
@@ -155,7 +158,8 @@ func (p *parser) parse(line []byte) (e Entry, err error) {
 	case object && p.format == formatCLF:
 		return e, errIsJSON
 	case object || p.format == formatJSON:
-		e, err = p.parseJSON(line)
+		// Lines copied out of an array keep their commas.
+		e, err = p.parseJSON(bytes.TrimSuffix(line, []byte(",")))
 	default:
 		e, err = p.parseCLF(line)
 	}

@@ -112,6 +112,8 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{"secret\n", Options{}, "line 1: neither a JSON object nor"},
 		{"PK\x03\x04\x00secret", Options{}, "binary"},
 		{"[" + object + "]", Options{}, "JSON array"},
+		{"[\n{\n\"a\": 1,\n\"b\": 2\n}\n]", Options{}, "JSON array"},
+		{",", Options{Format: "json"}, "one object a line"},
 		{"{\n\"a\": 1\n}", Options{Format: "json"}, "one object a line"},
 		{`{"a":` + strings.Repeat("[", 500_000), Options{}, "one object a line"},
 		{`{"when":1,"token":"secret"}`, Options{}, "-time-field"},

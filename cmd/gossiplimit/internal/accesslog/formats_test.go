@@ -55,7 +55,7 @@ func TestCLF(t *testing.T) {
 }
 
 func TestJSONOfFourServersNeedsNoFlags(t *testing.T) {
-	log := mustRead(t, sample(t, "servers.jsonl"), Options{})
+	log := mustRead(t, strings.Replace(sample(t, "servers.jsonl"), "}\n", "},\n", 1), Options{})
 	if len(log.Entries) != 4 {
 		t.Fatalf("got %+v, want 4 entries", log)
 	}

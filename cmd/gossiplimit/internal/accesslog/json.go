@@ -134,7 +134,7 @@ func (j *jsonFields) checkChosenFields() error {
 func (p *parser) parseJSON(line []byte) (Entry, error) {
 	var e Entry
 	// gjson trusts its input, and json.Valid also bounds the nesting.
-	if line[0] != '{' || !json.Valid(line) {
+	if !json.Valid(line) || line[0] != '{' {
 		return e, errNotJSON
 	}
 	j, v := p.json, &p.values
