@@ -2,6 +2,7 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -95,19 +96,21 @@ var (
 func syntaxError(data []byte, err error) *Error {
 	lineAt := func(offset int) int { return 1 + bytes.Count(data[:max(0, offset)], []byte("\n")) }
 	parts := yamlFault.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(parts[1]) // 0 if the library gave none
+	line, _ := strconv.Atoi(cmp.Or(parts[1], "1")) // the library leaves line 1 unnamed
 	cause := parts[2]
 	if anchor := unknownAnchor.FindStringSubmatch(cause); anchor != nil {
 		// The name is left out, because it may be a token that begins with a star.
 		return &Error{Line: lineAt(bytes.Index(data, []byte("*"+anchor[1]))), Cause: "an alias has no anchor before it; put text that begins with * in quotes"}
 	}
-	if tab := tabIndent.FindIndex(data); tab != nil && (strings.Contains(cause, "tab") || lineAt(tab[0]) == max(1, line)) {
+	if tab := tabIndent.FindIndex(data); tab != nil && (strings.Contains(cause, "tab") || lineAt(tab[0]) == line) {
 		return &Error{Line: lineAt(tab[0]), Cause: "a tab indents this line; YAML indents with spaces only"}
 	}
 	hint := "check the indentation, brackets and quotes near here"
 	switch {
 	case strings.Contains(cause, "UTF-") || strings.Contains(cause, "Unicode") || strings.Contains(cause, "control characters"):
-		hint = "save the file as UTF-8 text"
+		return &Error{Cause: "invalid YAML: " + cause + "; save the file as UTF-8 text"}
+	case bytes.ContainsRune(data, '\u00a0'):
+		hint = fmt.Sprintf("line %d has a no-break space, which YAML does not take for a space", lineAt(bytes.IndexRune(data, '\u00a0')))
 	case strings.Contains(cause, "expected ','"):
 		hint = `close each bracket, and inside brackets quote a pattern that has braces, as in ["/users/{id}"]`
 	case strings.Contains(cause, "mapping values"):

@@ -88,6 +88,9 @@ func refusals() []refusal {
 	return []refusal{
 		{"", 0, "empty"},
 		{"# nothing\n", 0, "empty"},
+		{"```yaml\n" + oneLimit, 1, "invalid YAML"},
+		{oneLimit + "    by:\u00a0ip\n", 4, "line 4 has a no-break space"},
+		{oneLimit + "# caf\xe9\n", 0, "UTF-8"},
 		{"limits: []\n", 1, "no limits"},
 		{"limits:\n", 1, "no value"},
 		{"limits:\n  - name: a\n", 2, "no rate or concurrency"},

@@ -65,9 +65,12 @@ const (
 func (c *Compiled) Match(buf []Hit, method, host, path string) Route {
 	var room [32]mark
 	marks := c.routes.find(room[:0], method, host, path)
-	slices.Sort(marks)
+	if !slices.IsSorted(marks) {
+		slices.Sort(marks)
+	}
 
-	var r Route
+	var rule int
+	var planRules uint64
 	hits, open := buf[:0], -1
 	for _, m := range marks {
 		t := &c.routes.targets[m.target()]
@@ -75,9 +78,11 @@ func (c *Compiled) Match(buf []Hit, method, host, path string) Route {
 		case t.kind == targetExempt && m.sure():
 			return Route{Hits: buf[:0], Exempt: true}
 		case t.kind == targetPriority:
-			r.rule, r.planRules = c.priorities.note(r.rule, r.planRules, int(t.value), m.sure())
+			rule, planRules = c.priorities.note(rule, planRules, int(t.value), m.sure())
 		case t.kind == targetLimit && open != t.limit:
-			hits, open = append(hits, Hit{Limit: t.limit}), t.limit
+			// Setting the field in place saves a slow copy of the whole Hit.
+			hits, open = append(hits, Hit{}), t.limit
+			hits[len(hits)-1].Limit = t.limit
 		case t.kind <= targetLimit || open != t.limit:
 		case t.kind == targetLimitExempt && m.sure():
 			hits, open = hits[:len(hits)-1], -1
@@ -85,8 +90,7 @@ func (c *Compiled) Match(buf []Hit, method, host, path string) Route {
 			hits[len(hits)-1].note(t, m.sure())
 		}
 	}
-	r.Hits = hits
-	return r
+	return Route{Hits: hits, rule: rule, planRules: planRules}
 }
 
 func (h *Hit) note(t *target, sure bool) {

@@ -104,7 +104,7 @@ func TestAgainstServeMux(t *testing.T) {
 	for i := range 60 {
 		method, host, path := pick("", "", "GET", "POST", "HEAD"), pick("", "", "h"), ""
 		for depth := range rng.IntN(3) {
-			path += "/" + pick("a", "b", "c%20d", fmt.Sprintf("{w%d}", depth))
+			path += "/" + pick("a", "a", "b", "c%20d", "e", "f", fmt.Sprintf("{w%d}", depth))
 		}
 		path += pick("/", "/a", "/{id}", "/{rest...}", "/{$}")
 		mux := http.NewServeMux()
@@ -125,7 +125,7 @@ func TestAgainstServeMux(t *testing.T) {
 	for range 400 {
 		method, host, path := pick("GET", "HEAD", "POST", "PUT"), pick("h", "h:80", "x"), ""
 		for range rng.IntN(4) {
-			path += "/" + pick("a", "a", "a", "b", "b", "c%20d", "z", "%61", "a%2Fb", "%2e%2e")
+			path += "/" + pick("a", "a", "a", "b", "b", "c%20d", "e", "f", "z", "%61", "a%2Fb", "%2e%2e")
 		}
 		bare := httptest.NewRequest(method, "http://"+host+path, nil)
 		if path == "" || rng.IntN(3) == 0 {

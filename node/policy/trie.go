@@ -10,13 +10,13 @@ import (
 type router struct {
 	targets []target
 	anyHost branch
-	hosts   map[string]*branch
+	hosts   children
 }
 
 // A branch stands for a path up to the end of a segment. A trailing slash is an
 // empty last segment.
 type branch struct {
-	literals map[string]*branch
+	literals children
 	wildcard *branch
 	// exact ends here, and subtree takes a slash and whatever follows.
 	exact, subtree []leaf
@@ -39,11 +39,11 @@ func (m mark) sure() bool  { return m&doubtful == 0 }
 func (r *router) add(host string, p pattern, l leaf) {
 	b := &r.anyHost
 	if host != "" {
-		b = child(&r.hosts, host)
+		b = r.hosts.grow(host)
 	}
 	for _, s := range p.segments {
 		if !s.wild {
-			b = child(&b.literals, s.text)
+			b = b.literals.grow(s.text)
 			continue
 		}
 		if b.wildcard == nil {
@@ -58,20 +58,55 @@ func (r *router) add(host string, p pattern, l leaf) {
 	}
 }
 
-func child(m *map[string]*branch, name string) *branch {
-	if *m == nil {
-		*m = map[string]*branch{}
+// children holds branches by name. Most have only a few, which are quicker to
+// compare than to hash.
+type children struct {
+	few []child
+	all map[string]*branch
+}
+
+type child struct {
+	name   string
+	branch *branch
+}
+
+const fewChildren = 4
+
+func (c *children) get(name string) *branch {
+	if c.all != nil {
+		return c.all[name]
 	}
-	if (*m)[name] == nil {
-		(*m)[name] = new(branch)
+	for i := range c.few {
+		if c.few[i].name == name {
+			return c.few[i].branch
+		}
 	}
-	return (*m)[name]
+	return nil
+}
+
+func (c *children) grow(name string) *branch {
+	if b := c.get(name); b != nil {
+		return b
+	}
+	b := new(branch)
+	if len(c.few) < fewChildren {
+		c.few = append(c.few, child{name, b})
+		return b
+	}
+	if c.all == nil {
+		c.all = map[string]*branch{}
+		for _, f := range c.few {
+			c.all[f.name] = f.branch
+		}
+	}
+	c.all[name] = b
+	return b
 }
 
 func (r *router) find(marks []mark, method, host, path string) []mark {
 	var forHost *branch
-	if len(r.hosts) > 0 {
-		forHost = r.hosts[cleanHost(host)]
+	if len(r.hosts.few) > 0 {
+		forHost = r.hosts.get(cleanHost(host))
 	}
 	path, form := classify(path)
 	q := query{method: method, escaped: form != formClean}
@@ -116,7 +151,7 @@ func (b *branch) walk(marks []mark, q *query, rest string) []mark {
 		if b.wildcard != nil && segment != "" {
 			marks = b.wildcard.walk(marks, q, rest)
 		}
-		b = b.literals[segment]
+		b = b.literals.get(segment)
 	}
 	return marks
 }
@@ -132,7 +167,7 @@ func collect(marks []mark, leaves []leaf, method string, doubt mark) []mark {
 
 func (l *leaf) takes(method string) bool {
 	for _, m := range l.methods {
-		if strings.EqualFold(m, method) || m == http.MethodGet && strings.EqualFold(method, http.MethodHead) {
+		if m == method || strings.EqualFold(m, method) || m == http.MethodGet && strings.EqualFold(method, http.MethodHead) {
 			return true
 		}
 	}
