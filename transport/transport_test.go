@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net"
 	"net/netip"
-	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -134,8 +133,9 @@ func TestCloseEndsStuckJoinsStreamsAndProbes(t *testing.T) {
 	must(t, err)
 	defer silent.Close()
 	eventually(t, "a probe is waiting", func() bool {
-		stacks := make([]byte, 1<<20)
-		return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("probeNode"))
+		b.sockets.mu.Lock()
+		defer b.sockets.mu.Unlock()
+		return len(b.sockets.probes) > 0
 	})
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
