@@ -114,7 +114,10 @@ func TestBadConfigNamesTheField(t *testing.T) {
 
 func FuzzResponseFields(f *testing.F) {
 	f.Add("2", `"api";r=0;t=7`)
-	f.Add("Sat, 01 Jan 2000 00:00:04 GMT", `("a" b);r=0, c;pk=:YQ==:;d=@1;s=%"x%c3%a9"`)
+	const everyType = `("a" b);r=0, c;pk=:YQ==:;d=@1;s=%"x%c3%a9";f=-1.5;b=?1`
+	for end := range len(everyType) + 1 {
+		f.Add("Sat, 01 Jan 2000 00:00:04 GMT", everyType[:end])
+	}
 	f.Fuzz(func(t *testing.T, after, limit string) {
 		synctest.Test(t, func(t *testing.T) {
 			up := script(reply(429, "Retry-After", after, "RateLimit", limit), reply(200))
