@@ -17,6 +17,9 @@ func (w *Writer) Reset(origin uint64) {
 // Bytes returns the payload, which holds until the next Reset.
 func (w *Writer) Bytes() []byte { return w.c.out.bytes }
 
+// Crowded reports whether the payload has half of the shapes that it may have.
+func (w *Writer) Crowded() bool { return len(w.shapes) > maxShapes/2 }
+
 // Add appends a record, unless the payload would then be longer than limit.
 // Shapes are told apart by address.
 func (w *Writer) Add(r *Record, limit int) bool {

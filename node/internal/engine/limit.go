@@ -1,0 +1,111 @@
+package engine
+
+import (
+	"fmt"
+	"hash/fnv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/transport/wire"
+)
+
+// Key identifies a counter, given its limit's slices.
+type Key = wire.Key
+
+// LimitSpec describes a Limit.
+type LimitSpec struct {
+	Name string
+	Rule bucket.Rule
+	// Known says that strangers cannot make up keys under this limit. Such keys
+	// may use the room in the table that is kept from the others.
+	Known bool
+	// Strict allows no share: every admission is confirmed by every member.
+	Strict bool
+}
+
+// Limit is a rule as the engine holds it. It never changes.
+type Limit struct {
+	*bucket.Meter
+	shape wire.Shape
+	keys  *atomic.Int64 // in the table under this limit's name
+}
+
+// maxLimits bounds the caches of shapes and of names. Overrides and policy
+// changes keep making new ones.
+const maxLimits = 1 << 14
+
+type limits struct {
+	mu      sync.RWMutex
+	byShape map[wire.Shape]*Limit
+	byGroup map[uint64]*atomic.Int64
+}
+
+// Limit returns the limit for a spec, or why its rule is not valid.
+func (e *Engine) Limit(spec LimitSpec) (*Limit, error) {
+	name := fnv.New64a()
+	_, _ = name.Write([]byte(spec.Name)) // a hash cannot fail
+	r := spec.Rule
+	shape := wire.Shape{
+		Group: name.Sum64(), Algorithm: int64(r.Algorithm), Amount: r.Amount, Window: r.Window.Milliseconds(),
+		Burst: r.Burst, CalendarMonth: r.CalendarMonth, Known: spec.Known, Strict: spec.Strict,
+	}
+	if r.Location != nil && r.Location.String() != time.UTC.String() {
+		shape.Zone = r.Location.String()
+	}
+	return e.limits.add(shape, r)
+}
+
+// limitOf returns the limit that a peer has described.
+func (e *Engine) limitOf(shape *wire.Shape) (*Limit, error) {
+	e.limits.mu.RLock()
+	l := e.limits.byShape[*shape]
+	e.limits.mu.RUnlock()
+	if l != nil {
+		return l, nil
+	}
+	if shape.Algorithm > int64(bucket.Concurrency) {
+		return nil, fmt.Errorf("%w: algorithm %d", wire.ErrNewer, shape.Algorithm)
+	}
+	if shape.Window > bucket.MaxWindow.Milliseconds() {
+		return nil, wire.ErrMalformed
+	}
+	r := bucket.Rule{
+		Algorithm: bucket.Algorithm(shape.Algorithm), Amount: shape.Amount, Burst: shape.Burst,
+		Window: time.Duration(shape.Window) * time.Millisecond, CalendarMonth: shape.CalendarMonth,
+	}
+	if shape.Zone != "" {
+		var err error
+		if r.Location, err = e.cfg.Zone(shape.Zone); err != nil {
+			return nil, err
+		}
+	}
+	return e.limits.add(*shape, r)
+}
+
+func (ls *limits) add(shape wire.Shape, r bucket.Rule) (*Limit, error) {
+	meter, err := bucket.NewMeter(r)
+	if err != nil {
+		return nil, err
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if l := ls.byShape[shape]; l != nil {
+		return l, nil
+	}
+	if ls.byShape == nil || len(ls.byShape) == maxLimits {
+		ls.byShape = make(map[wire.Shape]*Limit)
+	}
+	if ls.byGroup == nil || len(ls.byGroup) == maxLimits {
+		ls.byGroup = make(map[uint64]*atomic.Int64)
+	}
+	if ls.byGroup[shape.Group] == nil {
+		ls.byGroup[shape.Group] = new(atomic.Int64)
+	}
+	l := &Limit{Meter: meter, shape: shape, keys: ls.byGroup[shape.Group]}
+	ls.byShape[shape] = l
+	return l, nil
+}
+
+func (l *Limit) is(a bucket.Algorithm) bool { return l.shape.Algorithm == int64(a) }

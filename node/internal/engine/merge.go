@@ -1,0 +1,112 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/crdt"
+	"github.com/gossiplimit/gossiplimit/transport/wire"
+)
+
+// rumourSweeps outlasts the time that a cluster takes to declare a member dead.
+const rumourSweeps = 4
+
+// changes is a payload whose every shape has been found valid.
+type changes struct {
+	records []wire.Record
+	shapes  []*wire.Shape
+	limits  []*Limit // by index in shapes
+}
+
+func (e *Engine) resolve(records []wire.Record) (changes, error) {
+	c := changes{records: records}
+	for i := range records {
+		if shape := records[i].Shape; !slices.Contains(c.shapes, shape) {
+			l, err := e.limitOf(shape)
+			if err != nil {
+				return changes{}, err
+			}
+			c.shapes, c.limits = append(c.shapes, shape), append(c.limits, l)
+		}
+	}
+	return c, nil
+}
+
+// mergeEach merges every record into the table. Rumour says that they have come
+// outside the stream's order. If then is not nil it is called for each record
+// under the lock, with a nil entry if the table has no room.
+func (e *Engine) mergeEach(now int64, c changes, rumour bool, then func(*wire.Record, *Limit, *entry)) {
+	m := merger{Engine: e, now: now, clock: e.Time(now)}
+	for i := range c.records {
+		rec := &c.records[i]
+		if m.shape != rec.Shape {
+			m.shape, m.limit = rec.Shape, c.limits[slices.Index(c.shapes, rec.Shape)]
+			m.latest = m.limit.Slice(m.clock + int64(MaxSkew))
+		}
+		sh, hash := e.table.lock(&rec.Key)
+		en := sh.open(hash, &rec.Key, m.limit)
+		if en == nil {
+			e.stats.drop(DropTableFull)
+		} else if m.merge(en, rec) {
+			if sh.changed(en); rumour {
+				en.rumour = rumourSweeps
+			}
+		}
+		if then != nil {
+			then(rec, m.limit, en)
+		}
+		sh.mu.Unlock()
+	}
+}
+
+// merger remembers the shape and the replica, which seldom change in a payload.
+type merger struct {
+	*Engine
+	now, clock int64
+	shape      *wire.Shape
+	limit      *Limit
+	latest     int64 // the last slice that a tolerable skew explains
+	id         ID
+	replica    crdt.Replica // the zero values of the two belong together
+}
+
+func (m *merger) merge(en *entry, rec *wire.Record) (changed bool) {
+	if rec.Through != 0 && rec.Through <= m.latest {
+		m.limit.MergeCheckpoint(&en.state, bucket.Checkpoint{Through: rec.Through, Carry: rec.Carry})
+	}
+	if rec.Reset {
+		m.limit.ResetCheckpoint(&en.state)
+		en.flags &^= flagOver
+	}
+	for i := range rec.Cells {
+		changed = m.mergeCell(en, &rec.Cells[i]) || changed
+	}
+	if changed {
+		// New counts show the amount in force, by which debt and drain are reckoned.
+		en.limit = m.limit
+		if en.hot != nil {
+			en.hot.merged(m.now, en.state.Counts(), m.replica)
+		}
+	}
+	return changed
+}
+
+func (m *merger) mergeCell(en *entry, c *wire.Cell) bool {
+	if c.Slice > m.latest {
+		m.stats.drop(DropFuture)
+		return false
+	}
+	if c.Replica != m.id {
+		replica, ok := m.names.name(c.Replica)
+		if !ok {
+			m.stats.drop(DropTableFull)
+			return false
+		}
+		m.id, m.replica = c.Replica, replica
+	}
+	cell := crdt.Cell{Slice: c.Slice, Replica: m.replica, Count: c.Count}
+	if c.Refunds {
+		cell.Replica = cell.Replica.Refunds()
+	}
+	return m.limit.Merge(&en.state, m.clock, cell)
+}

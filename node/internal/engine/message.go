@@ -1,0 +1,158 @@
+package engine
+
+import (
+	"bytes"
+	"errors"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/crdt"
+	"github.com/gossiplimit/gossiplimit/transport/wire"
+)
+
+// replayWindow is how far a datagram may lag its sender's newest. Anything older
+// is taken for a replay. Within it, each kind of message is safe to repeat.
+const replayWindow = int64(time.Second)
+
+// scratch is the working memory of one call into the engine, and the messages
+// that it will send once it has let go of its locks.
+type scratch struct {
+	now    int64
+	codec  wire.Codec
+	in     wire.Message
+	reader wire.Reader
+	writer wire.Writer
+	cells  []crdt.Cell
+	wired  []wire.Cell
+
+	encoded []byte
+	outbox  []packet
+}
+
+type packet struct {
+	to         ID
+	start, end int
+	reliable   bool
+}
+
+func (e *Engine) begin(now int64) *scratch {
+	s := e.scratch.Get().(*scratch) //nolint:forcetypeassert // the pool holds nothing else
+	s.now = now
+	return s
+}
+
+// end sends what the call has queued.
+func (e *Engine) end(s *scratch) {
+	for _, p := range s.outbox {
+		msg := s.encoded[p.start:p.end]
+		if p.reliable {
+			msg = bytes.Clone(msg)
+		}
+		e.stats.bytesSent.Add(uint64(len(msg)))
+		e.cfg.Send(p.to, msg, p.reliable)
+	}
+	e.stats.packetsSent.Add(uint64(len(s.outbox)))
+	s.encoded, s.outbox = s.encoded[:0], s.outbox[:0]
+	e.scratch.Put(s)
+}
+
+// send queues a message. The caller holds mu, so Sent orders what mu guards.
+func (e *Engine) send(s *scratch, m *wire.Message, to ...*peer) {
+	e.lastSent = max(s.now, e.lastSent+1)
+	m.From, m.Sent = e.cfg.ID, e.lastSent
+	start := len(s.encoded)
+	s.encoded = s.codec.Append(s.encoded, m)
+	for _, p := range to {
+		s.outbox = append(s.outbox, packet{to: p.id, start: start, end: len(s.encoded), reliable: reliable(m.Kind)})
+	}
+}
+
+func reliable(k wire.Kind) bool { return k == wire.Chunk || k == wire.Publish }
+
+// Receive takes in a message, and keeps no part of it. What cannot be read is
+// dropped and counted.
+func (e *Engine) Receive(now int64, data []byte) {
+	e.stats.packetsReceived.Add(1)
+	e.stats.bytesReceived.Add(uint64(len(data)))
+	s := e.begin(now)
+	defer e.end(s)
+	switch err := e.receive(s, data); {
+	case err == nil:
+	case errors.Is(err, wire.ErrNewer):
+		e.stats.drop(DropNewer)
+	case errors.Is(err, wire.ErrOversized):
+		e.stats.drop(DropOversized)
+	default:
+		e.stats.drop(DropMalformed)
+	}
+}
+
+func (e *Engine) receive(s *scratch, data []byte) error {
+	m := &s.in
+	if err := s.codec.Decode(m, data); err != nil {
+		return err
+	}
+	if m.Kind != wire.Repair && m.Kind != wire.Want {
+		m.Origin = m.From
+	}
+	if m.From < wire.FirstID || m.Origin < wire.FirstID {
+		return wire.ErrMalformed
+	}
+	records, err := s.reader.Records(m.Payload, m.Origin)
+	if err != nil {
+		return err
+	}
+	changes, err := e.resolve(records)
+	if err != nil {
+		return err
+	}
+
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	p := e.peers.byID[m.From]
+	switch {
+	case p == nil:
+		e.stats.drop(DropStranger)
+	case m.Sent < p.lastSent-replayWindow && !reliable(m.Kind):
+		e.stats.drop(DropStale)
+	default:
+		p.hear(m.Sent)
+		e.dispatch(s, p, changes)
+	}
+	return nil
+}
+
+func (e *Engine) dispatch(s *scratch, p *peer, changes changes) {
+	switch s.in.Kind {
+	case wire.Sync:
+		e.onSync(s, p, changes)
+	case wire.Want:
+		e.onWant(s, p)
+	case wire.Repair:
+		e.onRepair(s, p, changes)
+	case wire.Vector:
+		e.onVector(s, p)
+	case wire.Ping:
+		e.onPing(s, p)
+	case wire.Pong:
+		e.onPong(s, p)
+	case wire.Pull:
+		e.onPull(s, p)
+	case wire.Chunk:
+		e.onChunk(s, p, changes)
+	case wire.Ask, wire.Answer, wire.Tell:
+		e.onReports(s, p, changes)
+	case wire.Publish:
+		e.mergeDocuments(s.now, s.in.Documents)
+	case wire.Leave:
+		e.onLeave(s, p)
+	case wire.Release:
+		p.released = true
+	}
+}
+
+// unlocked runs table work with mu let go, so that it delays no round.
+func (e *Engine) unlocked(work func()) {
+	e.mu.Unlock()
+	defer e.mu.Lock()
+	work()
+}

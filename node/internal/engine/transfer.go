@@ -1,0 +1,186 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/transport/wire"
+)
+
+const (
+	// chunkSize is about how much of a table travels in one message.
+	chunkSize = 256 << 10
+	// A chunk is asked for again after pullRetry, and the donor is given up on
+	// after pullPatience.
+	pullRetry    = int64(time.Second)
+	pullPatience = int64(6 * time.Second)
+	// A cursor is a shard, then a page.
+	cursorPageBits = 24
+)
+
+// transfer is the copying of a peer's whole table: at the start, and after a gap
+// that kept batches cannot fill.
+type transfer struct {
+	wanted        bool
+	donor         ID // 0 while none is under way
+	stamp, cursor int64
+	// positions is where the donor stood before its first chunk. Once the last is
+	// merged this replica stands there too, so one transfer fills every gap.
+	positions           map[ID]wire.Position
+	askedAt, progressAt int64
+}
+
+func (e *Engine) startFirstPull(s *scratch, p *peer) {
+	if !e.caughtUp.Load() {
+		e.startPull(s, p)
+	}
+}
+
+func (e *Engine) startPull(s *scratch, p *peer) {
+	t := &e.transfer
+	if t.donor != 0 || e.caughtUp.Load() && s.now-t.progressAt < pullRetry {
+		return
+	}
+	*t = transfer{donor: p.id, stamp: max(s.now, t.stamp+1), progressAt: s.now}
+	e.stats.transfers.Add(1)
+	e.pull(s, p)
+}
+
+func (e *Engine) pull(s *scratch, p *peer) {
+	t := &e.transfer
+	t.askedAt = s.now
+	e.send(s, &wire.Message{Kind: wire.Pull, Stamp: t.stamp, Cursor: t.cursor}, p)
+}
+
+// tendTransfer retries a transfer that is stuck, and starts one that is owed.
+func (e *Engine) tendTransfer(s *scratch) {
+	t := &e.transfer
+	if t.donor != 0 {
+		if p := e.peers.byID[t.donor]; p == nil || s.now-t.progressAt > pullPatience {
+			t.donor, t.positions, t.wanted = 0, nil, true
+		} else if s.now-t.askedAt > pullRetry || t.positions == nil && s.now-t.askedAt > pullRetry/5 {
+			e.pull(s, p)
+		}
+	}
+	if t.donor != 0 || !t.wanted && (e.ready.Load() || e.caughtUp.Load()) {
+		return
+	}
+	// A peer that is not ready will do only where all have started together.
+	var ready, starting []*peer
+	for _, p := range e.peers.list {
+		switch {
+		case !p.timed || p.silent(s.now):
+		case p.vitals.Ready:
+			ready = append(ready, p)
+		default:
+			starting = append(starting, p)
+		}
+	}
+	if len(ready) == 0 && !slices.ContainsFunc(e.peers.list, func(p *peer) bool { return !p.timed && !p.silent(s.now) }) {
+		ready = starting
+	}
+	if len(ready) > 0 {
+		e.startPull(s, ready[e.rand.IntN(len(ready))])
+	}
+}
+
+func (e *Engine) onPull(s *scratch, p *peer) {
+	m := e.chunk(s, s.in.Cursor)
+	m.Stamp = s.in.Stamp
+	e.send(s, m, p)
+}
+
+// chunk returns the part of the table at a cursor. The caller holds mu.
+func (e *Engine) chunk(s *scratch, cursor int64) *wire.Message {
+	m := &wire.Message{Kind: wire.Chunk, Cursor: cursor}
+	if cursor == 0 {
+		m.Positions, m.Documents = e.stream.positions(nil), e.docs.all()
+		m.Expected, m.Vitals.Clock = e.expected.Load(), e.Time(s.now)
+		// The documents may fill the message, so the table starts in the next.
+		m.Next = 1 << cursorPageBits
+		return m
+	}
+	e.unlocked(func() {
+		s.writer.Reset(e.cfg.ID)
+		m.Next = e.writeTable(s, cursor)
+		m.Payload = s.writer.Bytes()
+	})
+	return m
+}
+
+// writeTable writes pages until the chunk is full, and returns the next cursor.
+// Entries never move, so every key that lives through a scan is in it.
+func (e *Engine) writeTable(s *scratch, cursor int64) (next int64) {
+	number, page := cursor>>cursorPageBits-1, int(cursor&(1<<cursorPageBits-1))
+	for number >= 0 && number < shardCount {
+		if len(s.writer.Bytes()) >= chunkSize || s.writer.Crowded() {
+			return (number+1)<<cursorPageBits | int64(page)
+		}
+		if e.table.shards[number].scanPage(page, func(_ int, en *entry) { e.writeEntry(s, en) }) {
+			page++
+		} else {
+			number, page = number+1, 0
+		}
+	}
+	return 0
+}
+
+func (e *Engine) writeEntry(s *scratch, en *entry) {
+	if en.has(flagLocal) || en.state.Empty() {
+		return
+	}
+	s.cells = en.state.Counts().Cells(s.cells[:0])
+	s.wired = e.names.toWire(s.wired[:0], s.cells)
+	past := en.state.Checkpoint()
+	rec := wire.Record{Key: en.key, Shape: &en.limit.shape, Cells: s.wired, Through: past.Through, Carry: past.Carry}
+	if !s.writer.Add(&rec, wire.MaxMessage-wire.MaxPacket) {
+		e.stats.drop(DropOversized)
+	}
+}
+
+func (e *Engine) onChunk(s *scratch, p *peer, changes changes) {
+	m, t := &s.in, &e.transfer
+	if p.id != t.donor || m.Stamp != t.stamp || m.Cursor != t.cursor {
+		return
+	}
+	if t.cursor, t.progressAt = m.Next, s.now; m.Cursor == 0 {
+		t.positions = e.takeHeading(s.now, m)
+		if !e.caughtUp.Load() && m.Expected > 0 {
+			e.expected.Store(min(int64(e.cfg.ClusterSize), max(m.Expected, e.members.Load())))
+		}
+	}
+	if m.Next == 0 {
+		t.cursor = -1 // no repeat of any chunk matches it
+	}
+	e.unlocked(func() { e.mergeEach(s.now, changes, false, nil) })
+	switch {
+	case p.id != t.donor || m.Stamp != t.stamp:
+	case m.Next != 0:
+		e.pull(s, p)
+	default:
+		e.standAt(t.positions)
+		t.donor, t.positions = 0, nil
+		e.caughtUp.Store(true)
+		e.cfg.Wake()
+	}
+}
+
+// takeHeading merges the documents of a first chunk, and returns its positions.
+func (e *Engine) takeHeading(now int64, m *wire.Message) map[ID]wire.Position {
+	e.mergeDocuments(now, m.Documents)
+	positions := make(map[ID]wire.Position, len(m.Positions))
+	for _, pos := range m.Positions {
+		if e.stream.learn(pos, e.Time(now)) != nil {
+			positions[pos.Origin] = pos
+		}
+	}
+	return positions
+}
+
+func (e *Engine) standAt(positions map[ID]wire.Position) {
+	for id, pos := range positions {
+		if o := e.stream.byID[id]; o != nil {
+			o.advance(pos.Seq)
+		}
+	}
+}
