@@ -66,17 +66,19 @@ func (c *Counter) Value(i int) int64 {
 	if !c.mixed {
 		return c.rowSum(i)
 	}
-	gross, deducted := c.split(i)
-	return max(0, gross-deducted)
+	gross, added, deducted := c.split(i)
+	return max(0, Sum(gross, added)-deducted)
 }
 
 // split returns the part of a slice that Seal may fold into one figure, and the
-// deductions that it must keep apart, since they may still grow afterwards.
-func (c *Counter) split(row int) (gross, deducted int64) {
+// derived counts that it must keep apart, since they may still grow afterwards.
+func (c *Counter) split(row int) (gross, added, deducted int64) {
 	var sealed, charged, refunded int64
 	for col := range int(c.cols) {
 		n := c.count(row, col)
 		switch r := c.replica(col); {
+		case r == Debt || r == Inherited:
+			added = Sum(added, n)
 		case r.plain():
 			charged = Sum(charged, n)
 		case r == Sealed:
@@ -87,7 +89,7 @@ func (c *Counter) split(row int) (gross, deducted int64) {
 			refunded = Sum(refunded, n)
 		}
 	}
-	return max(sealed, charged-refunded), deducted
+	return max(sealed, charged-refunded), added, deducted
 }
 
 // Get returns the count of one slot in one slice.
@@ -161,15 +163,15 @@ func (c *Counter) Expire(through int64) {
 	}
 }
 
-// Seal folds the slots of every slice up to and including through into the
-// Sealed slot. No value changes, and Compact can then free the slots of
+// Seal folds the replicas' slots of every slice up to and including through into
+// the Sealed slot. No value changes, and Compact can then free the slots of
 // replicas that are long gone.
 func (c *Counter) Seal(through int64) {
 	for row := 0; row < c.Len() && c.Slice(row) <= through; row++ {
-		gross, _ := c.split(row)
+		gross, _, _ := c.split(row)
 		_, sealed := c.place(c.Slice(row), Sealed)
 		for col := range int(c.cols) {
-			if r := c.replica(col); r != Forgiven && r != Deferred {
+			if c.replica(col) >= FirstReplica {
 				c.setCount(row, col, 0)
 			}
 		}

@@ -7,7 +7,7 @@ type Replica uint16
 // The slots below FirstReplica belong to no one replica. Each holds a figure
 // that any replica can derive from the others, so max is still the right merge.
 const (
-	// Sealed is a floor under the sum of the slice's other slots.
+	// Sealed is a floor under the sum of the replicas' slots in the slice.
 	Sealed Replica = iota
 	// Forgiven is taken off the slice, because its usage was reset.
 	Forgiven
