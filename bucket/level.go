@@ -28,6 +28,10 @@ type level struct {
 
 func (l level) ceil() int64 { return crdt.Sum(l.whole, min(l.part, 1)) }
 
+func (l level) above(o level) bool {
+	return l.whole > o.whole || l.whole == o.whole && l.part > o.part
+}
+
 // drain moves a level forward to a slice.
 func (m *Meter) drain(l level, slice int64) level {
 	if slice <= l.slice {
@@ -59,7 +63,7 @@ func (m *Meter) replay(s *State, l level, through int64) level {
 // memory is the age, in slices, at which a slice is folded at the latest.
 func (m *Meter) memory() int64 {
 	empties, _ := mulDiv(m.capacity, m.span, max(1, m.rule.Amount))
-	return max(min(empties, 1<<30)+1, m.lateSlices())
+	return max(min(empties, farSlices-2)+1, m.lateSlices())
 }
 
 func (m *Meter) lateSlices() int64 { return ceilDiv(int64(lateCells), m.width) + 1 }
@@ -94,6 +98,11 @@ func (m *Meter) readLevel(s *State, slice int64) level {
 		// The newest slice still changes, so it stays out of the cache.
 		s.past.cached = m.replay(s, s.past.cached, s.counts.Newest()-1)
 		l = s.past.cached
+		if s.past.folded.slice-slice > farSlices {
+			// No clock is this far ahead, and a charge dated by it would never drain.
+			s.past.folded.slice = slice - 1
+			s.past.cached, l = s.past.folded, s.past.folded
+		}
 		slice = max(slice, s.past.folded.slice+1)
 	}
 	return m.drain(m.replay(s, l, slice), slice)

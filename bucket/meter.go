@@ -94,6 +94,10 @@ func (m *Meter) start(slice int64) int64 {
 	if m.Slice(midnight.UnixNano()) < slice {
 		// The clocks skipped midnight, and the day begins where they land.
 		_, midnight = midnight.ZoneBounds()
+	} else if before := midnight.Add(-1); m.Slice(before.UnixNano()) == slice {
+		// The clocks showed midnight twice, and the day begins at the first.
+		_, offset := before.Zone()
+		return slice*m.width - int64(offset)*int64(time.Second)
 	}
 	return midnight.UnixNano()
 }

@@ -10,6 +10,10 @@ import (
 // it is sealed, and counts that a partition has kept away until then are lost.
 const Grace = time.Hour
 
+// farSlices is how far from the present a slice may lie: half of the range that
+// a counter can hold.
+const farSlices = 1 << 30
+
 // State is the usage of one key. The zero value has used nothing. A State must
 // only be given to meters with the same slices, and is not safe for concurrent
 // use.
@@ -22,8 +26,9 @@ type State struct {
 type Checkpoint struct {
 	// Through is the last such slice.
 	Through int64
-	// Carry is a bucket's level after that slice. For a window it is the count
-	// of that slice's aligned window so far, from which overshoot is reckoned.
+	// Carry is a bucket's level after that slice, rounded down so that passing
+	// it to and fro cannot raise it. For a window it is the count of that slice's
+	// aligned window so far, from which overshoot is reckoned.
 	Carry int64
 }
 
@@ -41,7 +46,7 @@ func (s *State) Checkpoint() Checkpoint {
 	if s.past == nil {
 		return Checkpoint{}
 	}
-	return Checkpoint{Through: s.past.folded.slice, Carry: s.past.folded.ceil()}
+	return Checkpoint{Through: s.past.folded.slice, Carry: s.past.folded.whole}
 }
 
 // Empty reports whether the state holds nothing, and so may be forgotten.
@@ -64,7 +69,8 @@ func (m *Meter) Add(s *State, now, slice int64, r crdt.Replica, n int64) {
 }
 
 // Merge takes in a cell from another replica, and reports whether it changed
-// the state. A cell of a slice that has been let go changes nothing.
+// the state. A cell of a slice that has been let go changes nothing, and nor
+// does one that is over MaxWindow, or 2^30 slices, ahead.
 func (m *Meter) Merge(s *State, now int64, c crdt.Cell) bool {
 	if !m.current(s, now, c.Slice) || !s.counts.Merge(c) {
 		return false
@@ -73,7 +79,20 @@ func (m *Meter) Merge(s *State, now int64, c crdt.Cell) bool {
 	return true
 }
 
+// plausible reports whether a replica with a wrong clock could be in the slice.
+// Later ones would overflow a time, or the range of one counter.
+func (m *Meter) plausible(now, slice int64) bool {
+	return slice >= 0 && slice-m.Slice(now) <= min(farSlices, ceilDiv(int64(MaxWindow), m.width))
+}
+
+// current reports whether the state can take counts for a slice.
 func (m *Meter) current(s *State, now, slice int64) bool {
+	if !m.plausible(now, slice) || s.counts.Len() > 0 && s.counts.Newest()-slice >= 2*farSlices {
+		return false
+	}
+	if s.counts.Len() > 0 && slice-s.counts.Slice(0) >= 2*farSlices {
+		m.Read(s, now, 0) // slices this old would be mistaken for recent ones
+	}
 	if s.counts.Len() > 0 && slice >= s.counts.Newest() {
 		return true
 	}
@@ -88,7 +107,7 @@ func (m *Meter) current(s *State, now, slice int64) bool {
 // for slices that can no longer be compared, so the higher one is kept: that
 // may miss counts, and never repeats one.
 func (m *Meter) MergeCheckpoint(s *State, c Checkpoint) {
-	if c == (Checkpoint{}) {
+	if c.Through <= 0 || c.Through > lastTime/m.width || c.Carry < 0 {
 		return
 	}
 	theirs := level{slice: c.Through, whole: c.Carry}
@@ -100,7 +119,7 @@ func (m *Meter) MergeCheckpoint(s *State, c Checkpoint) {
 		s.past.folded = m.drain(s.past.folded, theirs.slice)
 		theirs = m.drain(theirs, s.past.folded.slice)
 	}
-	if ours := s.past.folded; theirs.slice > ours.slice || theirs.slice == ours.slice && theirs.whole > ours.ceil() {
+	if ours := s.past.folded; theirs.slice > ours.slice || theirs.slice == ours.slice && theirs.above(ours) {
 		s.past.folded = theirs
 	}
 	s.past.cached = s.past.folded

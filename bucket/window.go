@@ -1,13 +1,18 @@
 package bucket
 
 import (
+	"math"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/crdt"
 )
 
-// longestWait keeps a retry time clear of overflow.
-const longestWait = 100 * 365 * 24 * time.Hour
+const (
+	// longestWait keeps a retry time clear of overflow.
+	longestWait = 100 * 365 * 24 * time.Hour
+	// lastTime is the latest time to which that wait can be added.
+	lastTime = math.MaxInt64 - int64(longestWait+4*MaxWindow)
+)
 
 // readWindow retires the slices that have left the window and sums the rest.
 func (m *Meter) readWindow(s *State, now, maxDebt int64) int64 {
@@ -38,7 +43,10 @@ func (m *Meter) carryOver(s *State, oldest, maxDebt int64) {
 	if tally.Through >= oldest {
 		return
 	}
-	debt := m.tally(&tally, oldest, s.counts.Value(0), maxDebt)
+	// A peer's figures for this same debt may have come first, so the slice is
+	// tallied as it was before them, and ours are merged rather than added.
+	value := crdt.Sum(s.counts.Value(0), s.counts.Get(oldest, crdt.Deferred))
+	debt := m.tally(&tally, oldest, value, maxDebt)
 	if crdt.Sum(tally.Carry, s.counts.Total()-s.counts.Value(0)) <= m.rule.Amount {
 		s.past = nil // the rest of this aligned window cannot overshoot either
 		return
@@ -47,8 +55,15 @@ func (m *Meter) carryOver(s *State, oldest, maxDebt int64) {
 		s.past = &past{}
 	}
 	s.past.folded = level{slice: tally.Through, whole: tally.Carry}
-	s.counts.Add(oldest, crdt.Deferred, debt)
-	s.counts.Add(m.successor(oldest), crdt.Debt, debt)
+	s.counts.Merge(crdt.Cell{Slice: oldest, Replica: crdt.Deferred, Count: debt})
+	if m.rule.Algorithm == FixedWindow {
+		debt = m.overshoot(tally.Carry, maxDebt) // the window's slices share one successor
+	}
+	s.counts.Merge(crdt.Cell{Slice: m.successor(oldest), Replica: crdt.Debt, Count: debt})
+}
+
+func (m *Meter) overshoot(count, maxDebt int64) int64 {
+	return min(max(0, count-m.rule.Amount), maxDebt)
 }
 
 // tally adds a slice to the count of its aligned window, and returns the part
@@ -57,16 +72,16 @@ func (m *Meter) tally(t *Checkpoint, slice, value, maxDebt int64) int64 {
 	if slice >= m.nextPeriod(t.Through) {
 		t.Carry = 0
 	}
-	overshoot := func() int64 { return min(max(0, t.Carry-m.rule.Amount), maxDebt) }
-	before := overshoot()
+	before := m.overshoot(t.Carry, maxDebt)
 	t.Through, t.Carry = slice, crdt.Sum(t.Carry, value)
-	return overshoot() - before
+	return m.overshoot(t.Carry, maxDebt) - before
 }
 
 // windowFallsAt returns when usage falls to target, were extra charged now.
 func (m *Meter) windowFallsAt(s *State, r *Reading, extra, target int64) int64 {
 	staying, tally := crdt.Sum(s.counts.Total(), extra), s.Checkpoint()
 	mayOwe := r.maxDebt > 0 && crdt.Sum(staying, tally.Carry) > m.rule.Amount
+	lastDebt := r.Slice // the latest slice in which debt may start to be paid
 	for i := 0; i < s.counts.Len() || extra > 0; i++ {
 		slice, value := r.Slice, int64(0)
 		if i < s.counts.Len() {
@@ -76,7 +91,13 @@ func (m *Meter) windowFallsAt(s *State, r *Reading, extra, target int64) int64 {
 			value, extra = crdt.Sum(value, extra), 0
 		}
 		if mayOwe && slice > tally.Through {
-			value -= m.tally(&tally, slice, value, r.maxDebt)
+			if debt := m.tally(&tally, slice, value, r.maxDebt); debt > 0 {
+				due := m.successor(slice)
+				if due < m.nextPeriod(r.Slice) {
+					due = m.successor(due) // this aligned window may be full already
+				}
+				value, lastDebt = value-debt, max(lastDebt, due)
+			}
 		}
 		if staying -= value; staying <= target && value > 0 {
 			from, by := m.leaves(slice)
@@ -85,8 +106,8 @@ func (m *Meter) windowFallsAt(s *State, r *Reading, extra, target int64) int64 {
 		}
 	}
 	// Only debt is left, and each further window pays off the amount.
-	_, by := m.leaves(m.successor(r.Slice))
-	window := int64(m.rule.Window)
+	_, by := m.leaves(lastDebt)
+	window := m.span * m.width // slices may round the window up
 	if m.zone != nil {
 		window += int64(Day) + int64(time.Hour) // months and days vary
 	}
