@@ -21,7 +21,11 @@ type coder struct {
 	dec  *msgpack.Decoder
 	in   bytes.Reader
 	data []byte
+	// names holds the texts last read, which recur in message after message.
+	names map[string]string
 }
+
+const maxNames = 256
 
 // sink is a writer that appends, and so cannot fail.
 type sink struct{ bytes []byte }
@@ -132,8 +136,21 @@ func (c *coder) name(v *string) {
 	var b []byte
 	c.bytes(&b)
 	if c.require(len(b) <= MaxName); c.err == nil {
-		*v = string(b)
+		*v = c.intern(b)
 	}
+}
+
+func (c *coder) intern(b []byte) string {
+	name, ok := c.names[string(b)]
+	if ok || len(b) == 0 {
+		return name
+	}
+	if c.names == nil || len(c.names) == maxNames {
+		c.names = map[string]string{}
+	}
+	name = string(b)
+	c.names[name] = name
+	return name
 }
 
 // length writes or reads the length of a list whose items take at least size

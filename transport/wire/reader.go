@@ -1,5 +1,7 @@
 package wire
 
+import "slices"
+
 // Reader decodes payloads. The zero value is ready. It is not safe for
 // concurrent use.
 type Reader struct {
@@ -65,12 +67,12 @@ func (r *Reader) record(rec *Record) {
 		cell.Slice = slice
 		r.cells = append(r.cells, cell)
 	}
-	rec.Cells = r.cells[first:]
+	rec.Cells = slices.Clip(r.cells[first:])
 
 	if head&hasMore != 0 {
 		first = len(r.claims)
 		c.more(rec, 0, &r.claims)
-		rec.Report.Claims = r.claims[first:]
+		rec.Report.Claims = slices.Clip(r.claims[first:])
 	}
 }
 
