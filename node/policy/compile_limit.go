@@ -13,8 +13,8 @@ import (
 
 const (
 	maxLimitName = 64
-	// lease is how long a slot stays taken after its node dies.
-	lease           = 6 * time.Second
+	// Lease is how long a slot stays taken after its node dies.
+	Lease           = 6 * time.Second
 	defaultMaxDelay = time.Second
 )
 
@@ -112,7 +112,7 @@ func (c *compiler) tier(at place, s *Limit, own Terms) Tier {
 	case rate.IsUnlimited() || slots == UnlimitedSlots:
 		t.Unlimited = true
 	case s.Algorithm == bucket.Concurrency:
-		t.Rule.Amount, t.Rule.Window = slots.count(), lease
+		t.Rule.Amount, t.Rule.Window = slots.count(), Lease
 	default:
 		t.Rule.Amount, t.Rule.Window = rate.amount, rate.window
 		t.Rule.Burst = cmp.Or(own.Burst, s.Burst)

@@ -186,6 +186,9 @@ type Exemptions struct {
 	digests   map[TokenDigest]bool
 }
 
+// Empty reports whether no one is exempt.
+func (e *Exemptions) Empty() bool { return len(e.addresses)+len(e.names)+len(e.digests) == 0 }
+
 // Address reports whether addr is exempt.
 func (e *Exemptions) Address(addr netip.Addr) bool { return e.addresses.contain(addr) }
 

@@ -82,6 +82,7 @@ func (h *hot) merged(now int64, counts *crdt.Counter, replica crdt.Replica) {
 		if r := &h.reports[i]; r.replica == replica && (r.Omitted > 0 || len(r.Claims) > 0) {
 			r.arrived = counts.Spent(replica, r.From)
 			h.recount(now)
+			return
 		}
 	}
 }

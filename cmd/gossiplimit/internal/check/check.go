@@ -1,0 +1,12 @@
+// Package check is the check subcommand.
+package check
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+)
+
+// Run runs the subcommand.
+func Run(context.Context, []string, cli.IO) error { return errors.New("not built yet") }

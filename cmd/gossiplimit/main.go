@@ -1,0 +1,112 @@
+// Command gossiplimit runs the limiter as a proxy or for a gateway's forward-auth,
+// and has the tools to write and try a policy.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"slices"
+	"syscall"
+	"text/tabwriter"
+	_ "time/tzdata" // calendar quotas must work in an image with no zone files
+
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/check"
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/demo"
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/replay"
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/serve"
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/status"
+	"github.com/gossiplimit/gossiplimit/transport"
+)
+
+type command struct {
+	name, summary string
+	run           func(context.Context, []string, cli.IO) error
+}
+
+func commands() []command {
+	return []command{
+		{"demo", "watch 20 instances share one limit", demo.Run},
+		{"serve", "run a node, as a reverse proxy or for forward-auth", serve.Run},
+		{"check", "validate a policy, and explain which limits a request meets", check.Run},
+		{"replay", "try a policy on an access log", replay.Run},
+		{"status", "show how a running cluster is doing", status.Run},
+		{"keygen", "print a new gossip key", printer("keygen", "Prints a new key for -gossip-key-file.", transport.GenerateKey)},
+		{"version", "print the version", printer("version", "Prints the version.", version)},
+	}
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(run(ctx, os.Args[1:], cli.IO{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
+}
+
+func run(ctx context.Context, args []string, std cli.IO) (exitStatus int) {
+	if len(args) == 0 {
+		usage(std.Err)
+		return 2
+	}
+	name := args[0]
+	if slices.Contains([]string{"help", "-h", "-help", "--help"}, name) {
+		if len(args) > 1 {
+			return run(ctx, []string{args[1], "-h"}, std)
+		}
+		usage(std.Out)
+		return 0
+	}
+	i := slices.IndexFunc(commands(), func(c command) bool { return c.name == name })
+	if i < 0 {
+		fmt.Fprintf(std.Err, "gossiplimit: there is no command %q\n\n", name)
+		usage(std.Err)
+		return 2
+	}
+	switch err := commands()[i].run(ctx, args[1:], std); {
+	case err == nil || errors.Is(err, flag.ErrHelp):
+		return 0
+	case errors.Is(err, cli.ErrUsage):
+		fmt.Fprintf(std.Err, "gossiplimit %s: %v\nSee \"gossiplimit %[1]s -h\".\n", name, err)
+		return 2
+	default:
+		fmt.Fprintf(std.Err, "gossiplimit %s: %v\n", name, err)
+		return 1
+	}
+}
+
+func usage(w io.Writer) {
+	fmt.Fprint(w, "Usage: gossiplimit COMMAND [flags]\n\n")
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, c := range commands() {
+		fmt.Fprintf(table, "  %s\t%s\n", c.name, c.summary)
+	}
+	table.Flush()
+	fmt.Fprint(w, "\n\"gossiplimit COMMAND -h\" lists a command's flags.\n")
+}
+
+// printer is a command that takes no arguments and prints one line.
+func printer(name, about string, line func() string) func(context.Context, []string, cli.IO) error {
+	return func(_ context.Context, args []string, std cli.IO) error {
+		rest, err := cli.Parse(cli.Flags(name, "[-h]\n\n"+about), args, std)
+		if err != nil {
+			return err
+		}
+		if len(rest) > 0 {
+			return cli.Usage(errors.New("it takes no arguments"))
+		}
+		_, err = fmt.Fprintln(std.Out, line())
+		return err
+	}
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return "gossiplimit " + info.Main.Version
+	}
+	return "gossiplimit"
+}

@@ -1,0 +1,141 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// NoHold, as [Config.MaxHold], means that no check waits for peers. The bound on
+// overshoot then does not hold.
+const NoHold time.Duration = -1
+
+// The defaults of [Config].
+const (
+	DefaultSyncInterval = 200 * time.Millisecond
+	DefaultMaxHold      = time.Millisecond
+	DefaultStrictHold   = 250 * time.Millisecond
+	DefaultMaxKeys      = 1_000_000
+
+	defaultGossipBind       = "127.0.0.1:7946"
+	defaultClusterName      = "gossiplimit"
+	defaultReadyTimeout     = 30 * time.Second
+	defaultLeaveTimeout     = 5 * time.Second
+	defaultSnapshotInterval = 30 * time.Second
+	defaultPlanTTL          = time.Minute
+	defaultPlanLookups      = 200
+
+	minSyncInterval = 10 * time.Millisecond
+	longestHold     = 10 * time.Second
+	mostKeys        = 1 << 30
+)
+
+// Config describes a node. A zero field means its default. All members of a
+// cluster should have the same intervals and holds.
+type Config struct {
+	// PolicyFile is watched for changes. Give it or Policy, not both.
+	PolicyFile string
+	Policy     *policy.Policy
+
+	// Plans finds the accounts of tokens that the policy does not list. Answers are
+	// refreshed after PlanTTL, by default a minute. PlanLookups caps how many a
+	// second are made for new tokens, for returning ones and for refreshes, each.
+	Plans       policy.Source
+	PlanTTL     time.Duration
+	PlanLookups int
+
+	// GossipBind is the UDP and TCP address, by default 127.0.0.1:7946. Port 0
+	// picks a free one.
+	GossipBind string
+	// GossipAdvertise is where peers reach the node, if not at the bound address.
+	GossipAdvertise string
+	// GossipJoin lists peers as host or host:port. A DNS name may have many
+	// records, and the list may include this node.
+	GossipJoin []string
+	// GossipKeyFile holds base64 keys, one a line, of which the first encrypts. It
+	// is needed off loopback, unless GossipInsecure is set.
+	GossipKeyFile  string
+	GossipInsecure bool
+	// ClusterName keeps clusters apart that share a network.
+	ClusterName string
+
+	// SyncInterval is how often changed counters go out.
+	SyncInterval time.Duration
+	// MaxHold is the longest that a check waits for peers, or [NoHold].
+	MaxHold time.Duration
+	// StrictHold is the same for a strict limit, which then refuses.
+	StrictHold time.Duration
+
+	// OnPartition applies to limits that set none. Share and deny need
+	// ClusterSize, the number of nodes there should be.
+	OnPartition policy.OnPartition
+	ClusterSize int
+
+	// MaxKeys is the size of the key table.
+	MaxKeys int
+	// StateDir, if set, keeps a snapshot from every SnapshotInterval and from
+	// Close, so that usage outlives a stop of every node.
+	StateDir         string
+	SnapshotInterval time.Duration
+	// ReadyTimeout is how long a node may catch up before it is ready anyway.
+	ReadyTimeout time.Duration
+	// LeaveTimeout is how long Close may take to hand over and leave.
+	LeaveTimeout time.Duration
+
+	// Logger is slog.Default() if nil.
+	Logger *slog.Logger
+	// Registerer takes the node's metrics until Close. If nil there are none.
+	Registerer prometheus.Registerer
+
+	reachable func(addr string) bool // injects faults in tests
+}
+
+// withDefaults fills in the zero fields.
+func (c Config) withDefaults() Config {
+	c.GossipBind = cmp.Or(c.GossipBind, defaultGossipBind)
+	c.ClusterName = cmp.Or(c.ClusterName, defaultClusterName)
+	c.SyncInterval = cmp.Or(c.SyncInterval, DefaultSyncInterval)
+	c.MaxHold = cmp.Or(c.MaxHold, DefaultMaxHold)
+	c.StrictHold = cmp.Or(c.StrictHold, DefaultStrictHold)
+	c.OnPartition = cmp.Or(c.OnPartition, policy.PartitionLocal)
+	c.MaxKeys = cmp.Or(c.MaxKeys, DefaultMaxKeys)
+	c.SnapshotInterval = cmp.Or(c.SnapshotInterval, defaultSnapshotInterval)
+	c.ReadyTimeout = cmp.Or(c.ReadyTimeout, defaultReadyTimeout)
+	c.LeaveTimeout = cmp.Or(c.LeaveTimeout, defaultLeaveTimeout)
+	c.PlanTTL = cmp.Or(c.PlanTTL, defaultPlanTTL)
+	c.PlanLookups = cmp.Or(c.PlanLookups, defaultPlanLookups)
+	return c
+}
+
+// validate is given a Config with its defaults.
+func (c *Config) validate() error {
+	var errs []error
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	require(c.PolicyFile != "" || c.Policy != nil, "no policy: give a file with -policy, or set Config.Policy")
+	require(c.PolicyFile == "" || c.Policy == nil, "both -policy and Config.Policy are set: give one of them")
+	require(c.SyncInterval >= minSyncInterval, "-sync-interval is %v: give %v or more", c.SyncInterval, minSyncInterval)
+	require(c.MaxHold == NoHold || c.MaxHold > 0 && c.MaxHold <= longestHold,
+		"-max-hold is %v: give up to %v, or 0 (node.NoHold in code) never to wait", c.MaxHold, longestHold)
+	require(c.StrictHold > 0 && c.StrictHold <= longestHold, "-strict-hold is %v: give up to %v", c.StrictHold, longestHold)
+	require(c.OnPartition <= policy.PartitionDeny, "-on-partition is not local, share or deny")
+	require(c.ClusterSize >= 0, "-cluster-size is %d: give the number of nodes", c.ClusterSize)
+	require(c.OnPartition == policy.PartitionLocal || c.ClusterSize != 0,
+		"-on-partition %v needs -cluster-size, the number of nodes there should be", c.OnPartition)
+	require(c.MaxKeys > 0 && c.MaxKeys <= mostKeys, "-max-keys is %d: give 1 to %d", c.MaxKeys, mostKeys)
+	require(c.SnapshotInterval > 0, "-snapshot-interval is %v: give a positive time", c.SnapshotInterval)
+	require(c.ReadyTimeout > 0, "-ready-timeout is %v: give a positive time", c.ReadyTimeout)
+	require(c.LeaveTimeout > 0, "-leave-timeout is %v: give a positive time", c.LeaveTimeout)
+	require(c.PlanTTL > 0, "-plan-ttl is %v: give a positive time", c.PlanTTL)
+	require(c.PlanLookups > 0, "-plan-lookups is %d: give a positive number", c.PlanLookups)
+	return errors.Join(errs...)
+}

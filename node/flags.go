@@ -1,0 +1,95 @@
+package node
+
+import (
+	"errors"
+	"flag"
+	"strings"
+	"time"
+)
+
+// RegisterFlags adds the node's flags to fs. Fields that are already set become
+// their defaults.
+func (c *Config) RegisterFlags(fs *flag.FlagSet) { c.RegisterFlagsWithPrefix("", fs) }
+
+// RegisterFlagsWithPrefix is RegisterFlags with prefix, such as "limiter.", before
+// every name.
+func (c *Config) RegisterFlagsWithPrefix(prefix string, fs *flag.FlagSet) {
+	*c = c.withDefaults()
+	text := func(p *string, name, usage string) { fs.StringVar(p, prefix+name, *p, usage) }
+	number := func(p *int, name, usage string) { fs.IntVar(p, prefix+name, *p, usage) }
+	duration := func(p *time.Duration, name, usage string) {
+		fs.Var(&durationFlag{value: p}, prefix+name, usage)
+	}
+
+	text(&c.PolicyFile, "policy", "the policy `file`, which is watched for changes")
+	text(&c.GossipBind, "gossip-bind", "UDP and TCP `address` for gossip")
+	text(&c.GossipAdvertise, "gossip-advertise", "`address` at which peers reach this node, if not the bound one")
+	fs.Var(&listFlag{values: &c.GossipJoin}, prefix+"gossip-join",
+		"comma-separated `peers`; DNS names with many records work; may include this node")
+	text(&c.GossipKeyFile, "gossip-key-file", "`file` of base64 keys, one a line; the first encrypts; needed off loopback")
+	fs.BoolVar(&c.GossipInsecure, prefix+"gossip-insecure", c.GossipInsecure, "allow gossip off loopback with no key")
+	text(&c.ClusterName, "cluster-name", "`name` that keeps clusters apart on one network")
+	duration(&c.SyncInterval, "sync-interval", "`time` between sends of changed counters")
+	fs.Var(&durationFlag{value: &c.MaxHold, zero: NoHold}, prefix+"max-hold", "longest `time` a check waits for peers; 0 never waits")
+	duration(&c.StrictHold, "strict-hold", "longest `time` a strict limit's check waits, before it is refused")
+	fs.TextVar(&c.OnPartition, prefix+"on-partition", c.OnPartition,
+		"`mode` in a partition: local, share or deny; the last two need -"+prefix+"cluster-size")
+	number(&c.ClusterSize, "cluster-size", "`number` of nodes there should be")
+	number(&c.MaxKeys, "max-keys", "`size` of the key table")
+	text(&c.StateDir, "state-dir", "`folder` for snapshots, so that usage outlives a stop of every node")
+	duration(&c.SnapshotInterval, "snapshot-interval", "`time` between snapshots")
+	duration(&c.ReadyTimeout, "ready-timeout", "longest `time` to catch up at start, before being ready anyway")
+	duration(&c.LeaveTimeout, "leave-timeout", "longest `time` to hand over counts and leave")
+	duration(&c.PlanTTL, "plan-ttl", "`age` at which a plan from a plan source is refreshed")
+	number(&c.PlanLookups, "plan-lookups", "`number` of new tokens a second that a plan source may be asked about")
+}
+
+// durationFlag keeps a typed 0 from silently meaning the default, as it does in a
+// Config. It stands for zero instead, or is refused if that is not set.
+type durationFlag struct {
+	value *time.Duration
+	zero  time.Duration
+}
+
+func (f *durationFlag) String() string {
+	if f.value == nil {
+		return ""
+	}
+	return max(0, *f.value).String()
+}
+
+func (f *durationFlag) Set(text string) error {
+	d, err := time.ParseDuration(text)
+	switch {
+	case err != nil:
+		return errors.New("give a time with its unit, such as 200ms or 5s")
+	case d == 0 && f.zero != 0:
+		d = f.zero
+	case d <= 0:
+		return errors.New("give a positive time")
+	}
+	*f.value = d
+	return nil
+}
+
+// listFlag is a comma-separated list. The flag replaces the default, and adds to
+// itself when repeated.
+type listFlag struct {
+	values *[]string
+	set    bool
+}
+
+func (f *listFlag) String() string {
+	if f.values == nil {
+		return ""
+	}
+	return strings.Join(*f.values, ",")
+}
+
+func (f *listFlag) Set(text string) error {
+	if !f.set {
+		*f.values, f.set = nil, true
+	}
+	*f.values = append(*f.values, strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })...)
+	return nil
+}

@@ -1,0 +1,24 @@
+package decide
+
+import "sync/atomic"
+
+const stripes = 8
+
+// Counts is a limit's decisions by reason. It is striped, so that cores do not
+// fight over one cache line.
+type Counts [stripes]struct {
+	byReason [Reasons]atomic.Uint64
+	_        [128 - 8*Reasons]byte
+}
+
+// Load returns how many decisions there have been for a reason.
+func (c *Counts) Load(r Reason) (n uint64) {
+	for i := range c {
+		n += c[i].byReason[r].Load()
+	}
+	return n
+}
+
+// Counts returns the decisions of the policy's i-th limit. A request is counted
+// as allowed only if all of its limits admitted it.
+func (d *Decider) Counts(i int) *Counts { return d.limits[i].counts }

@@ -1,0 +1,89 @@
+package node
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// Request is what [Node.Check] decides on. Every field is optional. The node keeps
+// none of it.
+type Request struct {
+	// Limits names the limits to apply, whatever their match says. If it is empty,
+	// every limit applies that matches Method, Host and Path. Path is as it was
+	// sent, still escaped, without the query.
+	Limits             []string
+	Method, Host, Path string
+
+	// Key is what each limit counts by, read as the limit's "by" says: a client's
+	// name, a token, an address or a header's value. A global limit ignores it.
+	// If it is empty, the fields below say who the client is.
+	Key string
+	// Client is a name that the application has verified.
+	Client string
+	// Token is as it was sent. TokenDigest may be given in its place.
+	Token       string
+	TokenDigest *policy.TokenDigest
+	// Addr is the client's address, on which every limit falls back.
+	Addr netip.Addr
+	// Header serves limits by header. It may be an http.Header.
+	Header map[string][]string
+
+	// Plan, if set, beats the plan of the token's account.
+	Plan string
+	// Cost, if not 0, replaces the policy's cost under every limit of rate.
+	Cost int64
+	// Priority, if set, beats the policy's.
+	Priority policy.Priority
+}
+
+// Decision is the answer of one limit. For a request under several, it is that of
+// the limit which asks for the longest wait or, if all admit it, has least left.
+type Decision struct {
+	Allowed bool
+	Reason  Reason
+	// Concurrent says that the limit counts requests in flight.
+	Concurrent bool
+	// Name is the limit's, or empty if none applies.
+	Name string
+	// Limit is the amount allowed in each Window, or at once if Concurrent. It and
+	// Remaining are [Unlimited] if no limit applies.
+	Limit  int64
+	Window time.Duration
+	// Remaining is what is left after this request, as far as this node knows.
+	Remaining int64
+	// RetryAfter is how long a refused client must wait to be admitted, if its keys
+	// see no other traffic. It is 0 where no wait is known to help.
+	RetryAfter time.Duration
+	// ResetAfter is how long it takes for Remaining to grow.
+	ResetAfter time.Duration
+}
+
+// Unlimited is the Limit and Remaining of a request that no limit applies to.
+const Unlimited int64 = decide.Unlimited
+
+// Reason says why a request was admitted or refused. Its String method gives the
+// name that metrics use. Its Unavailable method reports whether the refusal is the
+// service's doing and not the client's, which HTTP answers with 503, not 429.
+type Reason = decide.Reason
+
+const (
+	// ReasonAllowed admits a request that is within its limits.
+	ReasonAllowed Reason = decide.Allowed
+	// ReasonExempt admits a request that no limit applies to.
+	ReasonExempt Reason = decide.Exempt
+	// ReasonLimited refuses a client that has used up a limit.
+	ReasonLimited Reason = decide.Limited
+	// ReasonTooCostly refuses a cost above the limit or its burst.
+	ReasonTooCostly Reason = decide.TooCostly
+	// ReasonBlocked refuses a client that an operator has blocked.
+	ReasonBlocked Reason = decide.Blocked
+	// ReasonShed refuses a request to keep a shared limit for more important ones.
+	ReasonShed Reason = decide.Shed
+	// ReasonUnconfirmed refuses because a strict limit could not reach every member.
+	ReasonUnconfirmed Reason = decide.Unconfirmed
+	// ReasonPartitioned refuses on the minority side of a partition, under deny.
+	ReasonPartitioned Reason = decide.Partitioned
+)

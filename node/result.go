@@ -1,0 +1,78 @@
+package node
+
+import (
+	"sync/atomic"
+
+	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+)
+
+// A request under up to inlineLimits limits has its Result in one allocation.
+const inlineLimits = 3
+
+// Result is a decision, and what is left to do once the request has been served.
+type Result struct {
+	Decision
+	// Limits has the decision of each limit that applied, shadow limits excepted.
+	Limits []Decision
+
+	node     *Node
+	receipts []decide.Receipt
+	finished atomic.Bool
+}
+
+func (n *Node) newResult(dec *decide.Decision, each []decide.Decision, p *decide.Plan) *Result {
+	var r *Result
+	if len(each) <= 1 {
+		b := new(struct {
+			Result
+			limits   [1]Decision
+			receipts [1]decide.Receipt
+		})
+		r, b.Limits, b.Result.receipts = &b.Result, b.limits[:0], b.receipts[:0]
+	} else {
+		b := new(struct {
+			Result
+			limits   [inlineLimits]Decision
+			receipts [inlineLimits]decide.Receipt
+		})
+		r, b.Limits, b.Result.receipts = &b.Result, b.limits[:0], b.receipts[:0]
+	}
+	r.Decision, r.node = Decision(*dec), n
+	for _, d := range each {
+		r.Limits = append(r.Limits, Decision(d))
+	}
+	if dec.Allowed {
+		r.receipts = p.Receipts(r.receipts)
+	}
+	return r
+}
+
+// Cost is the true cost of a request, known only once it has been served.
+type Cost struct {
+	// Limit names the limit to settle. If empty, it is every limit of rate.
+	Limit string
+	// Units replaces what was charged. Less gives the difference back. More is
+	// counted even past the limit, and delays the client's next request.
+	Units int64
+}
+
+// Finish frees the request's concurrency slots, and settles its true costs, if
+// any are given. Only the first call counts, so it is safe to defer one and also
+// make another. It does nothing for a refused request.
+func (r *Result) Finish(costs ...Cost) {
+	if r == nil || len(r.receipts) == 0 || r.finished.Swap(true) {
+		return
+	}
+	for i := range r.receipts {
+		receipt := &r.receipts[i]
+		units, settle := int64(0), receipt.Concurrent
+		for _, c := range costs {
+			if !receipt.Concurrent && (c.Limit == "" || c.Limit == receipt.Limit) {
+				units, settle = max(0, c.Units), true
+			}
+		}
+		if settle {
+			r.node.engine.Settle(r.node.now(), &receipt.Receipt, units)
+		}
+	}
+}

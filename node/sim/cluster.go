@@ -1,0 +1,126 @@
+// Package sim runs many nodes on a seeded virtual network and clock. The decision
+// path, the engine and the codec are the production ones; only sockets, timers and
+// the membership protocol are modelled. Work takes no virtual time. The same
+// Config and calls give the same run.
+//
+// A Cluster is not safe for concurrent use.
+package sim
+
+import (
+	"cmp"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// warmUp lets the nodes join, catch up and measure their round trips.
+const warmUp = 3 * time.Second
+
+// Config describes a cluster. A zero field means its default.
+type Config struct {
+	// Nodes is how many there are at the start: 1 by default.
+	Nodes int
+	Seed  uint64
+	// Start is the time at which New returns a warm cluster. The default is the
+	// first instant of 2026, UTC.
+	Start   time.Time
+	Network Network
+
+	Policy *policy.Policy
+	// These are as in [node.Config].
+	SyncInterval, MaxHold, StrictHold time.Duration
+	MaxKeys, ClusterSize              int
+	OnPartition                       policy.OnPartition
+}
+
+// Cluster is a simulated cluster. Its nodes are numbered from 0.
+type Cluster struct {
+	cfg     Config
+	policy  *policy.Compiled
+	rand    *rand.Rand
+	now     int64 // Unix nanoseconds
+	events  queue
+	tickers int // how many of the events are periodic work
+	members []*member
+	byID    map[uint64]*member
+}
+
+// New returns a cluster whose nodes have all joined and are ready.
+func New(cfg Config) (*Cluster, error) {
+	cfg.Nodes = cmp.Or(cfg.Nodes, 1)
+	cfg.SyncInterval = cmp.Or(cfg.SyncInterval, node.DefaultSyncInterval)
+	cfg.MaxHold = max(0, cmp.Or(cfg.MaxHold, node.DefaultMaxHold))
+	cfg.StrictHold = cmp.Or(cfg.StrictHold, node.DefaultStrictHold)
+	cfg.MaxKeys = cmp.Or(cfg.MaxKeys, node.DefaultMaxKeys)
+	cfg.Network.Delay = cmp.Or(cfg.Network.Delay, defaultDelay)
+	if cfg.Start.IsZero() {
+		cfg.Start = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
+	}
+	if cfg.Policy == nil || cfg.Nodes < 0 || cfg.SyncInterval < 0 {
+		return nil, errors.New("a simulation needs a policy, and a positive number of nodes and sync interval")
+	}
+	compiled, err := cfg.Policy.Compile()
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{
+		cfg: cfg, policy: compiled, rand: rand.New(rand.NewPCG(cfg.Seed, 0)),
+		now: cfg.Start.Add(-warmUp).UnixNano(), byID: make(map[uint64]*member),
+	}
+	for i := range cfg.Nodes {
+		m, err := c.newMember(i)
+		if err != nil {
+			return nil, err
+		}
+		m.engine.SetReady()
+		c.members = append(c.members, m)
+	}
+	for _, m := range c.members {
+		for _, peer := range c.members {
+			m.engine.Joined(m.now(), peer.id)
+		}
+	}
+	c.Run(warmUp)
+	return c, nil
+}
+
+// Now returns the true time.
+func (c *Cluster) Now() time.Time { return time.Unix(0, c.now) }
+
+// Nodes returns how many nodes there are, live or not.
+func (c *Cluster) Nodes() int { return len(c.members) }
+
+// After calls do once d has passed. Calls for one instant are made in order.
+func (c *Cluster) After(d time.Duration, do func()) { c.events.push(c.now+int64(max(0, d)), do) }
+
+// Run lets time pass.
+func (c *Cluster) Run(d time.Duration) {
+	end := c.now + int64(max(0, d))
+	for c.events.dueBy(end) {
+		at, do := c.events.pop()
+		c.now = at
+		do()
+	}
+	c.now = end
+}
+
+// Skip is Run for long quiet spells. While no node has anything to do, it leaves
+// out their periodic work, so that days of sparse traffic take seconds.
+func (c *Cluster) Skip(d time.Duration) {
+	end := c.now + int64(max(0, d))
+	for c.now < end {
+		if c.events.len() == c.tickers && !slices.ContainsFunc(c.members, (*member).busy) {
+			// Whole intervals only, so that the nodes stay out of step.
+			gap := (end - c.now) / int64(c.cfg.SyncInterval) * int64(c.cfg.SyncInterval)
+			c.events.postpone(max(0, gap-int64(c.cfg.SyncInterval)))
+			c.now += max(0, gap-int64(c.cfg.SyncInterval))
+			c.Run(time.Duration(end - c.now))
+			return
+		}
+		c.Run(min(time.Duration(end-c.now), c.cfg.SyncInterval/2))
+	}
+}
