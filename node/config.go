@@ -42,6 +42,9 @@ type Config struct {
 	// PolicyFile is watched for changes. Give it or Policy, not both.
 	PolicyFile string
 	Policy     *policy.Policy
+	// AcceptPolicy, if set, may refuse a policy before it takes effect on this node,
+	// wherever it comes from. It must not call the node's methods that change it.
+	AcceptPolicy func(*policy.Compiled) error
 
 	// Plans finds the accounts of tokens that the policy does not list. Answers are
 	// refreshed after PlanTTL, by default a minute. PlanLookups caps how many a

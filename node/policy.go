@@ -7,6 +7,9 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
+// ReloadPolicy reads the policy file again and puts it in force.
+func (n *Node) ReloadPolicy() error { return n.loadPolicy() }
+
 // loadPolicy puts the Config's policy in force.
 func (n *Node) loadPolicy() error {
 	p := n.cfg.Policy
@@ -19,6 +22,11 @@ func (n *Node) loadPolicy() error {
 	compiled, err := p.Compile()
 	if err != nil {
 		return err
+	}
+	if n.cfg.AcceptPolicy != nil {
+		if err := n.cfg.AcceptPolicy(compiled); err != nil {
+			return err
+		}
 	}
 	d, err := n.newDecider(compiled, nil)
 	if err == nil {
