@@ -1,0 +1,114 @@
+package httplimit
+
+import (
+	"math/bits"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node"
+)
+
+// maxInteger is the largest that a structured field can hold.
+const maxInteger = 999_999_999_999_999
+
+// setHeaders sets the RateLimit fields of draft-ietf-httpapi-ratelimit-headers-10,
+// the older X-RateLimit ones, and Retry-After. All the values are cut from one
+// string and one slice, to save ten allocations.
+func setHeaders(h http.Header, res *node.Result, now time.Time) {
+	if len(res.Limits) == 0 {
+		return
+	}
+	d := reported(res)
+	remaining, reset := max(0, d.Remaining), max(0, d.ResetAfter)
+
+	// The names are in canonical form, so that Header.Get finds them.
+	names := [...]string{"Ratelimit-Policy", "Ratelimit", "X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset", "Retry-After"}
+	var buf [256]byte
+	b, ends := buf[:0], make([]int, 0, len(names))
+	for i := range res.Limits {
+		if i > 0 {
+			b = append(b, ", "...)
+		}
+		b = appendPolicy(b, &res.Limits[i])
+	}
+	ends = append(ends, len(b))
+	b = appendParameter(appendQuoted(b, d.Name), ";r=", remaining)
+	if !d.Concurrent {
+		b = appendParameter(b, ";t=", seconds(reset))
+	}
+	ends = append(ends, len(b))
+	for _, number := range [...]int64{d.Limit, remaining, now.Unix() + seconds(time.Duration(now.Nanosecond())+reset)} {
+		b = strconv.AppendInt(b, number, 10)
+		ends = append(ends, len(b))
+	}
+	if !d.Allowed && d.RetryAfter > 0 {
+		b = strconv.AppendInt(b, seconds(max(d.RetryAfter, reset)), 10)
+		ends = append(ends, len(b))
+	}
+
+	text, values, start := string(b), make([]string, len(ends)), 0
+	for i, end := range ends {
+		values[i], start = text[start:end], end
+		h[names[i]] = values[i : i+1 : i+1]
+	}
+}
+
+// reported returns the limit that the client should pace itself by. A handful of
+// free slots is nearly always the least left, and would hide the client's quota.
+func reported(res *node.Result) *node.Decision {
+	d := &res.Decision
+	if !d.Allowed || !d.Concurrent {
+		return d
+	}
+	for i := range res.Limits {
+		if l := &res.Limits[i]; !l.Concurrent && (d.Concurrent || l.Remaining < d.Remaining) {
+			d = l
+		}
+	}
+	return d
+}
+
+func appendPolicy(b []byte, d *node.Decision) []byte {
+	b = appendQuoted(b, d.Name)
+	switch {
+	case d.Concurrent:
+		return append(appendParameter(b, ";q=", d.Limit), `;qu="concurrent-requests"`...)
+	case d.Window <= 0: // a blocked client whose plan is unlimited
+		return appendParameter(b, ";q=", d.Limit)
+	}
+	quota, window := min(d.Limit, maxInteger), seconds(d.Window)
+	if d.Window%time.Second != 0 {
+		// The field has only whole seconds, so the rate is restated. A window is at
+		// least 1 ms, so the quota grows at most a thousandfold.
+		hi, lo := bits.Mul64(uint64(quota), uint64(window)*uint64(time.Second))
+		scaled, _ := bits.Div64(hi, lo, uint64(max(d.Window, time.Millisecond)))
+		quota = int64(scaled)
+	}
+	return appendParameter(appendParameter(b, ";q=", quota), ";w=", window)
+}
+
+func appendParameter(b []byte, prefix string, value int64) []byte {
+	return strconv.AppendInt(append(b, prefix...), min(value, maxInteger), 10)
+}
+
+// appendQuoted quotes a limit's name. Names are printable ASCII, for which
+// structured fields and JSON have the same escapes.
+func appendQuoted(b []byte, name string) []byte {
+	b = append(b, '"')
+	for i := range len(name) {
+		if name[i] == '"' || name[i] == '\\' {
+			b = append(b, '\\')
+		}
+		b = append(b, name[i])
+	}
+	return append(b, '"')
+}
+
+// seconds rounds up.
+func seconds(d time.Duration) int64 {
+	if d%time.Second > 0 {
+		return int64(d/time.Second) + 1
+	}
+	return int64(d / time.Second)
+}

@@ -1,0 +1,129 @@
+// Package httplimit applies a node's policy to net/http handlers.
+//
+// It works out who sent a request, asks the node, and sets the RateLimit headers.
+// A refused request gets 429, or 503 if the service is short of capacity. Its body
+// is not read, and it never reaches the handler. A fault of the limiter's own, such
+// as a closed node, lets requests through.
+package httplimit
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/gossiplimit/gossiplimit/node"
+)
+
+// Middleware limits requests by whichever policy n has in force when they arrive.
+//
+// A concurrency slot is freed when the handler returns or panics, or when the
+// client goes away, whichever comes first.
+func Middleware(n *node.Node, opts ...Option) func(http.Handler) http.Handler {
+	l := &limiter{node: n, options: options{refuse: Refuse}, failures: rate.Sometimes{Interval: time.Minute}}
+	for _, opt := range opts {
+		opt(&l.options)
+	}
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { l.serve(w, r, next) })
+	}
+}
+
+type limiter struct {
+	options
+	node     *node.Node
+	proxies  proxies
+	failures rate.Sometimes
+}
+
+func (l *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	if l.skip != nil && l.skip(r) {
+		next.ServeHTTP(w, r)
+		return
+	}
+	ctx := r.Context()
+	res, err := l.node.Check(ctx, l.describe(r))
+	switch {
+	case err == nil && res.Allowed:
+		l.admit(w, r, next, res)
+	case err == nil:
+		setHeaders(w.Header(), res, time.Now())
+		leaveUnread(w, r)
+		l.refuse(w, r, res)
+	case ctx.Err() != nil:
+		// After a deadline the client is still there, and must not be told 200.
+		leaveUnread(w, r)
+		w.WriteHeader(http.StatusServiceUnavailable)
+	case errors.Is(err, context.DeadlineExceeded):
+		// Its turn in a leaky bucket would come after its deadline.
+		leaveUnread(w, r)
+		l.refuse(w, r, &node.Result{Decision: node.Decision{Reason: node.ReasonLimited}})
+	default:
+		l.failures.Do(func() { l.node.Logger().Warn("requests are passing unlimited", "error", err) })
+		next.ServeHTTP(w, r)
+	}
+}
+
+func (l *limiter) describe(r *http.Request) node.Request {
+	p := l.node.Policy()
+	req := node.Request{
+		Token:  token(r.Header[p.TokenHeader()]),
+		Addr:   l.proxies.clientAddr(p, r, l.node.Logger()),
+		Header: r.Header,
+	}
+	if l.route != nil {
+		req.Method, req.Host, req.Path = l.route(r)
+	} else {
+		req.Method, req.Host, req.Path = r.Method, r.Host, r.URL.EscapedPath()
+	}
+	if l.identify != nil {
+		id := l.identify(r)
+		// A negative cost, as from an unknown ContentLength, would be an error, and so pass for free.
+		req.Client, req.Plan, req.Cost, req.Priority = id.Client, id.Plan, max(0, id.Cost), id.Priority
+	}
+	return req
+}
+
+func (l *limiter) admit(w http.ResponseWriter, r *http.Request, next http.Handler, res *node.Result) {
+	var costs *bill
+	if l.trueCost {
+		costs = new(bill)
+		r = r.WithContext(context.WithValue(r.Context(), billKey{}, costs))
+	}
+	defer costs.settle(res)
+	if holdsSlot(res) {
+		stop := freeOnCancel(r.Context(), res, costs)
+		defer stop()
+	}
+	setHeaders(w.Header(), res, time.Now())
+	next.ServeHTTP(w, r)
+}
+
+func holdsSlot(res *node.Result) bool {
+	for i := range res.Limits {
+		if res.Limits[i].Concurrent {
+			return true
+		}
+	}
+	return false
+}
+
+// freeOnCancel frees the slots of a client that goes away, even if its handler
+// takes no notice.
+func freeOnCancel(ctx context.Context, res *node.Result, costs *bill) (stop func() bool) {
+	return context.AfterFunc(ctx, func() {
+		if errors.Is(ctx.Err(), context.Canceled) {
+			costs.settle(res)
+		}
+	})
+}
+
+// leaveUnread keeps an HTTP/1 server from waiting for the request's body before it
+// answers, which it does in order to use the connection again.
+func leaveUnread(w http.ResponseWriter, r *http.Request) {
+	if r.ProtoMajor == 1 && r.ContentLength != 0 {
+		w.Header().Set("Connection", "close")
+	}
+}

@@ -1,0 +1,62 @@
+package httplimit
+
+import (
+	"net/http"
+
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// Option changes what [Middleware] does.
+type Option func(*options)
+
+type options struct {
+	identify func(*http.Request) Identity
+	route    func(*http.Request) (method, host, path string)
+	skip     func(*http.Request) bool
+	refuse   func(http.ResponseWriter, *http.Request, *node.Result)
+	trueCost bool
+}
+
+// Identity is what the application knows of a request. A zero field leaves the
+// matter to the policy, so the zero Identity is an anonymous request.
+type Identity struct {
+	// Client is a name that the application has verified, such as a user's ID.
+	// Limits by client count it, in place of the token's account or the address.
+	Client string
+	// Plan beats the plan of the token's account.
+	Plan string
+	// Cost, if above 0, replaces the policy's cost under every limit of rate.
+	Cost int64
+	// Priority beats the policy's.
+	Priority policy.Priority
+}
+
+// WithIdentity has the application say who sent each request.
+func WithIdentity(identify func(*http.Request) Identity) Option {
+	return func(o *options) { o.identify = identify }
+}
+
+// WithRoute matches limits on another route than the request's own, as when a
+// gateway asks about a request that it holds. The path is as it was sent: still
+// escaped, and without the query.
+func WithRoute(route func(*http.Request) (method, host, path string)) Option {
+	return func(o *options) { o.route = route }
+}
+
+// WithSkip passes the requests for which skip is true, uncounted and with no headers.
+func WithSkip(skip func(*http.Request) bool) Option {
+	return func(o *options) { o.skip = skip }
+}
+
+// WithRefusal answers refused requests in place of [Refuse]. The RateLimit headers
+// and Retry-After are already set, and refuse writes the status and the body.
+func WithRefusal(refuse func(http.ResponseWriter, *http.Request, *node.Result)) Option {
+	return func(o *options) { o.refuse = refuse }
+}
+
+// WithTrueCost lets handlers call [SetCost]. It is an option because it gives each
+// request a new context.
+func WithTrueCost() Option {
+	return func(o *options) { o.trueCost = true }
+}
