@@ -29,10 +29,13 @@ func (o Outcome) Finish() {
 	if o.receipts == nil || o.member.dead {
 		return
 	}
-	for _, r := range *o.receipts {
-		o.member.engine.Settle(o.member.now(), &r.Receipt, 0)
-	}
+	receipts := *o.receipts
 	*o.receipts = nil
+	o.member.do(func() {
+		for _, r := range receipts {
+			o.member.engine.Settle(o.member.now(), &r.Receipt, 0)
+		}
+	})
 }
 
 type check struct {
@@ -43,8 +46,12 @@ type check struct {
 }
 
 // Check gives a request to a node. It calls done at once, or from Run if the check
-// has to wait.
+// has to wait, and never if the node crashes meanwhile. A node that is not
+// [Cluster.Running] answers [node.ErrClosed].
 func (c *Cluster) Check(number int, req node.Request, done func(Outcome)) error {
+	if !c.Running(number) {
+		return node.ErrClosed
+	}
 	m := c.members[number]
 	ch := m.spare
 	if m.spare = nil; ch == nil {
@@ -63,8 +70,22 @@ func (c *Cluster) Check(number int, req node.Request, done func(Outcome)) error 
 	return nil
 }
 
+// Usage returns how much of a limit the request's client has used, as far as one
+// node knows. It charges nothing.
+func (c *Cluster) Usage(number int, limit string, req node.Request) (int64, error) {
+	m := c.members[number]
+	if m.dead {
+		return 0, node.ErrClosed
+	}
+	used, _, err := m.decider.Usage(context.Background(), m.now(), limit, (*decide.Request)(&req))
+	return used, err
+}
+
 // collect ends the checks that have been decided.
 func (m *member) collect() {
+	if len(m.waiting) == 0 || m.engine.Waiting() == len(m.waiting) {
+		return
+	}
 	var decided []*check
 	m.waiting = slices.DeleteFunc(m.waiting, func(ch *check) bool {
 		select {

@@ -46,7 +46,9 @@ type Cluster struct {
 	events  queue
 	tickers int // how many of the events are periodic work
 	members []*member
-	byID    map[uint64]*member
+	byID    map[uint64]*member // those that run
+	ended   Stats              // of the runs that a restart has replaced
+	faults
 }
 
 // New returns a cluster whose nodes have all joined and are ready.
@@ -76,12 +78,15 @@ func New(cfg Config) (*Cluster, error) {
 		if err != nil {
 			return nil, err
 		}
-		m.engine.SetReady()
+		m.setReady()
 		c.members = append(c.members, m)
 	}
 	for _, m := range c.members {
 		for _, peer := range c.members {
-			m.engine.Joined(m.now(), peer.id)
+			if peer != m {
+				m.views = append(m.views, &view{of: peer, live: true})
+				m.engine.Joined(m.now(), peer.id)
+			}
 		}
 	}
 	c.Run(warmUp)
@@ -109,7 +114,8 @@ func (c *Cluster) Run(d time.Duration) {
 }
 
 // Skip is Run for long quiet spells. While no node has anything to do, it leaves
-// out their periodic work, so that days of sparse traffic take seconds.
+// out their periodic work, so that days of sparse traffic take seconds. That work
+// includes freeing expired keys and slewing clocks.
 func (c *Cluster) Skip(d time.Duration) {
 	end := c.now + int64(max(0, d))
 	for c.now < end {

@@ -9,13 +9,25 @@ import (
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
+const (
+	pollEvery = 10 * time.Millisecond
+	// maxBacklog caps what waits for a paused member.
+	maxBacklog = 1 << 20
+)
+
 // member is one run of one node. It drives its engine as package node does.
 type member struct {
 	*Cluster
 	number  int
 	id      uint64
 	born    int64
+	died    int64
 	dead    bool
+	ready   bool
+	leaving bool
+	paused  bool
+	backlog []func() // what came while it was paused
+	views   []*view
 	engine  *engine.Engine
 	decider *decide.Decider
 	flushAt int64 // when the next Flush is due, by the member's clock
@@ -45,30 +57,62 @@ func (c *Cluster) newMember(number int) (*member, error) {
 }
 
 // now is the member's monotonic clock.
-func (m *member) now() int64 { return m.Cluster.now - m.born + 1 }
-
-func (m *member) busy() bool { return !m.dead && !m.engine.Idle() }
-
-func (m *member) wall() int64 { return m.Cluster.now }
-
-// after does some work on the member, if it still runs then.
-func (m *member) after(d time.Duration, work func()) {
-	m.After(d, func() {
-		if !m.dead {
-			work()
-			m.collect()
-		}
-	})
+func (m *member) now() int64 {
+	if m.dead {
+		return m.died - m.born + 1
+	}
+	return m.Cluster.now - m.born + 1
 }
 
+func (m *member) busy() bool { return !m.dead && (m.paused || !m.engine.Idle()) }
+
+func (m *member) wall() int64 { return m.Cluster.now + int64(m.skews[m.number]) }
+
+func (m *member) setReady() {
+	m.engine.SetReady()
+	m.ready = true
+}
+
+// do does some work on the member, as soon as it can and if it still runs.
+func (m *member) do(work func()) {
+	switch {
+	case m.dead:
+	case m.paused:
+		if len(m.backlog) < maxBacklog {
+			m.backlog = append(m.backlog, work)
+		}
+	default:
+		work()
+		m.collect()
+	}
+}
+
+func (m *member) after(d time.Duration, work func()) { m.After(d, func() { m.do(work) }) }
+
+// every keeps exactly one event in the queue for as long as it is among tickers.
 func (m *member) every(interval time.Duration, work func()) {
 	m.tickers++
 	var tick func()
 	tick = func() {
-		work()
-		m.after(interval, tick)
+		if m.dead {
+			m.tickers--
+			return
+		}
+		m.After(interval, tick)
+		if !m.paused {
+			m.do(work)
+		}
 	}
-	m.after(time.Duration(m.rand.Int64N(int64(interval))), tick)
+	m.After(m.between(0, interval), tick)
+}
+
+// poll calls then once done has come true or the patience has ended.
+func (m *member) poll(patience time.Duration, done func() bool, then func()) {
+	if patience <= 0 || done() {
+		then()
+		return
+	}
+	m.after(pollEvery, func() { m.poll(patience-pollEvery, done, then) })
 }
 
 func (m *member) flushBy(at int64) {

@@ -2,10 +2,15 @@ package sim
 
 import (
 	"bytes"
+	"cmp"
+	"slices"
 	"time"
 )
 
-const defaultDelay = 250 * time.Microsecond
+const (
+	defaultDelay = 250 * time.Microsecond
+	maxRecorded  = 1_000_000
+)
 
 // Network describes the links between nodes.
 type Network struct {
@@ -19,9 +24,60 @@ type Network struct {
 	Loss, Duplication float64
 }
 
+// SetNetwork changes the links, for messages that are sent from now on.
+func (c *Cluster) SetNetwork(net Network) {
+	net.Delay = cmp.Or(net.Delay, defaultDelay)
+	c.cfg.Network = net
+}
+
+// Partition cuts some nodes off from the rest, and from every other such side.
+func (c *Cluster) Partition(side ...int) {
+	if c.sides == nil {
+		c.sides = make(map[int]int)
+	}
+	c.lastSide++
+	for _, number := range side {
+		c.sides[number] = c.lastSide
+	}
+	c.reconsider()
+}
+
+// BreakLink drops all that two nodes send each other. They stay members, since the
+// membership protocol also probes through third nodes.
+func (c *Cluster) BreakLink(a, b int) { c.broken = append(c.broken, [2]int{a, b}, [2]int{b, a}) }
+
+// Heal ends every partition and mends every link.
+func (c *Cluster) Heal() {
+	c.sides, c.broken = nil, nil
+	c.reconsider()
+}
+
+// Record starts to keep the messages that are delivered, up to a million. The
+// function that it returns stops that, and delivers them all again.
+func (c *Cluster) Record() (replay func()) {
+	tape := new([]packet)
+	c.tape = tape
+	return func() {
+		if c.tape == tape {
+			c.tape = nil
+		}
+		for _, p := range *tape {
+			// A packet goes to an address, whichever run of the node is there now.
+			c.members[p.to].deliver(0, p.msg)
+		}
+	}
+}
+
+type packet struct {
+	to  int
+	msg []byte
+}
+
+func (c *Cluster) together(a, b *member) bool { return c.sides[a.number] == c.sides[b.number] }
+
 func (c *Cluster) send(from *member, id uint64, msg []byte, reliable bool) {
 	to, net := c.byID[id], &c.cfg.Network
-	if to == nil {
+	if to == nil || !c.together(from, to) || slices.Contains(c.broken, [2]int{from.number, to.number}) {
 		return
 	}
 	copies := 1
@@ -38,9 +94,28 @@ func (c *Cluster) send(from *member, id uint64, msg []byte, reliable bool) {
 		if net.Zones > 1 && from.number%net.Zones != to.number%net.Zones {
 			delay = net.ZoneDelay
 		}
-		if net.Jitter > 0 {
-			delay += time.Duration(c.rand.Int64N(int64(net.Jitter)))
+		to.deliver(c.between(delay, delay+net.Jitter), msg)
+		if c.tape != nil && len(*c.tape) < maxRecorded {
+			*c.tape = append(*c.tape, packet{to.number, msg})
 		}
-		to.after(delay, func() { to.engine.Receive(to.now(), msg) })
 	}
+}
+
+func (m *member) deliver(delay time.Duration, msg []byte) {
+	m.After(delay, func() {
+		if m.paused {
+			m.do(func() { m.engine.Receive(m.now(), msg) })
+		} else if !m.dead { // as do would, without a second closure for each packet
+			m.engine.Receive(m.now(), msg)
+			m.collect()
+		}
+	})
+}
+
+// between draws a time from least up to most.
+func (c *Cluster) between(least, most time.Duration) time.Duration {
+	if most <= least {
+		return least
+	}
+	return least + time.Duration(c.rand.Int64N(int64(most-least)))
 }

@@ -120,6 +120,13 @@ func (e *Engine) Stats(now int64) Stats {
 	return st
 }
 
+// Waiting returns how many checks wait for peers.
+func (e *Engine) Waiting() int {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.rounds.waiting
+}
+
 func (e *Engine) lag(now int64, p *peer) time.Duration {
 	own := e.stream.own
 	if p.ack >= own.have {
