@@ -1,0 +1,73 @@
+package load
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+)
+
+// Heap returns the bytes of the heap that are in use after a full collection.
+func Heap() float64 {
+	runtime.GC()
+	runtime.GC() // a sync.Pool takes two
+	var m runtime.MemStats
+	runtime.ReadMemStats(&m)
+	return float64(m.HeapAlloc)
+}
+
+// CPU returns the seconds of CPU that the process has used, the kernel's included.
+func CPU() (float64, error) {
+	r := prometheus.NewRegistry()
+	r.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return Metric(r, "process_cpu_seconds_total", "")
+}
+
+// Metric returns the sum of the samples of a counter or a gauge. If label is not
+// empty, it takes only those that have a label of that value.
+func Metric(g prometheus.Gatherer, name, label string) (float64, error) {
+	families, err := g.Gather()
+	if err != nil {
+		return 0, err
+	}
+	sum, found := 0.0, false
+	for _, family := range families {
+		if family.GetName() != name {
+			continue
+		}
+		for _, m := range family.GetMetric() {
+			wanted := label == ""
+			for _, pair := range m.GetLabel() {
+				wanted = wanted || pair.GetValue() == label
+			}
+			if wanted {
+				sum, found = sum+m.GetCounter().GetValue()+m.GetGauge().GetValue(), true
+			}
+		}
+	}
+	if !found {
+		return 0, fmt.Errorf("there is no metric %s{%s}", name, label)
+	}
+	return sum, nil
+}
+
+// Until calls look at an interval until it returns nil. If the patience or ctx ends
+// first, it returns look's last complaint.
+func Until(ctx context.Context, every, patience time.Duration, look func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		err := look()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-time.After(every):
+		case <-ctx.Done():
+			return fmt.Errorf("after waiting up to %v: %w", patience, err)
+		}
+	}
+}
