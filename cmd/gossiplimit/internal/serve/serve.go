@@ -1,12 +1,79 @@
-// Package serve is the serve subcommand.
+// Package serve runs a node behind a reverse proxy or a forward-auth endpoint.
 package serve
 
 import (
 	"context"
 	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/node"
 )
 
-// Run runs the subcommand.
-func Run(context.Context, []string, cli.IO) error { return errors.New("not built yet") }
+// Run serves until ctx ends, and then stops gracefully.
+func Run(ctx context.Context, args []string, std cli.IO) (err error) {
+	cfg, err := parse(args, std)
+	if err != nil {
+		return err
+	}
+	// From here on a SIGHUP reloads, and never ends the process.
+	hangup := make(chan os.Signal, 1)
+	signal.Notify(hangup, syscall.SIGHUP)
+	defer signal.Stop(hangup)
+
+	// A node that cannot serve should fail before it joins the cluster.
+	sockets, err := listen(cfg)
+	if err != nil {
+		return err
+	}
+	defer sockets.close()
+
+	log, registry := cfg.logger(std.Err), prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	cfg.node.Logger, cfg.node.Registerer = log, registry
+	if cfg.upstream == nil {
+		cfg.node.AcceptPolicy = refuseConcurrency
+	}
+	if cfg.plansDSNFile != "" {
+		db, err := openPlans(cfg.plansDSNFile, cfg.plansQuery, log)
+		if err != nil {
+			return err
+		}
+		defer db.close()
+		cfg.node.Plans = db.source
+	}
+	n, err := node.Start(ctx, cfg.node)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	defer func() { err = errors.Join(err, n.Close()) }()
+
+	s, err := startServers(cfg, n, registry, sockets)
+	if err != nil {
+		return err
+	}
+	defer s.stop()
+	log.Info("serving", s.addresses()...)
+	for {
+		select {
+		case <-hangup:
+			if err := n.ReloadPolicy(); err != nil {
+				log.Error("SIGHUP: the old policy stays in force", "error", err)
+			}
+		case err := <-s.failed:
+			return err
+		case <-ctx.Done():
+			log.Info("stopping")
+			s.drain()
+			return nil
+		}
+	}
+}

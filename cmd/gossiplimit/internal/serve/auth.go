@@ -1,0 +1,120 @@
+package serve
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/httplimit"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// forwardAuth tells a gateway whether to pass a request on.
+func forwardAuth(n *node.Node, refuseStatus int) http.Handler {
+	g := &gateway{node: n, refuseStatus: refuseStatus}
+	limit := httplimit.Middleware(n, httplimit.WithRoute(g.route), httplimit.WithRefusal(g.refuse))
+	return limit(http.HandlerFunc(dropBody))
+}
+
+// refuseConcurrency keeps a limit from seeming to work while its slots are freed at once.
+func refuseConcurrency(p *policy.Compiled) error {
+	for i := range p.NumLimits() {
+		if l := p.Limit(i); l.Algorithm() == bucket.Concurrency {
+			return fmt.Errorf("limit %q has concurrency, and forward-auth cannot see a request end: "+
+				"give -upstream to run as a proxy, or remove the limit", l.Name())
+		}
+	}
+	return nil
+}
+
+type gateway struct {
+	node         *node.Node
+	refuseStatus int
+	warning      sync.Once
+}
+
+// route is that of the request which a trusted gateway holds.
+func (g *gateway) route(r *http.Request) (method, host, path string) {
+	method, host = r.Method, r.Host
+	forwardedMethod, forwardedHost, uri := last(r.Header["X-Forwarded-Method"]), last(r.Header["X-Forwarded-Host"]), last(r.Header["X-Forwarded-Uri"])
+	if forwardedMethod == "" && forwardedHost == "" && uri == "" {
+		return method, host, r.URL.EscapedPath()
+	}
+	if !trusted(g.node.Policy(), r) {
+		g.warning.Do(func() {
+			g.node.Logger().Warn("ignoring X-Forwarded-Method, -Host and -Uri from a peer that is not trusted; "+
+				"if it is your gateway, list it under clients.trusted_proxies in the policy", "peer", r.RemoteAddr)
+		})
+		return method, host, r.URL.EscapedPath()
+	}
+	if forwardedMethod != "" {
+		method = forwardedMethod
+	}
+	if forwardedHost != "" {
+		host = strings.TrimSpace(forwardedHost[strings.LastIndexByte(forwardedHost, ',')+1:])
+	}
+	if uri == "" {
+		return method, host, r.URL.EscapedPath()
+	}
+	return method, host, pathOf(uri)
+}
+
+// last returns the value that the nearest proxy wrote.
+func last(values []string) string {
+	if len(values) == 0 {
+		return ""
+	}
+	return values[len(values)-1]
+}
+
+// pathOf cuts the path from a request's target. It does not parse it, since a path
+// that net/url refuses may still be served, and has to meet its limits.
+func pathOf(target string) string {
+	target, _, _ = strings.Cut(target, "?")
+	target, _, _ = strings.Cut(target, "#")
+	if strings.HasPrefix(target, "/") {
+		return target
+	}
+	if _, rest, absolute := strings.Cut(target, "://"); absolute {
+		_, target, _ = strings.Cut(rest, "/")
+	}
+	return "/" + target
+}
+
+func trusted(p *policy.Compiled, r *http.Request) bool {
+	peer, err := netip.ParseAddrPort(r.RemoteAddr)
+	return err == nil && p.Trusts(peer.Addr())
+}
+
+// refuse can put the real answer in headers, for nginx, which takes only 401 and
+// 403 as a refusal and drops the body.
+func (g *gateway) refuse(w http.ResponseWriter, r *http.Request, res *node.Result) {
+	dropBody(w, r)
+	if g.refuseStatus == 0 {
+		httplimit.Refuse(w, r, res)
+		return
+	}
+	answer := &heldAnswer{ResponseWriter: w}
+	httplimit.Refuse(answer, r, res)
+	w.Header().Set("X-Ratelimit-Status", strconv.Itoa(answer.status))
+	w.Header().Set("X-Ratelimit-Problem", strings.TrimSpace(answer.body.String()))
+	// nginx keeps the connection only if the answer has no body.
+	w.Header().Del("Content-Type")
+	w.WriteHeader(g.refuseStatus)
+}
+
+// heldAnswer keeps a status and a body from being sent.
+type heldAnswer struct {
+	http.ResponseWriter
+	status int
+	body   bytes.Buffer
+}
+
+func (a *heldAnswer) WriteHeader(status int)      { a.status = status }
+func (a *heldAnswer) Write(p []byte) (int, error) { return a.body.Write(p) }

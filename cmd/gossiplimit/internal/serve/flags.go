@@ -1,0 +1,126 @@
+package serve
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/peterbourgon/ff/v3"
+
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/node"
+)
+
+const about = `-policy FILE [flags]
+
+Runs a node. With -upstream it is a limiting reverse proxy. Without, it answers
+each request 200 or 429, for a gateway's forward-auth.
+
+Each flag can also be set in the environment: -gossip-join is GOSSIPLIMIT_GOSSIP_JOIN.`
+
+type config struct {
+	node node.Config
+
+	listen, admin, envoyListen string
+	adminTokenFile             string
+	upstreamText               string
+	upstream                   *url.URL // nil for forward-auth
+	rewriteHost                bool
+	refuseStatus               int
+	plansDSNFile, plansQuery   string
+	drainDelay                 time.Duration
+	shutdownTimeout            time.Duration
+	logLevel                   slog.Level
+	logJSON                    bool
+}
+
+func (c *config) flags() *flag.FlagSet {
+	fs := cli.Flags("serve", about)
+	c.node.RegisterFlags(fs)
+	fs.StringVar(&c.listen, "listen", "127.0.0.1:8080", "`address` for the requests to limit")
+	fs.StringVar(&c.upstreamText, "upstream", "", "`URL` to pass admitted requests to; without it, answer a gateway's forward-auth")
+	fs.BoolVar(&c.rewriteHost, "rewrite-host", false, "send the upstream its own name as Host, in place of the client's")
+	fs.IntVar(&c.refuseStatus, "refuse-status", 0, "forward-auth's `status` in place of 429 and 503; nginx needs 403")
+	fs.StringVar(&c.admin, "admin", "", "`address` for /metrics, /healthz, /readyz and the admin API; off if empty")
+	fs.StringVar(&c.adminTokenFile, "admin-token-file", "", "`file` with the admin API's bearer token; the API is off without one")
+	fs.StringVar(&c.envoyListen, "envoy-listen", "", "`address` for Envoy's rate limit service, over gRPC; off if empty")
+	fs.StringVar(&c.plansDSNFile, "plans-dsn-file", "", "`file` with the DSN of a PostgreSQL database that knows tokens' plans")
+	fs.StringVar(&c.plansQuery, "plans-query", "", "`SQL` that selects the plan, or the client and plan, of the token whose SHA-256 is $1")
+	fs.DurationVar(&c.drainDelay, "drain-delay", 0, "`time` to go on serving after a stop signal, while /readyz fails")
+	fs.DurationVar(&c.shutdownTimeout, "shutdown-timeout", 15*time.Second, "longest `time` that requests in flight get to finish at a stop")
+	fs.TextVar(&c.logLevel, "log-level", slog.LevelInfo, "lowest `level` to log: debug, info, warn or error")
+	fs.BoolVar(&c.logJSON, "log-json", false, "log JSON Lines in place of text")
+	return fs
+}
+
+func parse(args []string, std cli.IO) (*config, error) {
+	c := new(config)
+	fs := c.flags()
+	rest, err := cli.Parse(fs, args, std)
+	if err != nil {
+		return nil, err
+	}
+	if len(rest) > 0 {
+		return nil, cli.Usage(errors.New("it takes only flags; give the policy as -policy FILE"))
+	}
+	// The environment fills in the flags that the command line has left unset.
+	if err := ff.Parse(fs, nil, ff.WithEnvVarPrefix("GOSSIPLIMIT")); err != nil {
+		return nil, cli.Usage(err)
+	}
+	if err := c.validate(); err != nil {
+		return nil, cli.Usage(err)
+	}
+	return c, nil
+}
+
+func (c *config) validate() (err error) {
+	switch {
+	case c.node.PolicyFile == "":
+		return errors.New("no policy: give a file with -policy")
+	case c.listen == "":
+		return errors.New("-listen is empty: give an address, such as 127.0.0.1:8080")
+	case c.refuseStatus != 0 && (c.refuseStatus < 400 || c.refuseStatus > 599):
+		return fmt.Errorf("-refuse-status is %d: give 400 to 599, such as 403 for nginx", c.refuseStatus)
+	case c.refuseStatus != 0 && c.upstreamText != "":
+		return errors.New("-refuse-status is for forward-auth: leave out either it or -upstream")
+	case c.rewriteHost && c.upstreamText == "":
+		return errors.New("-rewrite-host needs -upstream")
+	case c.adminTokenFile != "" && c.admin == "":
+		return errors.New("-admin-token-file needs -admin, the address of the admin API")
+	case (c.plansDSNFile == "") != (c.plansQuery == ""):
+		return errors.New("give both -plans-dsn-file and -plans-query, or neither")
+	case c.drainDelay < 0 || c.shutdownTimeout < 0:
+		return errors.New("-drain-delay and -shutdown-timeout cannot be negative")
+	case c.upstreamText != "":
+		c.upstream, err = parseUpstream(c.upstreamText)
+	}
+	return err
+}
+
+// parseUpstream does not repeat the text in an error, since it may hold a secret.
+func parseUpstream(text string) (*url.URL, error) {
+	if !strings.Contains(text, "://") {
+		text = "http://" + text
+	}
+	switch u, err := url.Parse(text); {
+	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
+		return nil, errors.New("-upstream is not an http or https URL: give one such as http://127.0.0.1:3000")
+	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
+		return nil, errors.New("-upstream has a user, a query or a fragment: give only the scheme, the host and any path")
+	default:
+		return u, nil
+	}
+}
+
+func (c *config) logger(w io.Writer) *slog.Logger {
+	opts := &slog.HandlerOptions{Level: c.logLevel}
+	if c.logJSON {
+		return slog.New(slog.NewJSONHandler(w, opts))
+	}
+	return slog.New(slog.NewTextHandler(w, opts))
+}

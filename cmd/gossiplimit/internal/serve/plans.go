@@ -1,0 +1,80 @@
+package serve
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/node/sqlplans"
+)
+
+const (
+	planConns    = 12 // one for each lookup that a node can have in flight
+	probeTimeout = 5 * time.Second
+)
+
+// plans is a plan source in PostgreSQL.
+type plans struct {
+	source policy.Source
+	db     *sql.DB
+	cancel context.CancelFunc
+	probe  sync.WaitGroup
+}
+
+// openPlans does not wait for the database. It tries the query in the background,
+// so that a mistake shows at start and not at the first new token.
+func openPlans(dsnFile, query string, log *slog.Logger) (*plans, error) {
+	cfg, err := readDSN(dsnFile)
+	if err != nil {
+		return nil, fmt.Errorf("-plans-dsn-file: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
+	p := &plans{db: stdlib.OpenDB(*cfg), cancel: cancel}
+	p.db.SetMaxIdleConns(planConns)
+	p.source = sqlplans.New(p.db, query)
+	p.probe.Go(func() {
+		if _, _, err := p.source.Lookup(ctx, policy.TokenDigest{}); err != nil && !errors.Is(ctx.Err(), context.Canceled) {
+			log.Warn("cannot look up plans; tokens get the default plan until the database answers", "error", err)
+		}
+	})
+	return p, nil
+}
+
+func (p *plans) close() {
+	p.cancel()
+	p.probe.Wait()
+	p.db.Close()
+}
+
+// readDSN repeats nothing of the DSN in an error, not even by way of the driver,
+// which cannot always find the password in a malformed one.
+func readDSN(file string) (*pgx.ConnConfig, error) {
+	if strings.Contains(file, "://") || strings.Contains(file, "password=") {
+		return nil, errors.New("give the name of a file that holds the DSN, not the DSN")
+	}
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	dsn := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	if dsn == "" {
+		return nil, fmt.Errorf("%s is empty", file)
+	}
+	// An unescaped / or @ moves the end of a password into a name that errors show.
+	cfg, err := pgx.ParseConfig(dsn)
+	if err != nil || strings.Contains(dsn, "://") && strings.Contains(cfg.Database+cfg.Host, "@") {
+		return nil, fmt.Errorf("%s is not a valid DSN, or names a certificate that cannot be read: "+
+			"write postgres://user:password@host:5432/database, with signs in the password percent-escaped", file)
+	}
+	return cfg, nil
+}
