@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
@@ -24,7 +25,10 @@ const sampleEvery = 64
 type call struct {
 	plan    decide.Plan
 	request decide.Request
+	all     []decide.Request // in place of request, for CheckAll
 	limit   [1]string
+	start   int64
+	turn    time.Duration // how long a leaky bucket keeps the admitted request
 	checks  uint32
 }
 
@@ -37,7 +41,7 @@ func (n *Node) newCall() *call {
 
 func (n *Node) endCall(c *call) {
 	c.plan.Forget()
-	c.request = decide.Request{}
+	c.request, c.all = decide.Request{}, nil
 	n.calls.Put(c)
 }
 
@@ -60,7 +64,8 @@ func (n *Node) Allow(ctx context.Context, limit, key string) (Decision, error) {
 // error. Call [Result.Finish] when the request has been served.
 //
 // It returns at once, or within MaxHold if it has to ask the peers. Only a strict
-// limit, and a leaky bucket's turn, take longer.
+// limit, and a leaky bucket's turn, take longer. A request whose turn would come
+// after the context's deadline is refused at once.
 func (n *Node) Check(ctx context.Context, req Request) (*Result, error) {
 	c := n.newCall()
 	defer n.endCall(c)
@@ -74,15 +79,53 @@ func (n *Node) Check(ctx context.Context, req Request) (*Result, error) {
 	return n.newResult(&dec, limits, &c.plan), nil
 }
 
+// CheckAll is Check for several descriptions of one request, such as a gateway
+// gives: the limits of all are charged, or of none. A counter that more than one
+// reaches is charged once, at the highest of their costs.
+//
+// The Result is that of the whole. Each Decision is what its own limits say to one
+// of reqs, and may be Allowed though the whole is not.
+func (n *Node) CheckAll(ctx context.Context, reqs ...Request) (*Result, []Decision, error) {
+	c, d := n.newCall(), n.decider.Load()
+	defer n.endCall(c)
+	c.all = make([]decide.Request, len(reqs))
+	for i := range reqs {
+		c.all[i] = decide.Request(reqs[i])
+	}
+	var dec decide.Decision
+	var limits []decide.Decision
+	if err := n.decide(ctx, d, c, &dec, &limits); err != nil {
+		return nil, nil, err
+	}
+	each := make([]Decision, len(reqs))
+	for i, own := range c.plan.Each() {
+		each[i] = Decision(own)
+	}
+	return n.newResult(&dec, limits, &c.plan), each, nil
+}
+
 func (n *Node) decide(ctx context.Context, d *decide.Decider, c *call, dec *decide.Decision, each *[]decide.Decision) error {
+	if err := n.attempt(ctx, d, c); err != nil {
+		return err
+	}
+	n.conclude(c, dec, each)
+	return n.takeTurn(ctx, d, c)
+}
+
+// attempt gives the call's plan its verdicts, and counts nothing.
+func (n *Node) attempt(ctx context.Context, d *decide.Decider, c *call) (err error) {
 	if n.closed.Load() {
 		return ErrClosed
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	start := n.now()
-	hold, err := d.Begin(ctx, start, &c.request, &c.plan)
+	var hold *engine.Hold
+	if c.start, c.turn = n.now(), 0; c.all == nil {
+		hold, err = d.Begin(ctx, c.start, &c.request, &c.plan)
+	} else {
+		hold, err = d.BeginAll(ctx, c.start, c.all, &c.plan)
+	}
 	if err != nil {
 		return err
 	}
@@ -91,18 +134,34 @@ func (n *Node) decide(ctx context.Context, d *decide.Decider, c *call, dec *deci
 			return err
 		}
 		c.plan.Resume(hold)
-		n.metrics.holdTime.Observe(n.since(start).Seconds())
+		n.metrics.holdTime.Observe(n.since(c.start).Seconds())
 	}
-	c.plan.End(dec, each)
-	if c.checks%sampleEvery == 0 {
-		n.metrics.checkTime.Observe(n.since(start).Seconds())
-		n.hotKeys.observe(start, &c.plan)
-	}
-	c.checks++
-	if dec.Allowed {
-		return n.takeTurn(ctx, &c.plan)
+	if delay := c.plan.Delay(); delay > 0 && c.plan.Admitted() {
+		if left := patience(ctx); left < delay {
+			d.RefuseLate(n.now(), &c.plan, left)
+		} else {
+			c.turn = delay
+		}
 	}
 	return nil
+}
+
+// conclude counts the call's decision.
+func (n *Node) conclude(c *call, dec *decide.Decision, each *[]decide.Decision) {
+	c.plan.End(dec, each)
+	if c.checks%sampleEvery == 0 {
+		n.metrics.checkTime.Observe(n.since(c.start).Seconds())
+		n.hotKeys.observe(c.start, &c.plan)
+	}
+	c.checks++
+}
+
+// patience is how long the context has left.
+func patience(ctx context.Context) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok {
+		return max(0, time.Until(deadline))
+	}
+	return math.MaxInt64
 }
 
 // await waits until a hold is decided, or withdraws it if the context ends first.
@@ -124,29 +183,25 @@ func (n *Node) await(ctx context.Context, hold *engine.Hold) error {
 
 // takeTurn delays an admitted request until its turn in a leaky bucket. If the
 // wait is cut short, the request is given back.
-func (n *Node) takeTurn(ctx context.Context, p *decide.Plan) error {
-	delay := p.Delay()
-	if delay <= 0 {
+func (n *Node) takeTurn(ctx context.Context, d *decide.Decider, c *call) error {
+	if c.turn == 0 {
 		return nil
 	}
-	err := n.sleep(ctx, delay)
+	err := n.sleep(ctx, c.turn, nil)
 	if err != nil {
-		for _, r := range p.Receipts(nil) {
-			n.engine.Settle(n.now(), &r.Receipt, 0)
-		}
+		d.Withdraw(n.now(), &c.plan)
 	}
 	return err
 }
 
-// sleep fails at once if the context's deadline comes before the time is up.
-func (n *Node) sleep(ctx context.Context, d time.Duration) error {
-	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < d {
-		return context.DeadlineExceeded
-	}
+// sleep returns nil when the time is up, or sooner if it is woken.
+func (n *Node) sleep(ctx context.Context, d time.Duration, wake signal) error {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
 	case <-timer.C:
+		return nil
+	case <-wake:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

@@ -33,11 +33,16 @@ type Request struct {
 
 	// Plan, if set, beats the plan of the token's account.
 	Plan string
-	// Cost, if not 0, replaces the policy's cost under every limit of rate.
+	// Cost, if not 0, replaces the policy's cost under every limit of rate. See
+	// also [NoCost].
 	Cost int64
 	// Priority, if set, beats the policy's.
 	Priority policy.Priority
 }
+
+// NoCost, as [Request.Cost], charges nothing. Such a request is refused only by a
+// limit that is overdrawn or 0, and its true cost can be given to [Result.Finish].
+const NoCost int64 = decide.NoCost
 
 // Decision is the answer of one limit. For a request under several, it is that of
 // the limit which asks for the longest wait or, if all admit it, has least left.

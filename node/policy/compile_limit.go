@@ -280,13 +280,16 @@ func (c *compiler) costs(at place, in []RouteCost, limit int) []RouteCost {
 
 const costForm = "each of costs needs a match and a cost of 0 or more, such as {match: {path: /export}, cost: 5}"
 
+// maxReservations is small because every set of reservations needs a counter.
+const maxReservations = 4
+
 func (c *compiler) reserved(at place, l *CompiledLimit) []Reservation {
 	in := l.source.Reserved
 	if len(in) > 0 && (l.Algorithm() != bucket.Concurrency || l.tiers[0].Unlimited) {
 		c.fail(at, "reserved needs a number of slots to keep some of, such as concurrency: 8")
 	}
-	if len(in) > maxMarked {
-		c.fail(at, "a limit holds at most %d reservations", maxMarked)
+	if len(in) > maxReservations {
+		c.fail(at, "a limit holds at most %d reservations; give one match several paths", maxReservations)
 	}
 	var out []Reservation
 	left := l.source.Concurrency.count()

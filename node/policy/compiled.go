@@ -72,6 +72,24 @@ func (c *Compiled) Exempt() *Exemptions { return &c.exempt }
 // UsesPriority reports whether the policy sets a priority anywhere.
 func (c *Compiled) UsesPriority() bool { return c.priorities.used }
 
+// TopPriority returns the highest class that the policy can give a request, which
+// is at least normal. It is unset if the policy sets no priority.
+func (c *Compiled) TopPriority() Priority {
+	if !c.priorities.used {
+		return 0
+	}
+	top := PriorityNormal
+	for _, r := range c.priorities.rules {
+		top = max(top, r.Priority)
+	}
+	for _, l := range c.limits {
+		for _, t := range l.tiers {
+			top = max(top, t.Priority)
+		}
+	}
+	return top
+}
+
 // Marshal returns canonical YAML that parses to the same policy. Every token
 // in it is a digest, and equal policies give equal bytes.
 func (c *Compiled) Marshal() []byte { return bytes.Clone(c.text) }
@@ -166,7 +184,7 @@ func (l *CompiledLimit) AddressOverride(addr netip.Addr) (int, bool) {
 	return i, ok
 }
 
-// NumReservations returns how many reservations there are: at most 64.
+// NumReservations returns how many reservations there are: at most 4.
 func (l *CompiledLimit) NumReservations() int { return len(l.source.Reserved) }
 
 // ReservedSlots returns the size of reservation i.

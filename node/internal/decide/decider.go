@@ -41,6 +41,7 @@ type Decider struct {
 	policy      *policy.Compiled
 	accounts    func(context.Context, policy.TokenDigest) (policy.Account, bool)
 	onPartition policy.OnPartition
+	top         policy.Priority // the policy's highest class, if it has any
 	limits      []limit
 	byName      map[string]*limit
 	blocks      map[Subject]int64 // from every limit, until then
@@ -62,13 +63,14 @@ type tier struct {
 	policy.Tier
 	// The engine gives known clients' keys the room that it keeps from strangers'.
 	stranger, known *engine.Limit
+	shedder         *shedder // if the limit is global
 }
 
 // New prepares a policy for use.
 func New(cfg Config) (*Decider, error) {
 	d := &Decider{
 		engine: cfg.Engine, policy: cfg.Policy, accounts: cfg.Accounts, onPartition: cfg.OnPartition,
-		limits: make([]limit, cfg.Policy.NumLimits()), byName: make(map[string]*limit),
+		top: cfg.Policy.TopPriority(), limits: make([]limit, cfg.Policy.NumLimits()), byName: make(map[string]*limit),
 	}
 	for i := range d.limits {
 		l := &d.limits[i]
@@ -99,6 +101,7 @@ func (d *Decider) prepare(l *limit, source *policy.CompiledLimit) error {
 			return err
 		}
 	}
+	shareShedder(l.tiers)
 	return nil
 }
 
@@ -114,7 +117,9 @@ func (d *Decider) newTier(l *limit, terms policy.Tier) (t tier, err error) {
 		return t, err
 	}
 	spec.Known = true
-	t.known, err = d.engine.Limit(spec)
+	if t.known, err = d.engine.Limit(spec); err == nil && l.by == KindGlobal && terms.Rule.Amount > 0 {
+		t.shedder, err = d.newShedder(l, terms.Rule)
+	}
 	return t, err
 }
 

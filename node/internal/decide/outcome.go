@@ -3,6 +3,7 @@ package decide
 import (
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 )
 
@@ -20,12 +21,14 @@ func (p *Plan) End(overall *Decision, each *[]Decision) {
 	*overall = unlimited()
 	for i := range p.parts {
 		pt := &p.parts[i]
-		if !p.checked && pt.refusal == Allowed {
+		var dec Decision
+		if pt.repeated || !p.describe(pt, &dec, admitted) {
 			continue
 		}
-		var dec Decision
-		pt.describe(&dec, p.charges[pt.first:pt.end], admitted)
-		if pt.limit.Shadow() && pt.refusal == Allowed {
+		if pt.class != 0 && !dec.Allowed {
+			pt.tier.shedder.noteRefusal(pt.class, p.now)
+		}
+		if pt.silent() {
 			if !dec.Allowed {
 				p.count(pt, Shadowed)
 			} else if admitted {
@@ -45,9 +48,42 @@ func (p *Plan) End(overall *Decision, each *[]Decision) {
 	}
 }
 
+// Each returns what its own limits say to each request of BeginAll.
+func (p *Plan) Each() []Decision {
+	each, from := make([]Decision, len(p.ends)), 0
+	for i, end := range p.ends {
+		each[i], from = p.overall(p.parts[from:end]), end
+	}
+	return each
+}
+
+// overall returns the decision of some parts, and counts nothing.
+func (p *Plan) overall(parts []part) Decision {
+	overall, admitted := unlimited(), p.Admitted()
+	for i := range parts {
+		var dec Decision
+		if pt := &parts[i]; !pt.silent() && p.describe(pt, &dec, admitted) && dec.outranks(&overall) {
+			overall = dec
+		}
+	}
+	return overall
+}
+
+// silent reports whether the client hears nothing of the part.
+func (pt *part) silent() bool { return pt.limit.Shadow() && pt.refusal == Allowed }
+
+// describe reports false for a part that was never asked.
+func (p *Plan) describe(pt *part, dec *Decision, admitted bool) bool {
+	if !p.checked && pt.refusal == Allowed {
+		return false
+	}
+	pt.describe(dec, p.charges[pt.first:pt.tallies], admitted)
+	return true
+}
+
 // Admitted reports whether the request may go ahead.
 func (p *Plan) Admitted() bool {
-	return len(p.parts) == 0 || p.checked && engine.Admitted(p.charges)
+	return len(p.parts) == 0 || p.checked && !p.late && engine.Admitted(p.charges)
 }
 
 func (d *Decision) outranks(o *Decision) bool {
@@ -73,19 +109,24 @@ func (pt *part) describe(dec *Decision, charges []engine.Charge, admitted bool) 
 		return
 	}
 	main := &charges[0]
-	dec.Allowed, dec.Remaining, dec.ResetAfter = true, main.Verdict.Remaining, main.Verdict.ResetAfter
-	if !admitted && main.Verdict.Allowed {
-		dec.Remaining += main.Cost
-	}
+	dec.Allowed, dec.Remaining, dec.ResetAfter = true, Unlimited, main.Verdict.ResetAfter
 	for i := range charges {
 		c := &charges[i]
-		if c.Mode == engine.Tally || c.Verdict.Allowed {
+		if c.Verdict.Allowed {
+			if admitted {
+				dec.Remaining = min(dec.Remaining, c.Verdict.Remaining)
+			} else {
+				dec.Remaining = min(dec.Remaining, c.Verdict.Remaining+c.Cost)
+			}
 			continue
 		}
+		dec.Remaining = min(dec.Remaining, c.Verdict.Remaining)
 		refusal := Decision{Reason: reasonOf(c), RetryAfter: c.Verdict.RetryAfter}
+		if pt.sheds && refusal.Reason == Limited {
+			refusal.Reason = Shed
+		}
 		if refusal.outranks(dec) {
-			dec.Allowed, dec.Reason, dec.RetryAfter = false, refusal.Reason, refusal.RetryAfter
-			dec.Remaining, dec.ResetAfter = min(dec.Remaining, c.Verdict.Remaining), c.Verdict.ResetAfter
+			dec.Allowed, dec.Reason, dec.RetryAfter, dec.ResetAfter = false, refusal.Reason, refusal.RetryAfter, c.Verdict.ResetAfter
 		}
 	}
 }
@@ -110,6 +151,32 @@ func (p *Plan) Delay() (delay time.Duration) {
 	return delay
 }
 
+// Withdraw gives back all that an admitted request was charged.
+func (d *Decider) Withdraw(now int64, p *Plan) {
+	for i := range p.charges {
+		if c := &p.charges[i]; c.Counted {
+			receipt := c.Receipt()
+			d.engine.Settle(now, &receipt, 0)
+			c.Counted = false
+		}
+	}
+}
+
+// RefuseLate turns an admission into a refusal, at no cost, because its Delay is
+// longer than the caller's patience. It comes before End.
+func (d *Decider) RefuseLate(now int64, p *Plan, patience time.Duration) {
+	d.Withdraw(now, p)
+	p.late = true
+	for i := range p.parts {
+		pt := &p.parts[i]
+		for _, c := range p.charges[pt.first:pt.tallies] {
+			if c.Mode == engine.Enforce && c.Verdict.Delay > patience {
+				pt.refusal, pt.retryAfter = Limited, max(pt.retryAfter, c.Verdict.Delay-patience)
+			}
+		}
+	}
+}
+
 // Receipt is a charge of an admitted request that can still be settled.
 type Receipt struct {
 	engine.Receipt
@@ -121,9 +188,11 @@ type Receipt struct {
 func (p *Plan) Receipts(dst []Receipt) []Receipt {
 	for i := range p.parts {
 		pt := &p.parts[i]
-		for j := pt.first; j < pt.end; j++ {
-			if c := &p.charges[j]; c.Counted {
-				dst = append(dst, Receipt{Receipt: c.Receipt(), Limit: pt.limit.name, Concurrent: pt.limit.concurrent()})
+		slots := pt.limit.concurrent()
+		for j := pt.first; j < pt.end && !pt.repeated; j++ {
+			// A tally of who has lately taken slots outlasts the slot.
+			if c := &p.charges[j]; c.Counted && (!slots || j < pt.tallies || c.Limit.Rule().Algorithm == bucket.Concurrency) {
+				dst = append(dst, Receipt{Receipt: c.Receipt(), Limit: pt.limit.name, Concurrent: slots})
 			}
 		}
 	}

@@ -39,6 +39,9 @@ type Decision struct {
 // Unlimited is the Limit and Remaining of a request that no limit applies to.
 const Unlimited = math.MaxInt64
 
+// NoCost is node.NoCost, which documents it.
+const NoCost = math.MinInt64
+
 // Reason says why a request was admitted or refused.
 type Reason uint8
 
