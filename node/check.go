@@ -15,7 +15,7 @@ import (
 var (
 	ErrClosed       = errors.New("the node is closed")
 	ErrUnknownLimit = decide.ErrUnknownLimit
-	ErrNeedsCheck   = errors.New("a concurrency slot has to be freed: use Check and Finish")
+	ErrNeedsCheck   = errors.New("a concurrency slot has to be freed: use Check or WaitFor, and Finish")
 )
 
 // One check in sampleEvery is timed and shown to the hot-key tally, since reading the clock is a good part of it.
@@ -156,12 +156,14 @@ func (n *Node) conclude(c *call, dec *decide.Decision, each *[]decide.Decision) 
 	c.checks++
 }
 
+const forever time.Duration = math.MaxInt64
+
 // patience is how long the context has left.
 func patience(ctx context.Context) time.Duration {
 	if deadline, ok := ctx.Deadline(); ok {
 		return max(0, time.Until(deadline))
 	}
-	return math.MaxInt64
+	return forever
 }
 
 // await waits until a hold is decided, or withdraws it if the context ends first.

@@ -75,4 +75,5 @@ func (r *Result) Finish(costs ...Cost) {
 			r.node.engine.Settle(r.node.now(), &receipt.Receipt, units)
 		}
 	}
+	r.node.queues.freed(r.receipts)
 }

@@ -1,3 +1,131 @@
 package node
 
-type queues struct{}
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+)
+
+// The errors of [Node.Wait] and [Node.WaitFor], beside those of a check.
+var (
+	// ErrNeverAdmitted is for a cost above the limit or its burst, a limit of 0,
+	// and a blocked client.
+	ErrNeverAdmitted = errors.New("no wait would admit the request")
+	// ErrTooManyWaiters is returned at once while 10,000 calls wait on the node.
+	ErrTooManyWaiters = errors.New("too many requests are waiting")
+
+	errTooLate = fmt.Errorf("the request's turn would come after its deadline: %w", context.DeadlineExceeded)
+)
+
+// firstPoll is the first wait after a refusal that names no time. It doubles.
+const firstPoll = 5 * time.Millisecond
+
+// Wait blocks until a limit admits one request for a key. It is the short form of
+// [Node.WaitFor], as Allow is of Check, and makes a Node a retry.Pacer.
+func (n *Node) Wait(ctx context.Context, limit, key string) error {
+	if n.decider.Load().Concurrent(limit) {
+		return ErrNeedsCheck
+	}
+	res, err := n.WaitFor(ctx, Request{Limits: []string{limit}, Key: key})
+	res.Finish() // the limit may have become one of concurrency meanwhile
+	return err
+}
+
+// WaitFor is [Node.Check] that blocks until the request is admitted, under whichever
+// policy is in force by then. Call [Result.Finish] when it has been served.
+//
+// Calls on one node that meet the same counters on the same terms are admitted in
+// the order of their arrival. Check does not wait behind them. A call that cannot
+// be admitted by the context's deadline fails as soon as that is known, with an
+// error that wraps [context.DeadlineExceeded]. A call that fails costs nothing.
+func (n *Node) WaitFor(ctx context.Context, req Request) (*Result, error) {
+	if n.closed.Load() {
+		return nil, ErrClosed
+	}
+	c := n.newCall()
+	defer n.endCall(c)
+	c.request = decide.Request(req)
+	d, err := n.waitInLine(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	var dec decide.Decision
+	var limits []decide.Decision
+	n.conclude(c, &dec, &limits)
+	// The line has moved on by now, so that its requests wait for their turns side by side.
+	if err := n.takeTurn(ctx, d, c); err != nil {
+		return nil, err
+	}
+	return n.newResult(&dec, limits, &c.plan), nil
+}
+
+// waitInLine returns once the call's plan is admitted. Only the head of a line asks.
+func (n *Node) waitInLine(ctx context.Context, c *call) (*decide.Decider, error) {
+	d, w := n.decider.Load(), &waiter{wake: make(signal, 1)}
+	line, waits, err := d.Line(ctx, n.now(), &c.request, &c.plan)
+	if err != nil {
+		return nil, err
+	}
+	defer n.queues.leave(w)
+	if waits {
+		ahead, first, err := n.queues.join(w, line)
+		if err != nil {
+			return nil, err
+		}
+		if !first {
+			if c.plan.Soonest(&c.request, ahead) > patience(ctx) {
+				return nil, errTooLate
+			}
+			if err := n.sleep(ctx, forever, w.wake); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return n.persist(ctx, c, w)
+}
+
+// persist tries until the request is admitted. It looks again at least every sync
+// interval, since a new policy, a reset or a peer's refund may end the wait early.
+func (n *Node) persist(ctx context.Context, c *call, w *waiter) (*decide.Decider, error) {
+	for poll := firstPoll; ; poll = min(2*poll, n.cfg.SyncInterval) {
+		d := n.decider.Load()
+		w.asking.Store(true)
+		if err := n.attempt(ctx, d, c); err != nil || c.plan.Admitted() {
+			return d, err
+		}
+		w.asking.Store(false)
+		o := c.plan.Obstacle()
+		if err := hopeless(&o, patience(ctx)); err != nil {
+			n.conclude(c, new(decide.Decision), nil)
+			return nil, err
+		}
+		if o.Concurrent {
+			n.queues.watch(w, o.Slot)
+		}
+		pause := poll
+		if o.RetryAfter > 0 {
+			pause = min(o.RetryAfter, n.cfg.SyncInterval)
+		}
+		if n.Members() > 1 {
+			// Every node's head is told the same instant.
+			pause += rand.N(min(pause, patience(ctx)-min(pause, patience(ctx)))/8 + 1)
+		}
+		if err := n.sleep(ctx, pause, w.wake); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func hopeless(o *decide.Obstacle, patience time.Duration) error {
+	switch {
+	case o.Final:
+		return fmt.Errorf("%w: limit %q of %d refuses it as %v", ErrNeverAdmitted, o.Name, o.Limit, o.Reason)
+	case o.Late, o.RetryAfter > patience:
+		return errTooLate
+	}
+	return nil
+}

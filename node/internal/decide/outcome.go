@@ -180,6 +180,7 @@ func (d *Decider) RefuseLate(now int64, p *Plan, patience time.Duration) {
 // Receipt is a charge of an admitted request that can still be settled.
 type Receipt struct {
 	engine.Receipt
+	Key        engine.Key
 	Limit      string
 	Concurrent bool
 }
@@ -192,7 +193,7 @@ func (p *Plan) Receipts(dst []Receipt) []Receipt {
 		for j := pt.first; j < pt.end && !pt.repeated; j++ {
 			// A tally of who has lately taken slots outlasts the slot.
 			if c := &p.charges[j]; c.Counted && (!slots || j < pt.tallies || c.Limit.Rule().Algorithm == bucket.Concurrency) {
-				dst = append(dst, Receipt{Receipt: c.Receipt(), Limit: pt.limit.name, Concurrent: slots})
+				dst = append(dst, Receipt{Receipt: c.Receipt(), Key: c.Key, Limit: pt.limit.name, Concurrent: slots})
 			}
 		}
 	}

@@ -17,10 +17,11 @@ type Plan struct {
 	hits    []policy.Hit
 	parts   []part
 	charges []engine.Charge
-	ends    []int // where the parts of each request of BeginAll end
-	now     int64 // when it began
-	checked bool  // the charges have verdicts
-	late    bool  // it was admitted, and withdrawn
+	gauges  []gauge // one for each part, after Line
+	ends    []int   // where the parts of each request of BeginAll end
+	now     int64   // when it began
+	checked bool    // the charges have verdicts
+	late    bool    // it was admitted, and withdrawn
 	stripe  uint8
 }
 

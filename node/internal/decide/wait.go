@@ -1,0 +1,123 @@
+package decide
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+)
+
+const labelLine = 'l'
+
+// Line is where a request waits. Requests share one if they meet the same counters
+// on the same terms, so that none is stuck behind another that is refused for a
+// reason of its own.
+type Line struct {
+	Key engine.Key
+	// Cost is the least that any of its limits charges the request.
+	Cost int64
+}
+
+// gauge is a part's usage from before the request joined its line. Read later, it
+// would count again those who were ahead and have since been admitted.
+type gauge struct {
+	used       int64
+	resetAfter time.Duration
+}
+
+// Line finds a request's line. It reports false for a request that has no need of
+// one, as no limit applies or it is refused outright. It charges and counts nothing.
+func (d *Decider) Line(ctx context.Context, now int64, req *Request, p *Plan) (line Line, waits bool, err error) {
+	p.reset()
+	route, err := d.selectLimits(ctx, req, p)
+	if err != nil {
+		return line, false, err
+	}
+	for i := range p.parts {
+		if d.place(&p.parts[i], &p.who, now); p.parts[i].refusal == Blocked {
+			return line, false, nil
+		}
+	}
+	exempt := p.who.exempt(d.policy.Exempt())
+	p.parts = slices.DeleteFunc(p.parts, func(pt part) bool { return pt.skipped(&p.who, exempt) })
+	class := d.classOf(req, route, p.who.plan, p.parts)
+	p.parts = slices.DeleteFunc(p.parts, func(pt part) bool { return pt.limit.Shadow() })
+	line.Cost, p.gauges = math.MaxInt64, p.gauges[:0]
+	for i := range p.parts {
+		pt := &p.parts[i]
+		key := pt.limit.key(&pt.Subject)
+		used, verdict := d.engine.Usage(now, pt.engineLimit(), key)
+		p.gauges = append(p.gauges, gauge{used, verdict.ResetAfter})
+		if class != 0 && pt.tier.shedder != nil {
+			key = derived(xor(key, d.clientOf(&p.who).Digest), labelLine, byte(class))
+		}
+		if pt.limit.by == KindGlobal {
+			key = derived(key, append([]byte{labelLine}, pt.tier.Plan...)...)
+		}
+		line.Key, line.Cost = xor(line.Key, derived(key, labelLine, pt.barred(p.who.plan))), min(line.Cost, pt.cost(req))
+	}
+	return line, len(p.parts) > 0, nil
+}
+
+// Soonest returns the least time that a request must wait, if the given cost is
+// admitted before it. The plan is as Line left it.
+func (p *Plan) Soonest(req *Request, ahead int64) (wait time.Duration) {
+	for i := range p.parts {
+		pt := &p.parts[i]
+		rule, cost := pt.tier.Rule, pt.cost(req)
+		if pt.limit.concurrent() || rule.Amount == 0 || cost > rule.Capacity() {
+			continue
+		}
+		used := p.gauges[i].used
+		// Used is rounded up, so up to one unit less than this has to leave first.
+		over := float64(used) + float64(ahead) + float64(cost) - float64(rule.Capacity())
+		if rule.Algorithm == bucket.LeakyBucket {
+			over = float64(used) + float64(ahead)
+		}
+		if over <= 0 {
+			continue
+		}
+		windows, first := (over-1)/float64(rule.Amount), time.Duration(0)
+		if rule.Algorithm <= bucket.FixedWindow {
+			// A charge may fade a twelfth of a window early, and February is short.
+			windows, first = math.Floor(windows)*11/12, p.gauges[i].resetAfter
+		}
+		wait = max(wait, time.Duration(min(float64(first)+windows*float64(rule.Window), math.MaxInt64/2)))
+	}
+	return wait
+}
+
+// Obstacle is what keeps a refused request waiting.
+type Obstacle struct {
+	Decision
+	// Final says that waiting cannot help, and Late that only the caller's patience is short.
+	Final, Late bool
+	// Slot is a counter of slots that is full, if the Decision is Concurrent.
+	Slot engine.Key
+}
+
+// Obstacle describes a refusal, and counts nothing.
+func (p *Plan) Obstacle() Obstacle {
+	o := Obstacle{Decision: p.overall(p.parts), Late: p.late}
+	for i := range p.parts {
+		pt := &p.parts[i]
+		final := pt.refusal == Blocked
+		for _, c := range p.charges[pt.first:pt.tallies] {
+			if !p.checked || c.Mode != engine.Enforce || c.Verdict.Allowed {
+				continue
+			}
+			// What a partition or a higher class withholds comes back.
+			final = final || c.Verdict.Never && (pt.limit.NumReservations() > 0 || max(1, c.Cost) > pt.tier.Rule.Capacity())
+			if pt.limit.name == o.Name {
+				o.Slot = c.Key
+			}
+		}
+		if final {
+			return Obstacle{Decision: p.overall(p.parts[i : i+1]), Final: true}
+		}
+	}
+	return o
+}
