@@ -1,0 +1,106 @@
+package demo
+
+import (
+	"context"
+	"errors"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"go.uber.org/goleak"
+
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestRun(t *testing.T) {
+	var out, errs strings.Builder
+	opts := options{nodes: 4, limit: 20, maxHold: 2 * time.Second, steadyFor: 300 * time.Millisecond}
+	if err := run(t.Context(), opts, cli.IO{Out: &out, Err: &errs}); err != nil {
+		t.Fatal(err)
+	}
+	t.Log("\n" + out.String())
+	if errs.Len() > 0 {
+		t.Errorf("standard error: %s", errs.String())
+	}
+	for line := range strings.Lines(out.String()) {
+		if utf8.RuneCountInString(line) > 81 {
+			t.Errorf("wider than 80 columns: %q", line)
+		}
+	}
+	allowed := func(client, sent string) (bySetup [3]int) {
+		m := regexp.MustCompile(client + strings.Repeat(` +(\d+) of `+sent, 3)).FindStringSubmatch(out.String())
+		if m == nil {
+			t.Fatalf("no row for %s sending %s", client, sent)
+		}
+		for i := range bySetup {
+			bySetup[i], _ = strconv.Atoi(m[i+1])
+		}
+		return bySetup
+	}
+	for _, honest := range []string{"steady", "burst"} {
+		if got := allowed(honest, "20"); got != [3]int{20, 20, 20} {
+			t.Errorf("%s was allowed %v of 20", honest, got)
+		}
+	}
+	if got := allowed("flood", "180"); got[0] != 80 || got[1] < 20 || got[1] > 80 || got[2] < 15 || got[2] > 40 {
+		t.Errorf("the flood was allowed %v; want 80, 20 to 80, and about 20", got)
+	}
+}
+
+// interrupter cancels once a word has been written.
+type interrupter struct {
+	word   string
+	cancel func()
+}
+
+func (i interrupter) Write(p []byte) (int, error) {
+	if strings.Contains(string(p), i.word) {
+		i.cancel()
+	}
+	return len(p), nil
+}
+
+func TestInterrupt(t *testing.T) {
+	for _, word := range []string{"start,", "burst,"} {
+		ctx, cancel := context.WithCancel(t.Context())
+		err := Run(ctx, []string{"-nodes", "2"}, cli.IO{Out: interrupter{word, cancel}})
+		if cancel(); err == nil || err.Error() != "interrupted" {
+			t.Errorf("at %q: got %v", word, err)
+		}
+	}
+}
+
+func TestAFloodOverTheBoundIsSaidToBe(t *testing.T) {
+	o := options{nodes: 20, limit: 100, maxHold: 100 * time.Millisecond}
+	for allowed, want := range map[int]string{119: "got 119, within the bound of 119", 120: "got 120, over the bound of 119"} {
+		one := tally{allowed: allowed, checks: []time.Duration{time.Microsecond}}
+		var out strings.Builder
+		if err := printResults(&out, o, []result{{tallies: [clients]tally{one, one, one}}}); err != nil || !strings.Contains(out.String(), want) {
+			t.Errorf("want %q in %s (error %v)", want, out.String(), err)
+		}
+	}
+}
+
+func TestPercentile(t *testing.T) {
+	var all tally
+	for i := range 200 {
+		all.checks = append(all.checks, time.Duration(i+1))
+	}
+	if p50, p99 := all.percentile(50), all.percentile(99); p50 != 100 || p99 != 198 {
+		t.Errorf("p50 %d, p99 %d", p50, p99)
+	}
+}
+
+func TestBadFlags(t *testing.T) {
+	for _, args := range []string{"-nodes 1", "-nodes 51", "-limit 0", "-limit 501", "-max-hold 0", "-max-hold 1m", "extra"} {
+		if err := Run(t.Context(), strings.Fields(args), cli.IO{Out: io.Discard}); !errors.Is(err, cli.ErrUsage) {
+			t.Errorf("%s: got %v", args, err)
+		}
+	}
+}
