@@ -57,7 +57,7 @@ type Log struct {
 
 // Read reads r to its end. It fails if r does, or if no line is readable.
 func Read(r io.Reader, opts Options) (*Log, error) {
-	if err := opts.validate(); err != nil {
+	if err := opts.Validate(); err != nil {
 		return nil, err
 	}
 	in, err := openLines(r)
@@ -139,6 +139,7 @@ var (
 	errTooLong = errors.New("longer than 1 MiB")
 	errBinary  = errors.New("binary data; a log must be gzip or text, in UTF-8 or in UTF-16 with a byte-order mark")
 	errArray   = errors.New("a JSON array; write one object a line, as jq -c '.[]' does")
+	errFuture  = errors.New("dated 2100 or later")
 	errIsJSON  = errors.New("JSON, but -format is clf")
 )
 
@@ -164,6 +165,8 @@ func (p *parser) parse(line []byte) (e Entry, err error) {
 		e, err = p.parseCLF(line)
 	}
 	switch {
+	case err == nil && e.Time.Year() >= 2100:
+		err = errFuture // a limiter's clock ends soon after
 	case err == nil:
 	case bytes.IndexByte(line, 0) >= 0:
 		err = errBinary

@@ -53,7 +53,8 @@ func (o *Options) RegisterFlags(fs *flag.FlagSet) {
 	fs.IntVar(&o.MaxRequests, "max-requests", defaultMaxRequests, "refuse a log with more requests than this, since all are held in memory")
 }
 
-func (o *Options) validate() error {
+// Validate names the flag whose value is wrong. Read calls it too.
+func (o *Options) Validate() error {
 	switch o.Format {
 	case "", formatAuto, formatCLF, formatJSON:
 	default:

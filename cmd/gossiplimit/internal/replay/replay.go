@@ -1,12 +1,136 @@
-// Package replay is the replay subcommand.
+// Package replay is the replay subcommand. It runs an access log through a
+// simulated cluster, and reports what a policy would have done to it.
 package replay
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
+	"os"
 
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/accesslog"
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // Run runs the subcommand.
-func Run(context.Context, []string, cli.IO) error { return errors.New("not built yet") }
+func Run(ctx context.Context, args []string, std cli.IO) error {
+	opts, err := parseOptions(args, std)
+	if err != nil {
+		return err
+	}
+	err = run(ctx, opts, std)
+	if errors.Is(err, context.Canceled) {
+		return errors.New("interrupted")
+	}
+	return err
+}
+
+func run(ctx context.Context, opts *options, std cli.IO) error {
+	source, err := policy.Load(opts.policy)
+	if err != nil {
+		return err
+	}
+	in, name := std.In, "standard input"
+	if opts.log != stdin {
+		file, err := os.Open(opts.log)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		in, name = file, opts.log
+	}
+	if err := checkDecisionsPath(opts, in); err != nil {
+		return err
+	}
+
+	bar := newProgress(std.Err)
+	defer bar.end()
+	log, err := readLog(ctx, in, opts.read, bar)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	r, err := newReplay(source, log, opts, bar)
+	if err != nil {
+		return err
+	}
+	if err := r.decide(ctx); err != nil {
+		return err
+	}
+	rep, err := r.report(ctx)
+	if err != nil {
+		return err
+	}
+	bar.end()
+
+	if opts.decisions != "" {
+		if err := r.writeDecisions(ctx, opts.decisions); err != nil {
+			return fmt.Errorf("-decisions: %w", err)
+		}
+	}
+	if opts.json {
+		return json.NewEncoder(std.Out).Encode(rep)
+	}
+	return rep.print(std.Out)
+}
+
+// readLog returns as soon as ctx ends. A read of a quiet pipe cannot be
+// interrupted, so the reading goroutine is then left to the process's exit.
+func readLog(ctx context.Context, in io.Reader, opts accesslog.Options, bar *progress) (*accesslog.Log, error) {
+	var size int64
+	if info := stat(in); info != nil && info.Mode().IsRegular() {
+		size = info.Size()
+	}
+	opts.Progress = func(p accesslog.Progress) { bar.show("Reading", p.Lines, p.Bytes, size) }
+	var log *accesslog.Log
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		log, err = accesslog.Read(in, opts)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return log, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// stat returns nil unless in is a file.
+func stat(in io.Reader) os.FileInfo {
+	file, ok := in.(*os.File)
+	if !ok {
+		return nil
+	}
+	info, _ := file.Stat() // reading will report the fault
+	return info
+}
+
+// replay is one log under one policy. Its slices run parallel to the log's entries.
+type replay struct {
+	opts   *options
+	bar    *progress
+	source *policy.Policy
+	policy *policy.Compiled
+	log    *accesslog.Log
+
+	roster   *roster
+	senders  []*sender
+	verdicts []verdict
+	// shadowed has, for each shadow limit by its index, what that limit would have
+	// said to the admitted requests.
+	shadowed [][]verdict
+}
+
+func newReplay(source *policy.Policy, log *accesslog.Log, opts *options, bar *progress) (*replay, error) {
+	compiled, err := source.Compile()
+	if err != nil {
+		return nil, err
+	}
+	r := &replay{opts: opts, bar: bar, source: source, policy: compiled, log: log, roster: newRoster(compiled)}
+	r.senders, err = r.roster.identify(log.Entries)
+	return r, err
+}

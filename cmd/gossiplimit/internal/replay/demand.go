@@ -1,0 +1,109 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// charge is what one request asks of one limit.
+type charge struct {
+	at, until int64 // Unix nanoseconds
+	cost      int64
+	tier      int
+}
+
+// counter is all that was asked of one limit under one key, in time order.
+type counter struct {
+	who     *subject
+	charges []charge
+}
+
+// demand returns the counters of each limit, as they would be if no request were
+// refused.
+func (r *replay) demand(ctx context.Context) ([][]*counter, error) {
+	type key struct {
+		limit int
+		who   *subject
+	}
+	byKey, byLimit := map[key]*counter{}, make([][]*counter, r.policy.NumLimits())
+	hits := make([]policy.Hit, 0, r.policy.NumLimits())
+	for i := range r.log.Entries {
+		if i%lookEvery == 0 {
+			if err := ctx.Err(); err != nil {
+				return nil, err
+			}
+			r.bar.show("Finding peaks", i, int64(i), int64(len(r.log.Entries)))
+		}
+		e, s := &r.log.Entries[i], r.senders[i]
+		if s.exempt(r.policy.Exempt()) {
+			continue
+		}
+		for _, hit := range r.policy.Match(hits, e.Method, e.Host, e.Path).Hits {
+			l := r.policy.Limit(hit.Limit)
+			who, index := r.roster.terms(l, s, e.Plan)
+			tier := l.Tier(index)
+			if tier.Unlimited || s.exempt(l.Exempt()) {
+				continue
+			}
+			c := byKey[key{hit.Limit, who}]
+			if c == nil {
+				c = &counter{who: who}
+				byKey[key{hit.Limit, who}], byLimit[hit.Limit] = c, append(byLimit[hit.Limit], c)
+			}
+			at := e.Time.UnixNano()
+			c.charges = append(c.charges, charge{at: at, until: at + int64(inFlightFor(e)), cost: hit.Cost(tier.Cost), tier: index})
+		}
+	}
+	return byLimit, nil
+}
+
+// tiers returns the tiers of a counter's charges. There is more than one if a
+// client changed plan, or if a global limit has plans.
+func (c *counter) tiers() (tiers []int) {
+	for _, ch := range c.charges {
+		if !slices.Contains(tiers, ch.tier) {
+			tiers = append(tiers, ch.tier)
+		}
+	}
+	return tiers
+}
+
+// mostInFlight returns the most weight in flight just as one of the tier's
+// requests has begun. A request that ends at that instant has left.
+func mostInFlight(charges []charge, tier int, weight func(charge) int64) (most int64) {
+	ending := slices.DeleteFunc(slices.Clone(charges), func(c charge) bool { return c.until == c.at })
+	slices.SortFunc(ending, func(a, b charge) int { return cmp.Compare(a.until, b.until) })
+	var held int64
+	for _, c := range charges {
+		for ; len(ending) > 0 && ending[0].until <= c.at; ending = ending[1:] {
+			held -= weight(ending[0])
+		}
+		if c.tier == tier {
+			most = max(most, held+weight(c))
+		}
+		if c.until > c.at {
+			held += weight(c)
+		}
+	}
+	return most
+}
+
+func byCost(c charge) int64 { return c.cost }
+
+func byCount(charge) int64 { return 1 }
+
+// load sums up the requests of one tier.
+type load struct {
+	requests      int
+	cost, seconds float64
+}
+
+func (l *load) add(c charge) {
+	l.requests++
+	l.cost += float64(c.cost)
+	l.seconds += time.Duration(c.until - c.at).Seconds()
+}

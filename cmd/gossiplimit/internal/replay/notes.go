@@ -1,0 +1,70 @@
+package replay
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/accesslog"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// notes says where the log lacks what the policy needs, and where a figure of
+// the report has to be read with care.
+func (r *replay) notes(rep *report, durations bool) []string {
+	notes := []string{}
+	note := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
+	some := func(is func(accesslog.Entry) bool) bool { return slices.ContainsFunc(r.log.Entries, is) }
+	var tokens, unlisted, nowhere int
+	for _, s := range r.senders {
+		if s.token != nil {
+			if tokens++; !s.listed {
+				unlisted++
+			}
+		}
+		if !s.addr.IsValid() {
+			nowhere++
+		}
+	}
+	hosts := some(func(e accesslog.Entry) bool { return e.Host != "" })
+
+	for i, limit := range rep.Limits {
+		l, name := r.policy.Limit(i), "Limit "+limit.Name
+		if limit.Requests == 0 {
+			if len(r.source.Limits[i].Match.Hosts) > 0 && !hosts {
+				note("%s matches by host, and the log names no hosts.", name)
+			}
+			continue
+		}
+		switch {
+		case l.Header() != "":
+			note("%s counts by a header, which a log lacks, so it counted by address. If the log has the value, use -token-field and by: token.", name)
+		case l.By() == policy.ByToken && tokens == 0:
+			note("%s counts by token, and the log has none, so it counted by address.", name)
+		case l.By() == policy.ByClient && unlisted > 0:
+			note("%s counts tokens that the policy does not list by address: %s in the log. If a database knows them, try by: token.", name, plural(unlisted, "request"))
+		}
+		if l.Algorithm() == bucket.Concurrency && !durations {
+			note("%s counts requests in flight, and the log has no durations, so each request ended at once and the limit was not tested.", name)
+		}
+		if l.NumReservations() > 0 || l.By() == policy.ByGlobal && r.policy.UsesPriority() {
+			note("%s may keep room for some requests, by reservation or priority. Its peak leaves that room out.", name)
+		}
+		for _, t := range limit.Tiers {
+			if t.Peak == nil && t.PeakBurst > 0 {
+				note("Limit %s has too small a bucket for any rate to admit everyone. At %s it needs burst: %d.",
+					tierName(&limit, &t), t.amountText(&t.Amount), t.PeakBurst)
+			}
+		}
+	}
+	if nowhere > 0 && r.roster.finest != policy.ByToken {
+		note("The log has no address for %s. Limits that count by address took them for one client.", plural(nowhere, "request"))
+	}
+	if durations && !some(func(e accesslog.Entry) bool { return e.Time.Nanosecond() != 0 }) {
+		note("The log's times are whole seconds, so each second's requests begin together, which overstates how many were in flight.")
+	}
+	if some(func(e accesslog.Entry) bool { return e.Duration > longestRequest }) {
+		note("Durations of over an hour were cut to an hour. If there should be none, check -duration-unit.")
+	}
+	return notes
+}

@@ -1,0 +1,130 @@
+package replay
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// tierReport says how one limit's terms for a plan, for an override or for all
+// others compare with the traffic. Amounts are in units a window, or in slots.
+type tierReport struct {
+	Plan     string  `json:"plan,omitempty"`
+	Override string  `json:"override,omitempty"`
+	Amount   int64   `json:"amount"`
+	Window   float64 `json:"window_seconds,omitempty"`
+	Requests int     `json:"requests"`
+	Clients  int     `json:"clients"`
+	// Peak refuses no one, and Spare refuses none of the chosen share of clients.
+	// Each is nil if the bucket is too small for any rate to do that.
+	Peak       *int64 `json:"peak"`
+	PeakClient string `json:"peak_client"`
+	Spare      *int64 `json:"spare"`
+	// PeakBurst is the size at which a bucket of the present rate refuses no one.
+	PeakBurst int64           `json:"peak_burst,omitempty"`
+	InFlight  *inFlightReport `json:"in_flight,omitempty"`
+
+	rule bucket.Rule
+}
+
+// inFlightReport is about one client's requests under a rate.
+type inFlightReport struct {
+	MeanSeconds float64 `json:"mean_duration_seconds"`
+	// Implied is the mean number in flight for a client that uses all of its rate.
+	Implied float64 `json:"implied"`
+	Peak    int64   `json:"peak"`
+}
+
+// size reports on each tier of a limit that had any traffic.
+func (r *replay) size(ctx context.Context, limit int, counters []*counter, durations bool) ([]tierReport, error) {
+	byTier := make([][]*counter, r.policy.Limit(limit).NumTiers())
+	for _, c := range counters {
+		for _, tier := range c.tiers() {
+			byTier[tier] = append(byTier[tier], c)
+		}
+	}
+	reports := []tierReport{}
+	for tier, counters := range byTier {
+		if len(counters) == 0 {
+			continue
+		}
+		terms := r.policy.Limit(limit).Tier(tier)
+		g, err := newGauge(&r.source.Limits[limit], tier, terms.Rule)
+		if err != nil {
+			return nil, err
+		}
+		t := tierReport{
+			Plan: terms.Plan, Override: shortDigest(terms.Override), Amount: terms.Rule.Amount, Clients: len(counters), rule: terms.Rule,
+		}
+		if err := t.findPeaks(ctx, g, counters, r.opts.spare); err != nil {
+			return nil, err
+		}
+		t.findLoad(tier, counters, durations)
+		reports = append(reports, t)
+	}
+	return reports, nil
+}
+
+func (t *tierReport) findPeaks(ctx context.Context, g *gauge, counters []*counter, spare percent) (err error) {
+	needs := make([]int64, len(counters))
+	for i, c := range counters {
+		if needs[i], err = g.need(ctx, c.charges); err != nil {
+			return err
+		}
+		if g.drains() && t.Amount > 0 {
+			t.PeakBurst = max(t.PeakBurst, g.highWater(g.roomy, c.charges, beyondReach))
+		}
+	}
+	t.PeakClient = escape(counters[slices.Index(needs, slices.Max(needs))].who.label)
+	slices.Sort(needs)
+	t.Peak, t.Spare = reachable(needs[len(needs)-1]), reachable(needs[spare.of(len(needs))-1])
+	return ctx.Err()
+}
+
+func reachable(need int64) *int64 {
+	if need == beyondReach {
+		return nil
+	}
+	return &need
+}
+
+func (t *tierReport) findLoad(tier int, counters []*counter, durations bool) {
+	var sum load
+	for _, c := range counters {
+		for _, ch := range c.charges {
+			if ch.tier == tier {
+				sum.add(ch)
+			}
+		}
+	}
+	if t.Requests = sum.requests; t.rule.Algorithm == bucket.Concurrency {
+		return
+	}
+	if t.Window = t.rule.Window.Seconds(); !durations || sum.cost == 0 {
+		return
+	}
+	// Little's law: units a second, times the seconds of work that a unit buys.
+	t.InFlight = &inFlightReport{
+		MeanSeconds: sum.seconds / float64(sum.requests),
+		Implied:     float64(t.Amount) / t.Window * sum.seconds / sum.cost,
+	}
+	for _, c := range counters {
+		t.InFlight.Peak = max(t.InFlight.Peak, mostInFlight(c.charges, tier, byCount))
+	}
+}
+
+// amountText writes an amount as a policy file would, for the tier's window.
+func (t *tierReport) amountText(amount *int64) string {
+	switch {
+	case amount == nil:
+		return "no rate"
+	case t.rule.Algorithm == bucket.Concurrency:
+		return strconv.FormatInt(*amount, 10) + " at once"
+	case t.rule.CalendarMonth:
+		return policy.PerMonth(*amount).String()
+	}
+	return policy.Per(*amount, t.rule.Window).String()
+}
