@@ -2,7 +2,6 @@ package node
 
 import (
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/statedir"
@@ -16,23 +15,24 @@ func (n *Node) restore() error {
 	}
 	dir, err := statedir.Open(n.cfg.StateDir)
 	if err != nil {
-		return fmt.Errorf("-state-dir: %w", err)
+		return err
 	}
 	n.stateDir = dir
 	err = dir.Load(func(r io.Reader) error { return n.engine.ReadSnapshot(n.now(), r) })
-	if _, setAside := errors.AsType[*statedir.SetAsideError](err); setAside {
+	if err != nil {
 		n.log.Warn("starting without the snapshot; usage comes from the peers, if they have it", "error", err)
-		n.metrics.snapshots.WithLabelValues("set_aside").Inc()
-		return nil
 	}
-	return err
+	if _, setAside := errors.AsType[*statedir.SetAsideError](err); setAside {
+		n.metrics.snapshots.WithLabelValues("set_aside").Inc()
+	}
+	return nil
 }
 
 func (n *Node) snapshot() error {
 	err := n.stateDir.Save(func(w io.Writer) error { return n.engine.WriteSnapshot(n.now(), w) })
 	if err != nil {
 		n.metrics.snapshots.WithLabelValues("failed").Inc()
-		return fmt.Errorf("writing a snapshot: %w", err)
+		return err
 	}
 	n.metrics.snapshots.WithLabelValues("written").Inc()
 	return nil

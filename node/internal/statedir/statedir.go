@@ -97,7 +97,7 @@ func (d *Dir) Save(payload func(io.Writer) error) error {
 	}
 	if err := d.replace(payload); err != nil {
 		_ = os.Remove(d.file(tempName)) // frees a full disk; failing that, the next Save or Open does
-		return fmt.Errorf("save snapshot: %w", err)
+		return fmt.Errorf("writing a snapshot to -state-dir: %w", err)
 	}
 	return nil
 }
