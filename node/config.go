@@ -39,11 +39,13 @@ const (
 // Config describes a node. A zero field means its default. All members of a
 // cluster should have the same intervals and holds.
 type Config struct {
-	// PolicyFile is watched for changes. Give it or Policy, not both.
+	// PolicyFile is watched for changes. Give it or Policy, not both. A cluster has
+	// one policy, that of the latest change on any member: see [Node.PolicyInfo].
 	PolicyFile string
 	Policy     *policy.Policy
 	// AcceptPolicy, if set, may refuse a policy before it takes effect on this node,
-	// wherever it comes from. It must not call the node's methods that change it.
+	// wherever it comes from. Of the node's methods it may call only Policy and
+	// PolicyInfo.
 	AcceptPolicy func(*policy.Compiled) error
 
 	// Plans finds the accounts of tokens that the policy does not list. Answers are
@@ -96,7 +98,8 @@ type Config struct {
 	// Registerer takes the node's metrics until Close. If nil there are none.
 	Registerer prometheus.Registerer
 
-	reachable func(addr string) bool // injects faults in tests
+	reachable     func(addr string) bool // injects faults in tests
+	rollbackAfter time.Duration          // shortened in tests
 }
 
 // withDefaults fills in the zero fields.
@@ -113,6 +116,7 @@ func (c Config) withDefaults() Config {
 	c.LeaveTimeout = cmp.Or(c.LeaveTimeout, defaultLeaveTimeout)
 	c.PlanTTL = cmp.Or(c.PlanTTL, defaultPlanTTL)
 	c.PlanLookups = cmp.Or(c.PlanLookups, defaultPlanLookups)
+	c.rollbackAfter = cmp.Or(c.rollbackAfter, defaultRollbackAfter)
 	return c
 }
 

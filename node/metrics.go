@@ -20,7 +20,7 @@ type metrics struct {
 	registered bool
 
 	checkTime, holdTime prometheus.Histogram
-	snapshots           *prometheus.CounterVec
+	snapshots, policies *prometheus.CounterVec
 	collectors          []prometheus.Collector
 	readings            []reading
 }
@@ -30,6 +30,33 @@ type figures struct {
 	engine.Stats
 	transport transport.Stats
 	plans     plancache.Stats
+
+	policy               PolicyInfo
+	fileFault, peerFault error
+	overrides            int
+}
+
+func (n *Node) figures() *figures {
+	f := &figures{Stats: n.engine.Stats(n.now()), transport: n.transport.Stats()}
+	if n.plans != nil {
+		f.plans = n.plans.Stats()
+	}
+	s := &n.settings
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f.policy, f.fileFault, f.peerFault, f.overrides = n.PolicyInfo(), s.fileFault, s.peerFault, len(s.overrides)
+	return f
+}
+
+// versions returns how many policies are in force among the members.
+func (f *figures) versions() int {
+	seen := map[string]bool{f.policy.Version: true}
+	for _, p := range f.Peers {
+		if version, _ := noteVersions(p); version != "" && !p.Silent {
+			seen[version] = true
+		}
+	}
+	return len(seen)
 }
 
 // reading is a metric whose samples come from the figures.
@@ -52,6 +79,7 @@ func newMetrics(n *Node) *metrics {
 	m.addCluster()
 	m.addRounds()
 	m.addPlans()
+	m.addSettings()
 	return m
 }
 
@@ -163,6 +191,20 @@ func (m *metrics) addPlans() {
 	m.counter("plan_lookups_dropped_total", "Plan lookups not made, because of their cap.", func(f *figures) uint64 { return f.plans.Dropped })
 }
 
+func (m *metrics) addSettings() {
+	m.policies = m.counterVec("policy_changes_total", "Changes of the policy, by result.", "result", "applied", "bad_file", "bad_peer")
+	m.add(prometheus.GaugeValue, "policy_info", "1, labelled with the policy in force.", func(f *figures, sample sampler) {
+		sample(1, f.policy.Version, f.policy.Source, f.policy.OwnVersion)
+	}, "version", "source", "own_version")
+	m.gauge("overrides", "Temporary overrides and blocks in force.", func(f *figures) float64 { return float64(f.overrides) })
+	m.add(prometheus.GaugeValue, "problem", "1 while the node has a problem of that kind.", func(f *figures, sample sampler) {
+		for _, c := range checkups() {
+			found, _ := c.find(m.node, f)
+			sample(one(found), string(c.kind))
+		}
+	}, "kind")
+}
+
 func one(b bool) float64 {
 	if b {
 		return 1
@@ -193,13 +235,9 @@ func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 	for _, c := range m.collectors {
 		c.Collect(ch)
 	}
-	n := m.node
-	f := figures{Stats: n.engine.Stats(n.now()), transport: n.transport.Stats()}
-	if n.plans != nil {
-		f.plans = n.plans.Stats()
-	}
+	f := m.node.figures()
 	for _, r := range m.readings {
-		r.read(&f, func(value float64, labels ...string) {
+		r.read(f, func(value float64, labels ...string) {
 			ch <- prometheus.MustNewConstMetric(r.desc, r.kind, value, labels...)
 		})
 	}

@@ -32,6 +32,9 @@ type Node struct {
 	queues  queues
 	hotKeys hotKeys
 
+	settings settings
+	file     policyFile
+
 	// The transport delivers before its Start returns. connected is closed then.
 	transport *transport.Transport
 	connected chan struct{}
@@ -69,6 +72,7 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 		return nil, errors.Join(err, n.release())
 	}
 	if len(cfg.GossipJoin) == 0 {
+		n.follow(true)
 		n.setReady()
 	} else {
 		n.goroutines.Go(n.catchUp)
@@ -77,8 +81,13 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	n.every(cfg.SyncInterval, func() { n.engine.Sync(n.now()) })
 	n.every(engine.TendInterval, func() { n.engine.Tend(n.now(), time.Now().UnixNano()) })
 	n.every(watchEvery, (&watcher{node: n}).look)
+	n.goroutines.Go(n.followCluster)
+	if n.file.watched {
+		n.goroutines.Go(n.watchFile)
+	}
 	if n.stateDir != nil {
 		n.every(cfg.SnapshotInterval, n.snapshotter())
+		n.goroutines.Go(func() { n.saveChanges(n.snapshotter()) })
 	}
 	return n, nil
 }
@@ -89,6 +98,7 @@ func newNode(cfg Config) *Node {
 		wake: make(signal, 1), changed: make(signal, 1), connected: make(chan struct{}),
 		ready: make(chan struct{}), closing: make(chan struct{}), stopping: make(chan struct{}),
 	}
+	n.settings.unsaved = make(signal, 1)
 	if n.log == nil {
 		n.log = slog.Default()
 	}
@@ -113,12 +123,14 @@ func (n *Node) open(ctx context.Context) error {
 	if err := n.restore(); err != nil {
 		return err
 	}
+	n.recallOwn()
+	n.follow(false)
 	var err error
 	n.transport, err = transport.Start(ctx, transport.Config{
 		ID: n.id, Bind: cfg.GossipBind, Advertise: cfg.GossipAdvertise, Join: cfg.GossipJoin,
 		KeyFile: cfg.GossipKeyFile, Insecure: cfg.GossipInsecure, Cluster: cfg.ClusterName,
 		Logger: n.log, Reachable: cfg.reachable,
-	}, handler{n})
+	}, joiningHandler{handler{n}, new(sync.Mutex)})
 	if err != nil {
 		return err
 	}

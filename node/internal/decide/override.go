@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ type Override struct {
 	Block bool
 	// Rate is for a limit of rate, and Slots for one of concurrency.
 	Rate  policy.Rate
-	Slots int64
+	Slots policy.Slots
 }
 
 type override struct {
@@ -28,38 +29,89 @@ type override struct {
 	tier tier
 }
 
-// Validate says why the policy cannot take an override, or returns nil.
-func (d *Decider) Validate(o Override) error {
-	if o.Limit == "" && o.Block {
-		return nil
+// Validate returns whom an override for a request's client applies to, or why the
+// policy cannot take it.
+func (d *Decider) Validate(ctx context.Context, o Override, req *Request) (Who, error) {
+	switch rate, slots := !o.Rate.IsZero(), o.Slots != 0; {
+	case o.Block == (rate || slots), rate && slots:
+		return Who{}, errors.New("an override has one of a block, a rate and a concurrency")
+	case o.Slots < 0 && o.Slots != policy.NoSlots:
+		return Who{}, errors.New("a concurrency cannot be negative")
+	case o.Limit == "" && o.Block:
+		return d.blockable(req)
+	case o.Limit == "":
+		return Who{}, errors.New("name the limit: only a block can apply to all of them")
 	}
-	l, err := d.limitNamed(o.Limit)
-	if err == nil {
-		_, err = d.overrideTier(l, o)
+	found, err := d.Locate(ctx, o.Limit, req)
+	if err != nil {
+		return Who{}, err
 	}
-	return err
+	if o.Block && found[0].limit.Shadow() {
+		return Who{}, fmt.Errorf("limit %q is a shadow and never refuses: block under another limit, or under all", o.Limit)
+	}
+	_, err = d.overrideTier(found[0].limit, o)
+	return found[0].Who(), err
+}
+
+// blockable returns whom a block under every limit applies to. A token stands for
+// itself and not its account, so that one that has leaked can be stopped alone.
+func (d *Decider) blockable(req *Request) (Who, error) {
+	var named []Who
+	if req.Token != "" {
+		named = append(named, Who{Subject: subjectOf(KindToken, policy.DigestToken(req.Token))})
+	}
+	if req.Client != "" {
+		t := target{Subject: subjectOf(KindClient, policy.DigestToken(req.Client)), label: req.Client}
+		named = append(named, t.shown())
+	}
+	if req.Key != "" {
+		named = append(named, Who{Subject: subjectOf(KindClient, policy.DigestToken(req.Key))})
+	}
+	if addr := req.Addr.Unmap(); addr.IsValid() {
+		named = append(named, Who{Subject: d.addressSubject(addr), Addr: addr})
+	}
+	if len(named) != 1 {
+		return Who{}, errors.New("a block under every limit names just one of a client, a token, an address and a key")
+	}
+	return named[0], nil
 }
 
 func (d *Decider) overrideTier(l *limit, o Override) (tier, error) {
 	terms := l.tiers[0].Tier
-	rule := &terms.Rule
 	switch {
 	case o.Block:
 		return l.tiers[0], nil
-	case l.concurrent() != o.Rate.IsZero():
-		return tier{}, errors.New("a limit of rate takes a rate, and a limit of concurrency takes slots")
+	case l.concurrent() && o.Slots == 0:
+		return tier{}, fmt.Errorf("limit %q counts requests in flight: give a concurrency, not a rate", l.name)
 	case l.concurrent():
-		*rule = bucket.Rule{Algorithm: bucket.Concurrency, Amount: o.Slots, Window: policy.Lease}
+		terms.Rule = bucket.Rule{Algorithm: bucket.Concurrency, Amount: max(0, int64(o.Slots)), Window: policy.Lease}
+	case o.Rate.IsZero():
+		return tier{}, fmt.Errorf("limit %q is a rate: give a rate, not a concurrency", l.name)
 	default:
-		rule.Algorithm, rule.Amount, rule.Window = l.Algorithm(), o.Rate.Amount(), o.Rate.Window()
-		rule.CalendarMonth = rule.Algorithm == bucket.FixedWindow && o.Rate == policy.PerMonth(rule.Amount)
+		terms.Rule = l.ruleAt(o.Rate)
 	}
-	terms.Unlimited = o.Rate.IsUnlimited()
+	terms.Unlimited = o.Rate.IsUnlimited() || o.Slots == policy.UnlimitedSlots
 	t, err := d.newTier(l, terms)
 	if err != nil {
 		return t, fmt.Errorf("limit %q: %w", l.name, err)
 	}
 	return t, nil
+}
+
+// ruleAt returns the limit's rule at another rate, as a plan with that rate has it.
+func (l *limit) ruleAt(rate policy.Rate) bucket.Rule {
+	rule := bucket.Rule{Algorithm: l.Algorithm(), Amount: rate.Amount(), Window: rate.Window(), Burst: l.tiers[0].Rule.Burst}
+	rule.CalendarMonth = rule.Algorithm == bucket.FixedWindow && rate == policy.PerMonth(rule.Amount)
+	if rule.CalendarMonth || rule.Algorithm == bucket.FixedWindow && rule.Window == bucket.Day {
+		for i := range l.tiers {
+			rule.Location = cmp.Or(rule.Location, l.tiers[i].Rule.Location)
+		}
+	}
+	if delay := l.MaxDelay(); delay > 0 && rule.Window > 0 {
+		// The queue holds what leaves within the delay.
+		rule.Burst = 1 + int64(min(float64(rule.Amount)*float64(delay)/float64(rule.Window), 1<<62))
+	}
+	return rule
 }
 
 func (d *Decider) addOverride(o Override) {
@@ -75,7 +127,7 @@ func (d *Decider) addOverride(o Override) {
 		return
 	}
 	// An override that no longer fits its limit waits for a policy that it does.
-	if t, err := d.overrideTier(l, o); err == nil {
+	if t, err := d.overrideTier(l, o); err == nil && (!o.Block || !l.Shadow()) {
 		if l.overrides == nil {
 			l.overrides = make(map[Subject]*override)
 		}
@@ -99,6 +151,13 @@ func (d *Decider) applyOverride(t *target, l *limit, w *who, clock int64) (block
 		if w.client != "" {
 			blockedUntil = max(blockedUntil, d.blocks[w.nameSubject()])
 		}
+		if w.key != "" {
+			blockedUntil = max(blockedUntil, d.blocks[subjectOf(KindClient, policy.DigestToken(w.key))])
+		}
+		if t.Kind == KindHeader {
+			// An operator gives a header's value as a key.
+			blockedUntil = max(blockedUntil, d.blocks[Subject{Kind: KindClient, Digest: t.Digest}])
+		}
 		if w.addr.IsValid() {
 			blockedUntil = max(blockedUntil, d.blocks[d.addressOf(w)])
 		}
@@ -107,32 +166,4 @@ func (d *Decider) applyOverride(t *target, l *limit, w *who, clock int64) (block
 		return 0
 	}
 	return blockedUntil
-}
-
-// Subject returns whom a limit counts for a request. With no limit it returns the
-// most particular name that the request has: its token, else its client or Key,
-// else its address.
-func (d *Decider) Subject(ctx context.Context, limit string, req *Request) (Subject, error) {
-	var w who
-	if limit != "" {
-		l, err := d.limitNamed(limit)
-		if err != nil {
-			return Subject{}, err
-		}
-		var t target
-		d.identify(ctx, &w, req, l.by == KindToken)
-		d.aim(&t, l, &w)
-		return t.Subject, nil
-	}
-	switch d.identify(ctx, &w, req, false); {
-	case w.hasToken:
-		return subjectOf(KindToken, w.token), nil
-	case w.client != "":
-		return w.nameSubject(), nil
-	case w.key != "":
-		return subjectOf(KindClient, policy.DigestToken(w.key)), nil
-	case w.addr.IsValid():
-		return d.addressOf(&w), nil
-	}
-	return Subject{}, errors.New("name a client, a token or an address")
 }

@@ -2,38 +2,108 @@ package decide
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 )
 
-// Usage returns how much a request's client has used of a limit, and the decision
-// on a request that costs nothing. It charges and counts nothing.
+// Counter is one subject's place under one limit.
+type Counter struct {
+	limit *limit
+	who   who
+	aim   target
+}
+
+// Limit returns the limit's name.
+func (c *Counter) Limit() string { return c.limit.name }
+
+// Who returns the subject.
+func (c *Counter) Who() Who { return c.aim.shown() }
+
+// Locate returns the counter that an operator means under a limit or, if that is
+// empty, under every limit that can count the client. Unlike a check it falls back
+// on no shared counter, since acting on that would reach other clients.
+func (d *Decider) Locate(ctx context.Context, limit string, req *Request) ([]Counter, error) {
+	if limit != "" {
+		l, err := d.limitNamed(limit)
+		if err != nil {
+			return nil, err
+		}
+		c, err := d.locate(ctx, l, req)
+		if err != nil {
+			return nil, fmt.Errorf("limit %q %w", l.name, err)
+		}
+		return []Counter{c}, nil
+	}
+	if !req.namesClient() {
+		return nil, errors.New("name a client, a token, an address or a key, or else a global limit")
+	}
+	var found []Counter
+	for i := range d.limits {
+		if c, err := d.locate(ctx, &d.limits[i], req); err == nil {
+			found = append(found, c)
+		}
+	}
+	if len(found) == 0 {
+		return nil, errors.New("no limit counts by what was given; a token that has no account is counted by its address")
+	}
+	return found, nil
+}
+
+func (r *Request) namesClient() bool {
+	return r.Client != "" || r.Token != "" || r.Key != "" || r.Addr.IsValid()
+}
+
+func (d *Decider) locate(ctx context.Context, l *limit, req *Request) (Counter, error) {
+	c := Counter{limit: l}
+	d.identify(ctx, &c.who, req, l.by == KindToken)
+	d.aim(&c.aim, l, &c.who)
+	switch {
+	case l.by == KindGlobal && req.namesClient():
+		return c, errors.New("counts all clients together, so name none")
+	case c.aim.Kind != KindAddress || c.aim.addr.IsValid():
+		return c, nil
+	case l.by == KindHeader:
+		return c, errors.New("counts by a header: give its value as the key")
+	case l.by == KindAddress:
+		return c, errors.New("counts by address: give one")
+	case c.who.hasToken:
+		return c, errors.New("counts a token that has no account by its address: give that")
+	}
+	return c, errors.New("counts each client: name a client, a token, an address or a key")
+}
+
+// Usage reads the counter that a request would be charged to under a limit.
 func (d *Decider) Usage(ctx context.Context, now int64, limit string, req *Request) (used int64, dec Decision, err error) {
 	l, err := d.limitNamed(limit)
 	if err != nil {
 		return 0, Decision{}, err
 	}
-	var w who
-	pt := part{limit: l}
-	d.identify(ctx, &w, req, l.by == KindToken)
-	if d.place(&pt, &w, now); pt.tier.Unlimited {
-		return 0, unlimited(), nil
-	}
-	c := engine.Charge{Limit: pt.engineLimit(), Key: l.key(&pt.Subject)}
-	used, c.Verdict = d.engine.Usage(now, c.Limit, c.Key)
-	pt.describe(&dec, []engine.Charge{c}, true)
+	c := Counter{limit: l}
+	d.identify(ctx, &c.who, req, l.by == KindToken)
+	used, dec = d.Read(now, &c)
 	return used, dec, nil
 }
 
-// Reset forgives what a request's client has used of a limit, on every member.
-func (d *Decider) Reset(ctx context.Context, now int64, limit string, req *Request) error {
-	subject, err := d.Subject(ctx, limit, req)
-	if err != nil {
-		return err
+// Read returns how much of its limit a counter has used, and the decision on a
+// request that costs nothing. It charges and counts nothing.
+func (d *Decider) Read(now int64, c *Counter) (used int64, dec Decision) {
+	pt := part{limit: c.limit}
+	d.place(&pt, &c.who, now)
+	exempt := pt.tier.Unlimited || c.who.exempt(d.policy.Exempt()) || c.who.exempt(c.limit.Exempt())
+	if exempt && pt.refusal != Blocked {
+		dec = unlimited()
+		dec.Name = c.limit.name
+		return 0, dec
 	}
-	l, err := d.limitNamed(limit)
-	if err == nil {
-		d.engine.Reset(now, l.key(&subject))
+	charge := engine.Charge{Limit: pt.engineLimit(), Key: c.limit.key(&pt.Subject)}
+	if charge.Limit != nil {
+		used, charge.Verdict = d.engine.Usage(now, charge.Limit, charge.Key)
 	}
-	return err
+	pt.describe(&dec, []engine.Charge{charge}, true)
+	return used, dec
 }
+
+// Reset forgives what a counter has used, on every member.
+func (d *Decider) Reset(now int64, c *Counter) { d.engine.Reset(now, c.limit.key(&c.aim.Subject)) }
