@@ -2,11 +2,122 @@
 package status
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 )
 
+const about = `-admin ADDRESS [flags]
+
+Shows how the cluster looks from one node, and says what is wrong. -admin and
+-admin-token-file default to GOSSIPLIMIT_ADMIN and GOSSIPLIMIT_ADMIN_TOKEN_FILE,
+as for serve.`
+
+type options struct {
+	admin, tokenFile string
+	watch, json      bool
+	every            time.Duration
+}
+
+func parse(args []string, std cli.IO) (o options, err error) {
+	fs := cli.Flags("status", about)
+	fs.StringVar(&o.admin, "admin", "", "a node's admin `address`: a URL, or host:port")
+	fs.StringVar(&o.tokenFile, "admin-token-file", "", "`file` with the admin token; without it, only what /metrics gives is shown")
+	fs.BoolVar(&o.watch, "watch", false, "show it again until interrupted, with decisions a second")
+	fs.DurationVar(&o.every, "every", 2*time.Second, "`time` between the views of -watch")
+	fs.BoolVar(&o.json, "json", false, "print JSON, one line for each view")
+	rest, err := cli.Parse(fs, args, std)
+	o.admin = cmp.Or(o.admin, os.Getenv("GOSSIPLIMIT_ADMIN"))
+	o.tokenFile = cmp.Or(o.tokenFile, os.Getenv("GOSSIPLIMIT_ADMIN_TOKEN_FILE"))
+	switch {
+	case err != nil:
+		return o, err
+	case len(rest) > 0:
+		return o, cli.Usage(errors.New("status takes only flags: give the address as -admin ADDRESS"))
+	case o.admin == "":
+		return o, cli.Usage(errors.New("give a node's admin address with -admin, such as -admin 127.0.0.1:9090"))
+	case o.every <= 0:
+		return o, cli.Usage(errors.New("-every needs a positive time, such as 2s"))
+	}
+	return o, nil
+}
+
 // Run runs the subcommand.
-func Run(context.Context, []string, cli.IO) error { return errors.New("not built yet") }
+func Run(ctx context.Context, args []string, std cli.IO) error {
+	o, err := parse(args, std)
+	if err != nil {
+		return err
+	}
+	c, err := newClient(o.admin, o.tokenFile)
+	if err != nil {
+		return err
+	}
+	defer c.http.CloseIdleConnections()
+	v, err := c.view(ctx)
+	if err != nil {
+		return err
+	}
+	if err := o.show(std.Out, v, nil); err != nil || !o.watch {
+		return err
+	}
+	return o.follow(ctx, c, v, std)
+}
+
+// follow goes on through errors, since a node that restarts is worth watching.
+func (o options) follow(ctx context.Context, c *client, last *view, std cli.IO) error {
+	ticker := time.NewTicker(o.every)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		v, err := c.view(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case err != nil:
+			fmt.Fprintf(std.Err, "%s %s\n", time.Now().Format(time.TimeOnly), escape(err.Error()))
+			continue
+		}
+		if err := o.show(std.Out, v, last); err != nil {
+			return err
+		}
+		last = v
+	}
+}
+
+func (o options) show(w io.Writer, v, last *view) error {
+	if o.json {
+		line, err := json.Marshal(v)
+		if err == nil {
+			_, err = fmt.Fprintln(w, escapeJSON(string(line)))
+		}
+		return err
+	}
+	text := render(v, last)
+	if o.watch && isTerminal(w) {
+		text = "\x1b[H\x1b[2J" + text
+	} else if last != nil {
+		text = "\n" + text
+	}
+	_, err := io.WriteString(w, text)
+	return err
+}
+
+func isTerminal(w io.Writer) bool {
+	f, ok := w.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := f.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}
