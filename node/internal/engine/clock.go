@@ -15,6 +15,9 @@ const (
 	MaxSkew = time.Second
 	// slewRatio is the most that the clock is sped up or slowed: one part in it.
 	slewRatio = 100
+	// A cell dated later than redateBeyond is not kept for long enough that a
+	// repair could bring it to a peer within MaxSkew of its date.
+	redateBeyond = 2 * batchLife
 	// lastTime, in the year 2116, keeps a wild clock from causing overflow.
 	lastTime = 1 << 62
 )
@@ -33,24 +36,32 @@ func (e *Engine) Time(now int64) int64 { return now + e.clock.offset.Load() }
 
 // vote is one member's opinion of how far this replica's clock is behind.
 type vote struct {
-	behind, uptime int64
-	id             ID
+	behind, started int64
+	id              ID
 }
 
-// median returns the middle vote. Of two, the older member's wins.
-func (e *Engine) median(now, own int64, of func(*peer) int64) int64 {
+// median returns the middle vote. Of two, the older member's wins. Members that are
+// not ready vote only where none is, so a newcomer cannot move the cluster's time.
+func (e *Engine) median(own int64, of func(*peer) int64) int64 {
 	offset := e.clock.offset.Load()
-	votes := []vote{{own, (now - e.started) / int64(time.Second), e.cfg.ID}}
+	anyReady := e.ready.Load() || slices.ContainsFunc(e.peers.list, func(p *peer) bool { return p.timed && p.vitals.Ready })
+	var votes []vote
+	if e.ready.Load() || !anyReady {
+		votes = append(votes, vote{own, e.started / int64(time.Second), e.cfg.ID})
+	}
 	for _, p := range e.peers.list {
-		if p.timed {
-			votes = append(votes, vote{p.offset - offset + of(p), p.vitals.Uptime, p.id})
+		if p.timed && (p.vitals.Ready || !anyReady) {
+			votes = append(votes, vote{p.offset - offset + of(p), p.started, p.id})
 		}
+	}
+	if len(votes) == 0 {
+		return own
 	}
 	slices.SortFunc(votes, func(a, b vote) int { return cmp.Compare(a.behind, b.behind) })
 	low, high := votes[(len(votes)-1)/2], votes[len(votes)/2]
-	// Uptimes are as old as the last pong, so close ones say nothing.
-	const alike = 3 * pingEvery / int64(time.Second)
-	if older := high.uptime - low.uptime; older > alike || older >= -alike && high.id < low.id {
+	// Starts are known to a second or two, so close ones say nothing.
+	const alike = 2
+	if older := low.started - high.started; older > alike || older >= -alike && high.id < low.id {
 		return high.behind
 	}
 	return low.behind
@@ -58,9 +69,10 @@ func (e *Engine) median(now, own int64, of func(*peer) int64) int64 {
 
 func (e *Engine) steerClock(now, wall, elapsed int64) {
 	e.stepClock(now)
-	behind := e.median(now, wall-e.Time(now), func(p *peer) int64 { return p.vitals.Drift })
-	// A millisecond is noise in what a round trip can measure.
-	if most := elapsed / slewRatio; max(behind, -behind) > int64(time.Millisecond) {
+	behind := e.median(wall-e.Time(now), func(p *peer) int64 { return p.vitals.Drift })
+	// A millisecond is noise in what a round trip can measure. After a stall the
+	// peers' clocks are stale, so the time that it took earns no larger move.
+	if most := min(elapsed, 2*int64(TendInterval)) / slewRatio; max(behind, -behind) > int64(time.Millisecond) {
 		e.clock.offset.Add(min(most, max(-most, behind)))
 	}
 	e.clock.drift = wall - e.Time(now)
@@ -69,7 +81,7 @@ func (e *Engine) steerClock(now, wall, elapsed int64) {
 // stepClock adopts the cluster's time if this replica's is far from it. The cells
 // that it dropped or misdated meanwhile come back with a peer's table.
 func (e *Engine) stepClock(now int64) {
-	behind := e.median(now, 0, func(*peer) int64 { return 0 })
+	behind := e.median(0, func(*peer) int64 { return 0 })
 	if max(behind, -behind) <= int64(MaxSkew)/2 {
 		return
 	}
@@ -82,14 +94,29 @@ func (e *Engine) stepClock(now int64) {
 	}
 }
 
-// forgetFuture empties the keys that were counted in a time that has been taken
-// back. They would stand still until it came round again.
+// forgetFuture drops what was counted in a time that has been taken back. Its keys
+// would stand still until that time came round again. This replica's own charges
+// are counted anew, unless a peer may yet accept them under their old date.
 func (e *Engine) forgetFuture(now int64) {
-	horizon := e.Time(now) + int64(MaxSkew)
+	clock := e.Time(now)
 	e.table.scan(func(en *entry) {
-		counts, latest := en.state.Counts(), en.limit.Slice(horizon)
-		if counts.Len() > 0 && counts.Newest() > latest || en.state.Checkpoint().Through > latest {
-			en.state = bucket.State{}
+		counts, past, latest := en.state.Counts(), en.state.Checkpoint(), en.limit.Slice(clock+int64(MaxSkew))
+		if past.Through <= latest && (counts.Len() == 0 || counts.Newest() <= latest) {
+			return
+		}
+		cells, own := counts.Cells(nil), counts.Spent(self, en.limit.Slice(clock+redateBeyond)+1)
+		if en.state = (bucket.State{}); past.Through <= latest {
+			en.limit.MergeCheckpoint(&en.state, past)
+		}
+		for _, cell := range cells {
+			if cell.Slice <= latest {
+				en.limit.Merge(&en.state, clock, cell)
+			}
+		}
+		if own > 0 {
+			sh := e.table.shard(e.table.hash(&en.key))
+			reading := e.read(sh, en, now)
+			sh.charge(en, &reading, own)
 		}
 	})
 }

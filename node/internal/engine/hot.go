@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/crdt"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
@@ -22,6 +23,7 @@ type hot struct {
 	claimed   int64 // demand that waits at peers
 	lapsed    int64 // demand that has been decided, with an outcome not yet heard
 	recountAt int64
+	spill     spill
 
 	waiting    int64        // demand that waits here
 	claims     []wire.Claim // the part of it that has been asked for
@@ -73,15 +75,20 @@ func (h *hot) take(now int64, r report) {
 		r.Claims = append(old.Claims[:0], r.Claims...)
 		*old = r
 		h.recount(now)
+		h.spill.until = 0
 	}
 }
 
-// merged notes that the counter has more of a replica's cells.
-func (h *hot) merged(now int64, counts *crdt.Counter, replica crdt.Replica) {
+// merged notes that a cell has grown by some amount. Summing the counter instead
+// would take slices that have since been let go for counts yet to arrive.
+func (h *hot) merged(cell crdt.Cell, by int64) {
+	owner, refunds := cell.Replica.Owner()
+	if h.spill.until = 0; refunds {
+		by = -by
+	}
 	for i := range h.reports {
-		if r := &h.reports[i]; r.replica == replica && (r.Omitted > 0 || len(r.Claims) > 0) {
-			r.arrived = counts.Spent(replica, r.From)
-			h.recount(now)
+		if r := &h.reports[i]; r.replica == owner && cell.Slice >= r.From {
+			r.arrived, h.recountAt = r.arrived+by, 0
 			return
 		}
 	}
@@ -105,24 +112,41 @@ func (h *hot) recount(now int64) {
 }
 
 // promised is what comes before a new request and is not in the counter.
-func (h *hot) promised(now int64) int64 {
+func (en *entry) promised(now, slice int64) int64 {
+	h := en.hot
 	if h == nil {
 		return 0
 	}
+	return crdt.Sum(crdt.Sum(en.hidden(now, slice), h.claimed), h.waiting)
+}
+
+// hidden is how much the counts that have not arrived would add to the usage.
+func (en *entry) hidden(now, slice int64) int64 {
+	h := en.hot
 	if now >= h.recountAt {
 		h.recount(now)
 	}
-	return crdt.Sum(crdt.Sum(h.hidden, h.claimed), h.waiting)
+	if h.hidden == 0 || !en.limit.is(bucket.TokenBucket) && !en.limit.is(bucket.LeakyBucket) {
+		return h.hidden
+	}
+	if slice >= h.spill.until {
+		h.spill = en.spilled(slice)
+	}
+	return max(0, h.hidden-h.spill.amount)
 }
 
-// ahead is what comes before a round and is not in the counter. Claims count if
-// they were live at the given time. Self is this replica, and by is the asker.
+// ahead is the claims that come before a round, of those that were live at the
+// given time. Self is this replica, and by is the asker.
 func (h *hot) ahead(at, stamp int64, self, by ID) int64 {
 	own := report{peer: self, Report: wire.Report{Claims: h.claims}}
 	sum := own.claimed(stamp, by)
 	for i := range h.reports {
-		r := &h.reports[i]
-		if sum = crdt.Sum(sum, r.hidden()); at < r.liveTill {
+		r := h.reports[i]
+		if r.peer == by && len(r.Claims) == maxReportClaims {
+			// The round's own claim may have been folded into the last.
+			r.Claims = r.Claims[:maxReportClaims-1]
+		}
+		if at < r.liveTill {
 			sum = crdt.Sum(sum, r.claimed(stamp, by))
 		}
 	}

@@ -36,7 +36,7 @@ func (e *Engine) resolve(records []wire.Record) (changes, error) {
 // outside the stream's order. If then is not nil it is called for each record
 // under the lock, with a nil entry if the table has no room.
 func (e *Engine) mergeEach(now int64, c changes, rumour bool, then func(*wire.Record, *Limit, *entry)) {
-	m := merger{Engine: e, now: now, clock: e.Time(now)}
+	m := merger{Engine: e, clock: e.Time(now)}
 	for i := range c.records {
 		rec := &c.records[i]
 		if m.shape != rec.Shape {
@@ -62,12 +62,12 @@ func (e *Engine) mergeEach(now int64, c changes, rumour bool, then func(*wire.Re
 // merger remembers the shape and the replica, which seldom change in a payload.
 type merger struct {
 	*Engine
-	now, clock int64
-	shape      *wire.Shape
-	limit      *Limit
-	latest     int64 // the last slice that a tolerable skew explains
-	id         ID
-	replica    crdt.Replica // the zero values of the two belong together
+	clock   int64
+	shape   *wire.Shape
+	limit   *Limit
+	latest  int64 // the last slice that a tolerable skew explains
+	id      ID
+	replica crdt.Replica // the zero values of the two belong together
 }
 
 func (m *merger) merge(en *entry, rec *wire.Record) (changed bool) {
@@ -84,9 +84,6 @@ func (m *merger) merge(en *entry, rec *wire.Record) (changed bool) {
 	if changed {
 		// New counts show the amount in force, by which debt and drain are reckoned.
 		en.limit = m.limit
-		if en.hot != nil {
-			en.hot.merged(m.now, en.state.Counts(), m.replica)
-		}
 	}
 	return changed
 }
@@ -108,5 +105,13 @@ func (m *merger) mergeCell(en *entry, c *wire.Cell) bool {
 	if c.Refunds {
 		cell.Replica = cell.Replica.Refunds()
 	}
-	return m.limit.Merge(&en.state, m.clock, cell)
+	if en.hot == nil {
+		return m.limit.Merge(&en.state, m.clock, cell)
+	}
+	before := en.state.Counts().Get(cell.Slice, cell.Replica)
+	changed := m.limit.Merge(&en.state, m.clock, cell)
+	if changed {
+		en.hot.merged(cell, cell.Count-before)
+	}
+	return changed
 }

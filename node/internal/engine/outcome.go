@@ -19,7 +19,7 @@ func (e *Engine) endRound(now int64, r *round) {
 	rs.flying = slices.DeleteFunc(rs.flying, func(other *round) bool { return other == r })
 	for _, k := range r.keys {
 		sh, _ := e.table.lock(&k.key)
-		k.promised = e.comesFirst(now, sh, r, k)
+		k.promised, k.keptBack = e.comesFirst(now, sh, r, k)
 		sh.mu.Unlock()
 	}
 	for _, h := range r.holds {
@@ -43,21 +43,33 @@ func (e *Engine) endRound(now int64, r *round) {
 	}
 }
 
-// comesFirst returns what must be left for others, beyond the key's counts.
-func (e *Engine) comesFirst(now int64, sh *shard, r *round, k *roundKey) int64 {
+// comesFirst returns what must be left for others, beyond the key's counts, and
+// how much more to leave for those who have not been heard.
+func (e *Engine) comesFirst(now int64, sh *shard, r *round, k *roundKey) (first, keptBack int64) {
 	en := k.entry
 	reading := e.read(sh, en, now)
-	en.hot.promised(now) // drops expired reports
-	first := en.hot.ahead(r.askedAt, r.stamp, e.cfg.ID, e.cfg.ID)
+	first = crdt.Sum(en.hidden(now, reading.Slice), en.hot.ahead(r.askedAt, r.stamp, e.cfg.ID, e.cfg.ID))
 	if !en.limit.is(bucket.Concurrency) { // where what a third party knows is stale
 		first = max(first, k.seen-reading.Used)
 	}
 	room := en.limit.Room(&reading, bucket.Demand{})
 	if r.strict || first >= room {
-		return first
+		return first, 0
 	}
-	return first + e.caution(r, k, room, room-first)
+	return first, e.caution(r, k, room, room-first)
 }
+
+// A burst past the limit on one replica looks the same from there as a flood on all
+// of those that it cannot hear in time. While it knows of no rival it takes at
+// least this part of what is left, which is the lone burst's gain and, times the
+// number of groups that cannot hear each other, the flood's.
+const (
+	// Three zones then admit at most one and a half times the limit.
+	lonePartIfSomeNear = 0.45
+	// A slow network costs overshoot, not clients. At 0, twenty replicas hold a
+	// flood to its limit, and a lone burst to a twentieth of it.
+	lonePartIfNoneNear = 1.0
+)
 
 // caution returns how much of what is left to keep back for peers that have not
 // been heard.
@@ -79,6 +91,10 @@ func (e *Engine) caution(r *round, k *roundKey, room, left int64) int64 {
 			unheard++
 		}
 	}
+	lonePart := lonePartIfSomeNear
+	if heard+lost == 0 {
+		lonePart = lonePartIfNoneNear
+	}
 	if lost > heard {
 		unheard, lost = unheard+lost, 0
 	}
@@ -93,6 +109,9 @@ func (e *Engine) caution(r *round, k *roundKey, room, left int64) int64 {
 	spenders := min(1, float64(hot.spenders())/known) * float64(unheard)
 	unseen := spenders * float64(k.entry.spent.age(e.confirmed.Load()))
 	ours := math.Ceil(max(0, float64(left)-unseen) * known / (known + float64(unheard)))
+	if hot.spenders() == 1 {
+		ours = max(ours, math.Floor(lonePart*float64(left)))
+	}
 	if ours >= float64(left) {
 		return 0
 	}
@@ -104,12 +123,16 @@ func (e *Engine) decideHold(now int64, r *round, h *Hold) {
 	defer e.table.unlock(&locks)
 	for i := range h.Charges {
 		c := &h.Charges[i]
-		var promised int64
+		var promised, keptBack int64
 		if c.entry.limit = c.Limit; c.waits() {
-			promised = r.byEntry[c.entry].promised
+			k := r.byEntry[c.entry]
+			promised, keptBack = k.promised, k.keptBack
 		}
 		c.reading = e.read(e.table.shard(c.hash), c.entry, now)
 		c.Verdict = c.Limit.Decide(&c.entry.state, &c.reading, c.demand(promised))
+		if c.Verdict.Allowed && c.Verdict.Remaining < keptBack {
+			e.refuseForNow(c) // it may well turn out that nobody wanted the rest
+		}
 	}
 	if Admitted(h.Charges) {
 		refuseStrict(h.Charges, func(c *Charge) bool { return slices.Contains(r.byEntry[c.entry].answered, false) })

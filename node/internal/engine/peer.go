@@ -28,16 +28,18 @@ type peer struct {
 	owedSince  int64
 	cutOff     bool
 
-	rtts     [rttSamples]int64 // a ring
-	measured int
-	rtt      int64 // their median
+	rtts       [rttSamples]int64 // a ring
+	measured   int
+	measuredAt int64
+	rtt        int64 // their median
 
 	pingedAt int64
 	pongSent int64 // the Sent of its last pong, or 0
 	vitals   wire.Vitals
 	// offset is how far its clock is ahead of the driver's, if timed.
-	offset int64
-	timed  bool
+	offset  int64
+	timed   bool
+	started int64 // in seconds, by the driver's clock
 
 	ack, ackSent int64 // the last batch it has acked, and the last acked to it
 	ackedAt      int64 // when ack last rose, or the peer joined
@@ -64,7 +66,12 @@ func (r *roster) takeFailed() []ID {
 	return failed
 }
 
-func (p *peer) hear(sent int64) { p.lastSent, p.unanswered = max(p.lastSent, sent), 0 }
+// hear takes only news as a sign of life, since anything else may be a replay.
+func (p *peer) hear(sent int64) {
+	if sent > p.lastSent {
+		p.lastSent, p.unanswered = sent, 0
+	}
+}
 
 // expect notes that the peer has been sent something that it should answer.
 func (p *peer) expect(now int64) {
@@ -77,11 +84,14 @@ func (p *peer) silent(now int64) bool {
 	return p.unanswered >= silentAfter && now-p.owedSince > max(silentFor, 4*p.rtt)
 }
 
-func (p *peer) measure(rtt int64) {
-	if rtt < 0 {
-		rtt = 0 // Sent runs ahead of the clock where several messages share an instant
+// measure takes the round trip of a message that has been answered. Trips that
+// overlap count once, or one stall would fill the ring.
+func (p *peer) measure(sent, now int64) {
+	if sent < p.measuredAt {
+		return
 	}
-	p.rtts[p.measured%rttSamples] = rtt
+	// Sent runs ahead of the clock where several messages share an instant.
+	p.rtts[p.measured%rttSamples], p.measuredAt = max(0, now-sent), now
 	p.measured++
 	sorted := p.rtts
 	n := min(p.measured, rttSamples)
@@ -197,7 +207,7 @@ func (e *Engine) onPong(s *scratch, p *peer) {
 		return
 	}
 	rtt := s.now - m.Echo
-	p.measure(rtt)
+	p.measure(m.Echo, s.now)
 	p.pongSent, p.vitals = m.Sent, m.Vitals
 	if m.Vitals.Ready {
 		p.pingedAt = 0 // else ask again soon: syncs do not wait for it until it is
@@ -205,6 +215,7 @@ func (e *Engine) onPong(s *scratch, p *peer) {
 	// A pong that lay in a buffer while this process was stopped tells no time.
 	if rtt < int64(MaxSkew)/4 && m.Vitals.Clock < lastTime {
 		p.offset, p.timed = m.Vitals.Clock+rtt/2-s.now, true
+		p.started = s.now/int64(time.Second) - min(m.Vitals.Uptime, lastTime)
 	}
 	if m.Vitals.Documents != e.docs.digest {
 		e.publish(s, e.docs.all(), p)
@@ -235,9 +246,15 @@ func (e *Engine) Leave(now int64) (done bool) {
 	return done
 }
 
+// onLeave lets a member go once it is no longer needed. It will ask again.
 func (e *Engine) onLeave(s *scratch, p *peer) {
 	o := e.stream.origin(p.id)
-	if o.known = max(o.known, s.in.Head); o.have < s.in.Head && e.ready.Load() && e.want(s, o, p) {
+	o.known = max(o.known, s.in.Head)
+	if e.transfer.donor == p.id || o.have < o.known && e.want(s, o, p) {
+		return
+	}
+	if !e.ready.Load() && !e.caughtUp.Load() && e.transfer.donor == 0 && p.timed {
+		e.startPull(s, p) // it may be the last that has the table
 		return
 	}
 	e.send(s, &wire.Message{Kind: wire.Release}, p)

@@ -71,7 +71,8 @@ func (e *Engine) report(s *scratch, k *pushed, m *wire.Message, asker ID) wire.R
 		rep.Claims = fewClaims(en.hot.claims)
 	}
 	if m.Kind == wire.Answer {
-		rep.Seen = crdt.Sum(reading.Used, en.heat().ahead(s.now, m.Stamp, e.cfg.ID, asker))
+		ahead := en.heat().ahead(s.now, m.Stamp, e.cfg.ID, asker)
+		rep.Seen = crdt.Sum(crdt.Sum(reading.Used, en.hidden(s.now, reading.Slice)), ahead)
 	} else {
 		en.flags |= flagPushed
 	}
@@ -107,7 +108,7 @@ func (e *Engine) onReports(s *scratch, p *peer, changes changes) {
 		if i := slices.IndexFunc(rs.flying, func(r *round) bool { return r.stamp == m.Stamp }); i >= 0 {
 			answers = rs.flying[i]
 		}
-		p.measure(s.now - m.Echo)
+		p.measure(m.Echo, s.now)
 	}
 	var asked []pushed
 	e.mergeEach(s.now, changes, true, func(rec *wire.Record, l *Limit, en *entry) {

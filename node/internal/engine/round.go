@@ -47,7 +47,8 @@ type roundKey struct {
 	freeSpent int64  // the entry's, when the round began
 	seen      int64  // the most that any peer knows to come first
 	answered  []bool // by index in the round's peers
-	promised  int64  // set when the round ends
+	// Set when the round ends: what comes first, and what may, for all that is known.
+	promised, keptBack int64
 }
 
 // Flush decides the checks that are due, and sends the rounds and pushes that

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"math/bits"
+	"slices"
 	"sync"
 )
 
@@ -213,6 +214,12 @@ func (sh *shard) inherit(en *entry, clock int64) {
 func (sh *shard) markDirty(en *entry, from int64) {
 	if en.has(flagLocal) {
 		return
+	}
+	if en.has(flagDirty) {
+		if i := slices.IndexFunc(sh.dirty, func(c change) bool { return c.entry == en }); i >= 0 {
+			sh.dirty[i].from = min(sh.dirty[i].from, from)
+			return
+		}
 	}
 	if len(sh.dirty) == 0 {
 		sh.table.dirty.add(sh.number)

@@ -53,7 +53,13 @@ func (e *Engine) ReadSnapshot(now int64, r io.Reader) error {
 			positions = e.takeHeading(now, &s.in)
 			e.mu.Unlock()
 		}
-		e.mergeEach(now, changes, false, nil)
+		var orphans []outgoing
+		e.mergeEach(now, changes, false, func(rec *wire.Record, l *Limit, en *entry) {
+			if en != nil && aheadOfStream(rec) {
+				orphans = append(orphans, outgoing{key: en.key, limit: l, cells: en.state.Counts().Cells(nil)})
+			}
+		})
+		e.relay(orphans)
 		cursor = s.in.Next
 	}
 	e.mu.Lock()

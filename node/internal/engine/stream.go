@@ -117,6 +117,9 @@ func (e *Engine) collect(s *scratch, relayed []outgoing) (batches [][]byte) {
 		s.wired = e.names.toWire(s.wired[:0], o.cells)
 		for rest := s.wired; len(rest) > 0 || o.reset; o.reset = false {
 			n := min(len(rest), maxRecordCells)
+			if n < len(rest) && rest[n].Refunds {
+				n-- // alone, the charge that it takes back would count in full
+			}
 			rec := wire.Record{Key: o.key, Shape: &o.limit.shape, Cells: rest[:n], Reset: o.reset}
 			if !s.writer.Add(&rec, wire.MaxPayload) {
 				batches = append(batches, bytes.Clone(s.writer.Bytes()))

@@ -125,6 +125,10 @@ func (e *Engine) writeTable(s *scratch, cursor int64) (next int64) {
 	return 0
 }
 
+// aheadOfStream reports whether a chunk's record may have cells that no batch has
+// carried. If their owner dies, it falls to whoever has them to send them on.
+func aheadOfStream(rec *wire.Record) bool { return rec.Report.Omitted > 0 }
+
 func (e *Engine) writeEntry(s *scratch, en *entry) {
 	if en.has(flagLocal) || en.state.Empty() {
 		return
@@ -133,6 +137,9 @@ func (e *Engine) writeEntry(s *scratch, en *entry) {
 	s.wired = e.names.toWire(s.wired[:0], s.cells)
 	past := en.state.Checkpoint()
 	rec := wire.Record{Key: en.key, Shape: &en.limit.shape, Cells: s.wired, Through: past.Through, Carry: past.Carry}
+	if en.has(flagDirty) || en.rumour > 0 {
+		rec.Report.Omitted = 1
+	}
 	if !s.writer.Add(&rec, wire.MaxMessage-wire.MaxPacket) {
 		e.stats.drop(DropOversized)
 	}
@@ -152,7 +159,13 @@ func (e *Engine) onChunk(s *scratch, p *peer, changes changes) {
 	if m.Next == 0 {
 		t.cursor = -1 // no repeat of any chunk matches it
 	}
-	e.unlocked(func() { e.mergeEach(s.now, changes, false, nil) })
+	e.unlocked(func() {
+		e.mergeEach(s.now, changes, false, func(rec *wire.Record, _ *Limit, en *entry) {
+			if en != nil && aheadOfStream(rec) {
+				en.rumour = rumourSweeps
+			}
+		})
+	})
 	switch {
 	case p.id != t.donor || m.Stamp != t.stamp:
 	case m.Next != 0:
