@@ -10,8 +10,22 @@ import (
 
 	"github.com/realclientip/realclientip-go"
 
+	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
+
+// Describe reads a request's route, token and client address as [Middleware] does,
+// for a caller of [node.Node.Check].
+func Describe(p *policy.Compiled, r *http.Request) node.Request {
+	return (&clients{log: slog.New(slog.DiscardHandler)}).describe(p, r)
+}
+
+func (x *clients) describe(p *policy.Compiled, r *http.Request) node.Request {
+	return node.Request{
+		Method: r.Method, Host: r.Host, Path: r.URL.EscapedPath(),
+		Token: token(r.Header[p.TokenHeader()]), Addr: x.addr(p, r), Header: r.Header,
+	}
+}
 
 // token reads the values of the token's header. Any scheme but Bearer stays part
 // of the token.
@@ -25,8 +39,9 @@ func token(values []string) string {
 	return values[0]
 }
 
-// proxies finds a client's address behind the policy's trusted proxies.
-type proxies struct {
+// clients finds who sent a request, also behind the policy's trusted proxies.
+type clients struct {
+	log     *slog.Logger
 	current atomic.Pointer[trust]
 	warned  atomic.Bool
 }
@@ -37,7 +52,7 @@ type trust struct {
 	strategy realclientip.Strategy // nil if no proxy is trusted
 }
 
-func (x *proxies) clientAddr(p *policy.Compiled, r *http.Request, log *slog.Logger) netip.Addr {
+func (x *clients) addr(p *policy.Compiled, r *http.Request) netip.Addr {
 	peer, values := parsePeer(r.RemoteAddr), r.Header[p.AddressHeader()]
 	if len(values) == 0 {
 		return peer
@@ -48,7 +63,7 @@ func (x *proxies) clientAddr(p *policy.Compiled, r *http.Request, log *slog.Logg
 		x.current.Store(t)
 	}
 	if t.strategy == nil && !x.warned.Load() && !x.warned.Swap(true) {
-		log.Warn("forwarded requests arrive but no proxy is trusted, so all clients behind a proxy share its address; "+
+		x.log.Warn("forwarded requests arrive but no proxy is trusted, so all clients behind a proxy share its address; "+
 			"list the proxy under clients.trusted_proxies in the policy", "header", p.AddressHeader(), "peer", r.RemoteAddr)
 	}
 	if !p.Trusts(peer) {

@@ -23,6 +23,7 @@ import (
 // client goes away, whichever comes first.
 func Middleware(n *node.Node, opts ...Option) func(http.Handler) http.Handler {
 	l := &limiter{node: n, options: options{refuse: Refuse}, failures: rate.Sometimes{Interval: time.Minute}}
+	l.clients.log = n.Logger()
 	for _, opt := range opts {
 		opt(&l.options)
 	}
@@ -34,7 +35,7 @@ func Middleware(n *node.Node, opts ...Option) func(http.Handler) http.Handler {
 type limiter struct {
 	options
 	node     *node.Node
-	proxies  proxies
+	clients  clients
 	failures rate.Sometimes
 }
 
@@ -67,16 +68,9 @@ func (l *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 }
 
 func (l *limiter) describe(r *http.Request) node.Request {
-	p := l.node.Policy()
-	req := node.Request{
-		Token:  token(r.Header[p.TokenHeader()]),
-		Addr:   l.proxies.clientAddr(p, r, l.node.Logger()),
-		Header: r.Header,
-	}
+	req := l.clients.describe(l.node.Policy(), r)
 	if l.route != nil {
 		req.Method, req.Host, req.Path = l.route(r)
-	} else {
-		req.Method, req.Host, req.Path = r.Method, r.Host, r.URL.EscapedPath()
 	}
 	if l.identify != nil {
 		id := l.identify(r)

@@ -1,12 +1,69 @@
-// Package check is the check subcommand.
+// Package check validates a policy, and explains what it does with a request.
 package check
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
-// Run runs the subcommand.
-func Run(context.Context, []string, cli.IO) error { return errors.New("not built yet") }
+const about = `[flags] POLICY [URL]
+
+Validates a policy, lists its limits, and warns of what is probably not meant.
+Given a URL, a path or any flag, it explains which limits that request meets.
+
+  gossiplimit check policy.yaml -method POST /login
+  echo "$TOKEN" | gossiplimit check policy.yaml -token-file - https://api.example.com/search`
+
+// Run runs the subcommand. Warnings do not make it fail.
+func Run(_ context.Context, args []string, std cli.IO) error {
+	fs := cli.Flags("check", about)
+	var q question
+	q.register(fs)
+	rest, err := cli.Parse(fs, args, std)
+	switch {
+	case err != nil:
+		return err
+	case len(rest) == 0:
+		return cli.Usage(errors.New("give the policy file"))
+	case len(rest) > 2:
+		return cli.Usage(errors.New("give one policy file, and at most one URL"))
+	case len(rest) == 2:
+		if err := q.setURL(rest[1]); err != nil {
+			return cli.Usage(err)
+		}
+	}
+	source, err := policy.Load(rest[0])
+	if err != nil {
+		return err
+	}
+	compiled, err := source.Compile()
+	if err != nil {
+		return err
+	}
+
+	var out bytes.Buffer
+	if len(rest) == 1 && fs.NFlag() == 0 {
+		summarize(&out, source, compiled)
+	} else {
+		req, err := q.request(compiled, std.In)
+		if err != nil {
+			return err
+		}
+		if err := explain(&out, source, compiled, req); err != nil {
+			return err
+		}
+	}
+	for i, warning := range compiled.Warnings() {
+		if i == 0 {
+			out.WriteByte('\n')
+		}
+		fmt.Fprintf(&out, "warning: %s\n", warning)
+	}
+	_, err = out.WriteTo(std.Out)
+	return err
+}

@@ -1,0 +1,110 @@
+package check
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/httplimit"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+const maxToken = 64 << 10
+
+// question is the request that the flags describe.
+type question struct {
+	method, host, path string
+	tokenFile          string
+	client, plan       string
+	peer               netip.Addr
+	headers            []string
+}
+
+func (q *question) register(fs *flag.FlagSet) {
+	fs.StringVar(&q.method, "method", http.MethodGet, "the request's `method`")
+	fs.StringVar(&q.host, "host", "", "the request's `host`")
+	fs.StringVar(&q.path, "path", "", "the request's `path`, as it is sent (default /)")
+	fs.StringVar(&q.tokenFile, "token-file", "", "`file` with the request's token, or - for standard input")
+	fs.StringVar(&q.client, "client", "", "the client's `name`, as the application or a plan source would give it")
+	fs.StringVar(&q.plan, "plan", "", "the client's `plan`, as the application or a plan source would give it")
+	fs.TextVar(&q.peer, "ip", netip.MustParseAddr("198.51.100.1"), "the `address` that the request comes from")
+	// The text is read later, since package flag would repeat a bad one, token and all.
+	fs.Func("header", "a request `header`, as \"Name: value\"; may be repeated", func(text string) error {
+		q.headers = append(q.headers, text)
+		return nil
+	})
+}
+
+// setURL keeps the path as it is spelled, which net/url would not.
+func (q *question) setURL(text string) error {
+	if q.path != "" {
+		return errors.New("give either -path or a URL")
+	}
+	if strings.HasPrefix(text, "/") {
+		q.path = text
+		return nil
+	}
+	_, rest, ok := strings.Cut(text, "://")
+	if !ok {
+		return errors.New("after the policy, give a URL such as https://api.example.com/login, or a path such as /login")
+	}
+	end := strings.IndexAny(rest+"/", "/?#")
+	q.host, q.path = cmp.Or(q.host, rest[strings.LastIndexByte(rest[:end], '@')+1:end]), rest[end:]
+	return nil
+}
+
+func (q *question) request(p *policy.Compiled, stdin io.Reader) (node.Request, error) {
+	r := &http.Request{Method: strings.ToUpper(q.method), Host: q.host, URL: new(url.URL), Header: http.Header{}, RemoteAddr: q.peer.String()}
+	if !q.peer.IsValid() {
+		return node.Request{}, cli.Usage(errors.New("-ip is empty: give an address"))
+	}
+	for _, text := range q.headers {
+		name, value, ok := strings.Cut(text, ":")
+		if name = strings.TrimSpace(name); !ok || name == "" || strings.Contains(name, " ") {
+			return node.Request{}, cli.Usage(errors.New(`write -header as "Name: value"`))
+		}
+		r.Header.Add(name, strings.TrimSpace(value))
+	}
+	r.Host = cmp.Or(r.Host, r.Header.Get("Host"))
+	if q.tokenFile != "" {
+		token, err := readToken(q.tokenFile, stdin)
+		if err != nil {
+			return node.Request{}, fmt.Errorf("-token-file: %w", err)
+		}
+		r.Header.Set(p.TokenHeader(), token)
+	}
+	req := httplimit.Describe(p, r)
+	req.Client, req.Plan = q.client, q.plan
+	req.Path = "/" + strings.TrimPrefix(q.path[:strings.IndexAny(q.path+"?", "?#")], "/")
+	return req, nil
+}
+
+func readToken(file string, in io.Reader) (string, error) {
+	if file != "-" {
+		f, err := os.Open(file)
+		if err != nil {
+			// The name is left out, in case the token was given in its place.
+			return "", errors.Unwrap(err)
+		}
+		defer f.Close()
+		in = f
+	}
+	data, err := io.ReadAll(io.LimitReader(in, maxToken+1))
+	if err != nil {
+		return "", err
+	}
+	token := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	if token == "" || len(data) > maxToken || strings.ContainsAny(token, "\r\n\x00") {
+		return "", errors.New("it must hold one token, on one line of UTF-8, of at most 64 KiB")
+	}
+	return token, nil
+}

@@ -1,0 +1,117 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// mostListed is how many entries of a list are shown.
+const mostListed = 4
+
+func summarize(w io.Writer, source *policy.Policy, p *policy.Compiled) {
+	fmt.Fprintf(w, "The policy is valid: %s, %s.\n\n", count(p.NumLimits(), "limit"), count(p.NumTokens(), "token"))
+	table := newTable(w)
+	fmt.Fprintln(table, "LIMIT\tBY\tTERMS\tAPPLIES TO\tNOTES")
+	for i := range p.NumLimits() {
+		l := p.Limit(i)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", l.Name(), l.By(), terms(l.Tier(0)), route(source.Limits[i].Match), notes(&source.Limits[i], l))
+	}
+	table.Flush()
+}
+
+func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
+
+func amount(t policy.Tier) string {
+	switch rule := t.Rule; {
+	case t.Unlimited:
+		return "unlimited"
+	case rule.Algorithm == bucket.Concurrency:
+		return fmt.Sprintf("%d at once", rule.Amount)
+	case rule.CalendarMonth:
+		return policy.PerMonth(rule.Amount).String()
+	default:
+		return policy.Per(rule.Amount, rule.Window).String()
+	}
+}
+
+func terms(t policy.Tier) string {
+	text := amount(t)
+	switch rule := t.Rule; {
+	case t.Unlimited || rule.Algorithm == bucket.Concurrency:
+	case rule.Algorithm == bucket.TokenBucket:
+		text += fmt.Sprintf(" %v, burst %d", rule.Algorithm, rule.Capacity())
+	case rule.Algorithm == bucket.LeakyBucket:
+		text += fmt.Sprintf(" %v, queue %d", rule.Algorithm, max(0, rule.Capacity()-1))
+	case rule.Location != nil && rule.Location.String() != "UTC":
+		text += fmt.Sprintf(" %v in %v", rule.Algorithm, rule.Location)
+	default:
+		text += fmt.Sprintf(" %v", rule.Algorithm)
+	}
+	if t.Priority != 0 {
+		text += fmt.Sprintf(", priority %v", t.Priority)
+	}
+	return text
+}
+
+func route(m policy.Match) string {
+	text := strings.Join(strings.Fields(strings.ToUpper(list(m.Methods))+" "+list(m.Hosts)+" "+list(m.Paths)), " ")
+	return cmp.Or(text, "every request")
+}
+
+// notes only counts overrides, since a mistyped one may be a token.
+func notes(source *policy.Limit, l *policy.CompiledLimit) string {
+	var all, plans []string
+	for i := range l.NumTiers() {
+		if t := l.Tier(i); t.Plan != "" {
+			plans = append(plans, t.Plan+" "+amount(t))
+		}
+	}
+	note := func(applies bool, text string) {
+		if applies {
+			all = append(all, text)
+		}
+	}
+	exemptions := len(source.Exempt.Paths) + len(source.Exempt.Addresses) + len(source.Exempt.Clients)
+	note(l.Shadow(), "shadow")
+	note(l.Strict(), "strict")
+	note(l.Tier(0).Cost > 1, fmt.Sprintf("cost %d", l.Tier(0).Cost))
+	note(len(plans) > 0, list(plans))
+	note(len(source.Overrides) > 0, count(len(source.Overrides), "override"))
+	note(len(source.Costs) > 0, count(len(source.Costs), "route cost"))
+	note(len(source.Reserved) > 0, count(len(source.Reserved), "reservation"))
+	note(exemptions > 0, count(exemptions, "exemption"))
+	return cmp.Or(strings.Join(all, "; "), "-")
+}
+
+func list(items []string) string {
+	var shown []string
+	for _, item := range items[:min(len(items), mostListed)] {
+		shown = append(shown, plain(item))
+	}
+	if more := len(items) - len(shown); more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), more)
+	}
+	return strings.Join(shown, ", ")
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// plain quotes text that a terminal would not show as it is.
+func plain(text string) string {
+	if quoted := strconv.Quote(text); quoted[1:len(quoted)-1] != text {
+		return quoted
+	}
+	return text
+}
