@@ -1,0 +1,108 @@
+# gossiplimit as a limiting proxy in front of a service named "api".
+# Set the image and the upstream, and make the gossip key first:
+#
+#   gossiplimit keygen > keys
+#   kubectl create secret generic gossiplimit-keys --from-file=keys
+#   kubectl apply -f kubernetes.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: gossiplimit-policy
+data:
+  policy.yaml: |
+    # Behind an ingress, list its addresses under clients.trusted_proxies.
+    limits:
+      - name: api
+        by: token
+        rate: 600/min
+---
+# Gives the address of every pod, so that pods find each other before they are ready.
+apiVersion: v1
+kind: Service
+metadata:
+  name: gossiplimit-peers
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app: gossiplimit}
+  ports:
+    - {name: gossip-tcp, port: 7946, protocol: TCP}
+    - {name: gossip-udp, port: 7946, protocol: UDP}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: gossiplimit
+spec:
+  selector: {app: gossiplimit}
+  ports:
+    - {name: http, port: 80, targetPort: http}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: gossiplimit
+spec:
+  replicas: 3
+  selector:
+    matchLabels: {app: gossiplimit}
+  strategy:
+    # A new pod has copied the counts before an old one stops.
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  template:
+    metadata:
+      labels: {app: gossiplimit}
+    spec:
+      # More than -drain-delay, -shutdown-timeout and -leave-timeout together.
+      terminationGracePeriodSeconds: 35
+      # Service links would set GOSSIPLIMIT_* variables, where serve looks for flags.
+      enableServiceLinks: false
+      securityContext: {runAsNonRoot: true, runAsUser: 65532}
+      containers:
+        - name: gossiplimit
+          image: registry.example.com/gossiplimit # yours, with the binary as its entrypoint
+          args:
+            - serve
+            - -policy=/etc/gossiplimit/policy/policy.yaml
+            - -listen=:8080
+            - -admin=:9090
+            - -upstream=http://api
+            - -gossip-bind=$(POD_IP)
+            - -gossip-join=gossiplimit-peers
+            - -gossip-key-file=/etc/gossiplimit/keys/keys
+            - -drain-delay=5s
+            - -shutdown-timeout=15s
+            - -leave-timeout=5s
+          env:
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
+          ports:
+            - {name: http, containerPort: 8080}
+            - {name: admin, containerPort: 9090}
+            - {name: gossip-tcp, containerPort: 7946, protocol: TCP}
+            - {name: gossip-udp, containerPort: 7946, protocol: UDP}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true}
+          volumeMounts:
+            # No subPath: a file mounted that way is never updated.
+            - {name: policy, mountPath: /etc/gossiplimit/policy, readOnly: true}
+            - {name: keys, mountPath: /etc/gossiplimit/keys, readOnly: true}
+      volumes:
+        - name: policy
+          configMap: {name: gossiplimit-policy}
+        - name: keys
+          secret: {secretName: gossiplimit-keys}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: gossiplimit
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app: gossiplimit}
