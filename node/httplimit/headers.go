@@ -38,7 +38,7 @@ func setHeaders(h http.Header, res *node.Result, now time.Time) {
 		b = appendParameter(b, ";t=", seconds(reset))
 	}
 	ends = append(ends, len(b))
-	for _, number := range [...]int64{d.Limit, remaining, now.Unix() + seconds(time.Duration(now.Nanosecond())+reset)} {
+	for _, number := range [...]int64{d.Limit, remaining, now.Add(reset).Add(time.Second - 1).Unix()} {
 		b = strconv.AppendInt(b, number, 10)
 		ends = append(ends, len(b))
 	}
