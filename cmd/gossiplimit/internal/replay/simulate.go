@@ -17,7 +17,8 @@ const (
 	// wild one would have the simulation run through every tick of it.
 	longestRequest = time.Hour
 	// busyStep is how much busy time is simulated between looks at the context.
-	busyStep = 5 * time.Second
+	busyStep         = 5 * time.Second
+	loneSyncInterval = time.Millisecond
 	// lookEvery is how many requests go by between updates of the progress.
 	lookEvery = 64
 )
@@ -63,9 +64,16 @@ type simulation struct {
 
 func (r *replay) simulate(ctx context.Context, stage string, p *policy.Policy, wanted func(entry int) bool) ([]verdict, error) {
 	entries := r.log.Entries
+	hasSlots := slices.ContainsFunc(p.Limits, func(l policy.Limit) bool { return l.Concurrency != 0 })
+	interval := r.opts.node.SyncInterval
+	if r.opts.nodes == 1 && !hasSlots {
+		// Time is skipped only once a node has synced. A lone node decides the same at
+		// any interval, and a short one spares it a sweep of its table every few seconds.
+		interval = loneSyncInterval
+	}
 	cluster, err := sim.New(sim.Config{
 		Nodes: r.opts.nodes, Seed: r.opts.seed, Start: entries[0].Time, Policy: p,
-		SyncInterval: r.opts.node.SyncInterval, MaxHold: r.opts.node.MaxHold, ClusterSize: r.opts.nodes,
+		SyncInterval: interval, MaxHold: r.opts.node.MaxHold, ClusterSize: r.opts.nodes,
 		// Expired keys are not swept while time is skipped, and must not crowd out live ones.
 		MaxKeys: max(node.DefaultMaxKeys, 4*len(entries)*len(p.Limits)),
 	})
@@ -73,7 +81,6 @@ func (r *replay) simulate(ctx context.Context, stage string, p *policy.Policy, w
 		return nil, err
 	}
 	s := simulation{Cluster: cluster}
-	hasSlots := slices.ContainsFunc(p.Limits, func(l policy.Limit) bool { return l.Concurrency != 0 })
 	verdicts := make([]verdict, len(entries))
 	for i := range entries {
 		if i%lookEvery == 0 {

@@ -3,6 +3,7 @@ package replay
 import (
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,6 +45,14 @@ func share(part, whole int) string {
 	default:
 		return fmt.Sprintf("%.1f%%", value)
 	}
+}
+
+// decimals never rounds something to nothing.
+func decimals(value float64, places int) string {
+	if least := math.Pow10(-places); value > 0 && value < least {
+		return fmt.Sprintf("<%.*f", places, least)
+	}
+	return fmt.Sprintf("%.*f", places, value)
 }
 
 // shorten keeps both ends, since either may be what tells two names apart.
@@ -163,8 +172,8 @@ func (p *page) inFlight(rep *report) {
 		for _, t := range l.Tiers {
 			if f := t.InFlight; f != nil {
 				rows = append(rows, []string{
-					"  " + tierName(&l, &t), t.amountText(&t.Amount), fmt.Sprintf("%.3f s", f.MeanSeconds),
-					fmt.Sprintf("%.2f", f.Implied), commas(int(f.Peak)),
+					"  " + tierName(&l, &t), t.amountText(&t.Amount), decimals(f.MeanSeconds, 3) + " s",
+					decimals(f.Implied, 2), commas(int(f.Peak)),
 				})
 			}
 		}
