@@ -71,10 +71,10 @@ func sendTraffic(ctx context.Context, c *cluster, opts options, step func(string
 	}
 
 	group.Go(func() error {
-		n := opts.requests(steady)
+		n, start := opts.requests(steady), time.Now()
 		for i := range n {
 			volley(steady, 1, i, 0)
-			if err := sleep(ctx, opts.steadyFor/time.Duration(n)); err != nil {
+			if err := sleep(ctx, time.Until(start.Add(opts.steadyFor*time.Duration(i+1)/time.Duration(n)))); err != nil {
 				return err
 			}
 		}
