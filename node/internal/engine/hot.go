@@ -153,6 +153,13 @@ func (h *hot) ahead(at, stamp int64, self, by ID) int64 {
 	return sum
 }
 
+// claimsSince reports whether a peer has a claim with the given stamp or a later one.
+func (h *hot) claimsSince(peer ID, stamp int64) bool {
+	return slices.ContainsFunc(h.reports, func(r report) bool {
+		return r.peer == peer && len(r.Claims) > 0 && r.Claims[len(r.Claims)-1].Stamp >= stamp
+	})
+}
+
 // spenders counts this replica and the peers that have lately spent or claimed.
 func (h *hot) spenders() int64 {
 	n := int64(1)

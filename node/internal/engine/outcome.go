@@ -80,7 +80,9 @@ const (
 // its limit must not pay for that, so only as much is kept back as the client is
 // known to have asked for beyond its limit.
 func (e *Engine) caution(r *round, k *roundKey, room, left int64) int64 {
+	hot := k.entry.hot
 	var heard, lost, unheard int64
+	crossed := false
 	for i, p := range r.peers {
 		switch {
 		case k.answered[i]:
@@ -89,7 +91,13 @@ func (e *Engine) caution(r *round, k *roundKey, room, left int64) int64 {
 			lost++
 		default:
 			unheard++
+			crossed = crossed || hot.claimsSince(p.id, r.stamp)
 		}
+	}
+	if crossed {
+		// A far claim as new as this one is here already, so rivals do hear each other
+		// in time, and leave all to the first. If that held back too, few would be served.
+		unheard = 0
 	}
 	lonePart := lonePartIfSomeNear
 	if heard+lost == 0 {
@@ -98,7 +106,6 @@ func (e *Engine) caution(r *round, k *roundKey, room, left int64) int64 {
 	if lost > heard {
 		unheard, lost = unheard+lost, 0
 	}
-	hot := k.entry.hot
 	excess := crdt.Sum(crdt.Sum(hot.claimed, hot.waiting), hot.turnedAway) - room
 	if unheard == 0 || excess <= 0 {
 		return 0
