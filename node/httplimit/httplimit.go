@@ -57,10 +57,6 @@ func (l *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 		// After a deadline the client is still there, and must not be told 200.
 		leaveUnread(w, r)
 		w.WriteHeader(http.StatusServiceUnavailable)
-	case errors.Is(err, context.DeadlineExceeded):
-		// Its turn in a leaky bucket would come after its deadline.
-		leaveUnread(w, r)
-		l.refuse(w, r, &node.Result{Decision: node.Decision{Reason: node.ReasonLimited}})
 	default:
 		l.failures.Do(func() { l.node.Logger().Warn("requests are passing unlimited", "error", err) })
 		next.ServeHTTP(w, r)
@@ -74,8 +70,11 @@ func (l *limiter) describe(r *http.Request) node.Request {
 	}
 	if l.identify != nil {
 		id := l.identify(r)
-		// A negative cost, as from an unknown ContentLength, would be an error, and so pass for free.
-		req.Client, req.Plan, req.Cost, req.Priority = id.Client, id.Plan, max(0, id.Cost), id.Priority
+		req.Client, req.Plan, req.Priority = id.Client, id.Plan, id.Priority
+		// Any other cost, such as an unknown ContentLength, would be an error, and so pass for free.
+		if id.Cost > 0 || id.Cost == node.NoCost {
+			req.Cost = id.Cost
+		}
 	}
 	return req
 }

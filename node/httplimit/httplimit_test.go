@@ -112,6 +112,7 @@ func TestIdentity(t *testing.T) {
 	expect(t, h, request("/", stranger, "User", "ann"), 204)
 	expect(t, h, request("/", "203.0.113.1:1", "User", "ann"), 429)
 	expect(t, h, request("/", stranger, "User", "ann", "Cost", "-1"), 429)
+	expect(t, h, request("/", stranger, "Cost", fmt.Sprint(node.NoCost)), 204)
 	expect(t, h, request("/", stranger), 204)
 	if got := expect(t, h, request("/", stranger, "User", "bob", "Plan", "pro", "Cost", "4"), 204).Header().Get("X-RateLimit-Remaining"); got != "6" {
 		t.Errorf("%s remain, want 6", got)

@@ -26,7 +26,7 @@ type Identity struct {
 	Client string
 	// Plan beats the plan of the token's account.
 	Plan string
-	// Cost, if above 0, replaces the policy's cost under every limit of rate.
+	// Cost, if above 0 or [node.NoCost], replaces the policy's cost under every limit of rate.
 	Cost int64
 	// Priority beats the policy's.
 	Priority policy.Priority

@@ -47,8 +47,6 @@ func detail(res *node.Result) string {
 		return "The remaining capacity is kept for more important requests."
 	case res.Reason.Unavailable():
 		return "The limit cannot be confirmed at the moment."
-	case res.Name == "":
-		return "The request's turn would come after its deadline."
 	case res.Concurrent:
 		return "Too many requests are in flight."
 	}

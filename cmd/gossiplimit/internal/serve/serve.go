@@ -65,9 +65,8 @@ func Run(ctx context.Context, args []string, std cli.IO) (err error) {
 	for {
 		select {
 		case <-hangup:
-			if err := n.ReloadPolicy(); err != nil {
-				log.Error("SIGHUP: the old policy stays in force", "error", err)
-			}
+			log.Info("reloading the policy on SIGHUP")
+			_ = n.ReloadPolicy() // the node logs a failure, and keeps the old policy
 		case err := <-s.failed:
 			return err
 		case <-ctx.Done():

@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
 
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/envoy"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/admin"
 )
@@ -33,6 +35,7 @@ type servers struct {
 	sockets *sockets
 
 	main, admin *http.Server
+	envoy       *grpc.Server
 	proxy       *proxy // nil for forward-auth
 	// abort ends the context of every request, which is what closes a WebSocket.
 	abort      context.CancelFunc
@@ -51,6 +54,10 @@ func startServers(cfg *config, n *node.Node, metrics prometheus.Gatherer, socket
 		s.admin = newServer(s.unreadyWhileDraining(api), n.Logger())
 		s.admin.ReadTimeout, s.admin.WriteTimeout = adminTimeout, adminTimeout
 		s.start(s.admin.Serve, sockets.admin)
+	}
+	if sockets.envoy != nil {
+		s.envoy = envoy.NewServer(n)
+		s.start(s.envoy.Serve, sockets.envoy)
 	}
 	if cfg.upstream != nil {
 		s.proxy = newProxy(n, cfg.upstream, cfg.rewriteHost)
@@ -118,6 +125,11 @@ func (s *servers) drain() {
 func (s *servers) stop() {
 	ctx, cancel := context.WithTimeout(context.Background(), s.cfg.shutdownTimeout)
 	defer cancel()
+	var calls sync.WaitGroup
+	if s.envoy != nil {
+		calls.Go(s.envoy.GracefulStop)
+		defer context.AfterFunc(ctx, s.envoy.Stop)()
+	}
 	err := s.main.Shutdown(ctx)
 	if err == nil && s.proxy != nil {
 		err = s.proxy.wait(ctx)
@@ -130,6 +142,7 @@ func (s *servers) stop() {
 	if s.proxy != nil {
 		s.proxy.close()
 	}
+	calls.Wait()
 	if s.admin != nil {
 		s.admin.Close()
 	}

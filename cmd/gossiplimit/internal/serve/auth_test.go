@@ -1,0 +1,58 @@
+package serve
+
+import (
+	"os"
+	"strings"
+	"testing"
+)
+
+const noLogin = "limits: [{name: login, rate: 0/min, match: {method: POST, host: api.example.com, path: /login}}]\n"
+
+func forwarded(uri string) []string {
+	return []string{"X-Forwarded-Method", "POST", "X-Forwarded-Host", "api.example.com:443", "X-Forwarded-Uri", uri}
+}
+
+func TestForwardAuthMatchesATrustedGatewaysRequest(t *testing.T) {
+	in := start(t, noLogin+trustLoopback)
+	for _, uri := range []string{"/login", "/login?next=/", "/login#a", "//login", "/%6cogin", "/%zz/../login", "https://api.example.com/login?a"} {
+		if got := get(in.Listen, "/auth", forwarded(uri)...); got.status != 429 {
+			t.Errorf("%s gets %+v", uri, got)
+		}
+	}
+	get(in.Listen, "/auth", forwarded("/other?/login")...).expect(t, 200)
+	send("POST", in.Listen, "/login", "", "Host", "api.example.com").expect(t, 429)
+}
+
+func TestForwardAuthIgnoresAStrangersHeaders(t *testing.T) {
+	in := start(t, noLogin)
+	get(in.Listen, "/auth", forwarded("/login")...).expect(t, 200)
+	send("POST", in.Listen, "/login", "", "Host", "api.example.com", "X-Forwarded-Uri", "/other").expect(t, 429)
+	if got := strings.Count(in.log.String(), "ignoring X-Forwarded-Method"); got != 1 {
+		t.Errorf("%d warnings, want 1:\n%s", got, &in.log)
+	}
+}
+
+func TestRefuseStatus(t *testing.T) {
+	in := start(t, "limits: [{name: api, rate: 1/hour}]", "-refuse-status", "403")
+	get(in.Listen, "/").expect(t, 200)
+	h := get(in.Listen, "/").expect(t, 403).header
+	if h.Get("X-RateLimit-Status") != "429" || h.Get("Retry-After") == "" || !strings.Contains(h.Get("X-RateLimit-Problem"), `["api"]`) {
+		t.Errorf("headers %v", h)
+	}
+}
+
+func TestForwardAuthRefusesConcurrencyAtStart(t *testing.T) {
+	err := launch(t, "limits: [{name: slots, concurrency: 8}]").wait(t)
+	if err == nil || !strings.Contains(err.Error(), `"slots"`) || !strings.Contains(err.Error(), "-upstream") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestForwardAuthRefusesConcurrencyInALiveChange(t *testing.T) {
+	in := start(t, roomy)
+	if err := os.WriteFile(in.policyFile, []byte("limits: [{name: slots, concurrency: 0}]"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	in.awaitLog(t, "forward-auth cannot see a request end")
+	get(in.Listen, "/").expect(t, 200)
+}

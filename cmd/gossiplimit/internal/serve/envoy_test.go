@@ -1,0 +1,39 @@
+package serve
+
+import (
+	"testing"
+
+	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health/grpc_health_v1"
+)
+
+func TestEnvoyServiceSharesTheNodeAndStopsWithIt(t *testing.T) {
+	in := start(t, "limits: [{name: site, by: global, rate: 1/hour}]", "-envoy-listen", "127.0.0.1:0", "-shutdown-timeout", "50ms")
+	conn, err := grpc.NewClient(in.Envoy, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	res, err := rls.NewRateLimitServiceClient(conn).ShouldRateLimit(t.Context(), &rls.RateLimitRequest{
+		Domain:      "edge",
+		Descriptors: []*common.RateLimitDescriptor{{Entries: []*common.RateLimitDescriptor_Entry{{Key: "remote_address", Value: "203.0.113.7"}}}},
+	})
+	if res.GetOverallCode() != rls.RateLimitResponse_OK {
+		t.Fatalf("got %v, %v", res, err)
+	}
+	get(in.Listen, "/").expect(t, 429)
+
+	// A stream that never ends must not hold up the stop.
+	watch, err := grpc_health_v1.NewHealthClient(conn).Watch(t.Context(), &grpc_health_v1.HealthCheckRequest{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, _ = watch.Recv() // the stream has reached the server, whatever it says
+	in.signal()
+	if err := in.wait(t); err != nil {
+		t.Error(err)
+	}
+}
