@@ -1,12 +1,11 @@
 package httplimit
 
 import (
-	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
 	"strings"
-	"sync/atomic"
 
 	"github.com/realclientip/realclientip-go"
 
@@ -17,14 +16,40 @@ import (
 // Describe reads a request's route, token and client address as [Middleware] does,
 // for a caller of [node.Node.Check].
 func Describe(p *policy.Compiled, r *http.Request) node.Request {
-	return (&clients{log: slog.New(slog.DiscardHandler)}).describe(p, r)
+	return newReader(p, func(*http.Request) {}).describe(r, ownRoute)
 }
 
-func (x *clients) describe(p *policy.Compiled, r *http.Request) node.Request {
-	return node.Request{
-		Method: r.Method, Host: r.Host, Path: r.URL.EscapedPath(),
-		Token: token(r.Header[p.TokenHeader()]), Addr: x.addr(p, r), Header: r.Header,
+func ownRoute(r *http.Request) (method, host, path string) {
+	return r.Method, r.Host, r.URL.EscapedPath()
+}
+
+// reader reads requests for one policy.
+type reader struct {
+	policy   *policy.Compiled
+	strategy realclientip.Strategy // nil if no proxy is trusted
+	// untrusted is told of each forwarded request, if no proxy is trusted.
+	untrusted func(*http.Request)
+	// byHost says that a limit counts by the Host header, which net/http keeps apart from the rest.
+	byHost bool
+}
+
+func newReader(p *policy.Compiled, untrusted func(*http.Request)) *reader {
+	x := &reader{policy: p, strategy: newStrategy(p), untrusted: untrusted}
+	for i := range p.NumLimits() {
+		x.byHost = x.byHost || p.Limit(i).Header() == "Host"
 	}
+	return x
+}
+
+func (x *reader) describe(r *http.Request, route func(*http.Request) (method, host, path string)) node.Request {
+	req := node.Request{Token: token(r.Header[x.policy.TokenHeader()]), Addr: x.addr(r), Header: r.Header}
+	req.Method, req.Host, req.Path = route(r)
+	if x.byHost {
+		req.Header = make(map[string][]string, len(r.Header)+1)
+		maps.Copy(req.Header, r.Header)
+		req.Header["Host"] = []string{strings.ToLower(req.Host)}
+	}
+	return req
 }
 
 // token reads the values of the token's header. Any scheme but Bearer stays part
@@ -39,32 +64,14 @@ func token(values []string) string {
 	return values[0]
 }
 
-// clients finds who sent a request, also behind the policy's trusted proxies.
-type clients struct {
-	log     *slog.Logger
-	current atomic.Pointer[trust]
-	warned  atomic.Bool
-}
-
-// trust is how one policy reads its address header.
-type trust struct {
-	policy   *policy.Compiled
-	strategy realclientip.Strategy // nil if no proxy is trusted
-}
-
-func (x *clients) addr(p *policy.Compiled, r *http.Request) netip.Addr {
+func (x *reader) addr(r *http.Request) netip.Addr {
+	p := x.policy
 	peer, values := parsePeer(r.RemoteAddr), r.Header[p.AddressHeader()]
 	if len(values) == 0 {
 		return peer
 	}
-	t := x.current.Load()
-	if t == nil || t.policy != p {
-		t = &trust{policy: p, strategy: newStrategy(p)}
-		x.current.Store(t)
-	}
-	if t.strategy == nil && !x.warned.Load() && !x.warned.Swap(true) {
-		x.log.Warn("forwarded requests arrive but no proxy is trusted, so all clients behind a proxy share its address; "+
-			"list the proxy under clients.trusted_proxies in the policy", "header", p.AddressHeader(), "peer", r.RemoteAddr)
+	if x.strategy == nil {
+		x.untrusted(r)
 	}
 	if !p.Trusts(peer) {
 		return peer
@@ -72,7 +79,7 @@ func (x *clients) addr(p *policy.Compiled, r *http.Request) netip.Addr {
 	if addr, ok := soleAddr(values); ok && p.AddressHeader() != "Forwarded" {
 		return addr
 	}
-	if addr, err := netip.ParseAddr(t.strategy.ClientIP(r.Header, r.RemoteAddr)); err == nil {
+	if addr, err := netip.ParseAddr(x.strategy.ClientIP(r.Header, r.RemoteAddr)); err == nil {
 		return addr
 	}
 	return peer

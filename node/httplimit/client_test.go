@@ -131,3 +131,15 @@ limits: [{name: api, by: token, rate: 2/hour, overrides: {banned: 0/hour}}]`
 	as("spent", 429)
 	as("banned", 429)
 }
+
+func TestByHeader(t *testing.T) {
+	h := limited(start(t, `limits: [{name: tenant, by: "header:x-tenant", rate: 1/hour}]`))
+	expect(t, h, request("/", stranger, "X-Tenant", "a"), 204)
+	expect(t, h, request("/", stranger, "X-Tenant", "b"), 204)
+	expect(t, h, request("/", "203.0.113.1:1", "X-Tenant", "a"), 429)
+
+	h = limited(start(t, `limits: [{name: site, by: "header:host", rate: 1/hour}]`))
+	expect(t, h, request("http://a.example.com/", stranger), 204)
+	expect(t, h, request("http://b.example.com/", stranger), 204)
+	expect(t, h, request("http://A.example.com/", "203.0.113.1:1"), 429)
+}

@@ -10,6 +10,8 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -22,8 +24,7 @@ import (
 // A concurrency slot is freed when the handler returns or panics, or when the
 // client goes away, whichever comes first.
 func Middleware(n *node.Node, opts ...Option) func(http.Handler) http.Handler {
-	l := &limiter{node: n, options: options{refuse: Refuse}, failures: rate.Sometimes{Interval: time.Minute}}
-	l.clients.log = n.Logger()
+	l := &limiter{node: n, options: options{route: ownRoute, refuse: Refuse}, failures: rate.Sometimes{Interval: time.Minute}}
 	for _, opt := range opts {
 		opt(&l.options)
 	}
@@ -35,7 +36,8 @@ func Middleware(n *node.Node, opts ...Option) func(http.Handler) http.Handler {
 type limiter struct {
 	options
 	node     *node.Node
-	clients  clients
+	reader   atomic.Pointer[reader]
+	warning  sync.Once
 	failures rate.Sometimes
 }
 
@@ -64,10 +66,12 @@ func (l *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 }
 
 func (l *limiter) describe(r *http.Request) node.Request {
-	req := l.clients.describe(l.node.Policy(), r)
-	if l.route != nil {
-		req.Method, req.Host, req.Path = l.route(r)
+	x := l.reader.Load()
+	if p := l.node.Policy(); x == nil || x.policy != p {
+		x = newReader(p, l.warnUntrusted)
+		l.reader.Store(x)
 	}
+	req := x.describe(r, l.route)
 	if l.identify != nil {
 		id := l.identify(r)
 		req.Client, req.Plan, req.Priority = id.Client, id.Plan, id.Priority
@@ -77,6 +81,13 @@ func (l *limiter) describe(r *http.Request) node.Request {
 		}
 	}
 	return req
+}
+
+func (l *limiter) warnUntrusted(r *http.Request) {
+	l.warning.Do(func() {
+		l.node.Logger().Warn("forwarded requests arrive but no proxy is trusted, so all clients behind a proxy share its address; "+
+			"list the proxy under clients.trusted_proxies in the policy", "peer", r.RemoteAddr)
+	})
 }
 
 func (l *limiter) admit(w http.ResponseWriter, r *http.Request, next http.Handler, res *node.Result) {
