@@ -68,13 +68,17 @@ func (c *cluster) start(ctx context.Context, opts options, s setup) error {
 		}
 		c.nodes = append(c.nodes, n)
 		if s.gossip {
-			cfg.GossipJoin, members = append(slices.Clone(cfg.GossipJoin), n.GossipAddr()), opts.nodes
+			cfg.GossipJoin, members = append(slices.Clone(cfg.GossipJoin), n.GossipAddr()), len(c.nodes)
 		}
 		if err := c.serve(n); err != nil {
 			return err
 		}
+		// One at a time, or the streams of all the joins would be open together.
+		if err := c.await(ctx, func(n *node.Node) bool { return n.Members() == members }); err != nil {
+			return err
+		}
 	}
-	if err := c.await(ctx, members); err != nil {
+	if err := c.await(ctx, (*node.Node).Ready); err != nil {
 		return err
 	}
 	// Connect now, so that the flood does arrive at once.
@@ -127,13 +131,13 @@ func service(n *node.Node) http.Handler {
 	})
 }
 
-// await waits until every node is ready and sees so many members.
-func (c *cluster) await(ctx context.Context, members int) error {
+// await waits until something is true of every node.
+func (c *cluster) await(ctx context.Context, is func(*node.Node) bool) error {
 	slow := errors.New("the instances did not all find each other in time; try fewer -nodes")
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, slow)
 	defer cancel()
-	for slices.ContainsFunc(c.nodes, func(n *node.Node) bool { return n.Members() != members || !n.Ready() }) {
-		if err := sleep(ctx, 10*time.Millisecond); err != nil {
+	for slices.ContainsFunc(c.nodes, func(n *node.Node) bool { return !is(n) }) {
+		if err := sleep(ctx, time.Millisecond); err != nil {
 			return err
 		}
 	}
