@@ -161,7 +161,11 @@ func (d *Decider) shed(p *Plan, pt *part, class policy.Priority) {
 	if pt.sheds {
 		headroom := headroomStep * float64(policy.PriorityCritical-class)
 		ceiling -= max(1, portion(available, headroom))
-		paced = s.rule.Algorithm != bucket.Concurrency && d.busyAbove(p.now, s, class, top, headroom, cost)
+		if s.rule.Algorithm == bucket.Concurrency {
+			ceiling -= d.heldAbove(p.now, s, class, top) / 2 // room for their ups and downs
+		} else {
+			paced = d.busyAbove(p.now, s, class, top, headroom, cost)
+		}
 	}
 	if paced && s.pace == nil {
 		ceiling = min(ceiling, portion(available, bucketStep*float64(class)))
@@ -206,6 +210,15 @@ func (d *Decider) busyAbove(now int64, s *shedder, class, top policy.Priority, h
 		}
 	}
 	return false
+}
+
+// heldAbove returns how many slots the classes above one hold.
+func (d *Decider) heldAbove(now int64, s *shedder, class, top policy.Priority) (held int64) {
+	for above := top; above > class; above-- {
+		n, _ := d.engine.Usage(now, s.ofClass.whole, s.keys[above].whole)
+		held += n
+	}
+	return held
 }
 
 func (s *shedder) noteRefusal(class policy.Priority, now int64) { s.refusedAt[class].Store(now) }

@@ -1,0 +1,176 @@
+// Package grpclimit applies a node's policy to a gRPC server.
+//
+// A call meets the limits that match a POST to its full method name, such as
+// /shop.Orders/Create, and its metadata serves as headers. A stream is one request,
+// checked when it opens. A refused call ends with RESOURCE_EXHAUSTED, or with
+// UNAVAILABLE if the service is short of capacity, and never reaches its handler.
+// A fault of the limiter's own, such as a closed node, lets calls through.
+package grpclimit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/protoadapt"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/httplimit"
+)
+
+// UnaryServerInterceptor limits unary calls by whichever policy n has in force.
+//
+// A concurrency slot is freed when the handler returns or panics, or when the
+// client goes away, whichever comes first.
+func UnaryServerInterceptor(n *node.Node, opts ...Option) grpc.UnaryServerInterceptor {
+	l := newLimiter(n, opts)
+	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
+		err = l.serve(ctx, info.FullMethod, func(ctx context.Context) error {
+			resp, err = handler(ctx, req)
+			return err
+		})
+		return resp, err
+	}
+}
+
+// StreamServerInterceptor is [UnaryServerInterceptor] for streams. A stream holds
+// its slots for as long as it is open.
+func StreamServerInterceptor(n *node.Node, opts ...Option) grpc.StreamServerInterceptor {
+	l := newLimiter(n, opts)
+	return func(srv any, ss grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+		return l.serve(ss.Context(), info.FullMethod, func(ctx context.Context) error {
+			return handler(srv, stream{ServerStream: ss, ctx: ctx})
+		})
+	}
+}
+
+type stream struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (s stream) Context() context.Context { return s.ctx }
+
+type limiter struct {
+	options
+	node      *node.Node
+	failures  rate.Sometimes
+	untrusted sync.Once
+}
+
+func newLimiter(n *node.Node, opts []Option) *limiter {
+	l := &limiter{node: n, options: options{refuse: Refuse}, failures: rate.Sometimes{Interval: time.Minute}}
+	for _, opt := range opts {
+		opt(&l.options)
+	}
+	return l
+}
+
+func (l *limiter) serve(ctx context.Context, method string, handle func(context.Context) error) error {
+	if l.skip != nil && l.skip(ctx, method) {
+		return handle(ctx)
+	}
+	res, err := l.node.Check(ctx, l.describe(ctx, method))
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return status.FromContextError(ctx.Err()).Err()
+	case err != nil:
+		l.failures.Do(func() { l.node.Logger().Warn("calls are passing unlimited", "error", err) })
+		return handle(ctx)
+	case !res.Allowed:
+		// No error would tell the client that a call which never ran has succeeded.
+		if err := l.refuse(ctx, res); err != nil {
+			return err
+		}
+		return Refuse(ctx, res)
+	}
+	b := &bill{result: res}
+	defer b.settle()
+	if holdsSlot(res) {
+		defer context.AfterFunc(ctx, func() {
+			if errors.Is(ctx.Err(), context.Canceled) {
+				b.settle()
+			}
+		})()
+	}
+	return handle(context.WithValue(ctx, billKey{}, b))
+}
+
+func holdsSlot(res *node.Result) bool {
+	for i := range res.Limits {
+		if res.Limits[i].Concurrent {
+			return true
+		}
+	}
+	return false
+}
+
+// describe reads a call as the HTTP/2 request that it is, so that a client has one
+// identity under both protocols.
+func (l *limiter) describe(ctx context.Context, method string) node.Request {
+	md, _ := metadata.FromIncomingContext(ctx)
+	r := http.Request{Method: http.MethodPost, URL: &url.URL{Path: method}, Header: make(http.Header, len(md))}
+	for key, values := range md {
+		r.Header[http.CanonicalHeaderKey(key)] = values
+	}
+	if authority := md[":authority"]; len(authority) > 0 {
+		r.Host = authority[0]
+	}
+	if p, ok := peer.FromContext(ctx); ok && p.Addr != nil {
+		r.RemoteAddr = p.Addr.String()
+	}
+	p := l.node.Policy()
+	if len(r.Header[p.AddressHeader()]) > 0 && len(p.TrustedProxies()) == 0 {
+		l.untrusted.Do(func() {
+			l.node.Logger().Warn("forwarded calls arrive but no proxy is trusted, so all clients behind a proxy share its address; "+
+				"list the proxy under clients.trusted_proxies in the policy", "header", p.AddressHeader(), "peer", r.RemoteAddr)
+		})
+	}
+	req := httplimit.Describe(p, &r)
+	if l.identify != nil {
+		id := l.identify(ctx, method)
+		// A negative cost would be an error, and so pass for free.
+		req.Client, req.Plan, req.Cost, req.Priority = id.Client, id.Plan, max(0, id.Cost), id.Priority
+	}
+	return req
+}
+
+// Refuse returns the default error for a refused call. Its details are a RetryInfo,
+// if a wait is known to help, and with RESOURCE_EXHAUSTED a QuotaFailure that names
+// the limits.
+func Refuse(_ context.Context, res *node.Result) error {
+	code := codes.ResourceExhausted
+	var details []protoadapt.MessageV1
+	if res.RetryAfter > 0 {
+		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(res.RetryAfter)})
+	}
+	if res.Reason.Unavailable() {
+		code = codes.Unavailable
+	} else {
+		failure := new(errdetails.QuotaFailure)
+		for _, d := range res.Limits {
+			if !d.Allowed {
+				failure.Violations = append(failure.Violations,
+					&errdetails.QuotaFailure_Violation{QuotaId: d.Name, QuotaValue: d.Limit, Description: d.Reason.String()})
+			}
+		}
+		details = append(details, failure)
+	}
+	st := status.New(code, fmt.Sprintf("refused by limit %q: %v", res.Name, res.Reason))
+	if detailed, err := st.WithDetails(details...); err == nil {
+		st = detailed
+	}
+	return st.Err()
+}
