@@ -79,7 +79,7 @@ func (r *revision) merge(theirs *revision) *revision {
 		winner, loser = r, theirs
 	}
 	if order != 0 && winner.Presumed && slices.Contains(loser.Files, winner.Version) {
-		winner, loser = loser, winner
+		return loser // and what a mere start took to be superseded is not
 	}
 	files := withFiles(winner.Files, loser.Files)
 	if len(files) == len(winner.Files) {

@@ -27,6 +27,9 @@ type settings struct {
 	// From then on revision is not nil.
 	settled  bool
 	revision *revision
+	// claim is the revision that the node's start made, if any. A node with an old
+	// file may overrule it before either has met the rest of the cluster.
+	claim *revision
 	// refused is the version of the cluster's policy, if this node cannot take it.
 	refused              string
 	fileFault, peerFault error
@@ -66,12 +69,17 @@ func (n *Node) reconcile(settle bool) {
 	wanted := s.revision
 	if !s.settled {
 		wanted = n.revisionAtStart()
+	} else if s.claim != nil && s.claim.At > wanted.At {
+		wanted = s.claim.merge(wanted)
 	}
 	if err == nil {
 		n.adopt(wanted)
 	}
 	if !s.settled && !settle {
 		return
+	}
+	if !s.settled && wanted != s.revision {
+		s.claim = wanted
 	}
 	s.revision = wanted
 	if wanted != stored && err == nil {
@@ -150,7 +158,11 @@ func (n *Node) change(p *policy.Compiled, source string) error {
 	if s.revision = next; source != SourceAPI {
 		n.setOwn(p)
 	}
+	if next.Version == n.PolicyInfo().Version {
+		n.log.Info("policy set again, unchanged", "version", next.Version, "source", source)
+	}
 	n.enforce(d, next)
+	s.unsaved.raise()
 	return nil
 }
 

@@ -1,0 +1,82 @@
+# Each Prometheus job is taken to be one cluster.
+groups:
+  - name: gossiplimit
+    rules:
+      - alert: GossiplimitClusterSplit
+        expr: min by (job) (gossiplimit_cluster_reachable_members) < sum by (job) (gossiplimit_ready)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Some nodes do not reach each other, so each side admits the whole limit. Check the network, -gossip-join and -gossip-key-file.
+      - alert: GossiplimitRefusingForClusterFaults
+        expr: sum by (job, limit) (rate(gossiplimit_decisions_total{result=~"unconfirmed|partitioned"}[5m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Requests get 503 because members cannot be reached, under strict or on_partition deny. Look for a partition, or raise -strict-hold.
+      - alert: GossiplimitMembersMissing
+        expr: gossiplimit_problem{kind="members_missing"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: There are fewer members than -cluster-size. Look for dead nodes, or lower it.
+      - alert: GossiplimitNotReady
+        expr: gossiplimit_problem{kind="not_ready"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The node has not caught up with its peers. Check -ready-timeout and its log.
+      - alert: GossiplimitHoldTooShort
+        expr: gossiplimit_problem{kind="hold_too_short"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Round trips do not fit the hold, so floods can overshoot the bound. Raise -max-hold.
+      - alert: GossiplimitSyncLag
+        expr: gossiplimit_problem{kind="sync_lag"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A peer is far behind on this node's counts. Look for packet loss or a starved CPU.
+      - alert: GossiplimitClockSkew
+        expr: gossiplimit_problem{kind="clock_skew"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Wall clocks disagree, which may misplace calendar boundaries. Check NTP.
+      - alert: GossiplimitKeyTableFull
+        expr: gossiplimit_problem{kind="table_full"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The key table is nearly full. Raise -max-keys if this is not a flood.
+      - alert: GossiplimitPoliciesDiffer
+        expr: count by (job) (count by (job, version) (gossiplimit_policy_info)) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Nodes run different policies. gossiplimit status shows which, and the odd one's log says why.
+      - alert: GossiplimitBadPolicyFile
+        expr: gossiplimit_problem{kind="bad_policy_file"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The policy file is refused, and the node cannot restart with it. Run gossiplimit check on it.
+      - alert: GossiplimitPolicyNotInFile
+        expr: gossiplimit_problem{kind="policy_not_own"} == 1
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: The policy in force is not the node's own. Bring its file up to date, or send SIGHUP.
+      - alert: GossiplimitPlanSourceFailing
+        expr: gossiplimit_problem{kind="plan_source_failing"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Plan lookups fail, so new clients get the default plan. Check the database.
+      - alert: GossiplimitSnapshotsFailing
+        expr: increase(gossiplimit_snapshots_total{result="failed"}[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Snapshots fail, so a stop of every node would lose usage. Check the disk of -state-dir.

@@ -1,0 +1,153 @@
+# For promtool test rules. Each fault begins after 30 minutes of health.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_cluster_reachable_members{job="api",instance="a"}', values: 2x30 1x90}
+      - {series: 'gossiplimit_ready{job="api",instance="a"}', values: 1x121}
+      - {series: 'gossiplimit_ready{job="api",instance="b"}', values: 1x121}
+    alert_rule_test:
+      - {alertname: GossiplimitClusterSplit, eval_time: 33m}
+      - alertname: GossiplimitClusterSplit
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, severity: critical}
+            exp_annotations:
+              summary: Some nodes do not reach each other, so each side admits the whole limit. Check the network, -gossip-join and -gossip-key-file.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_decisions_total{job="api",instance="a",limit="login",result="unconfirmed"}', values: 0x30 5+5x90}
+      - {series: 'gossiplimit_decisions_total{job="api",instance="a",limit="api",result="limited"}', values: 0+5x121}
+    alert_rule_test:
+      - {alertname: GossiplimitRefusingForClusterFaults, eval_time: 33m}
+      - alertname: GossiplimitRefusingForClusterFaults
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, limit: login, severity: critical}
+            exp_annotations:
+              summary: Requests get 503 because members cannot be reached, under strict or on_partition deny. Look for a partition, or raise -strict-hold.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_problem{job="api",instance="a",kind="members_missing"}', values: 0x30 1x90}
+    alert_rule_test:
+      - {alertname: GossiplimitMembersMissing, eval_time: 33m}
+      - alertname: GossiplimitMembersMissing
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, instance: a, kind: members_missing, severity: warning}
+            exp_annotations:
+              summary: There are fewer members than -cluster-size. Look for dead nodes, or lower it.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_problem{job="api",instance="a",kind="not_ready"}', values: 0x30 1x90}
+    alert_rule_test:
+      - {alertname: GossiplimitNotReady, eval_time: 33m}
+      - alertname: GossiplimitNotReady
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, instance: a, kind: not_ready, severity: warning}
+            exp_annotations:
+              summary: The node has not caught up with its peers. Check -ready-timeout and its log.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_problem{job="api",instance="a",kind="hold_too_short"}', values: 0x30 1x90}
+    alert_rule_test:
+      - {alertname: GossiplimitHoldTooShort, eval_time: 33m}
+      - alertname: GossiplimitHoldTooShort
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, instance: a, kind: hold_too_short, severity: warning}
+            exp_annotations:
+              summary: Round trips do not fit the hold, so floods can overshoot the bound. Raise -max-hold.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_problem{job="api",instance="a",kind="sync_lag"}', values: 0x30 1x90}
+    alert_rule_test:
+      - {alertname: GossiplimitSyncLag, eval_time: 33m}
+      - alertname: GossiplimitSyncLag
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, instance: a, kind: sync_lag, severity: warning}
+            exp_annotations:
+              summary: A peer is far behind on this node's counts. Look for packet loss or a starved CPU.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_problem{job="api",instance="a",kind="clock_skew"}', values: 0x30 1x90}
+    alert_rule_test:
+      - {alertname: GossiplimitClockSkew, eval_time: 33m}
+      - alertname: GossiplimitClockSkew
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, instance: a, kind: clock_skew, severity: warning}
+            exp_annotations:
+              summary: Wall clocks disagree, which may misplace calendar boundaries. Check NTP.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_problem{job="api",instance="a",kind="table_full"}', values: 0x30 1x90}
+    alert_rule_test:
+      - {alertname: GossiplimitKeyTableFull, eval_time: 33m}
+      - alertname: GossiplimitKeyTableFull
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, instance: a, kind: table_full, severity: warning}
+            exp_annotations:
+              summary: The key table is nearly full. Raise -max-keys if this is not a flood.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_policy_info{job="api",instance="a",version="x"}', values: 1x121}
+      - {series: 'gossiplimit_policy_info{job="api",instance="b",version="x"}', values: 1x121}
+      - {series: 'gossiplimit_policy_info{job="api",instance="c",version="y"}', values: _x31 1x90}
+    alert_rule_test:
+      - {alertname: GossiplimitPoliciesDiffer, eval_time: 33m}
+      - alertname: GossiplimitPoliciesDiffer
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, severity: warning}
+            exp_annotations:
+              summary: Nodes run different policies. gossiplimit status shows which, and the odd one's log says why.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_problem{job="api",instance="a",kind="bad_policy_file"}', values: 0x30 1x90}
+    alert_rule_test:
+      - {alertname: GossiplimitBadPolicyFile, eval_time: 33m}
+      - alertname: GossiplimitBadPolicyFile
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, instance: a, kind: bad_policy_file, severity: warning}
+            exp_annotations:
+              summary: The policy file is refused, and the node cannot restart with it. Run gossiplimit check on it.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_problem{job="api",instance="a",kind="policy_not_own"}', values: 0x30 1x90}
+    alert_rule_test:
+      - {alertname: GossiplimitPolicyNotInFile, eval_time: 33m}
+      - alertname: GossiplimitPolicyNotInFile
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, instance: a, kind: policy_not_own, severity: info}
+            exp_annotations:
+              summary: The policy in force is not the node's own. Bring its file up to date, or send SIGHUP.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_problem{job="api",instance="a",kind="plan_source_failing"}', values: 0x30 1x90}
+    alert_rule_test:
+      - {alertname: GossiplimitPlanSourceFailing, eval_time: 33m}
+      - alertname: GossiplimitPlanSourceFailing
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, instance: a, kind: plan_source_failing, severity: warning}
+            exp_annotations:
+              summary: Plan lookups fail, so new clients get the default plan. Check the database.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_snapshots_total{job="api",instance="a",result="failed"}', values: 0x30 2+2x90}
+      - {series: 'gossiplimit_snapshots_total{job="api",instance="a",result="written"}', values: 0+2x121}
+    alert_rule_test:
+      - {alertname: GossiplimitSnapshotsFailing, eval_time: 33m}
+      - alertname: GossiplimitSnapshotsFailing
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, instance: a, result: failed, severity: warning}
+            exp_annotations:
+              summary: Snapshots fail, so a stop of every node would lose usage. Check the disk of -state-dir.
