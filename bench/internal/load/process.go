@@ -3,6 +3,7 @@ package load
 import (
 	"context"
 	"fmt"
+	"net"
 	"runtime"
 	"time"
 
@@ -70,4 +71,13 @@ func Until(ctx context.Context, every, patience time.Duration, look func() error
 			return fmt.Errorf("after waiting up to %v: %w", patience, err)
 		}
 	}
+}
+
+// FreeAddr returns a loopback address for a server that cannot pick its own port.
+func FreeAddr() (string, error) {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	return l.Addr().String(), l.Close()
 }

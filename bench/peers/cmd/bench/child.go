@@ -1,0 +1,101 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/bench"
+)
+
+const (
+	// jobCommand is the first argument of a process that is to run one job.
+	jobCommand = "job"
+	jobTimeout = 15 * time.Minute
+)
+
+// order tells a child which job to run.
+type order struct {
+	Options options
+	Job     int
+}
+
+// child runs one job, and prints its figures as JSON.
+func child(ctx context.Context, argument string) error {
+	var o order
+	if err := json.Unmarshal([]byte(argument), &o); err != nil {
+		return err
+	}
+	figures, err := o.Options.jobs()[o.Job].run(ctx)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(figures)
+}
+
+// measure runs the parts one by one, each in rounds of all its jobs. It goes on
+// after a failure, so that one contender cannot cost the whole run.
+func measure(ctx context.Context, o options, chosen []string, rounds int, dir string) (*results, error) {
+	if o.Quick {
+		rounds = cmp.Or(rounds, 1)
+	}
+	res, jobs := new(results), o.jobs()
+	var failures []error
+	for _, part := range parts() {
+		if !slices.Contains(chosen, part) {
+			continue
+		}
+		total := cmp.Or(rounds, jobs[slices.IndexFunc(jobs, func(j job) bool { return j.part == part })].rounds)
+		for round := range total {
+			fmt.Fprintf(os.Stderr, "%s: round %d of %d\n", part, round+1, total)
+			for i, j := range jobs {
+				if j.part != part {
+					continue
+				}
+				figures, err := spawn(ctx, order{o, i}, dir)
+				if ctx.Err() != nil {
+					return res, errors.New("interrupted")
+				}
+				if err != nil {
+					failures = append(failures, fmt.Errorf("%s of %s failed in round %d: %w", part, j.column, round+1, err))
+					res.fail(part, j.column)
+				}
+				res.add(part, j.column, figures)
+			}
+		}
+	}
+	return res, errors.Join(failures...)
+}
+
+// spawn runs a job in a process of its own, so that its garbage and goroutines do
+// not touch the next. Whatever the job starts ends with it.
+func spawn(ctx context.Context, o order, dir string) (figures []bench.Figure, err error) {
+	self, errSelf := os.Executable()
+	argument, err := json.Marshal(o)
+	if err := errors.Join(errSelf, err); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, jobTimeout)
+	defer cancel()
+	var out, complaint bytes.Buffer
+	cmd := exec.CommandContext(ctx, self, jobCommand, string(argument))
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), "TMPDIR="+dir), &out, &complaint
+	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	if err := cmd.Wait(); err != nil {
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // a job that fails may leave servers behind
+		return nil, fmt.Errorf("%w\n%s", err, bytes.TrimSpace(complaint.Bytes()))
+	}
+	err = json.Unmarshal(out.Bytes(), &figures)
+	return figures, err
+}

@@ -1,0 +1,92 @@
+package bench
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/bench/internal/load"
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/sim"
+)
+
+// simulation is a simulated cluster under checks that go round its keys and nodes.
+type simulation struct {
+	*sim.Cluster
+	keys             []string
+	checks, admitted int
+}
+
+func newSimulation(nodes, keys int) (*simulation, error) {
+	c, err := sim.New(sim.Config{Nodes: nodes, Seed: 1, Policy: ampleEvery(time.Minute)})
+	return &simulation{Cluster: c, keys: load.Keys(keys)}, err
+}
+
+// load makes so many checks, evenly over a span of time.
+func (s *simulation) load(checks int, span time.Duration) error {
+	done := func(o sim.Outcome) {
+		if o.Allowed {
+			s.admitted++
+		}
+	}
+	end := s.Now().Add(span)
+	for range checks {
+		n, k := load.Spread(s.checks, s.Nodes(), len(s.keys))
+		if err := s.Check(n, node.Request{Key: s.keys[k]}, done); err != nil {
+			return err
+		}
+		s.checks++
+		s.Run(span / time.Duration(checks))
+	}
+	if s.Run(end.Sub(s.Now())); s.admitted != s.checks {
+		return fmt.Errorf("%d of %d checks were admitted", s.admitted, s.checks)
+	}
+	return nil
+}
+
+// rest lets the nodes drop the batches that they keep for peers that missed them.
+func (s *simulation) rest() { s.Run(6 * time.Second) }
+
+// perKey returns the heap for each key of each node.
+func (s *simulation) perKey() float64 {
+	return load.Heap() / float64(s.Nodes()*len(s.keys))
+}
+
+// agree compares the counts of some keys with the checks made. None of those may
+// have left the window.
+func (s *simulation) agree() error {
+	for n := range s.Nodes() {
+		for k := n; k < len(s.keys); k += 101 {
+			got, err := s.Usage(n, api, node.Request{Key: s.keys[k]})
+			if err != nil {
+				return err
+			}
+			if want := spent(k, len(s.keys), s.checks); got != int64(want) {
+				return fmt.Errorf("node %d counts %d for %s, but %d were admitted", n, got, s.keys[k], want)
+			}
+		}
+	}
+	return nil
+}
+
+// Traffic is a steady load on a simulated cluster, with a limit that it never nears.
+type Traffic struct{ Nodes, Keys, Rate int }
+
+// Run returns what a node sends each second, before encryption and headers, and
+// without the membership protocol.
+func (t Traffic) Run() (bytes, packets float64, err error) {
+	s, err := newSimulation(t.Nodes, t.Keys)
+	if err != nil {
+		return 0, 0, err
+	}
+	if err := s.load(t.Rate, time.Second); err != nil {
+		return 0, 0, err
+	}
+	const seconds = 2
+	before := s.Stats()
+	if err := s.load(seconds*t.Rate, seconds*time.Second); err != nil {
+		return 0, 0, err
+	}
+	after, nodeSeconds := s.Stats(), float64(seconds*t.Nodes)
+	s.Run(time.Second)
+	return float64(after.Bytes-before.Bytes) / nodeSeconds, float64(after.Packets-before.Packets) / nodeSeconds, s.agree()
+}
