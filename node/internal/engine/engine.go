@@ -95,6 +95,7 @@ func New(cfg Config, now, wall int64) *Engine {
 	e.scratch.New = func() any { return new(scratch) }
 	e.table.init(cfg.MaxKeys, e.rand)
 	e.names.init(cfg.ID)
+	e.peers = roster{byID: make(map[ID]*peer), left: make(map[ID]int64), knocking: make(map[ID]int64)}
 	e.clock.offset.Store(wall - now)
 	e.members.Store(1)
 	e.expected.Store(int64(cfg.ClusterSize))

@@ -111,7 +111,9 @@ func (e *Engine) receive(s *scratch, data []byte) error {
 	p := e.peers.byID[m.From]
 	switch {
 	case p == nil:
-		e.stats.drop(DropStranger)
+		if e.stats.drop(DropStranger); m.Kind == wire.Ping && m.From != e.cfg.ID {
+			e.peers.knock(s.now, m.From)
+		}
 	case m.Sent < p.lastSent-replayWindow && !reliable(m.Kind):
 		e.stats.drop(DropStale)
 	default:

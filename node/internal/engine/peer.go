@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -46,6 +47,7 @@ type peer struct {
 	owedAck      bool
 	offers       [2]offer // the oldest that is unmet, and the latest
 	confirmed    int64    // the last of our batches that it has confirmed
+	vectorSent   int64    // the Sent of its last Vector
 	released     bool
 }
 
@@ -57,7 +59,10 @@ type roster struct {
 	byID   map[ID]*peer
 	left   map[ID]int64 // members that said they were leaving, and when
 	failed []ID         // members that vanished since the last Tend
-	note   string
+	// knocking is those who take this replica for a member though it has not been
+	// told of them, and when each last pinged.
+	knocking map[ID]int64
+	note     string
 }
 
 func (r *roster) takeFailed() []ID {
@@ -116,9 +121,7 @@ func (e *Engine) Joined(now int64, id ID) {
 	if _, left := r.left[id]; left || r.byID[id] != nil || id == e.cfg.ID || id < wire.FirstID {
 		return
 	}
-	if r.byID == nil {
-		r.byID, r.left = make(map[ID]*peer), make(map[ID]int64)
-	}
+	delete(r.knocking, id)
 	p := &peer{id: id, ackedAt: now}
 	r.byID[id], r.list = p, append(r.list, p)
 	live := e.members.Add(1)
@@ -173,11 +176,8 @@ func (e *Engine) probe(s *scratch) {
 			e.ping(s, p)
 		}
 	}
-	for id, at := range e.peers.left {
-		if s.now-at > int64(time.Minute) {
-			delete(e.peers.left, id)
-		}
-	}
+	maps.DeleteFunc(e.peers.left, func(_ ID, at int64) bool { return s.now-at > int64(time.Minute) })
+	maps.DeleteFunc(e.peers.knocking, func(_ ID, at int64) bool { return s.now-at > knockLife })
 }
 
 func (e *Engine) ping(s *scratch, p *peer) {
@@ -223,45 +223,5 @@ func (e *Engine) onPong(s *scratch, p *peer) {
 	if p.timed && p.vitals.Ready && !e.ready.Load() {
 		e.stepClock(s.now)
 		e.startFirstPull(s, p)
-	}
-}
-
-// Leave hands this replica's last counts to its peers, and tells them that it is
-// stopping on purpose. The driver calls it repeatedly, until it reports true or
-// the driver's patience ends.
-func (e *Engine) Leave(now int64) (done bool) {
-	e.Sync(now)
-	s := e.begin(now)
-	defer e.end(s)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	done = true
-	for _, p := range e.peers.list {
-		if !p.released {
-			done = done && p.silent(now)
-			p.expect(now)
-			e.send(s, &wire.Message{Kind: wire.Leave, Head: e.stream.own.have}, p)
-		}
-	}
-	return done
-}
-
-// onLeave lets a member go once it is no longer needed. It will ask again.
-func (e *Engine) onLeave(s *scratch, p *peer) {
-	o := e.stream.origin(p.id)
-	o.known = max(o.known, s.in.Head)
-	if e.transfer.donor == p.id || o.have < o.known && e.want(s, o, p) {
-		return
-	}
-	if !e.ready.Load() && !e.caughtUp.Load() && e.transfer.donor == 0 && p.timed {
-		e.startPull(s, p) // it may be the last that has the table
-		return
-	}
-	e.send(s, &wire.Message{Kind: wire.Release}, p)
-	e.peers.left[p.id] = s.now
-	e.remove(p)
-	// A scale-down is not a partition: one member fewer is expected from now on.
-	if expected := e.expected.Load(); expected > e.members.Load() {
-		e.expected.Store(expected - 1)
 	}
 }

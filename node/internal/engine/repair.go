@@ -109,6 +109,7 @@ func (e *Engine) sendVector(s *scratch) {
 }
 
 func (e *Engine) onVector(s *scratch, p *peer) {
+	p.vectorSent = max(p.vectorSent, s.in.Sent)
 	for _, pos := range s.in.Positions {
 		if o := e.stream.learn(pos, e.Time(s.now)); o != nil && pos.Seq > o.have {
 			o.known, o.source = max(o.known, pos.Seq), p.id

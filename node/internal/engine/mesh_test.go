@@ -1,0 +1,139 @@
+package engine
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/transport/wire"
+)
+
+const meshEpoch = 1_800_000_000 * int64(time.Second)
+
+// mesh is a few ready engines on one clock, whose messages move only when the test
+// moves them. It is safe for concurrent use.
+type mesh struct {
+	engines []*Engine
+	clock   atomic.Int64
+	changed atomic.Int64
+
+	mu     sync.Mutex
+	queue  []mail
+	cut    bool
+	record func(msg []byte)
+}
+
+type mail struct {
+	to  ID
+	msg []byte
+}
+
+func newMesh(n int) *mesh {
+	m := new(mesh)
+	m.clock.Store(1)
+	for i := range n {
+		e := New(Config{
+			ID: wire.FirstID + ID(i), SyncInterval: TendInterval, MaxHold: time.Millisecond, StrictHold: time.Second,
+			MaxKeys: 100_000, Send: m.send, Wake: func() {}, Changed: func() { m.changed.Add(1) }, Zone: time.LoadLocation,
+		}, 1, meshEpoch)
+		e.SetReady()
+		m.engines = append(m.engines, e)
+	}
+	for _, e := range m.engines {
+		for _, peer := range m.engines {
+			e.Joined(1, peer.cfg.ID)
+		}
+	}
+	m.deliver()
+	return m
+}
+
+func (m *mesh) now() int64 { return m.clock.Load() }
+
+func (m *mesh) send(to ID, msg []byte, _ bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.record != nil {
+		m.record(bytes.Clone(msg))
+	}
+	if !m.cut && to-wire.FirstID < ID(len(m.engines)) {
+		m.queue = append(m.queue, mail{to, bytes.Clone(msg)})
+	}
+}
+
+// deliver moves messages until none is left.
+func (m *mesh) deliver() {
+	for more := true; more; {
+		for _, e := range m.engines {
+			e.Flush(m.now())
+		}
+		m.mu.Lock()
+		queue := m.queue
+		m.queue, more = nil, len(queue) > 0
+		m.mu.Unlock()
+		for _, p := range queue {
+			m.engines[p.to-wire.FirstID].Receive(m.now(), p.msg)
+		}
+	}
+}
+
+func (m *mesh) run(d time.Duration) {
+	for ; d > 0; d -= TendInterval {
+		now := m.clock.Add(int64(min(d, TendInterval)))
+		for _, e := range m.engines {
+			e.Sync(now)
+			e.Tend(now, meshEpoch+now-1)
+		}
+		m.deliver()
+	}
+}
+
+func numbered(n int) (key Key) {
+	binary.LittleEndian.PutUint64(key[:], uint64(n))
+	return key
+}
+
+func hourly(amount int64) LimitSpec {
+	return LimitSpec{Name: "api", Rule: bucket.Rule{Amount: amount, Window: time.Hour}}
+}
+
+func mustLimit(t testing.TB, e *Engine, spec LimitSpec) *Limit {
+	l, err := e.Limit(spec)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return l
+}
+
+// begin starts a check of key 0, and returns its hold if it has to wait.
+func (m *mesh) begin(t testing.TB, i int, spec LimitSpec, cost int64) ([]Charge, *Hold) {
+	charges := []Charge{{Limit: mustLimit(t, m.engines[i], spec), Cost: cost}}
+	return charges, m.engines[i].Check(m.now(), charges)
+}
+
+func (m *mesh) allow(t testing.TB, i int, spec LimitSpec, cost int64) bool {
+	charges, hold := m.begin(t, i, spec, cost)
+	if hold != nil {
+		m.deliver()
+		<-hold.Done()
+		charges = hold.Charges
+	}
+	return Admitted(charges)
+}
+
+func (m *mesh) wantUsage(t *testing.T, spec LimitSpec, key Key, want int64) {
+	t.Helper()
+	var got []int64
+	for _, e := range m.engines {
+		used, _ := e.Usage(m.now(), mustLimit(t, e, spec), key)
+		got = append(got, used)
+	}
+	if slices.Min(got) != want || slices.Max(got) != want {
+		t.Errorf("usage is %v, want %d on each", got, want)
+	}
+}
