@@ -21,21 +21,29 @@ type view struct {
 	changes int // a notice that is overtaken by a later change is void
 }
 
-// introduce makes a new member known. It learns of the others from its seed, and
-// they learn of it by gossip.
+// introduce makes a new member known. It and its seed swap lists of members, and the
+// others learn of it by gossip.
 func (c *Cluster) introduce(m *member) {
+	swap, seeded := 4*c.cfg.Network.Delay, false
 	for _, peer := range c.members {
 		if peer == m || peer.dead {
 			continue
 		}
 		ours, theirs := &view{of: peer}, &view{of: m}
 		m.views, peer.views = append(m.views, ours), append(peer.views, theirs)
-		if c.together(m, peer) {
-			peer.notify(theirs, true, c.between(0, spreadWithin))
-			if !peer.paused {
-				m.notify(ours, true, 4*c.cfg.Network.Delay)
-			}
+		switch {
+		case !c.together(m, peer):
+			continue
+		case peer.paused:
+			peer.notify(theirs, true, 0)
+			continue
+		case seeded:
+			peer.notify(theirs, true, c.between(swap, swap+spreadWithin))
+		default:
+			peer.notify(theirs, true, swap)
 		}
+		m.notify(ours, true, swap)
+		seeded = true
 	}
 }
 

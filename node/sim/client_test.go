@@ -1,0 +1,92 @@
+package sim
+
+import (
+	"flag"
+	"math/rand/v2"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+var (
+	seedsFlag = flag.Int("seeds", 0, "how many seeds each random search tries, and with -full each measurement")
+	seedFlag  = flag.Int64("seed", -1, "the one seed that the random searches replay; with -seeds, their first")
+	fullFlag  = flag.Bool("full", false, "measure the guarantee at full size")
+)
+
+// ruleOf returns the rule of a policy's first limit.
+func ruleOf(c *Cluster) bucket.Rule { return c.policy.Limit(0).Tier(0).Rule }
+
+func policyOf(limits ...policy.Limit) *policy.Policy { return &policy.Policy{Limits: limits} }
+
+// witness sends the requests of one key, and shows its admissions to an oracle.
+type witness struct {
+	oracle
+	cluster *Cluster
+	request node.Request
+	// honest keeps back what would take the key past its limit.
+	honest bool
+	// serveFor is how long an admitted request keeps a concurrency slot.
+	serveFor time.Duration
+	// observe, if set, is shown each outcome.
+	observe func(on *member, cost int64, o Outcome)
+
+	pending              int64
+	sent, held           int
+	refused, unconfirmed int
+	longest              time.Duration
+	err                  error
+}
+
+func newWitness(c *Cluster, key string) *witness {
+	w := &witness{cluster: c, oracle: oracle{rule: ruleOf(c)}, request: node.Request{Key: key}}
+	for i := range c.policy.NumLimits() {
+		w.request.Limits = append(w.request.Limits, c.policy.Limit(i).Name())
+	}
+	return w
+}
+
+func (w *witness) send(number int, cost int64) {
+	c, req := w.cluster, w.request
+	if w.honest && !w.fits(c.now, w.pending+cost) {
+		return
+	}
+	m := c.members[number]
+	req.Cost, w.pending, w.sent = cost, w.pending+cost, w.sent+1
+	err := c.Check(number, req, func(o Outcome) {
+		if w.pending -= cost; w.observe != nil {
+			w.observe(m, cost, o)
+		}
+		if w.longest = max(w.longest, o.Waited); o.Held {
+			w.held++
+		}
+		switch {
+		case o.Allowed:
+			if w.admit(c.now, cost); w.rule.Algorithm == bucket.Concurrency {
+				c.After(w.serveFor, func() { o.Finish(); w.release(cost) })
+			}
+		case o.Reason == node.ReasonUnconfirmed:
+			w.unconfirmed++
+		default:
+			w.refused++
+		}
+	})
+	if err != nil {
+		w.err = err
+	}
+}
+
+// arrivals calls do at the instants of a Poisson process, for a span of time.
+func arrivals(c *Cluster, r *rand.Rand, perSecond float64, span time.Duration, do func()) {
+	for {
+		gap := time.Duration(r.ExpFloat64() / perSecond * float64(time.Second))
+		if span -= gap; span < 0 {
+			c.Run(gap + span)
+			return
+		}
+		c.Run(gap)
+		do()
+	}
+}

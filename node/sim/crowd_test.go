@@ -1,0 +1,93 @@
+package sim
+
+import (
+	"math"
+	"math/rand/v2"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// Half of the checks come from a hundred flooders, who reach their limit together
+// in the third second.
+func TestGuaranteeCrowd(t *testing.T) {
+	const flooders = 100
+	clients, perSecond := sized(1000, 10_000), sized(5000.0, 50_000.0)
+	limit := sized[int64](60, 600)
+	keys := make([]string, clients)
+	for i := range keys {
+		keys[i] = strconv.Itoa(i)
+	}
+	worst, got := 0.0, noSpread()
+	for seed := range measuredSeeds() {
+		c, r := nearLinks.start(t, seed, policy.Limit{Rate: policy.PerMinute(limit)})
+		var checks, held, refused int
+		var admitted [flooders]int64
+		arrivals(c, r, perSecond, 4*time.Second, func() {
+			client := r.IntN(flooders)
+			if r.IntN(2) == 0 {
+				client = flooders + r.IntN(clients-flooders)
+			}
+			checkKey(t, c, r, keys[client], func(o Outcome) {
+				switch {
+				case client < flooders && o.Allowed:
+					admitted[client]++
+				case client >= flooders:
+					if checks++; o.Held {
+						held++
+					}
+					if !o.Allowed {
+						refused++
+					}
+				}
+			})
+		})
+		c.Run(time.Second)
+		for _, n := range admitted {
+			got.add(n)
+		}
+		if worst = max(worst, float64(held)/float64(checks)); refused > 0 {
+			t.Errorf("seed %d: %d honest checks were refused", seed, refused)
+		}
+	}
+	t.Logf("%v checks/s: at worst %.3f%% of honest checks waited; flooders got %v of %d", perSecond, 100*worst, got, limit)
+	if got.most > limit+max(limit/10, 19) || *fullFlag && worst >= 0.01 {
+		t.Error("want flooders within the bound, and under 1% of honest checks waiting")
+	}
+}
+
+func checkKey(t *testing.T, c *Cluster, r *rand.Rand, key string, done func(Outcome)) {
+	if err := c.Check(r.IntN(c.Nodes()), node.Request{Limits: []string{"limit"}, Key: key}, done); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// The honest load is the cheapest there is: a few clients, far within their limit.
+func TestGuaranteeMadeUpKeys(t *testing.T) {
+	for _, perSecond := range sized([]float64{20, 500}, []float64{2, 20, 500, 50_000}) {
+		span := min(sized(3*time.Second, 10*time.Second), time.Duration(50_000/perSecond)*time.Second)
+		worst := make(map[int64]float64)
+		for seed := range measuredSeeds() {
+			packets := func(limit int64, clients int) float64 {
+				c, r := nearLinks.start(t, seed, policy.Limit{Rate: policy.PerMinute(limit)})
+				before, n := c.Stats().Packets, 0
+				arrivals(c, r, perSecond, span, func() {
+					n++
+					checkKey(t, c, r, strconv.Itoa(n%clients), func(Outcome) {})
+				})
+				return float64(c.Stats().Packets - before)
+			}
+			honest := packets(1e6, 1+int(perSecond/5))
+			for _, limit := range []int64{600, 5} {
+				worst[limit] = max(worst[limit], packets(limit, math.MaxInt)/honest)
+			}
+		}
+		t.Logf("%v checks/s: made-up keys send at most %.2f times the packets on 600/min, %.2f on 5/min", perSecond, worst[600], worst[5])
+		if max(worst[600], worst[5]) > 3 {
+			t.Error("want at most 3 times")
+		}
+	}
+}
