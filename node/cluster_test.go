@@ -189,9 +189,7 @@ func TestPeersThatFitDrawNoWarning(t *testing.T) {
 	t.Parallel()
 	r := startRigs(t, 2, Config{})[0]
 	r.spend("exact", "alice", 10)
-	if neededHold(r.engine.Stats(r.now()).Peers) == 0 {
-		t.Fatal("no round trip was measured")
-	}
+	awaitEqual(t, "round trips are measured", true, func() bool { return neededHold(r.engine.Stats(r.now()).Peers) > 0 })
 	(&watcher{node: r.Node}).look()
 	if r.logged("-max-hold") != 0 {
 		t.Error("warned of a hold that fits")

@@ -18,27 +18,44 @@ func wantBetween(t *testing.T, what string, got, least, most int) {
 	}
 }
 
+// flood sends 900 requests at once, and logs what tells a starved machine from a
+// wrong decision: the bound holds only while answers come within the hold.
+func flood(t *testing.T, nodes []*process, least, most int) {
+	t.Helper()
+	total := func(name string) (sum int) {
+		for _, p := range nodes {
+			sum += p.metric(name)
+		}
+		return sum
+	}
+	holds, late, began := total("holds_total"), total("hold_deadlines_total"), time.Now()
+	wantBetween(t, "passed of 900 at once", burst(t, nodes, "api", "at-once", 900), least, most)
+	took := since(began)
+	t.Logf("it took %v; %d checks waited, and %d of them did not get every answer",
+		took, total("holds_total")-holds, total("hold_deadlines_total")-late)
+}
+
 func TestTwentyNodesWithDefaultFlags(t *testing.T) {
 	nodes := newCluster(t, ratePolicy).start(20)
 
-	var flood, second atomic.Int64
+	var first, second atomic.Int64
 	var wg sync.WaitGroup
 	pace := time.NewTicker(time.Second / 40)
 	defer pace.Stop()
 	for i := range 400 {
 		<-pace.C
-		wg.Go(func() { flood.Add(int64(nodes[i%20].spend("api", "flood", 1))) })
+		wg.Go(func() { first.Add(int64(nodes[i%20].spend("api", "flood", 1))) })
 		if i%4 == 0 {
 			wg.Go(func() { second.Add(int64(nodes[i/4%20].spend("api", "second", 1))) })
 		}
 	}
 	wg.Wait()
-	wantBetween(t, "passed of 400 at 40 a second", int(flood.Load()), 100, 119)
+	wantBetween(t, "passed of 400 at 40 a second", int(first.Load()), 100, 119)
 	wantBetween(t, "passed of a second client's 100 meanwhile", int(second.Load()), 100, 100)
 
 	// Twenty processes on a few cores answer too slowly for the default hold, so
 	// only the flood has a bound here.
-	wantBetween(t, "passed of 900 at once", burst(t, nodes, "api", "at-once", 900), 1, 220)
+	flood(t, nodes, 1, 220)
 	for _, size := range []int{1, 3, 20} {
 		t.Logf("passed of 100 at once on %d nodes: %d", size, burst(t, nodes[:size], "api", fmt.Sprint("honest", size), 100))
 	}
@@ -47,7 +64,7 @@ func TestTwentyNodesWithDefaultFlags(t *testing.T) {
 
 func TestTwentyNodesWithALongerHold(t *testing.T) {
 	nodes := newCluster(t, ratePolicy, "-max-hold", "100ms").start(20)
-	wantBetween(t, "passed of 900 at once", burst(t, nodes, "api", "at-once", 900), 90, 119)
+	flood(t, nodes, 90, 119)
 	for _, size := range []int{1, 3, 20} {
 		passed := burst(t, nodes[:size], "api", fmt.Sprint("honest", size), 100)
 		wantBetween(t, fmt.Sprintf("passed of 100 at once on %d nodes", size), passed, 100, 100)
