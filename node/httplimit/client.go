@@ -88,11 +88,11 @@ func (x *reader) addr(r *http.Request) netip.Addr {
 // soleAddr reads a header of one bare address, which is what a single proxy
 // sends, without the allocations of a strategy.
 func soleAddr(values []string) (netip.Addr, bool) {
-	if len(values) > 1 || strings.ContainsAny(values[0], ",%") {
+	if len(values) > 1 || strings.Contains(values[0], ",") {
 		return netip.Addr{}, false
 	}
 	addr, err := netip.ParseAddr(values[0])
-	return addr, err == nil && !addr.Unmap().IsUnspecified()
+	return addr, err == nil && addr.Zone() == "" && !addr.Unmap().IsUnspecified()
 }
 
 func newStrategy(p *policy.Compiled) realclientip.Strategy {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
+	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 func TestRefusalWaitsForNoBody(t *testing.T) {
@@ -154,4 +155,16 @@ func TestTrueCost(t *testing.T) {
 	if expect(t, httplimit.Middleware(start(t, text))(handler), request("/1", stranger), 200); taken {
 		t.Error("SetCost took a cost without WithTrueCost")
 	}
+}
+
+func TestLowPriorityIsShedWith503(t *testing.T) {
+	const text = "priorities: [{plan: pro, priority: critical}]\nlimits: [{name: site, by: global, rate: 100/hour}]"
+	h := limited(start(t, text), httplimit.WithIdentity(func(r *http.Request) httplimit.Identity {
+		if r.URL.Path == "/pay" {
+			return httplimit.Identity{Client: "payer", Cost: 95, Priority: policy.PriorityCritical}
+		}
+		return httplimit.Identity{Priority: policy.PriorityLow}
+	}))
+	expect(t, h, request("/pay", stranger), 204)
+	readProblem(t, expect(t, h, request("/", stranger), 503))
 }
