@@ -25,7 +25,7 @@ func (p *Plan) End(overall *Decision, each *[]Decision) {
 		if pt.repeated || !p.describe(pt, &dec, admitted) {
 			continue
 		}
-		if pt.class != 0 && !dec.Allowed {
+		if pt.class != 0 && (dec.Reason == Limited || dec.Reason == Shed) {
 			pt.tier.shedder.noteRefusal(pt.class, p.now)
 		}
 		if pt.silent() {

@@ -1,0 +1,206 @@
+package decide
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/transport/wire"
+)
+
+// lone is a decider on a replica with no peers, at the start of a day.
+type lone struct {
+	*Decider
+	t    *testing.T
+	now  int64
+	plan Plan
+}
+
+func newLone(t *testing.T, text string, args ...any) *lone {
+	t.Helper()
+	p, err := policy.Parse(fmt.Appendf(nil, text, args...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	compiled, err := p.Compile()
+	if err != nil {
+		t.Fatal(err)
+	}
+	e := engine.New(engine.Config{
+		ID: wire.FirstID, SyncInterval: time.Second, MaxKeys: 10_000, Zone: time.LoadLocation, Wake: func() {}, Changed: func() {},
+	}, 1, time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC).UnixNano())
+	e.SetReady()
+	d, err := New(Config{Engine: e, Policy: compiled})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &lone{Decider: d, t: t, now: 1}
+}
+
+func (l *lone) ask(req Request) (dec Decision, receipts []Receipt) {
+	l.t.Helper()
+	if hold, err := l.Begin(l.t.Context(), l.now, &req, &l.plan); hold != nil || err != nil {
+		l.t.Fatal(hold, err)
+	}
+	var each []Decision
+	if l.plan.End(&dec, &each); len(each) > l.policy.NumLimits() {
+		l.t.Fatalf("a counter that is no limit shows in %+v", each)
+	}
+	return dec, l.plan.Receipts(nil)
+}
+
+func (l *lone) free(receipts []Receipt) {
+	for _, r := range receipts {
+		l.engine.Settle(l.now, &r.Receipt, 0)
+	}
+}
+
+// fill repeats a request until it is refused.
+func (l *lone) fill(req Request) (admitted int, refusal Reason, receipts []Receipt) {
+	l.t.Helper()
+	for ; admitted < 10_000; admitted++ {
+		dec, more := l.ask(req)
+		if !dec.Allowed {
+			return admitted, dec.Reason, receipts
+		}
+		receipts = append(receipts, more...)
+	}
+	l.t.Fatal("never refused")
+	return 0, 0, nil
+}
+
+func (l *lone) wantFill(req Request, want int, reason Reason) []Receipt {
+	l.t.Helper()
+	got, refusal, receipts := l.fill(req)
+	if got != want || refusal != reason {
+		l.t.Errorf("plan %q, client %q, path %q: %v after %d, want %v after %d", req.Plan, req.Client, req.Path, refusal, got, reason, want)
+	}
+	return receipts
+}
+
+// seated reports whether every request can have a slot of its own, by trying all ways.
+func seated(requests []Request, slots []string) bool {
+	if len(requests) == 0 {
+		return true
+	}
+	for i, owner := range slots {
+		usable := owner == "" || owner == requests[0].Plan || owner == requests[0].Path
+		if usable && slices.Index(slots, owner) == i && seated(requests[1:], slices.Delete(slices.Clone(slots), i, i+1)) {
+			return true
+		}
+	}
+	return false
+}
+
+func TestARequestIsAdmittedExactlyIfAllCanHaveASlot(t *testing.T) {
+	l := newLone(t, `
+limits:
+  - {name: slots, by: global, concurrency: 7, reserved: [
+      {plan: pro, slots: 2}, {plan: gold, slots: 1}, {match: {path: /pay}, slots: 1}, {match: {path: /ship}, slots: 1}]}`)
+	slots, r := []string{"", "", "pro", "pro", "gold", "/pay", "/ship"}, rand.New(rand.NewPCG(1, 1))
+	var flying []Request
+	var held [][]Receipt
+	for step := range 2000 {
+		if len(flying) > 0 && r.IntN(3) == 0 {
+			i := r.IntN(len(flying))
+			l.free(held[i])
+			flying, held = slices.Delete(flying, i, i+1), slices.Delete(held, i, i+1)
+			continue
+		}
+		req := Request{Plan: []string{"free", "pro", "gold"}[r.IntN(3)], Path: []string{"/", "/pay", "/ship"}[r.IntN(3)]}
+		dec, receipts := l.ask(req)
+		if dec.Allowed != seated(append(slices.Clone(flying), req), slots) {
+			t.Fatalf("step %d: %+v for %+v beside %+v", step, dec, req, flying)
+		}
+		if dec.Allowed {
+			flying, held = append(flying, req), append(held, receipts)
+		}
+	}
+}
+
+func TestReservationsAndPlans(t *testing.T) {
+	l := newLone(t, "limits: [{name: slots, concurrency: 8, plans: {free: 2}, reserved: [{match: {path: /pay}, slots: 3}]}]")
+	l.wantFill(Request{Client: "a", Plan: "free"}, 2, Limited)
+	if dec, _ := l.ask(Request{Client: "b"}); dec.Remaining != 4 {
+		t.Errorf("reserved slots count as remaining: %+v", dec)
+	}
+}
+
+const ranked = `
+priorities: [{plan: free, priority: low}, {plan: gold, priority: high}, {match: {path: /pay}, priority: critical}]
+limits: [{name: site, by: global, %s}]`
+
+func TestALoneClientGetsItsClassesShare(t *testing.T) {
+	for _, terms := range []string{
+		"rate: 100/min", "rate: 100/min, algorithm: sliding-log", "rate: 100/month, algorithm: fixed-window",
+		"rate: 100/min, algorithm: token-bucket", "rate: 100/min, algorithm: leaky-bucket, burst: 100", "concurrency: 100",
+	} {
+		t.Run(terms, func(t *testing.T) {
+			l := newLone(t, ranked, terms)
+			l.wantFill(Request{Plan: "free"}, 85, Shed)
+			l.wantFill(Request{}, 5, Shed)
+			l.wantFill(Request{Plan: "gold"}, 5, Shed)
+			l.wantFill(Request{Path: "/pay"}, 5, Limited)
+
+			// What a higher class has given back no longer holds a lower one down.
+			l = newLone(t, ranked, terms)
+			l.free(l.wantFill(Request{Path: "/pay", Client: "a"}, 100, Limited))
+			l.wantFill(Request{Plan: "free", Client: "b"}, 85, Shed)
+		})
+	}
+}
+
+func TestWhereAClassComesFrom(t *testing.T) {
+	const tiers = `
+priorities: [{match: {path: /feed}, priority: low}]
+limits:
+  - {name: site, by: global, rate: 100/min}
+  - {name: api, rate: 1000/min, plans: {gold: {priority: high}}}`
+	const plain = "limits: [{name: site, by: global, rate: 100/min}]"
+	newLone(t, tiers).wantFill(Request{}, 90, Shed)
+	newLone(t, tiers).wantFill(Request{Plan: "gold"}, 100, Limited)
+	newLone(t, tiers).wantFill(Request{Plan: "gold", Path: "/feed"}, 85, Shed)
+	newLone(t, tiers).wantFill(Request{Path: "/feed", Priority: policy.PriorityCritical}, 100, Limited)
+	newLone(t, plain).wantFill(Request{Priority: policy.PriorityLow}, 85, Shed)
+	newLone(t, "limits: [{name: api, rate: 100/min, priority: low}]").wantFill(Request{}, 100, Limited)
+	newLone(t, ranked, "rate: 1/min").wantFill(Request{Plan: "free"}, 1, Shed)
+	newLone(t, ranked, "rate: 0/min").wantFill(Request{Plan: "free"}, 0, Limited)
+	newLone(t, ranked, "rate: 100/min").wantFill(Request{Plan: "free", Cost: 101}, 0, TooCostly)
+	newLone(t, ranked, "rate: 9223372036854775806/day").wantFill(Request{Plan: "free", Cost: 1 << 61}, 3, Shed)
+	if receipts := newLone(t, plain).wantFill(Request{}, 100, Limited); len(receipts) != 100 {
+		t.Errorf("100 requests with no priority made %d charges", len(receipts))
+	}
+}
+
+func TestALowerClassIsPacedOnlyWhileAHigherIsBusy(t *testing.T) {
+	l := newLone(t, ranked, "rate: 1000/min")
+	l.ask(Request{Path: "/pay", Cost: 10})
+	l.wantFill(Request{Plan: "free"}, 840, Shed)
+
+	l = newLone(t, ranked, "rate: 1000/min")
+	l.ask(Request{Path: "/pay", Cost: 100})
+	l.wantFill(Request{Plan: "free"}, 0, Shed)
+	dec, _ := l.ask(Request{Plan: "free"})
+	l.now += int64(dec.RetryAfter)
+	l.wantFill(Request{Plan: "free"}, 1, Shed)
+	l.now += int64(2 * time.Minute)
+	l.wantFill(Request{Plan: "free"}, 850, Shed)
+}
+
+func TestAHeavyClientIsStoppedBeforeALightOne(t *testing.T) {
+	for _, terms := range []string{"rate: 100/min", "concurrency: 100"} {
+		l := newLone(t, ranked, terms)
+		light, heavy := Request{Plan: "free", Client: "light"}, Request{Plan: "free", Client: "heavy"}
+		l.ask(light)
+		_, _, receipts := l.fill(heavy)
+		l.free(receipts)
+		got, _, _ := l.fill(heavy)
+		if dec, _ := l.ask(light); !dec.Allowed || got < 70 {
+			t.Errorf("%s: the heavy client got %d, and then the light one %+v", terms, got, dec)
+		}
+	}
+}
