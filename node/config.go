@@ -12,7 +12,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
-// NoHold, as [Config.MaxHold], means that no check waits for peers. The bound on
+// NoHold is the [Config.MaxHold] at which no check waits for peers. The bound on
 // overshoot then does not hold.
 const NoHold time.Duration = -1
 

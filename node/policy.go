@@ -81,7 +81,7 @@ func (n *Node) takeFile(data []byte, readErr error, force bool) error {
 		s := &n.settings
 		if err == nil {
 			version := versionOf(compiled.Marshal())
-			if force || version != s.ownVersion && version != s.revision.lastFile() {
+			if force || version != s.ownVersion && version != s.revision.LastFile {
 				err = n.change(compiled, SourceFile)
 			} else {
 				n.setOwn(compiled)

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -298,5 +299,41 @@ func TestChangeReachesTwentyNodes(t *testing.T) {
 	t.Logf("%d requests were admitted and are counted on every node; %d failed", admitted.Load(), failed.Load())
 	if failed.Load() != 0 {
 		t.Fail()
+	}
+}
+
+func TestCalendarQuotaResetsAtLocalMidnight(t *testing.T) {
+	t.Parallel()
+	berlin, err := time.LoadLocation("Europe/Berlin")
+	if err != nil {
+		t.Skip(err)
+	}
+	for _, c := range []struct {
+		per   string
+		begin time.Time
+		hours time.Duration
+	}{
+		{"month", time.Date(2027, time.February, 1, 0, 0, 0, 0, berlin), 28 * 24},
+		{"month", time.Date(2028, time.February, 1, 0, 0, 0, 0, berlin), 29 * 24},
+		{"day", time.Date(2027, time.March, 28, 0, 0, 0, 0, berlin), 23},
+		{"day", time.Date(2027, time.October, 31, 0, 0, 0, 0, berlin), 25},
+	} {
+		// A node that is not started has no socket, so it can run on a fake clock.
+		synctest.Test(t, func(t *testing.T) {
+			time.Sleep(time.Until(c.begin))
+			p := rigParse(t, "limits: [{name: api, rate: 1/"+c.per+", algorithm: fixed-window, timezone: Europe/Berlin}]")
+			r := &rig{t: t, Node: newNode(Config{Policy: p}.withDefaults())}
+			if err := r.loadPolicy(); err != nil {
+				t.Fatal(err)
+			}
+			r.setReady()
+			first := r.spend("api", "alice", 2)
+			time.Sleep(c.hours*time.Hour - time.Second)
+			before := r.spend("api", "alice", 1)
+			time.Sleep(time.Second)
+			if after := r.spend("api", "alice", 2); first != 1 || before != 0 || after != 1 {
+				t.Errorf("from %v: admitted %d, then %d just before the end and %d at it", c.begin, first, before, after)
+			}
+		})
 	}
 }

@@ -118,7 +118,8 @@ func (n *Node) watchFile() {
 		select {
 		case <-n.closing:
 			return
-		case <-faults: // lost events, which the poll makes up for
+		case err := <-faults:
+			n.log.Debug("events of the policy file were lost; the poll makes up for them", "error", err)
 		case e := <-events:
 			if concerns(e) && !soon {
 				soon = true

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 )
 
@@ -30,11 +31,18 @@ type revision struct {
 	// Presumed says that a node started with a file that was new to it. That was
 	// no change if the rest of the cluster turns out to have seen the file.
 	Presumed bool `json:"presumed,omitempty"`
-	// Files has the version of the last file that the cluster took, and then those
-	// of the files that it superseded. A policy in code counts as a file.
-	Files []string `json:"files"`
+	// LastFile is the version of the last file that the cluster took, and Files has
+	// that and those it superseded. A policy in code counts as a file.
+	LastFile string           `json:"last_file"`
+	Files    map[string]taken `json:"files"`
 
 	text []byte
+}
+
+// taken is when a file was first and last put in force.
+type taken struct {
+	First int64 `json:"first"`
+	Last  int64 `json:"last"`
 }
 
 func versionOf(text []byte) string {
@@ -45,44 +53,61 @@ func versionOf(text []byte) string {
 // then returns the revision that follows r, which may be nil.
 func (r *revision) then(text []byte, source string, at int64) *revision {
 	next := &revision{Version: versionOf(text), Source: source, At: at, text: text}
-	if source != SourceAPI {
-		next.Files = []string{next.Version}
-	}
 	if r != nil {
-		next.At, next.Files = max(at, r.At+1), withFiles(next.Files, r.Files)
+		next.At, next.LastFile, next.Files = max(at, r.At+1), r.LastFile, r.Files
+	}
+	if source != SourceAPI {
+		next.LastFile = next.Version
+		next.Files = mergeFiles(next.Files, map[string]taken{next.Version: {next.At, next.At}})
 	}
 	return next
 }
 
-func (r *revision) lastFile() string { return r.Files[0] }
+func (r *revision) knows(file string) bool {
+	_, known := r.Files[file]
+	return known
+}
 
-func withFiles(files, older []string) []string {
-	files = slices.Clone(files)
-	for _, f := range older {
-		if len(files) < rememberedFiles && !slices.Contains(files, f) {
-			files = append(files, f)
+func mergeFiles(a, b map[string]taken) map[string]taken {
+	files := make(map[string]taken)
+	maps.Copy(files, a)
+	for version, t := range b {
+		if known, ok := files[version]; ok {
+			t = taken{min(t.First, known.First), max(t.Last, known.Last)}
 		}
+		files[version] = t
+	}
+	newestFirst := slices.SortedFunc(maps.Keys(files), func(x, y string) int {
+		return cmp.Or(cmp.Compare(files[y].Last, files[x].Last), cmp.Compare(x, y))
+	})
+	for _, version := range newestFirst[min(len(files), rememberedFiles):] {
+		delete(files, version)
 	}
 	return files
 }
 
 // merge returns the revision that stands when theirs meets r, which may be nil.
 // It returns theirs itself if that lacks nothing.
+//
+// What is known of files only grows, and given that knowledge revisions are
+// totally ordered. So the writing back comes to an end.
 func (r *revision) merge(theirs *revision) *revision {
 	// Nodes that start together with one file have nothing to settle.
-	if r == nil || r.Presumed && theirs.Presumed && len(r.Files) == 1 && slices.Equal(r.Files, theirs.Files) {
+	if r == nil || r.Presumed && theirs.Presumed && r.Version == theirs.Version && len(r.Files) == 1 && len(theirs.Files) == 1 {
 		return theirs
 	}
-	winner, loser := theirs, r
-	order := cmp.Or(cmp.Compare(r.At, theirs.At), cmp.Compare(r.Version, theirs.Version))
-	if order > 0 {
-		winner, loser = r, theirs
+	files := mergeFiles(r.Files, theirs.Files)
+	changedAt := func(r *revision) int64 {
+		if r.Presumed && files[r.Version].First < r.At {
+			return 0
+		}
+		return r.At
 	}
-	if order != 0 && winner.Presumed && slices.Contains(loser.Files, winner.Version) {
-		return loser // and what a mere start took to be superseded is not
+	winner := theirs
+	if cmp.Or(cmp.Compare(changedAt(r), changedAt(theirs)), cmp.Compare(r.At, theirs.At), cmp.Compare(r.Version, theirs.Version)) > 0 {
+		winner = r
 	}
-	files := withFiles(winner.Files, loser.Files)
-	if len(files) == len(winner.Files) {
+	if maps.Equal(files, winner.Files) {
 		return winner
 	}
 	merged := *winner
@@ -102,7 +127,7 @@ func parseRevision(value []byte) (*revision, error) {
 	if err := json.Unmarshal(head, r); err != nil {
 		return nil, fmt.Errorf("reading the cluster's policy: %w", err)
 	}
-	if r.Version != versionOf(text) || len(r.Files) == 0 {
+	if r.Version != versionOf(text) || r.LastFile == "" {
 		return nil, errors.New("the cluster's policy is damaged, or in a later release's form")
 	}
 	return r, nil

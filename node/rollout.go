@@ -26,9 +26,9 @@ func (n *Node) startedAt() int64 { return n.engine.Time(0) }
 func (n *Node) revisionAtStart() *revision {
 	s := &n.settings
 	r := s.revision
-	seen := r != nil && slices.Contains(r.Files, s.ownVersion)
+	seen := r != nil && r.knows(s.ownVersion)
 	// A node that had the cluster's file, and now has an older one, was rolled back.
-	if seen && (s.ownVersion == r.lastFile() || s.lastRun != r.lastFile()) {
+	if seen && (s.ownVersion == r.LastFile || s.lastRun != r.LastFile) {
 		return r
 	}
 	next := r.then(s.own.Marshal(), n.ownSource(), n.startedAt())
@@ -79,7 +79,7 @@ type rollback struct {
 // look is called with the settings locked.
 func (b *rollback) look(n *Node) {
 	s := &n.settings
-	if s.ownVersion == s.revision.lastFile() || s.ownVersion == s.lastRun || n.startedAt() <= s.revision.At {
+	if s.ownVersion == s.revision.LastFile || s.ownVersion == s.lastRun || n.startedAt() <= s.revision.At {
 		*b = rollback{}
 		return
 	}

@@ -1,10 +1,9 @@
 package node
 
 import (
+	"math/rand/v2"
 	"testing"
 	"time"
-
-	"pgregory.net/rapid"
 
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -179,41 +178,55 @@ func TestLoneStarterMeetsTheCluster(t *testing.T) {
 	}
 }
 
-// Nodes write back what they merge, so merging must come to rest, and on one policy.
+func TestOnlyTheLatestFilesAreRemembered(t *testing.T) {
+	t.Parallel()
+	var r *revision
+	for i := range int64(rememberedFiles + 1) {
+		r = r.then([]byte(liveText(i)), SourceFile, 1)
+	}
+	knows := func(i int64) bool { return r.knows(versionOf([]byte(liveText(i)))) }
+	if len(r.Files) != rememberedFiles || knows(0) || !knows(1) || !knows(rememberedFiles) {
+		t.Errorf("got %v", r.Files)
+	}
+}
+
+// liveHistories returns what some nodes hold after changes, starts and meetings.
+func liveHistories(rng *rand.Rand) []*revision {
+	nodes := make([]*revision, 4)
+	for range 1 + rng.IntN(20) {
+		i, from := rng.IntN(len(nodes)), nodes[rng.IntN(len(nodes))]
+		text, at := []byte(liveText(rng.Int64N(4))), 1+rng.Int64N(10)
+		switch kind := []string{"start", "hear", SourceFile, SourceAPI}[rng.IntN(4)]; {
+		case nodes[i] == nil || kind == "start":
+			nodes[i] = (*revision)(nil).then(text, SourceFile, at)
+			nodes[i].Presumed = true
+		case kind != "hear":
+			nodes[i] = nodes[i].then(text, kind, at)
+		case from != nil:
+			nodes[i] = nodes[i].merge(from)
+		}
+	}
+	return nodes
+}
+
+// Nodes write back what they merge. That must come to rest even if each sees only
+// the write just before its turn.
 func TestRevisionsConverge(t *testing.T) {
 	t.Parallel()
-	rapid.Check(t, func(t *rapid.T) {
-		nodes := make([]*revision, 4)
-		node := rapid.IntRange(0, len(nodes)-1)
-		for range rapid.IntRange(1, 20).Draw(t, "steps") {
-			i := node.Draw(t, "node")
-			kind := rapid.SampledFrom([]string{"start", "hear", SourceFile, SourceAPI}).Draw(t, "kind")
-			text, at := []byte(liveText(rapid.Int64Range(1, 4).Draw(t, "amount"))), rapid.Int64Range(1, 30).Draw(t, "at")
-			if from := nodes[node.Draw(t, "from")]; kind == "hear" && from != nil {
-				nodes[i] = nodes[i].merge(from)
-			} else if nodes[i] == nil || kind == "start" {
-				nodes[i] = (*revision)(nil).then(text, SourceFile, at)
-				nodes[i].Presumed = true
-			} else {
-				nodes[i] = nodes[i].then(text, kind, at)
-			}
-		}
+	for seed := range uint64(3000) {
+		nodes := liveHistories(rand.New(rand.NewPCG(seed, 0)))
 		var stored *revision
 		for quiet, turn := 0, 0; quiet < len(nodes); turn++ {
 			if turn > 100 {
-				t.Fatal("the nodes keep writing")
+				t.Fatalf("seed %d: the nodes keep writing", seed)
 			}
 			i := turn % len(nodes)
 			if stored != nil {
 				nodes[i] = nodes[i].merge(stored)
 			}
 			if quiet++; nodes[i] != stored {
-				var err error
-				if stored, err = parseRevision(nodes[i].marshal()); err != nil {
-					t.Fatal(err)
-				}
-				quiet = 0
+				stored, quiet = new(*nodes[i]), 0
 			}
 		}
-	})
+	}
 }

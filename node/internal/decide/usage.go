@@ -46,7 +46,7 @@ func (d *Decider) Locate(ctx context.Context, limit string, req *Request) ([]Cou
 		}
 	}
 	if len(found) == 0 {
-		return nil, errors.New("no limit counts by what was given; a token that has no account is counted by its address")
+		return nil, errors.New(`no limit counts by what was given; name a limit, and the error says what it counts by`)
 	}
 	return found, nil
 }
