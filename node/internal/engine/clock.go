@@ -42,7 +42,8 @@ type vote struct {
 
 // median returns the middle vote. Of two, the older member's wins. Members that are
 // not ready vote only where none is, so a newcomer cannot move the cluster's time.
-func (e *Engine) median(own int64, of func(*peer) int64) int64 {
+// Of turns how far a peer's time is ahead into its vote.
+func (e *Engine) median(own int64, of func(p *peer, ahead int64) int64) int64 {
 	offset := e.clock.offset.Load()
 	anyReady := e.ready.Load() || slices.ContainsFunc(e.peers.list, func(p *peer) bool { return p.timed && p.vitals.Ready })
 	var votes []vote
@@ -51,7 +52,7 @@ func (e *Engine) median(own int64, of func(*peer) int64) int64 {
 	}
 	for _, p := range e.peers.list {
 		if p.timed && (p.vitals.Ready || !anyReady) {
-			votes = append(votes, vote{p.offset - offset + of(p), p.started, p.id})
+			votes = append(votes, vote{of(p, p.offset-offset), p.started, p.id})
 		}
 	}
 	if len(votes) == 0 {
@@ -69,7 +70,13 @@ func (e *Engine) median(own int64, of func(*peer) int64) int64 {
 
 func (e *Engine) steerClock(now, wall, elapsed int64) {
 	e.stepClock(now)
-	behind := e.median(wall-e.Time(now), func(p *peer) int64 { return p.vitals.Drift })
+	own := wall - e.Time(now)
+	behind := e.median(own, func(p *peer, ahead int64) int64 {
+		if theirs := ahead + p.vitals.Drift; max(theirs-own, own-theirs) > p.vagueBy {
+			return theirs
+		}
+		return own // for all that can be told, the two wall clocks agree
+	})
 	// A millisecond is noise in what a round trip can measure. After a stall the
 	// peers' clocks are stale, so the time that it took earns no larger move.
 	if most := min(elapsed, 2*int64(TendInterval)) / slewRatio; max(behind, -behind) > int64(time.Millisecond) {
@@ -81,7 +88,7 @@ func (e *Engine) steerClock(now, wall, elapsed int64) {
 // stepClock adopts the cluster's time if this replica's is far from it. The cells
 // that it dropped or misdated meanwhile come back with a peer's table.
 func (e *Engine) stepClock(now int64) {
-	behind := e.median(0, func(*peer) int64 { return 0 })
+	behind := e.median(0, func(_ *peer, ahead int64) int64 { return ahead })
 	if max(behind, -behind) <= int64(MaxSkew)/2 {
 		return
 	}

@@ -37,7 +37,9 @@ type peer struct {
 	pingedAt int64
 	pongSent int64 // the Sent of its last pong, or 0
 	vitals   wire.Vitals
-	// offset is how far its clock is ahead of the driver's, if timed.
+	// offset is how far its clock is ahead of the driver's, if timed, to
+	// within vagueBy.
+	vagueBy int64
 	offset  int64
 	timed   bool
 	started int64 // in seconds, by the driver's clock
@@ -214,7 +216,7 @@ func (e *Engine) onPong(s *scratch, p *peer) {
 	}
 	// A pong that lay in a buffer while this process was stopped tells no time.
 	if rtt < int64(MaxSkew)/4 && m.Vitals.Clock < lastTime {
-		p.offset, p.timed = m.Vitals.Clock+rtt/2-s.now, true
+		p.offset, p.vagueBy, p.timed = m.Vitals.Clock+rtt/2-s.now, rtt/2, true
 		p.started = s.now/int64(time.Second) - min(m.Vitals.Uptime, lastTime)
 	}
 	if m.Vitals.Documents != e.docs.digest {
