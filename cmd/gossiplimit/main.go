@@ -54,8 +54,8 @@ func run(ctx context.Context, args []string, std cli.IO) (exitStatus int) {
 		return 2
 	}
 	name := args[0]
-	if slices.Contains([]string{"help", "-h", "-help", "--help"}, name) {
-		if len(args) > 1 {
+	if help := []string{"help", "-h", "-help", "--help"}; slices.Contains(help, name) {
+		if len(args) > 1 && !slices.Contains(help, args[1]) {
 			return run(ctx, []string{args[1], "-h"}, std)
 		}
 		usage(std.Out)

@@ -22,6 +22,7 @@ func TestDispatch(t *testing.T) {
 	}{
 		{"", 2, "", "Usage: gossiplimit COMMAND"},
 		{"help", 0, "keygen", ""},
+		{"help help", 0, "keygen", ""},
 		{"--help", 0, "keygen", ""},
 		{"srve", 2, "", `no command "srve"`},
 		{"help srve", 2, "", `no command "srve"`},
