@@ -118,7 +118,7 @@ func expectRow(t *testing.T, limit policy.Limit, a assault, settings []setting, 
 
 func TestGuaranteeFlood(t *testing.T) {
 	settings := []setting{nearLinks, lossyLinks, deadPeer, threeZones, slowLinks, slowHeld, neverHold}
-	for _, over := range []int{1, 5, 20} {
+	for _, over := range sized([]int{5}, []int{1, 5, 20}) {
 		for _, a := range []assault{{300, 100, over}, {1000, 1000, over}, {sized(2000, 15_000), 50_000, over}, {4000, 0, over}} {
 			expectRow(t, policy.Limit{Rate: policy.PerMinute(100)}, a, settings[:sized(4, len(settings))], func(s setting) spread {
 				switch {
@@ -165,6 +165,7 @@ func TestGuaranteeHonestBurst(t *testing.T) {
 // a flood in its own way.
 func TestGuaranteeLongFlood(t *testing.T) {
 	window := sized(2*time.Second, time.Minute)
+	span := sized[time.Duration](3, 10) * window
 	for algorithm := range bucket.Concurrency {
 		limit := policy.Limit{Rate: policy.Per(100, window), Algorithm: algorithm}
 		got, alone := noSpread(), noSpread()
@@ -172,7 +173,7 @@ func TestGuaranteeLongFlood(t *testing.T) {
 			c, r := nearLinks.start(t, seed, limit)
 			w := newWitness(c, "key")
 			lone := oracle{rule: w.rule}
-			arrivals(c, r, 200, 10*window, func() {
+			arrivals(c, r, 200, span, func() {
 				if w.send(r.IntN(20), 1); lone.fits(c.now, 1) {
 					lone.admit(c.now, 1)
 				}
@@ -184,6 +185,6 @@ func TestGuaranteeLongFlood(t *testing.T) {
 			got.add(w.total)
 			alone.add(lone.total)
 		}
-		t.Logf("%v, %v: %v admitted in %v; one node admits %v", algorithm, limit.Rate, got, 10*window, alone)
+		t.Logf("%v, %v: %v admitted in %v; one node admits %v", algorithm, limit.Rate, got, span, alone)
 	}
 }

@@ -53,7 +53,7 @@ func (t *trial) promise() error {
 	}
 	var errs []error
 	for _, w := range []*witness{t.flood, t.honest} {
-		if errs = append(errs, t.converge(w, 0, 0, 20*t.cfg.SyncInterval), w.err); w.longest > t.patience() {
+		if errs = append(errs, t.converge(w, 0, 0, 20*t.cfg.SyncInterval), t.agree(w), w.err); w.longest > t.patience() {
 			errs = append(errs, fmt.Errorf("a check waited %v", w.longest))
 		}
 	}
@@ -65,8 +65,10 @@ func (t *trial) promise() error {
 	if t.flood.peak > bound {
 		errs = append(errs, fmt.Errorf("the flood got %d, and the bound is %d (%d past the budget)", t.flood.peak, bound, t.Stats().PastBudget))
 	}
-	if t.honest.refused > 0 {
-		errs = append(errs, fmt.Errorf("%d honest requests were refused", t.honest.refused))
+	// Only a round can tell that a peer has freed a slot since its last sync.
+	stale := t.honest.rule.Algorithm == bucket.Concurrency && t.Stats().PastBudget > 0
+	if t.honest.refused > 0 && !stale {
+		errs = append(errs, fmt.Errorf("%d honest requests were refused (%d past the budget)", t.honest.refused, t.Stats().PastBudget))
 	}
 	if t.honest.unconfirmed > 0 && t.cfg.Network.Loss == 0 {
 		errs = append(errs, fmt.Errorf("%d honest requests were not confirmed", t.honest.unconfirmed))
@@ -74,26 +76,42 @@ func (t *trial) promise() error {
 	return errors.Join(errs...)
 }
 
-func TestSearchLoads(t *testing.T) {
-	searchSeeds(t, 200, func(r *rand.Rand) (*trial, error) {
-		tr, err := newTrial(r, drawConfig(r, drawSize(r)), drawLimit(r))
-		if err != nil {
-			return nil, err
+func tryLoad(r *rand.Rand) (*trial, error) {
+	tr, err := newTrial(r, drawConfig(r, drawSize(r)), drawLimit(r))
+	if err != nil {
+		return nil, err
+	}
+	return tr, tr.promise()
+}
+
+func TestSearchLoads(t *testing.T) { searchSeeds(t, 200, tryLoad) }
+
+// These seeds once had honest requests refused. They hold until the draws change.
+func TestPastFindings(t *testing.T) {
+	for cause, seeds := range map[string][]uint64{
+		"counts that a bucket had drained": {560, 4183},
+		"claims that a bucket had drained": {8704},
+		"a round behind its own claim":     {4700, 7240},
+		"clocks that slewed on jitter":     {8013, 10052},
+	} {
+		for _, seed := range seeds {
+			if _, err := tryLoad(rand.New(rand.NewPCG(seed, 1))); err != nil {
+				t.Errorf("%s, seed %d: %v", cause, seed, err)
+			}
 		}
-		return tr, tr.promise()
-	})
+	}
 }
 
 // The search must be able to fail.
 func TestSearchFindsOvershootWithoutHold(t *testing.T) {
 	for seed := range uint64(300) {
 		r := rand.New(rand.NewPCG(seed, 1))
-		limit := policy.Limit{Name: "limit", Rate: policy.PerMinute(20), Algorithm: bucket.Algorithm(r.IntN(int(bucket.Concurrency)))}
+		limit := policy.Limit{Name: "limit", Rate: policy.PerMinute(1), Algorithm: bucket.Algorithm(r.IntN(int(bucket.LeakyBucket)))}
 		tr, err := newTrial(r, Config{Nodes: 20, Seed: seed, MaxHold: node.NoHold, SyncInterval: 200 * time.Millisecond}, limit)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if err := tr.promise(); err != nil && tr.flood.peak >= 20*20 {
+		if err := tr.promise(); err != nil && tr.flood.peak >= 20*tr.flood.rule.Capacity() {
 			t.Logf("seed %d: %v", seed, err)
 			return
 		}

@@ -159,3 +159,19 @@ func (t *trial) converge(w *witness, mayBeLost, mayDiffer int64, within time.Dur
 		t.Run(t.cfg.SyncInterval)
 	}
 }
+
+// agree waits until every node's usage of the limit is the oracle's. A key that has
+// overshot may show more, which is its debt.
+func (t *trial) agree(w *witness) error {
+	for within := w.serveFor + 10*t.cfg.SyncInterval; ; within -= t.cfg.SyncInterval {
+		least, most := t.ledgers("limit", w)
+		low, high := w.usage(t.now, 0), w.usage(t.now, w.tick())
+		if least >= low && (most <= high || w.peak > w.rule.Capacity() && least == most) {
+			return nil
+		}
+		if within <= 0 {
+			return fmt.Errorf("%s: nodes show a usage of %d..%d, and it is %d", w.request.Key, least, most, low)
+		}
+		t.Run(t.cfg.SyncInterval)
+	}
+}

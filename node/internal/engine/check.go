@@ -194,7 +194,7 @@ func (e *Engine) assess(now int64, charges []Charge) (admit bool, worst standing
 		c := &charges[i]
 		en := c.entry
 		c.reading = e.read(e.table.shard(c.hash), en, now)
-		demand := c.demand(en.promised(now, c.reading.Slice))
+		demand := c.demand(en.promised(now, &c.reading))
 		c.Verdict, c.standing = c.Limit.Decide(&en.state, &c.reading, demand), withinShare
 		if en.has(flagOver) && crdt.Sum(c.reading.Used, demand.Promised) <= c.Limit.Capacity()/2 {
 			en.flags &^= flagOver

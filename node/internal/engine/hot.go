@@ -112,27 +112,25 @@ func (h *hot) recount(now int64) {
 }
 
 // promised is what comes before a new request and is not in the counter.
-func (en *entry) promised(now, slice int64) int64 {
+func (en *entry) promised(now int64, r *bucket.Reading) int64 {
 	h := en.hot
 	if h == nil {
 		return 0
 	}
-	return crdt.Sum(crdt.Sum(en.hidden(now, slice), h.claimed), h.waiting)
+	h.refresh(now)
+	return crdt.Sum(en.lessSpill(crdt.Sum(h.hidden, h.claimed), r), h.waiting)
 }
 
 // hidden is how much the counts that have not arrived would add to the usage.
-func (en *entry) hidden(now, slice int64) int64 {
-	h := en.hot
+func (en *entry) hidden(now int64, r *bucket.Reading) int64 {
+	en.hot.refresh(now)
+	return en.lessSpill(en.hot.hidden, r)
+}
+
+func (h *hot) refresh(now int64) {
 	if now >= h.recountAt {
 		h.recount(now)
 	}
-	if h.hidden == 0 || !en.limit.is(bucket.TokenBucket) && !en.limit.is(bucket.LeakyBucket) {
-		return h.hidden
-	}
-	if slice >= h.spill.until {
-		h.spill = en.spilled(slice)
-	}
-	return max(0, h.hidden-h.spill.amount)
 }
 
 // ahead is the claims that come before a round, of those that were live at the

@@ -48,7 +48,7 @@ func (e *Engine) endRound(now int64, r *round) {
 func (e *Engine) comesFirst(now int64, sh *shard, r *round, k *roundKey) (first, keptBack int64) {
 	en := k.entry
 	reading := e.read(sh, en, now)
-	first = crdt.Sum(en.hidden(now, reading.Slice), en.hot.ahead(r.askedAt, r.stamp, e.cfg.ID, e.cfg.ID))
+	first = crdt.Sum(en.hidden(now, &reading), en.hot.ahead(r.askedAt, r.stamp, e.cfg.ID, e.cfg.ID))
 	if !en.limit.is(bucket.Concurrency) { // where what a third party knows is stale
 		first = max(first, k.seen-reading.Used)
 	}

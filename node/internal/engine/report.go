@@ -72,7 +72,7 @@ func (e *Engine) report(s *scratch, k *pushed, m *wire.Message, asker ID) wire.R
 	}
 	if m.Kind == wire.Answer {
 		ahead := en.heat().ahead(s.now, m.Stamp, e.cfg.ID, asker)
-		rep.Seen = crdt.Sum(crdt.Sum(reading.Used, en.hidden(s.now, reading.Slice)), ahead)
+		rep.Seen = crdt.Sum(crdt.Sum(reading.Used, en.hidden(s.now, &reading)), ahead)
 	} else {
 		en.flags |= flagPushed
 	}
