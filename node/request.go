@@ -40,8 +40,8 @@ type Request struct {
 	Priority policy.Priority
 }
 
-// NoCost, as [Request.Cost], charges nothing. Such a request is refused only by a
-// limit that is overdrawn or 0, and its true cost can be given to [Result.Finish].
+// NoCost is the [Request.Cost] that charges nothing. A limit of rate refuses it only
+// if it is overdrawn or 0. The true cost can still be given to [Result.Finish].
 const NoCost int64 = decide.NoCost
 
 // Decision is the answer of one limit. For a request under several, it is that of

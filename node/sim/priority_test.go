@@ -52,9 +52,10 @@ func (s site) String() string { return fmt.Sprint(s.algorithm, "/", s.window) }
 func (s site) run(t *testing.T, seed uint64, crowds ...*crowd) (used float64) {
 	t.Helper()
 	terms := fmt.Sprintf("rate: %d/%v, algorithm: %s", siteLimit, s.window, s.algorithm)
-	if s.algorithm == "concurrency" {
+	switch s.algorithm {
+	case "concurrency":
 		terms = fmt.Sprint("concurrency: ", siteLimit/10)
-	} else if s.algorithm == "leaky-bucket" {
+	case "leaky-bucket":
 		terms += ", queue: 250"
 	}
 	c := throttleCluster(t, 20, seed, `
