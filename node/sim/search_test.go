@@ -106,7 +106,7 @@ func TestPastFindings(t *testing.T) {
 func TestSearchFindsOvershootWithoutHold(t *testing.T) {
 	for seed := range uint64(300) {
 		r := rand.New(rand.NewPCG(seed, 1))
-		limit := policy.Limit{Name: "limit", Rate: policy.PerMinute(1), Algorithm: bucket.Algorithm(r.IntN(int(bucket.LeakyBucket)))}
+		limit := policy.Limit{Name: "limit", Rate: policy.PerMinute(2), Algorithm: bucket.Algorithm(r.IntN(int(bucket.LeakyBucket)))}
 		tr, err := newTrial(r, Config{Nodes: 20, Seed: seed, MaxHold: node.NoHold, SyncInterval: 200 * time.Millisecond}, limit)
 		if err != nil {
 			t.Fatal(err)
