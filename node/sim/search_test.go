@@ -102,9 +102,9 @@ func TestPastFindings(t *testing.T) {
 	}
 }
 
-// The search must be able to fail.
+// The search must be able to fail. To save time the light run starts near a find.
 func TestSearchFindsOvershootWithoutHold(t *testing.T) {
-	for seed := range uint64(300) {
+	for seed := sized[uint64](250, 0); seed < 2000; seed++ {
 		r := rand.New(rand.NewPCG(seed, 1))
 		limit := policy.Limit{Name: "limit", Rate: policy.PerMinute(2), Algorithm: bucket.Algorithm(r.IntN(int(bucket.LeakyBucket)))}
 		tr, err := newTrial(r, Config{Nodes: 20, Seed: seed, MaxHold: node.NoHold, SyncInterval: 200 * time.Millisecond}, limit)
