@@ -73,7 +73,7 @@ func (c Lines) Save(path string) error {
 	svg := vgsvg.New(width, height)
 	page := draw.New(svg)
 	page.SetColor(color.White)
-	page.Fill(page.Rectangle.Path())
+	page.Fill(page.Path())
 	p.Draw(draw.Crop(page, margin, -legendWidth-margin, margin, -margin))
 	legend.Draw(draw.Crop(page, width-legendWidth, 0, 0, -3*margin))
 	var file bytes.Buffer

@@ -31,7 +31,9 @@ func Bare(ctx context.Context, d time.Duration) (float64, error) {
 	go func() { served <- server.Serve(l) }()
 	rate, err := wrk(ctx, l.Addr().String(), d, false)
 	server.Close()
-	<-served
+	if stopped := <-served; !errors.Is(stopped, http.ErrServerClosed) {
+		return 0, stopped
+	}
 	return rate, err
 }
 
