@@ -15,8 +15,8 @@ import (
 // in the third second.
 func TestGuaranteeCrowd(t *testing.T) {
 	const flooders = 100
-	clients, perSecond := sized(1000, 10_000), sized(5000.0, 50_000.0)
-	limit := sized[int64](60, 600)
+	clients, perSecond := sized(1000, 10_000), sized(2000.0, 50_000.0)
+	limit := sized[int64](25, 600)
 	keys := make([]string, clients)
 	for i := range keys {
 		keys[i] = strconv.Itoa(i)

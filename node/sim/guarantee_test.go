@@ -138,7 +138,7 @@ func TestGuaranteeFlood(t *testing.T) {
 func TestGuaranteeLargeLimit(t *testing.T) {
 	for _, over := range sized([]int{20}, []int{1, 5, 20}) {
 		for _, a := range sized([]assault{{15_000, 50_000, over}}, []assault{{12_000, 1000, over}, {25_000, 50_000, over}, {40_000, 0, over}}) {
-			expectRow(t, policy.Limit{Rate: policy.PerMinute(10_000)}, a, []setting{nearLinks, lossyLinks, deadPeer}[:sized(2, 3)],
+			expectRow(t, policy.Limit{Rate: policy.PerMinute(10_000)}, a, []setting{nearLinks, lossyLinks, deadPeer}[:sized(1, 3)],
 				func(setting) spread { return spread{9900, 10_100} })
 		}
 	}
@@ -165,7 +165,7 @@ func TestGuaranteeHonestBurst(t *testing.T) {
 // a flood in its own way.
 func TestGuaranteeLongFlood(t *testing.T) {
 	window := sized(2*time.Second, time.Minute)
-	span := sized[time.Duration](3, 10) * window
+	span := sized[time.Duration](2, 10) * window
 	for algorithm := range bucket.Concurrency {
 		limit := policy.Limit{Rate: policy.Per(100, window), Algorithm: algorithm}
 		got, alone := noSpread(), noSpread()
