@@ -56,6 +56,7 @@ func (e *Engine) ReadSnapshot(now int64, r io.Reader) error {
 		var orphans []outgoing
 		e.mergeEach(now, changes, false, func(rec *wire.Record, l *Limit, en *entry) {
 			if en != nil && aheadOfStream(rec) {
+				en.rumour = rumourSweeps // this replica may stop again before it has sent them
 				orphans = append(orphans, outgoing{key: en.key, limit: l, cells: en.state.Counts().Cells(nil)})
 			}
 		})
