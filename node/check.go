@@ -173,10 +173,15 @@ func (n *Node) await(ctx context.Context, hold *engine.Hold) error {
 	select {
 	case <-hold.Done():
 	case <-timer.C:
+		n.drain()
 		n.engine.Expire(max(n.now(), hold.Deadline))
 	case <-ctx.Done():
 		if n.engine.Cancel(hold) {
 			return ctx.Err()
+		}
+	case <-n.stopping:
+		if n.engine.Cancel(hold) {
+			return ErrClosed
 		}
 	}
 	<-hold.Done()

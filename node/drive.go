@@ -45,11 +45,20 @@ func (n *Node) pump() {
 		case <-n.stopping:
 			return
 		}
+		n.drain()
 		if next := n.engine.Flush(n.now()); next == math.MaxInt64 {
 			timer.Stop()
 		} else {
 			timer.Reset(time.Duration(next - n.now()))
 		}
+	}
+}
+
+// drain takes in what peers have already sent, before a deadline is acted on. On a
+// busy machine that is the difference between a rival's claim and its silence.
+func (n *Node) drain() {
+	if n.engine.Waiting() > 0 {
+		n.transport.Drain(time.Now().Add(max(0, n.cfg.MaxHold) / 2))
 	}
 }
 
@@ -109,6 +118,9 @@ func (n *Node) catchUp() {
 }
 
 func (n *Node) setReady() {
+	if !n.closed.Load() {
+		n.follow(true)
+	}
 	n.engine.SetReady()
 	close(n.ready)
 }

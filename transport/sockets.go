@@ -105,21 +105,25 @@ func (s *sockets) read(r *roster) {
 			time.Sleep(errorPause)
 			continue
 		}
-		plain, err := s.envelope.open(scratch, buf[:n])
-		switch {
-		case err != nil:
-			s.log.reject(err, from)
-		case plain[0] == typeUser:
-			s.count.packetsReceived.Add(1)
-			r.NotifyMsg(plain[1:])
-		case plain[0] == typeBye && len(plain) == 9:
-			r.bye(binary.BigEndian.Uint64(plain[1:]))
+		s.deliver(r, scratch, buf[:n], from)
+	}
+}
+
+func (s *sockets) deliver(r *roster, scratch, packet []byte, from netip.AddrPort) {
+	plain, err := s.envelope.open(scratch, packet)
+	switch {
+	case err != nil:
+		s.log.reject(err, from)
+	case plain[0] == typeUser:
+		s.count.packetsReceived.Add(1)
+		r.NotifyMsg(plain[1:])
+	case plain[0] == typeBye && len(plain) == 9:
+		r.bye(binary.BigEndian.Uint64(plain[1:]))
+	default:
+		select {
+		case s.backlog <- &memberlist.Packet{Buf: bytes.Clone(packet), From: net.UDPAddrFromAddrPort(from), Timestamp: time.Now()}:
 		default:
-			select {
-			case s.backlog <- &memberlist.Packet{Buf: bytes.Clone(buf[:n]), From: net.UDPAddrFromAddrPort(from), Timestamp: time.Now()}:
-			default:
-				s.count.receiveDrops.Add(1)
-			}
+			s.count.receiveDrops.Add(1)
 		}
 	}
 }

@@ -1,0 +1,37 @@
+package transport
+
+import (
+	"sync"
+	"time"
+)
+
+// drainer reads the socket on a caller's goroutine, beside the usual reader.
+type drainer struct {
+	mu           sync.Mutex
+	buf, scratch [2 * maxDatagram]byte
+	stopped      bool
+}
+
+// Drain delivers the datagrams that have already arrived, until there are none or
+// the deadline has passed. A process that has been short of CPU calls it before it
+// takes silence for an answer, since its reader may simply not have run yet.
+//
+// The Handler must not call it. On systems other than Unix it does nothing.
+func (t *Transport) Drain(deadline time.Time) {
+	d := &t.drainer
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for !d.stopped && time.Now().Before(deadline) {
+		n, from, ok := readNow(t.sockets.udp, d.buf[:])
+		if !ok {
+			return
+		}
+		t.sockets.deliver(t.roster, d.scratch[:], d.buf[:n], from)
+	}
+}
+
+func (d *drainer) stop() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.stopped = true
+}
