@@ -58,7 +58,7 @@ func (n *Node) pump() {
 // busy machine that is the difference between a rival's claim and its silence.
 func (n *Node) drain() {
 	if n.engine.Waiting() > 0 {
-		n.transport.Drain(time.Now().Add(max(0, n.cfg.MaxHold) / 2))
+		n.transport.Drain()
 	}
 }
 

@@ -1,9 +1,9 @@
 package transport
 
-import (
-	"sync"
-	"time"
-)
+import "sync"
+
+// maxDrained keeps a stream of packets from holding up a caller for long.
+const maxDrained = 256
 
 // drainer reads the socket on a caller's goroutine, beside the usual reader.
 type drainer struct {
@@ -12,16 +12,16 @@ type drainer struct {
 	stopped      bool
 }
 
-// Drain delivers the datagrams that have already arrived, until there are none or
-// the deadline has passed. A process that has been short of CPU calls it before it
-// takes silence for an answer, since its reader may simply not have run yet.
+// Drain delivers the datagrams that have already arrived, or the first 256. A process
+// that has been short of CPU calls it before it takes silence for an answer, since
+// its reader may simply not have run yet.
 //
 // The Handler must not call it. On systems other than Unix it does nothing.
-func (t *Transport) Drain(deadline time.Time) {
+func (t *Transport) Drain() {
 	d := &t.drainer
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for !d.stopped && time.Now().Before(deadline) {
+	for i := 0; i < maxDrained && !d.stopped; i++ {
 		n, from, ok := readNow(t.sockets.udp, d.buf[:])
 		if !ok {
 			return

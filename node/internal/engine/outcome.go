@@ -36,8 +36,11 @@ func (e *Engine) endRound(now int64, r *round) {
 		hot := k.entry.hot
 		hot.claims = slices.DeleteFunc(hot.claims, func(c wire.Claim) bool { return c.Stamp == r.stamp })
 		hot.pins--
-		hot.knownUntil = now + e.reportLife()/2
-		k.entry.spent.keep(hot.freeSpent - k.freeSpent)
+		// Among rivals, a round that most have not answered earns no new share.
+		if hot.spenders() == 1 || k.mostAnswered() {
+			hot.knownUntil = now + e.reportLife()/2
+			k.entry.spent.keep(hot.freeSpent - k.freeSpent)
+		}
 		sh.mu.Unlock()
 		rs.outcomes = append(rs.outcomes, k.pushed)
 	}
@@ -56,7 +59,18 @@ func (e *Engine) comesFirst(now int64, sh *shard, r *round, k *roundKey) (first,
 	if r.strict || first >= room {
 		return first, 0
 	}
-	return first, e.caution(r, k, room, room-first)
+	return first, max(e.caution(r, k, room, room-first), e.overdue(r, en))
+}
+
+// overdue returns the earlier claims of peers that should have decided them by now,
+// and have said no more. Such a peer is short of CPU, and will grant them yet. Slots
+// and tokens are left out, since they may also be free again by now.
+func (e *Engine) overdue(r *round, en *entry) int64 {
+	if l := en.limit; l.is(bucket.Concurrency) || l.is(bucket.TokenBucket) || l.is(bucket.LeakyBucket) {
+		return 0
+	}
+	since := func(at int64) int64 { return en.hot.ahead(at, r.stamp, e.cfg.ID, e.cfg.ID) }
+	return since(r.askedAt-int64(en.limit.Rule().Window)/100) - since(r.askedAt)
 }
 
 // A burst past the limit on one replica looks the same from there as a flood on all

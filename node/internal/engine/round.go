@@ -227,6 +227,18 @@ func (r *round) answered(p *peer, en *entry, seen int64) {
 	}
 }
 
+func (k *roundKey) mostAnswered() bool {
+	lead := 0
+	for _, answered := range k.answered {
+		if answered {
+			lead++
+		} else {
+			lead--
+		}
+	}
+	return lead >= 0
+}
+
 // excuse stops waiting for a peer that is no longer a member.
 func (rs *rounds) excuse(p *peer) {
 	for _, r := range rs.flying {
