@@ -86,14 +86,14 @@ func (r Rule) Validate() error {
 
 // Capacity is the most that the rule admits at one instant.
 func (r Rule) Capacity() int64 {
-	if r.drains() && r.Burst > 0 && r.Amount > 0 {
+	if r.Algorithm.drains() && r.Burst > 0 && r.Amount > 0 {
 		return r.Burst
 	}
 	return r.Amount
 }
 
-func (r Rule) drains() bool {
-	return r.Algorithm == TokenBucket || r.Algorithm == LeakyBucket
+func (a Algorithm) drains() bool {
+	return a == TokenBucket || a == LeakyBucket
 }
 
 func (r Rule) calendar() bool {

@@ -96,7 +96,7 @@ func (m *Meter) current(s *State, now, slice int64) bool {
 	if s.counts.Len() > 0 && slice >= s.counts.Newest() {
 		return true
 	}
-	if m.rule.drains() {
+	if m.rule.Algorithm.drains() {
 		return slice > s.Checkpoint().Through && slice > m.Slice(now)-m.memory()
 	}
 	_, by := m.leaves(slice)
@@ -114,7 +114,7 @@ func (m *Meter) MergeCheckpoint(s *State, c Checkpoint) {
 	if s.past == nil {
 		s.past = &past{}
 	}
-	if m.rule.drains() {
+	if m.rule.Algorithm.drains() {
 		m.fold(s, theirs.slice)
 		s.past.folded = m.drain(s.past.folded, theirs.slice)
 		theirs = m.drain(theirs, s.past.folded.slice)

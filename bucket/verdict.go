@@ -24,21 +24,26 @@ type Reading struct {
 // maxDebt of that overshoot in an aligned window is charged again one window
 // later, so that the average comes out at the amount. A lone replica passes 0.
 // A bucket needs no such rule, since its level already is the debt.
-func (m *Meter) Read(s *State, now, maxDebt int64) Reading {
-	r := Reading{Slice: m.Slice(now), now: now, maxDebt: maxDebt}
+func (m *Meter) Read(s *State, now, maxDebt int64) (r Reading) {
+	m.ReadInto(&r, s, now, maxDebt)
+	return r
+}
+
+// ReadInto is Read without the copy of its result, which a check would notice.
+func (m *Meter) ReadInto(r *Reading, s *State, now, maxDebt int64) {
+	r.Slice, r.now, r.maxDebt = m.Slice(now), now, maxDebt
 	if newest := s.counts.Newest(); newest > r.Slice && s.counts.Len() > 0 {
 		r.Slice, r.now = newest, m.start(newest)
 	}
-	if m.rule.drains() {
+	if m.rule.Algorithm.drains() {
 		r.level = m.readLevel(s, r.Slice)
 		r.Slice, r.Used = r.level.slice, r.level.ceil()
-		return r
+		return
 	}
 	if m.rule.Algorithm == Concurrency || m.rule.Amount == 0 {
 		r.maxDebt = 0
 	}
 	r.Used = m.readWindow(s, r.now, r.maxDebt)
-	return r
 }
 
 // Demand is what one request asks of a key.
@@ -73,29 +78,35 @@ func (m *Meter) Room(r *Reading, d Demand) int64 {
 }
 
 // Decide answers a demand, and changes nothing. To admit the request, Charge it.
-func (m *Meter) Decide(s *State, r *Reading, d Demand) Verdict {
+func (m *Meter) Decide(s *State, r *Reading, d Demand) (v Verdict) {
+	m.DecideInto(&v, s, r, d)
+	return v
+}
+
+// DecideInto is Decide without the copy of its result.
+func (m *Meter) DecideInto(v *Verdict, s *State, r *Reading, d Demand) {
 	ceiling := max(0, m.capacity-d.Withheld)
 	// Promises beyond the capacity will not be kept, so no one waits for them.
 	d.Promised = min(d.Promised, max(0, m.capacity-r.Used))
 	room := m.Room(r, d)
+	*v = Verdict{}
 	switch {
 	case d.Cost > ceiling || ceiling == 0:
-		return Verdict{Never: true, Remaining: max(0, room)}
+		v.Never, v.Remaining = true, max(0, room)
 	case d.Cost <= room:
-		v := Verdict{Allowed: true, Remaining: room - d.Cost}
+		v.Allowed, v.Remaining = true, room-d.Cost
 		if taken := r.Used + d.Promised + d.Cost; taken > 0 {
 			v.ResetAfter = m.until(s, r, d.Promised+d.Cost, taken-1)
 		}
 		if m.rule.Algorithm == LeakyBucket {
 			v.Delay = m.until(s, r, d.Promised, 0)
 		}
-		return v
+	default:
+		v.Remaining, v.RetryAfter = max(0, room), m.until(s, r, d.Promised, ceiling-d.Cost)
+		if v.ResetAfter = v.RetryAfter; d.Cost > v.Remaining+1 {
+			v.ResetAfter = m.until(s, r, d.Promised, ceiling-v.Remaining-1)
+		}
 	}
-	v := Verdict{Remaining: max(0, room), RetryAfter: m.until(s, r, d.Promised, ceiling-d.Cost)}
-	if v.ResetAfter = v.RetryAfter; d.Cost > v.Remaining+1 {
-		v.ResetAfter = m.until(s, r, d.Promised, ceiling-v.Remaining-1)
-	}
-	return v
 }
 
 // Charge counts an admitted request in the slot of the replica that admitted it.
@@ -109,7 +120,7 @@ func (m *Meter) until(s *State, r *Reading, extra, target int64) time.Duration {
 	switch {
 	case m.rule.Algorithm == Concurrency:
 		return 0 // a slot is freed by its holder, not by time
-	case m.rule.drains():
+	case m.rule.Algorithm.drains():
 		return m.untilLevel(r, extra, target)
 	default:
 		return time.Duration(m.windowFallsAt(s, r, extra, target) - r.now)

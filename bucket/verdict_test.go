@@ -178,7 +178,7 @@ func TestRetryAfterIsTrue(t *testing.T) {
 					k.force(now, rng.Int64N(15))
 				}
 				if cost := 1 + rng.Int64N(k.Capacity()); !k.take(now, cost).Allowed {
-					checkRetry(t, k, now, cost, k.maxDebt == 0 || k.rule.drains())
+					checkRetry(t, k, now, cost, k.maxDebt == 0 || k.rule.Algorithm.drains())
 				}
 			}
 		}

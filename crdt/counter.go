@@ -29,6 +29,10 @@ func (c *Counter) Add(slice int64, r Replica, n int64) {
 	if n <= 0 {
 		return
 	}
+	if slice == c.newest && c.rows > 0 && !c.mixed && c.bump(r, n) {
+		c.total = Sum(c.total, n)
+		return
+	}
 	row, col := c.place(slice, r)
 	old := c.count(row, col)
 	c.raise(row, col, old, Sum(old, n))

@@ -2,6 +2,7 @@ package crdt
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 	"sort"
 )
@@ -105,6 +106,35 @@ func (g *grid) setCount(row, col int, n int64) {
 	default:
 		binary.LittleEndian.PutUint64(b, uint64(n))
 	}
+}
+
+// bump adds to a cell of the newest row, as nearly every charge does. It reports
+// false if the cell is missing or too narrow.
+func (g *grid) bump(r Replica, n int64) bool {
+	col, cols := g.column(r), int(g.cols)
+	if col < 0 {
+		return false
+	}
+	switch b := g.data[len(g.data)-nameBytes*cols-(cols-col)<<g.shift:]; {
+	case g.shift == 0 && n <= math.MaxUint8-int64(b[0]):
+		b[0] += byte(n)
+	case g.shift == 1 && n <= math.MaxUint16-int64(binary.LittleEndian.Uint16(b)):
+		binary.LittleEndian.PutUint16(b, binary.LittleEndian.Uint16(b)+uint16(n))
+	case g.shift == 2 && n <= math.MaxUint32-int64(binary.LittleEndian.Uint32(b)):
+		binary.LittleEndian.PutUint32(b, binary.LittleEndian.Uint32(b)+uint32(n))
+	default:
+		return false
+	}
+	return true
+}
+
+// Prefetch reads both ends of the counts, and returns a number that means nothing.
+// Calling it on many counters in a row overlaps their cache misses.
+func (g *grid) Prefetch() byte {
+	if len(g.data) == 0 {
+		return 0
+	}
+	return g.data[0] + g.data[len(g.data)-1]
 }
 
 func (g *grid) rowSum(row int) (sum int64) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"math/rand/v2"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
@@ -18,8 +19,12 @@ var (
 	ErrNeedsCheck   = errors.New("a concurrency slot has to be freed: use Check or WaitFor, and Finish")
 )
 
-// One check in sampleEvery is timed and shown to the hot-key tally, since reading the clock is a good part of it.
+// One check in sampleEvery is timed and shown to the hot-key tally, since reading
+// the clock is a good part of it.
 const sampleEvery = 64
+
+// sample picks at random, so that periodic traffic cannot hide a key.
+func sample() bool { return rand.Uint32()%sampleEvery == 0 }
 
 // call is the working memory of a check.
 type call struct {
@@ -29,14 +34,16 @@ type call struct {
 	limit   [1]string
 	start   int64
 	turn    time.Duration // how long a leaky bucket keeps the admitted request
-	checks  uint32
+	sampled bool
 }
 
 func (n *Node) newCall() *call {
-	if c, ok := n.calls.Get().(*call); ok {
-		return c
+	c, ok := n.calls.Get().(*call)
+	if !ok {
+		c = new(call)
 	}
-	return new(call)
+	c.sampled = sample()
+	return c
 }
 
 func (n *Node) endCall(c *call) {
@@ -47,17 +54,20 @@ func (n *Node) endCall(c *call) {
 
 // Allow charges one request to a key under one limit. It is the short form of
 // Check, with the key as [Request.Key], and allocates nothing.
-func (n *Node) Allow(ctx context.Context, limit, key string) (Decision, error) {
-	c, d := n.newCall(), n.decider.Load()
+func (n *Node) Allow(ctx context.Context, limit, key string) (dec Decision, err error) {
+	d, sampled := n.decider.Load(), sample()
+	if !sampled && !n.closed.Load() && ctx.Err() == nil && d.Allow(n.now(), limit, key, (*decide.Decision)(&dec)) {
+		return dec, nil
+	}
+	c := n.newCall()
 	defer n.endCall(c)
 	if d.Concurrent(limit) {
 		return Decision{}, ErrNeedsCheck
 	}
-	c.limit[0] = limit
+	c.limit[0], c.sampled = limit, sampled
 	c.request.Limits, c.request.Key = c.limit[:], key
-	var dec decide.Decision
-	err := n.decide(ctx, d, c, &dec, nil)
-	return Decision(dec), err
+	err = n.decide(ctx, d, c, (*decide.Decision)(&dec), nil)
+	return dec, err
 }
 
 // Check decides a request, and charges all of its limits or none. A refusal is no
@@ -149,11 +159,10 @@ func (n *Node) attempt(ctx context.Context, d *decide.Decider, c *call) (err err
 // conclude counts the call's decision.
 func (n *Node) conclude(c *call, dec *decide.Decision, each *[]decide.Decision) {
 	c.plan.End(dec, each)
-	if c.checks%sampleEvery == 0 {
+	if c.sampled {
 		n.metrics.checkTime.Observe(n.since(c.start).Seconds())
 		n.hotKeys.observe(c.start, &c.plan)
 	}
-	c.checks++
 }
 
 const forever time.Duration = math.MaxInt64

@@ -71,6 +71,20 @@ func TestEachProblemIsFound(t *testing.T) {
 	}
 }
 
+func TestWarningsComeAsProblemsBegin(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, Config{MaxHold: time.Millisecond})
+	well, ill := r.figures(), r.figures()
+	ill.Peers = []engine.PeerStats{{RTT: 20 * time.Millisecond, Samples: enoughSamples, Skew: 3 * time.Second}}
+	w := watcher{node: r.Node}
+	for _, f := range []*figures{well, ill, ill, well, ill} {
+		w.warnOf(f)
+	}
+	if hold, skew := r.logged("set -max-hold "), r.logged("problem=clock_skew"); hold != 1 || skew != 2 {
+		t.Errorf("%d warnings of the hold and %d of skew, want 1 and 2", hold, skew)
+	}
+}
+
 func TestHotKeysAndMetricsShowNoSecret(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, Config{Policy: rigParse(t, `
@@ -82,10 +96,10 @@ limits:
   - {name: headers, by: "header:X-Key", rate: 1000000/hour}
 `)})
 	req := Request{Token: "secret-token", Addr: netip.MustParseAddr("192.0.2.7"), Header: map[string][]string{"X-Key": {"secret-header"}}}
-	for range 10 * sampleEvery {
+	for range 40 * sampleEvery {
 		liveCheck(t, r, req)
 	}
-	r.spend("clients", "secret-key", 10*sampleEvery)
+	r.spend("clients", "secret-key", 40*sampleEvery)
 	liveOverride(t, r, Subject{Client: "acme"}, Override{Block: true}, time.Hour)
 
 	st := r.Status()

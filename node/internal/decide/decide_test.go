@@ -15,12 +15,12 @@ import (
 // lone is a decider on a replica with no peers, at the start of a day.
 type lone struct {
 	*Decider
-	t    *testing.T
+	t    testing.TB
 	now  int64
 	plan Plan
 }
 
-func newLone(t *testing.T, text string, args ...any) *lone {
+func newLone(t testing.TB, text string, args ...any) *lone {
 	t.Helper()
 	p, err := policy.Parse(fmt.Appendf(nil, text, args...))
 	if err != nil {

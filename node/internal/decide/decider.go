@@ -45,6 +45,7 @@ type Decider struct {
 	limits      []limit
 	byName      map[string]*limit
 	blocks      map[Subject]int64 // from every limit, until then
+	digests     *digests
 }
 
 // limit is a limit of the policy, ready for the engine.
@@ -56,6 +57,7 @@ type limit struct {
 	tiers     []tier
 	overrides map[Subject]*override
 	counts    *Counts
+	direct    *tier // see Allow
 }
 
 // tier is a limit's terms for some clients.
@@ -84,6 +86,10 @@ func New(cfg Config) (*Decider, error) {
 	}
 	for _, o := range cfg.Overrides {
 		d.addOverride(o)
+	}
+	d.digests = newDigests()
+	for i := range d.limits {
+		d.limits[i].direct = d.directTier(&d.limits[i])
 	}
 	return d, nil
 }
@@ -139,8 +145,21 @@ func (d *Decider) NeedsClusterSize() bool {
 	return false
 }
 
+// find returns the limit of a name, or nil. Comparing a few names beats hashing one.
+func (d *Decider) find(name string) *limit {
+	if len(d.limits) > 8 {
+		return d.byName[name]
+	}
+	for i := range d.limits {
+		if d.limits[i].name == name {
+			return &d.limits[i]
+		}
+	}
+	return nil
+}
+
 func (d *Decider) limitNamed(name string) (*limit, error) {
-	if l := d.byName[name]; l != nil {
+	if l := d.find(name); l != nil {
 		return l, nil
 	}
 	// The name is not echoed, in case a token was passed in its place.

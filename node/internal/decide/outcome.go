@@ -205,6 +205,6 @@ func (p *Plan) Forget() { p.who.key, p.who.header = "", nil }
 
 // Concurrent reports whether the limit counts requests in flight.
 func (d *Decider) Concurrent(limit string) bool {
-	l := d.byName[limit]
+	l := d.find(limit)
 	return l != nil && l.concurrent()
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"math/bits"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
@@ -65,6 +64,9 @@ func Admitted(charges []Charge) bool {
 // It nearly always fills in the verdicts and returns nil. Otherwise the request
 // has to wait for peers, and the verdicts will be in the Hold.
 func (e *Engine) Check(now int64, charges []Charge) *Hold {
+	if len(charges) == 1 && e.CheckOne(now, &charges[0]) {
+		return nil
+	}
 	locks := e.open(charges)
 	admit, worst := e.assess(now, charges)
 	if worst >= contested {
@@ -78,6 +80,21 @@ func (e *Engine) Check(now int64, charges []Charge) *Hold {
 		e.push(now, charges)
 	}
 	return nil
+}
+
+// CheckOne is Check for a single charge that needs no word to the peers, as most
+// are. For any other it charges nothing and reports false.
+func (e *Engine) CheckOne(now int64, c *Charge) (decided bool) {
+	sh, hash := e.table.lock(&c.Key)
+	if en := sh.open(hash, &c.Key, c.Limit); en != nil && en.limit == c.Limit {
+		c.hash, c.entry = hash, en
+		e.assessOne(now, c)
+		if decided = c.standing == withinShare; decided {
+			e.concludeOne(c, c.Mode != Enforce || c.Verdict.Allowed)
+		}
+	}
+	sh.mu.Unlock()
+	return decided
 }
 
 func (e *Engine) checkSlowly(now int64, charges []Charge) *Hold {
@@ -100,9 +117,6 @@ func (e *Engine) checkSlowly(now int64, charges []Charge) *Hold {
 	}
 	return hold
 }
-
-// lockSet is the shards that a request holds.
-type lockSet [shardCount / 64]uint64
 
 // open locks the charges' shards, and finds or adds their entries.
 func (e *Engine) open(charges []Charge) lockSet {
@@ -140,35 +154,18 @@ func (e *Engine) findEntries(charges []Charge) bool {
 	return true
 }
 
-func (t *table) lockAll(charges []Charge) (locks lockSet) {
-	for i := range charges {
-		c := &charges[i]
-		c.hash = t.hash(&c.Key)
-		locks[c.hash>>62] |= 1 << (c.hash >> 56 % 64)
-	}
-	for i, word := range &locks {
-		for ; word != 0; word &= word - 1 {
-			t.shards[i*64+bits.TrailingZeros64(word)].mu.Lock()
-		}
-	}
-	return locks
-}
-
-func (t *table) unlock(locks *lockSet) {
-	for i, word := range locks {
-		for ; word != 0; word &= word - 1 {
-			t.shards[i*64+bits.TrailingZeros64(word)].mu.Unlock()
-		}
-	}
-}
-
 // read brings an entry up to date and returns its usage.
-func (e *Engine) read(sh *shard, en *entry, now int64) bucket.Reading {
+func (e *Engine) read(sh *shard, en *entry, now int64) (r bucket.Reading) {
+	e.readInto(&r, sh, en, now)
+	return r
+}
+
+func (e *Engine) readInto(r *bucket.Reading, sh *shard, en *entry, now int64) {
 	clock := e.Time(now)
 	if en.has(flagInherit) {
 		sh.inherit(en, clock)
 	}
-	return en.limit.Read(&en.state, clock, e.maxDebt(en))
+	en.limit.ReadInto(r, &en.state, clock, e.maxDebt(en))
 }
 
 // maxDebt is the overshoot that is carried as debt: what the bound allows. More
@@ -188,28 +185,12 @@ func (c *Charge) demand(promised int64) bucket.Demand {
 // assess gives each charge its verdict on what is known. It returns whether all
 // allow the request, and their worst standing if peers could change the answer.
 func (e *Engine) assess(now int64, charges []Charge) (admit bool, worst standing) {
-	members, certain := e.members.Load(), false
+	certain := false
 	admit = true
 	for i := range charges {
 		c := &charges[i]
-		en := c.entry
-		c.reading = e.read(e.table.shard(c.hash), en, now)
-		demand := c.demand(en.promised(now, &c.reading))
-		c.Verdict, c.standing = c.Limit.Decide(&en.state, &c.reading, demand), withinShare
-		if en.has(flagOver) && crdt.Sum(c.reading.Used, demand.Promised) <= c.Limit.Capacity()/2 {
-			en.flags &^= flagOver
-		}
-		switch {
-		case c.Mode != Enforce:
-		case !c.Verdict.Allowed:
-			admit = false
-			if members > 1 && c.doubtful() {
-				c.standing = pastShare
-			} else {
-				certain = true
-			}
-		case members > 1 && c.Cost > 0 && (!c.Overflow || c.Limit.shape.Strict):
-			c.standing = e.standing(now, en, c.Cost, c.Verdict.Remaining+c.Cost, members)
+		if e.assessOne(now, c); c.Mode == Enforce && !c.Verdict.Allowed {
+			admit, certain = false, certain || c.standing == withinShare
 		}
 		worst = max(worst, c.standing)
 	}
@@ -217,6 +198,25 @@ func (e *Engine) assess(now int64, charges []Charge) (admit bool, worst standing
 		return false, withinShare
 	}
 	return admit, worst
+}
+
+func (e *Engine) assessOne(now int64, c *Charge) {
+	en, members := c.entry, e.members.Load()
+	e.readInto(&c.reading, e.table.shard(c.hash), en, now)
+	demand := c.demand(en.promised(now, &c.reading))
+	c.Limit.DecideInto(&c.Verdict, &en.state, &c.reading, demand)
+	if en.has(flagOver) && crdt.Sum(c.reading.Used, demand.Promised) <= c.Limit.Capacity()/2 {
+		en.flags &^= flagOver
+	}
+	switch c.standing = withinShare; {
+	case c.Mode != Enforce || members == 1:
+	case !c.Verdict.Allowed:
+		if c.doubtful() {
+			c.standing = pastShare
+		}
+	case c.Cost > 0 && (!c.Overflow || c.Limit.shape.Strict):
+		c.standing = e.standing(now, en, c.Cost, c.Verdict.Remaining+c.Cost, members)
+	}
 }
 
 // doubtful reports whether a refusal rests on slots that peers may have freed
@@ -235,15 +235,18 @@ func (c *Charge) doubtful() bool {
 // conclude ends a check that did not wait.
 func (e *Engine) conclude(charges []Charge, admit bool) {
 	for i := range charges {
-		c := &charges[i]
-		switch en := c.entry; {
-		case admit:
-			if e.commit(c); c.Counted && c.Cost > 0 {
-				e.spendFreely(en, c.Cost)
-			}
-		case c.Mode == Enforce && !c.Verdict.Allowed && !c.Verdict.Never && !c.Unconfirmed:
-			e.noteRefusal(c)
+		e.concludeOne(&charges[i], admit)
+	}
+}
+
+func (e *Engine) concludeOne(c *Charge, admit bool) {
+	switch {
+	case admit:
+		if e.commit(c); c.Counted && c.Cost > 0 {
+			e.spendFreely(c.entry, c.Cost)
 		}
+	case c.Mode == Enforce && !c.Verdict.Allowed && !c.Verdict.Never && !c.Unconfirmed:
+		e.noteRefusal(c)
 	}
 }
 

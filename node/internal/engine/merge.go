@@ -37,26 +37,34 @@ func (e *Engine) resolve(records []wire.Record) (changes, error) {
 // under the lock, with a nil entry if the table has no room.
 func (e *Engine) mergeEach(now int64, c changes, rumour bool, then func(*wire.Record, *Limit, *entry)) {
 	m := merger{Engine: e, clock: e.Time(now)}
-	for i := range c.records {
-		rec := &c.records[i]
-		if m.shape != rec.Shape {
-			m.shape, m.limit = rec.Shape, c.limits[slices.Index(c.shapes, rec.Shape)]
-			m.latest = m.limit.Slice(m.clock + int64(MaxSkew))
-		}
-		sh, hash := e.table.lock(&rec.Key)
-		en := sh.open(hash, &rec.Key, m.limit)
-		if en == nil {
-			e.stats.drop(DropTableFull)
-		} else if m.merge(en, rec) {
-			if sh.changed(en); rumour {
-				en.rumour = rumourSweeps
+	var g group
+	for records := range slices.Chunk(c.records, groupSize) {
+		e.table.lockGroup(&g, records)
+		for i := range records {
+			rec := &records[i]
+			if m.shape != rec.Shape {
+				m.shape, m.limit = rec.Shape, c.limits[slices.Index(c.shapes, rec.Shape)]
+				m.latest = m.limit.Slice(m.clock + int64(MaxSkew))
+			}
+			if en := m.mergeInto(g.hashes[i], rec, rumour); then != nil {
+				then(rec, m.limit, en)
 			}
 		}
-		if then != nil {
-			then(rec, m.limit, en)
-		}
-		sh.mu.Unlock()
+		e.table.unlock(&g.locks)
 	}
+}
+
+func (m *merger) mergeInto(hash uint64, rec *wire.Record, rumour bool) *entry {
+	sh := m.table.shard(hash)
+	en := sh.open(hash, &rec.Key, m.limit)
+	if en == nil {
+		m.stats.drop(DropTableFull)
+	} else if m.merge(en, rec) {
+		if sh.changed(en); rumour {
+			en.rumour = rumourSweeps
+		}
+	}
+	return en
 }
 
 // merger remembers the shape and the replica, which seldom change in a payload.

@@ -7,7 +7,9 @@ import (
 )
 
 const (
-	pageSize = 64
+	// pageSize entries just fill 4 KiB, one of the allocator's sizes.
+	pageSize = 39
+	fullPage = 1<<pageSize - 1
 	// An index slot is 8 bits of the hash, then the entry's position plus one.
 	positionBits = 24
 	positionMask = 1<<positionBits - 1
@@ -30,7 +32,7 @@ type shard struct {
 }
 
 type page struct {
-	entries *[pageSize]entry
+	entries []entry // not a pointer to an array, whose nil check is one more cache miss
 	used    uint64
 }
 
@@ -55,6 +57,17 @@ func (sh *shard) find(hash uint64, key *Key, l *Limit) *entry {
 			if en := sh.at(slot); en.key == *key && (en.limit == l || en.limit.SameSlices(l.Meter)) {
 				return en
 			}
+		}
+	}
+	return nil
+}
+
+// guess returns the entry that a hash most likely means, without reading it.
+func (sh *shard) guess(hash uint64) *entry {
+	mask := uint64(len(sh.index) - 1)
+	for i := hash & mask; sh.count > 0 && sh.index[i] != 0; i = (i + 1) & mask {
+		if slot := sh.index[i]; slot&^positionMask == tag(hash) {
+			return sh.at(slot)
 		}
 	}
 	return nil
@@ -100,7 +113,7 @@ func (sh *shard) add(hash uint64, key *Key, l *Limit) *entry {
 
 // claim takes the lowest vacant position, so that the last pages can empty.
 func (sh *shard) claim() int {
-	for sh.vacant < len(sh.pages) && ^sh.pages[sh.vacant].used == 0 {
+	for sh.vacant < len(sh.pages) && sh.pages[sh.vacant].used == fullPage {
 		sh.vacant++
 	}
 	if sh.vacant == len(sh.pages) {
@@ -108,7 +121,7 @@ func (sh *shard) claim() int {
 	}
 	p := &sh.pages[sh.vacant]
 	if p.entries == nil {
-		p.entries = new([pageSize]entry)
+		p.entries = make([]entry, pageSize)
 	}
 	i := bits.TrailingZeros64(^p.used)
 	p.used |= 1 << i
