@@ -28,12 +28,13 @@ const (
 	maxStreams     = 4096 // on one connection
 )
 
-// NewServer returns a server of the rate limit service and of gRPC health. It
-// believes what its callers say, so only the gateway should be able to reach it.
-func NewServer(n *node.Node) *grpc.Server {
+// NewServer returns a server of the rate limit service and of gRPC health, which
+// follows ready. It believes what its callers say, so only the gateway should be
+// able to reach it.
+func NewServer(n *node.Node, ready func() bool) *grpc.Server {
 	s := grpc.NewServer(grpc.MaxRecvMsgSize(maxMessage), grpc.MaxConcurrentStreams(maxStreams))
 	rls.RegisterRateLimitServiceServer(s, &service{node: n})
-	health.RegisterHealthServer(s, readiness{node: n})
+	health.RegisterHealthServer(s, readiness{ready: ready})
 	return s
 }
 
@@ -142,7 +143,7 @@ func currentLimit(d node.Decision) *rls.RateLimitResponse_RateLimit {
 // readiness answers health checks as /readyz does.
 type readiness struct {
 	health.UnimplementedHealthServer
-	node *node.Node
+	ready func() bool
 }
 
 // Check knows the server as a whole, and the rate limit service by its name.
@@ -150,7 +151,7 @@ func (r readiness) Check(_ context.Context, in *health.HealthCheckRequest) (*hea
 	if name := in.GetService(); name != "" && name != rls.RateLimitService_ServiceDesc.ServiceName {
 		return nil, status.Error(codes.NotFound, "unknown service")
 	}
-	if r.node.Ready() {
+	if r.ready() {
 		return &health.HealthCheckResponse{Status: health.HealthCheckResponse_SERVING}, nil
 	}
 	return &health.HealthCheckResponse{Status: health.HealthCheckResponse_NOT_SERVING}, nil

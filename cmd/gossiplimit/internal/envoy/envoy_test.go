@@ -45,7 +45,7 @@ func start(t *testing.T, text string, join ...string) client {
 		Policy: must(policy.Parse([]byte(text))), GossipBind: "127.0.0.1:0", GossipJoin: join, ClusterName: t.Name(),
 		StrictHold: 10 * time.Second, Logger: slog.New(slog.DiscardHandler),
 	}))
-	s, listener := NewServer(n), must(net.Listen("tcp", "127.0.0.1:0"))
+	s, listener := NewServer(n, n.Ready), must(net.Listen("tcp", "127.0.0.1:0"))
 	go func() { _ = s.Serve(listener) }()
 	conn := must(grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())))
 	t.Cleanup(func() {

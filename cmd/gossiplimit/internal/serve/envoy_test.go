@@ -37,3 +37,31 @@ func TestEnvoyServiceSharesTheNodeAndStopsWithIt(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestEnvoyHealthFailsWhileDraining(t *testing.T) {
+	in := start(t, roomy, "-envoy-listen", "127.0.0.1:0", "-drain-delay", "2s")
+	conn, err := grpc.NewClient(in.Envoy, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	healthIs := func(want grpc_health_v1.HealthCheckResponse_ServingStatus) {
+		t.Helper()
+		eventually(t, "health is "+want.String(), func() bool {
+			res, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{})
+			if err != nil {
+				t.Fatalf("health never was %v: %v", want, err)
+			}
+			return res.GetStatus() == want
+		})
+	}
+	healthIs(grpc_health_v1.HealthCheckResponse_SERVING)
+	in.signal()
+	healthIs(grpc_health_v1.HealthCheckResponse_NOT_SERVING)
+	res, err := rls.NewRateLimitServiceClient(conn).ShouldRateLimit(t.Context(), &rls.RateLimitRequest{
+		Descriptors: []*common.RateLimitDescriptor{{Entries: []*common.RateLimitDescriptor_Entry{{Key: "api", Value: "alice"}}}},
+	})
+	if res.GetOverallCode() != rls.RateLimitResponse_OK {
+		t.Errorf("while draining, got %v, %v", res, err)
+	}
+}

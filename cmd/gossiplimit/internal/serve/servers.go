@@ -56,7 +56,7 @@ func startServers(cfg *config, n *node.Node, metrics prometheus.Gatherer, socket
 		s.start(s.admin.Serve, sockets.admin)
 	}
 	if sockets.envoy != nil {
-		s.envoy = envoy.NewServer(n)
+		s.envoy = envoy.NewServer(n, func() bool { return n.Ready() && !s.draining.Load() })
 		s.start(s.envoy.Serve, sockets.envoy)
 	}
 	if cfg.upstream != nil {
