@@ -61,6 +61,9 @@ func run(ctx context.Context, args []string, std cli.IO) (exitStatus int) {
 		usage(std.Out)
 		return 0
 	}
+	if name == "-version" || name == "--version" {
+		name = "version"
+	}
 	i := slices.IndexFunc(commands(), func(c command) bool { return c.name == name })
 	if i < 0 {
 		fmt.Fprintf(std.Err, "gossiplimit: there is no command %q\n\n", name)

@@ -27,6 +27,7 @@ func TestDispatch(t *testing.T) {
 		{"srve", 2, "", `no command "srve"`},
 		{"help srve", 2, "", `no command "srve"`},
 		{"version", 0, "gossiplimit", ""},
+		{"--version", 0, "gossiplimit", ""},
 		{"keygen extra", 2, "", "no arguments"},
 		{"serve -nonsense", 2, "", `See "gossiplimit serve -h"`},
 		{"check ../../testdata/policies/simple.yaml", 0, "valid", ""},
