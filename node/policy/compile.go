@@ -21,7 +21,19 @@ const (
 
 // Compile validates p and indexes it. The result shares no memory with p that
 // could change. An error is an [*Error].
-func (p *Policy) Compile() (*Compiled, error) { return compile(p, nil) }
+func (p *Policy) Compile() (*Compiled, error) {
+	out, err := index(p, nil)
+	if err != nil {
+		return nil, err
+	}
+	if out.text, err = marshal(&out.source); err != nil {
+		return nil, &Error{Cause: "the policy cannot be written as YAML: " + err.Error()}
+	}
+	if len(out.text) > MaxSize {
+		return nil, &Error{Cause: tooLargeWritten}
+	}
+	return out, nil
+}
 
 // compiler keeps the first fault and carries on, so that each step need not check.
 type compiler struct {
@@ -34,7 +46,8 @@ type compiler struct {
 	routes  int
 }
 
-func compile(p *Policy, l lines) (*Compiled, error) {
+// index is all of compiling but the canonical text, which costs several times the rest.
+func index(p *Policy, l lines) (*Compiled, error) {
 	if p == nil || len(p.Limits) == 0 {
 		return nil, &Error{Line: l.find(top.key("limits")), Cause: "the policy has no limits; " + policyForm}
 	}
@@ -52,14 +65,6 @@ func compile(p *Policy, l lines) (*Compiled, error) {
 	if c.err != nil {
 		return nil, c.err
 	}
-	text, err := marshal(&out.source)
-	if err != nil {
-		return nil, &Error{Cause: "the policy cannot be written as YAML: " + err.Error()}
-	}
-	if len(text) > MaxSize {
-		return nil, &Error{Cause: "with its tokens hashed and its aliases expanded, " + tooLarge}
-	}
-	out.text = text
 	return out, nil
 }
 

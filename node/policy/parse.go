@@ -19,9 +19,10 @@ import (
 const MaxSize = 4 << 20
 
 const (
-	tooLarge   = "the policy is larger than 4 MiB; keep a long list of tokens in a plan source"
-	policyForm = "expected at least one, such as limits: [{name: api, rate: 100/min}]"
-	maxDepth   = 32
+	tooLarge        = "the policy is larger than 4 MiB; keep a long list of tokens in a plan source"
+	tooLargeWritten = "with its tokens hashed and its aliases expanded, " + tooLarge
+	policyForm      = "expected at least one, such as limits: [{name: api, rate: 100/min}]"
+	maxDepth        = 32
 )
 
 // Load reads and parses a policy file.
@@ -43,7 +44,8 @@ func Load(path string) (*Policy, error) {
 }
 
 // Parse reads a policy from YAML or JSON, and refuses whatever [Policy.Compile]
-// would. An error is an [*Error].
+// would, with its line. It leaves one check to Compile: that the policy still fits
+// [MaxSize] once its tokens are hashed. An error is an [*Error].
 func Parse(data []byte) (*Policy, error) {
 	root, err := document(data)
 	if err != nil {
@@ -57,7 +59,7 @@ func Parse(data []byte) (*Policy, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
-	if _, err := compile(p, d.lines); err != nil {
+	if _, err := index(p, d.lines); err != nil {
 		return nil, err
 	}
 	return p, nil

@@ -177,14 +177,42 @@ func TestOversize(t *testing.T) {
 	}
 }
 
-func TestDocsExamples(t *testing.T) {
-	doc := readFile(t, "docs/policy.md")
-	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(doc, -1)
-	if len(blocks) == 0 {
-		t.Fatal("no examples")
+func TestOversizeOnceHashed(t *testing.T) {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s\nclients:\n  tokens:\n    t: &a {client: &n %s, plan: *n}\n", oneLimit, strings.Repeat("x", maxName))
+	for i := range 7000 {
+		fmt.Fprintf(&text, "    t%d: *a\n", i)
 	}
-	for _, b := range blocks {
-		checkRoundTrip(t, mustCompile(t, b[1]))
+	p, err := Parse([]byte(text.String()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := p.Compile(); !outgrewMaxSize(err) {
+		t.Errorf("got %v; want the cap", err)
+	}
+}
+
+func outgrewMaxSize(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Cause == tooLargeWritten
+}
+
+func TestDocsExamples(t *testing.T) {
+	for _, page := range []string{
+		"README.md", "docs/policy.md", "docs/plans.md", "docs/throttling.md", "docs/gateways.md", "docs/grpc.md", "docs/retry.md",
+	} {
+		t.Run(page, func(t *testing.T) {
+			policies := 0
+			for _, b := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readFile(t, page), -1) {
+				if !strings.HasPrefix(b[1], "static_resources:") { // Envoy's own configuration
+					policies++
+					checkRoundTrip(t, mustCompile(t, b[1]))
+				}
+			}
+			if policies == 0 {
+				t.Error("no examples")
+			}
+		})
 	}
 }
 
@@ -197,13 +225,19 @@ func FuzzParse(f *testing.F) {
 		f.Add(r.text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if _, err := Parse([]byte(text)); err != nil {
+		p, err := Parse([]byte(text))
+		if err != nil {
 			if _, ok := errors.AsType[*Error](err); !ok {
 				t.Fatalf("%v is not an *Error", err)
 			}
 			return
 		}
-		c := mustCompile(t, text)
+		c, err := p.Compile()
+		if outgrewMaxSize(err) {
+			return
+		} else if err != nil {
+			t.Fatalf("Parse took what Compile refuses: %v", err)
+		}
 		checkRoundTrip(t, c)
 		for _, l := range c.limits {
 			for _, tier := range l.tiers {

@@ -33,6 +33,10 @@ func run(ctx context.Context, opts *options, std cli.IO) error {
 	if err != nil {
 		return err
 	}
+	compiled, err := source.Compile()
+	if err != nil {
+		return err
+	}
 	in, name := std.In, "standard input"
 	if opts.log != stdin {
 		file, err := os.Open(opts.log)
@@ -52,7 +56,7 @@ func run(ctx context.Context, opts *options, std cli.IO) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	r, err := newReplay(source, log, opts, bar)
+	r, err := newReplay(source, compiled, log, opts, bar)
 	if err != nil {
 		return err
 	}
@@ -125,12 +129,8 @@ type replay struct {
 	shadowed [][]verdict
 }
 
-func newReplay(source *policy.Policy, log *accesslog.Log, opts *options, bar *progress) (*replay, error) {
-	compiled, err := source.Compile()
-	if err != nil {
-		return nil, err
-	}
-	r := &replay{opts: opts, bar: bar, source: source, policy: compiled, log: log, roster: newRoster(compiled)}
+func newReplay(source *policy.Policy, compiled *policy.Compiled, log *accesslog.Log, opts *options, bar *progress) (r *replay, err error) {
+	r = &replay{opts: opts, bar: bar, source: source, policy: compiled, log: log, roster: newRoster(compiled)}
 	r.senders, err = r.roster.identify(log.Entries)
 	return r, err
 }
