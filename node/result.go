@@ -1,6 +1,7 @@
 package node
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
@@ -17,7 +18,8 @@ type Result struct {
 
 	node     *Node
 	receipts []decide.Receipt
-	finished atomic.Bool
+
+	finished, freed atomic.Bool
 }
 
 func (n *Node) newResult(dec *decide.Decision, each []decide.Decision, p *decide.Plan) *Result {
@@ -56,23 +58,36 @@ type Cost struct {
 	Units int64
 }
 
-// Finish frees the request's concurrency slots, and settles its true costs, if
-// any are given. Only the first call counts, so it is safe to defer one and also
+// Finish settles the request's true costs, if any are given, and frees its
+// concurrency slots. Only the first call counts, so it is safe to defer one and also
 // make another. It does nothing for a refused request.
 func (r *Result) Finish(costs ...Cost) {
 	if r == nil || len(r.receipts) == 0 || r.finished.Swap(true) {
 		return
 	}
+	// Costs come first, so that whoever takes a freed slot meets the debt.
 	for i := range r.receipts {
 		receipt := &r.receipts[i]
-		units, settle := int64(0), receipt.Concurrent
-		for _, c := range costs {
+		for _, c := range slices.Backward(costs) {
 			if !receipt.Concurrent && (c.Limit == "" || c.Limit == receipt.Limit) {
-				units, settle = max(0, c.Units), true
+				r.node.engine.Settle(r.node.now(), &receipt.Receipt, max(0, c.Units))
+				break
 			}
 		}
-		if settle {
-			r.node.engine.Settle(r.node.now(), &receipt.Receipt, units)
+	}
+	r.FreeSlots()
+}
+
+// FreeSlots frees the request's concurrency slots early, as when its client has gone
+// away, and leaves its costs for [Result.Finish]. It may be called at any time, from
+// any goroutine, and frees them only once.
+func (r *Result) FreeSlots() {
+	if r == nil || len(r.receipts) == 0 || r.freed.Swap(true) {
+		return
+	}
+	for i := range r.receipts {
+		if receipt := &r.receipts[i]; receipt.Concurrent {
+			r.node.engine.Settle(r.node.now(), &receipt.Receipt, 0)
 		}
 	}
 	r.node.queues.freed(r.receipts)

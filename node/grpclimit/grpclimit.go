@@ -9,14 +9,10 @@ package grpclimit
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
-	"sync"
-	"time"
 
-	"golang.org/x/time/rate"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -27,7 +23,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/httplimit"
+	"github.com/gossiplimit/gossiplimit/node/internal/adapter"
 )
 
 // UnaryServerInterceptor limits unary calls by whichever policy n has in force.
@@ -56,6 +52,13 @@ func StreamServerInterceptor(n *node.Node, opts ...Option) grpc.StreamServerInte
 	}
 }
 
+// SetCost gives the true cost of the call that ctx belongs to. It replaces what was
+// charged on admission, once the handler ends, even if the client has gone by then.
+// It may be called again, from any goroutine, and the last cost given for a limit counts.
+//
+// It reports false if no interceptor checked the call, or if its handler has ended.
+func SetCost(ctx context.Context, cost node.Cost) bool { return adapter.SetCost(ctx, cost) }
+
 type stream struct {
 	grpc.ServerStream
 	ctx context.Context
@@ -65,13 +68,12 @@ func (s stream) Context() context.Context { return s.ctx }
 
 type limiter struct {
 	options
-	node      *node.Node
-	failures  rate.Sometimes
-	untrusted sync.Once
+	node *node.Node
+	gate *adapter.Gate
 }
 
 func newLimiter(n *node.Node, opts []Option) *limiter {
-	l := &limiter{node: n, options: options{refuse: Refuse}, failures: rate.Sometimes{Interval: time.Minute}}
+	l := &limiter{node: n, gate: adapter.NewGate(n), options: options{refuse: Refuse}}
 	for _, opt := range opts {
 		opt(&l.options)
 	}
@@ -87,7 +89,7 @@ func (l *limiter) serve(ctx context.Context, method string, handle func(context.
 	case err != nil && ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()
 	case err != nil:
-		l.failures.Do(func() { l.node.Logger().Warn("calls are passing unlimited", "error", err) })
+		l.gate.WarnOpen(err)
 		return handle(ctx)
 	case !res.Allowed:
 		// No error would tell the client that a call which never ran has succeeded.
@@ -96,25 +98,10 @@ func (l *limiter) serve(ctx context.Context, method string, handle func(context.
 		}
 		return Refuse(ctx, res)
 	}
-	b := &bill{result: res}
-	defer b.settle()
-	if holdsSlot(res) {
-		defer context.AfterFunc(ctx, func() {
-			if errors.Is(ctx.Err(), context.Canceled) {
-				b.settle()
-			}
-		})()
-	}
-	return handle(context.WithValue(ctx, billKey{}, b))
-}
-
-func holdsSlot(res *node.Result) bool {
-	for i := range res.Limits {
-		if res.Limits[i].Concurrent {
-			return true
-		}
-	}
-	return false
+	ctx, bill := adapter.WithBill(ctx)
+	defer bill.Settle(res)
+	defer adapter.FreeOnCancel(ctx, res)()
+	return handle(ctx)
 }
 
 // describe reads a call as the HTTP/2 request that it is, so that a client has one
@@ -131,20 +118,11 @@ func (l *limiter) describe(ctx context.Context, method string) node.Request {
 	if p, ok := peer.FromContext(ctx); ok && p.Addr != nil {
 		r.RemoteAddr = p.Addr.String()
 	}
-	p := l.node.Policy()
-	if len(r.Header[p.AddressHeader()]) > 0 && len(p.TrustedProxies()) == 0 {
-		l.untrusted.Do(func() {
-			l.node.Logger().Warn("forwarded calls arrive but no proxy is trusted, so all clients behind a proxy share its address; "+
-				"list the proxy under clients.trusted_proxies in the policy", "header", p.AddressHeader(), "peer", r.RemoteAddr)
-		})
-	}
-	req := httplimit.Describe(p, &r)
+	var id Identity
 	if l.identify != nil {
-		id := l.identify(ctx, method)
-		// A negative cost would be an error, and so pass for free.
-		req.Client, req.Plan, req.Cost, req.Priority = id.Client, id.Plan, max(0, id.Cost), id.Priority
+		id = l.identify(ctx, method)
 	}
-	return req
+	return l.gate.Describe(&r, adapter.OwnRoute, adapter.Identity(id))
 }
 
 // Refuse returns the default error for a refused call. Its details are a RetryInfo,

@@ -181,6 +181,42 @@ func TestAPanicFreesTheSlotAndSettlesTheCost(t *testing.T) {
 	}
 }
 
+func TestHangingUpFreesTheSlotAndStillPays(t *testing.T) {
+	n := start(t, "limits: [{name: slots, by: global, concurrency: 1}, {name: units, by: global, rate: 100/hour}]")
+	used := func(limit string) int64 { return must(n.Usage(t.Context(), limit, node.Subject{}))[0].Used }
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	_, _ = grpclimit.UnaryServerInterceptor(n)(ctx, nil, &grpc.UnaryServerInfo{FullMethod: "/a.B/C"},
+		func(ctx context.Context, _ any) (any, error) {
+			hangUp()
+			eventually(t, "the slot is free", func() bool { return used("slots") == 0 })
+			grpclimit.SetCost(ctx, node.Cost{Units: 70})
+			return nil, ctx.Err()
+		})
+	if got := used("units"); got != 70 {
+		t.Errorf("%d units are used, want 70", got)
+	}
+}
+
+func TestIdentityCost(t *testing.T) {
+	for cost, second := range map[int64]codes.Code{node.NoCost: codes.OK, -1: codes.ResourceExhausted} {
+		c := serve(t, start(t, "limits: [{name: a, rate: 1/hour}]"),
+			grpclimit.WithIdentity(func(context.Context, string) grpclimit.Identity { return grpclimit.Identity{Cost: cost} }))
+		if got := [...]codes.Code{call(t, c).Code(), call(t, c).Code()}; got != [...]codes.Code{codes.OK, second} {
+			t.Errorf("two calls at a cost of %d: %v", cost, got)
+		}
+	}
+}
+
+func TestAMethodWithNoSlashMeetsItsLimit(t *testing.T) {
+	n := start(t, "limits: [{name: a, rate: 0/hour, match: {path: /a.B/C}}]")
+	_, err := grpclimit.UnaryServerInterceptor(n)(t.Context(), nil, &grpc.UnaryServerInfo{FullMethod: "a.B/C"},
+		func(ctx context.Context, _ any) (any, error) { return nil, ctx.Err() })
+	if status.Code(err) != codes.ResourceExhausted {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestNodeLinksNoHeavyDependency(t *testing.T) {
 	out := must(exec.CommandContext(t.Context(), "go", "list", "-deps", "..", "../httplimit").Output())
 	if !strings.Contains(string(out), "hashicorp/memberlist") {

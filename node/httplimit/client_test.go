@@ -20,6 +20,7 @@ func TestToken(t *testing.T) {
 	for value, want := range map[string]string{
 		"Bearer abc": "abc", "bearer abc": "abc", "BEARER   abc": "abc", "Bearer": "", "abc": "abc",
 		"Bearerabc": "Bearerabc", "Basic dTpw": "Basic dTpw", "Token abc": "Token abc",
+		"Bearer\tabc": "abc", " Bearer abc \t": "abc", " abc ": "abc", "": "",
 	} {
 		if got := httplimit.Describe(p, request("/", stranger, "Authorization", value)).Token; got != want {
 			t.Errorf("%q gives token %q, want %q", value, got, want)
@@ -141,5 +142,7 @@ func TestByHeader(t *testing.T) {
 	h = limited(start(t, `limits: [{name: site, by: "header:host", rate: 1/hour}]`))
 	expect(t, h, request("http://a.example.com/", stranger), 204)
 	expect(t, h, request("http://b.example.com/", stranger), 204)
-	expect(t, h, request("http://A.example.com/", "203.0.113.1:1"), 429)
+	for _, host := range []string{"A.example.com", "a.example.com:1", "a.example.com.", "a.example.com.:080", "a.example.com:"} {
+		expect(t, h, request("http://"+host+"/", "203.0.113.1:1"), 429)
+	}
 }

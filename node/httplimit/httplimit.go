@@ -8,15 +8,12 @@ package httplimit
 
 import (
 	"context"
-	"errors"
 	"net/http"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/internal/adapter"
+	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // Middleware limits requests by whichever policy n has in force when they arrive.
@@ -24,7 +21,7 @@ import (
 // A concurrency slot is freed when the handler returns or panics, or when the
 // client goes away, whichever comes first.
 func Middleware(n *node.Node, opts ...Option) func(http.Handler) http.Handler {
-	l := &limiter{node: n, options: options{route: ownRoute, refuse: Refuse}, failures: rate.Sometimes{Interval: time.Minute}}
+	l := &limiter{node: n, gate: adapter.NewGate(n), options: options{route: adapter.OwnRoute, refuse: Refuse}}
 	for _, opt := range opts {
 		opt(&l.options)
 	}
@@ -33,12 +30,23 @@ func Middleware(n *node.Node, opts ...Option) func(http.Handler) http.Handler {
 	}
 }
 
+// Describe reads a request's route, token and client address as [Middleware] does,
+// for a caller of [node.Node.Check].
+func Describe(p *policy.Compiled, r *http.Request) node.Request { return adapter.Describe(p, r) }
+
+// SetCost gives the true cost of the request that ctx belongs to. It replaces what
+// was charged on admission, once the handler ends, even if the client has gone by
+// then. It may be called again, from any goroutine, and the last cost given for a
+// limit counts.
+//
+// It reports false if the cost cannot be settled: the middleware lacks
+// [WithTrueCost] or did not check the request, or the handler has ended.
+func SetCost(ctx context.Context, cost node.Cost) bool { return adapter.SetCost(ctx, cost) }
+
 type limiter struct {
 	options
-	node     *node.Node
-	reader   atomic.Pointer[reader]
-	warning  sync.Once
-	failures rate.Sometimes
+	node *node.Node
+	gate *adapter.Gate
 }
 
 func (l *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -46,8 +54,12 @@ func (l *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 		next.ServeHTTP(w, r)
 		return
 	}
+	var id Identity
+	if l.identify != nil {
+		id = l.identify(r)
+	}
 	ctx := r.Context()
-	res, err := l.node.Check(ctx, l.describe(r))
+	res, err := l.node.Check(ctx, l.gate.Describe(r, l.route, adapter.Identity(id)))
 	switch {
 	case err == nil && res.Allowed:
 		l.admit(w, r, next, res)
@@ -56,72 +68,27 @@ func (l *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 		leaveUnread(w, r)
 		l.refuse(w, r, res)
 	case ctx.Err() != nil:
-		// After a deadline the client is still there, and must not be told 200.
+		// The request was not checked, so it is not served. Its client may still be
+		// listening, and must not be told 200.
 		leaveUnread(w, r)
 		w.WriteHeader(http.StatusServiceUnavailable)
 	default:
-		l.failures.Do(func() { l.node.Logger().Warn("requests are passing unlimited", "error", err) })
+		l.gate.WarnOpen(err)
 		next.ServeHTTP(w, r)
 	}
 }
 
-func (l *limiter) describe(r *http.Request) node.Request {
-	x := l.reader.Load()
-	if p := l.node.Policy(); x == nil || x.policy != p {
-		x = newReader(p, l.warnUntrusted)
-		l.reader.Store(x)
-	}
-	req := x.describe(r, l.route)
-	if l.identify != nil {
-		id := l.identify(r)
-		req.Client, req.Plan, req.Priority = id.Client, id.Plan, id.Priority
-		// Any other cost, such as an unknown ContentLength, would be an error, and so pass for free.
-		if id.Cost > 0 || id.Cost == node.NoCost {
-			req.Cost = id.Cost
-		}
-	}
-	return req
-}
-
-func (l *limiter) warnUntrusted(r *http.Request) {
-	l.warning.Do(func() {
-		l.node.Logger().Warn("forwarded requests arrive but no proxy is trusted, so all clients behind a proxy share its address; "+
-			"list the proxy under clients.trusted_proxies in the policy", "peer", r.RemoteAddr)
-	})
-}
-
 func (l *limiter) admit(w http.ResponseWriter, r *http.Request, next http.Handler, res *node.Result) {
-	var costs *bill
+	ctx := r.Context()
+	var bill *adapter.Bill
 	if l.trueCost {
-		costs = new(bill)
-		r = r.WithContext(context.WithValue(r.Context(), billKey{}, costs))
+		ctx, bill = adapter.WithBill(ctx)
+		r = r.WithContext(ctx)
 	}
-	defer costs.settle(res)
-	if holdsSlot(res) {
-		stop := freeOnCancel(r.Context(), res, costs)
-		defer stop()
-	}
+	defer bill.Settle(res)
+	defer adapter.FreeOnCancel(ctx, res)()
 	setHeaders(w.Header(), res, time.Now())
 	next.ServeHTTP(w, r)
-}
-
-func holdsSlot(res *node.Result) bool {
-	for i := range res.Limits {
-		if res.Limits[i].Concurrent {
-			return true
-		}
-	}
-	return false
-}
-
-// freeOnCancel frees the slots of a client that goes away, even if its handler
-// takes no notice.
-func freeOnCancel(ctx context.Context, res *node.Result, costs *bill) (stop func() bool) {
-	return context.AfterFunc(ctx, func() {
-		if errors.Is(ctx.Err(), context.Canceled) {
-			costs.settle(res)
-		}
-	})
 }
 
 // leaveUnread keeps an HTTP/1 server from waiting for the request's body before it

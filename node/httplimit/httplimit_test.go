@@ -157,6 +157,37 @@ func TestTrueCost(t *testing.T) {
 	}
 }
 
+func TestHangingUpFreesTheSlotAndStillPays(t *testing.T) {
+	n := start(t, "limits: [{name: slots, concurrency: 2}, {name: units, rate: 100/hour}]")
+	used := func(limit string) int64 {
+		usage, err := n.Usage(t.Context(), limit, node.Subject{Client: "ann"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return usage[0].Used
+	}
+	// A second slot shows if the first is freed twice.
+	other, err := n.Check(t.Context(), node.Request{Limits: []string{"slots"}, Client: "ann"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer other.Finish()
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	asAnn := httplimit.WithIdentity(func(*http.Request) httplimit.Identity { return httplimit.Identity{Client: "ann"} })
+	h := httplimit.Middleware(n, asAnn, httplimit.WithTrueCost())(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		hangUp()
+		eventually(t, "the slot is free", func() bool { return used("slots") == 1 })
+		if !httplimit.SetCost(r.Context(), node.Cost{Units: 70}) {
+			t.Error("SetCost refused a running handler's cost")
+		}
+	}))
+	expect(t, h, request("/", stranger).WithContext(ctx), 200)
+	if units, slots := used("units"), used("slots"); units != 70 || slots != 1 {
+		t.Errorf("%d units and %d slots are used, want 70 and 1", units, slots)
+	}
+}
+
 func TestLowPriorityIsShedWith503(t *testing.T) {
 	const text = "priorities: [{plan: pro, priority: critical}]\nlimits: [{name: site, by: global, rate: 100/hour}]"
 	h := limited(start(t, text), httplimit.WithIdentity(func(r *http.Request) httplimit.Identity {
