@@ -72,7 +72,6 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 		return nil, errors.Join(err, n.release())
 	}
 	if len(cfg.GossipJoin) == 0 {
-		n.follow(true)
 		n.setReady()
 	} else {
 		n.goroutines.Go(n.catchUp)
@@ -130,7 +129,7 @@ func (n *Node) open(ctx context.Context) error {
 		ID: n.id, Bind: cfg.GossipBind, Advertise: cfg.GossipAdvertise, Join: cfg.GossipJoin,
 		KeyFile: cfg.GossipKeyFile, Insecure: cfg.GossipInsecure, Cluster: cfg.ClusterName,
 		Logger: n.log, Reachable: cfg.reachable,
-	}, joiningHandler{handler{n}, new(sync.Mutex)})
+	}, handler{n})
 	if err != nil {
 		return err
 	}

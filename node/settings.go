@@ -193,28 +193,21 @@ func (n *Node) announce(info PolicyInfo) {
 	}
 }
 
-// followCluster keeps the settings in step, from when the node is ready.
+// followCluster keeps the settings in step. Before the node is ready it already
+// takes the cluster's policy and blocks, since a large table is slow to come.
 func (n *Node) followCluster() {
-	select {
-	case <-n.ready:
-	case <-n.closing:
-		return
-	}
-	if n.closed.Load() {
-		return // closing also ends the wait to be ready
-	}
-	n.follow(true)
 	ticker := time.NewTicker(min(watchEvery, n.cfg.rollbackAfter/4))
 	defer ticker.Stop()
 	var back rollback
 	for {
 		select {
 		case <-n.changed:
-			n.follow(true)
+			n.follow(false)
 		case <-ticker.C:
 			n.settings.mu.Lock()
-			n.expireOverrides()
-			back.look(n)
+			if n.expireOverrides(); n.settings.settled {
+				back.look(n)
+			}
 			n.settings.mu.Unlock()
 		case <-n.closing:
 			return
@@ -237,29 +230,5 @@ func (n *Node) saveChanges(snapshot func()) {
 		case <-n.closing:
 			return
 		}
-	}
-}
-
-// joiningHandler puts the cluster's settings in force before the node is ready.
-// They come ahead of a peer's table, so it takes one message at a time until then.
-type joiningHandler struct {
-	handler
-	turn *sync.Mutex
-}
-
-func (h joiningHandler) Receive(msg []byte) {
-	select {
-	case <-h.ready:
-		h.handler.Receive(msg)
-		return
-	default:
-	}
-	h.turn.Lock()
-	defer h.turn.Unlock()
-	h.handler.Receive(msg)
-	select {
-	case <-h.changed:
-		h.follow(false)
-	default:
 	}
 }
