@@ -206,5 +206,5 @@ func TestFullTableDrawsAWarning(t *testing.T) {
 	if r.spend("api", "blocked", 1) != 0 {
 		t.Error("made-up keys freed a client that was over its limit")
 	}
-	r.awaitLog("raise -max-keys")
+	r.awaitLog("problem=table_full")
 }

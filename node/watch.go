@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
@@ -14,41 +15,33 @@ const (
 	enoughSamples = 5
 )
 
-// watcher warns of what an operator should change.
+// watcher logs the problems that nothing else does.
 type watcher struct {
-	node *Node
-	// The hold is warned of once. The others are, each time that they begin.
-	slow, skewed, full, cutOff bool
-	overflows                  uint64
+	node   *Node
+	warned map[ProblemKind]bool
 }
 
 func (w *watcher) look() {
-	n := w.node
-	st := n.engine.Stats(n.now())
-	if hold := neededHold(st.Peers); !w.slow && n.cfg.MaxHold != NoHold && hold > n.cfg.MaxHold {
-		w.slow = true
-		n.log.Warn("round trips to peers do not fit the hold, so floods can overshoot the bound; set -max-hold "+
-			roundUp(2*hold).String(), "max_hold", n.cfg.MaxHold, "needed", hold)
-	}
-	if skew := clockSkew(&st); begins(&w.skewed, skew > engine.MaxSkew) {
-		n.log.Warn("wall clocks disagree; limits follow the cluster's time, which may misplace calendar boundaries; check NTP",
-			"skew", skew.Round(time.Millisecond), "tolerated", engine.MaxSkew)
-	}
-	if begins(&w.full, st.Overflows > w.overflows || w.full && st.Keys > int64(n.cfg.MaxKeys/2)) {
-		n.log.Warn("the key table is full, so new strangers share coarse local counters; raise -max-keys if this is not a flood",
-			"keys", st.Keys, "max_keys", n.cfg.MaxKeys)
-	}
-	w.overflows = st.Overflows
-	if live, _ := n.engine.Side(); begins(&w.cutOff, int(live) < n.Members()) && !n.closed.Load() {
-		n.log.Warn("some members do not answer; going on without them", "reachable", live, "members", n.Members())
+	// Peers fall silent to a node that is leaving.
+	if !w.node.closed.Load() {
+		w.warnOf(w.node.figures())
 	}
 }
 
-// begins records a state, and reports whether it has just come true.
-func begins(was *bool, is bool) bool {
-	began := is && !*was
-	*was = is
-	return began
+func (w *watcher) warnOf(f *figures) {
+	if w.warned == nil {
+		w.warned = make(map[ProblemKind]bool)
+	}
+	for _, c := range checkups() {
+		if c.warn == warnNever || c.warn == warnOnce && w.warned[c.kind] {
+			continue
+		}
+		found, detail := c.find(w.node, f)
+		if found && !w.warned[c.kind] {
+			w.node.log.Warn(strings.ToLower(c.advice[:1])+c.advice[1:], "problem", c.kind, "detail", detail)
+		}
+		w.warned[c.kind] = found
+	}
 }
 
 // neededHold returns the hold that the round trips of three peers in four fit, so
