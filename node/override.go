@@ -78,9 +78,13 @@ func (n *Node) SetOverride(ctx context.Context, of Subject, o Override, lasts ti
 		return ActiveOverride{}, fmt.Errorf("an override lasts a positive time of up to 366 days, not %v", lasts)
 	}
 	d := n.decider.Load()
-	req, err := n.requestOf(ctx, d, of)
-	if err != nil {
-		return ActiveOverride{}, err
+	req := of.request()
+	// A block under every limit is of the token itself, so one that has leaked can be
+	// stopped while the plan source is down.
+	if o.Limit != "" {
+		if err := n.awaitAccount(ctx, d, of.Token); err != nil {
+			return ActiveOverride{}, err
+		}
 	}
 	stored := storedOverride{Override: o, Until: n.engine.Time(n.now()) + int64(lasts)}
 	who, err := d.Validate(ctx, stored.terms(), req)

@@ -197,4 +197,8 @@ func TestUsageWaitsForASlowPlanSource(t *testing.T) {
 	if _, err := r.Usage(t.Context(), "", Subject{Token: "tok-other"}); !errors.Is(err, ErrPlanSource) {
 		t.Errorf("with the source down: %v", err)
 	}
+	liveOverride(t, r, Subject{Token: "tok-other"}, Override{Block: true}, time.Hour)
+	if d := liveCheck(t, r, Request{Token: "tok-other"}); d.Reason != ReasonBlocked {
+		t.Errorf("a token blocked with the source down got %+v", d)
+	}
 }

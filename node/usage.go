@@ -22,6 +22,10 @@ type Subject struct {
 	Plan string
 }
 
+func (s Subject) request() *decide.Request {
+	return &decide.Request{Client: s.Client, Token: s.Token, Addr: s.Addr, Key: s.Key, Plan: s.Plan}
+}
+
 // Usage is how much of a limit a subject has used, as far as this node knows.
 type Usage struct {
 	// Subject is a name, an address or a short digest, and never a secret.
@@ -73,41 +77,39 @@ func (n *Node) ResetUsage(ctx context.Context, limit string, of Subject) error {
 }
 
 func (n *Node) locate(ctx context.Context, d *decide.Decider, limit string, s Subject) ([]decide.Counter, error) {
-	req, err := n.requestOf(ctx, d, s)
-	if err != nil {
+	if err := n.awaitAccount(ctx, d, s.Token); err != nil {
 		return nil, err
 	}
-	return d.Locate(ctx, limit, req)
+	return d.Locate(ctx, limit, s.request())
 }
 
 // ErrPlanSource is returned when an operator names a token, and the plan source
 // cannot say whose it is.
 var ErrPlanSource = errors.New("the plan source cannot say whose the token is")
 
-// requestOf waits for the token's account, as a check would not: without it the
+// awaitAccount waits for the token's account, as a check would not: without it the
 // operator would act on the wrong counter.
-func (n *Node) requestOf(ctx context.Context, d *decide.Decider, s Subject) (*decide.Request, error) {
+func (n *Node) awaitAccount(ctx context.Context, d *decide.Decider, token string) error {
 	const patience = 3 * time.Second
 	if n.closed.Load() {
-		return nil, ErrClosed
+		return ErrClosed
 	}
-	req := &decide.Request{Client: s.Client, Token: s.Token, Addr: s.Addr, Key: s.Key, Plan: s.Plan}
-	digest := policy.DigestToken(s.Token)
-	if _, listed := d.Policy().Account(digest); listed || s.Token == "" || n.plans == nil {
-		return req, nil
+	digest := policy.DigestToken(token)
+	if _, listed := d.Policy().Account(digest); listed || token == "" || n.plans == nil {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	cached := func() bool { _, ok := n.plans.Lookup(ctx, digest); return ok }
 	if cached() {
-		return req, nil
+		return nil
 	}
 	_, exists, err := n.cfg.Plans.Lookup(ctx, digest)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrPlanSource, err)
+		return fmt.Errorf("%w: %w", ErrPlanSource, err)
 	}
 	if exists && !poll(ctx, n.closing, cached) {
-		return nil, fmt.Errorf("%w yet; try again, or name the client", ErrPlanSource)
+		return fmt.Errorf("%w yet; try again, or name the client", ErrPlanSource)
 	}
-	return req, nil
+	return nil
 }
