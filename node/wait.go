@@ -112,7 +112,7 @@ func (n *Node) persist(ctx context.Context, c *call, w *waiter) (*decide.Decider
 		}
 		if n.Members() > 1 {
 			// Every node's head is told the same instant.
-			pause += rand.N(min(pause, patience(ctx)-min(pause, patience(ctx)))/8 + 1)
+			pause += rand.N(min(pause, max(0, patience(ctx)-pause))/8 + 1)
 		}
 		if err := n.sleep(ctx, pause, w.wake); err != nil {
 			return nil, err
