@@ -44,9 +44,11 @@ func (c *Counter) raise(row, col int, old, count int64) {
 		c.total = Sum(c.total, count-old)
 		return
 	}
-	before := c.Value(row)
+	p := c.parts(row)
+	before := p.value()
 	c.setCount(row, col, count)
-	c.replace(before, c.Value(row))
+	p.add(c.replica(col), count-old)
+	c.replace(before, p.value())
 }
 
 // replace keeps the total in step with a slice whose value has changed.
@@ -70,30 +72,39 @@ func (c *Counter) Value(i int) int64 {
 	if !c.mixed {
 		return c.rowSum(i)
 	}
-	gross, added, deducted := c.split(i)
-	return max(0, Sum(gross, added)-deducted)
+	p := c.parts(i)
+	return p.value()
 }
 
-// split returns the part of a slice that Seal may fold into one figure, and the
-// derived counts that it must keep apart, since they may still grow afterwards.
-func (c *Counter) split(row int) (gross, added, deducted int64) {
-	var sealed, charged, refunded int64
-	for col := range int(c.cols) {
-		n := c.count(row, col)
-		switch r := c.replica(col); {
-		case r == Debt || r == Inherited:
-			added = Sum(added, n)
-		case r.plain():
-			charged = Sum(charged, n)
-		case r == Sealed:
-			sealed = n
-		case r == Forgiven || r == Deferred:
-			deducted = Sum(deducted, n)
-		default:
-			refunded = Sum(refunded, n)
-		}
+// parts is a slice's slots, summed by what they mean. Seal may fold the first three
+// into one figure. It keeps the derived counts apart, since they may still grow.
+type parts struct{ sealed, charged, refunded, added, deducted int64 }
+
+func (p *parts) add(r Replica, n int64) {
+	switch {
+	case r > LastReplica:
+		p.refunded = Sum(p.refunded, n)
+	case r >= FirstReplica:
+		p.charged = Sum(p.charged, n)
+	case r == Sealed:
+		p.sealed += n
+	case r == Forgiven || r == Deferred:
+		p.deducted = Sum(p.deducted, n)
+	default:
+		p.added = Sum(p.added, n)
 	}
-	return max(sealed, charged-refunded), added, deducted
+}
+
+func (p *parts) gross() int64 { return max(p.sealed, p.charged-p.refunded) }
+
+func (p *parts) value() int64 { return max(0, Sum(p.gross(), p.added)-p.deducted) }
+
+func (c *Counter) parts(row int) (p parts) {
+	names, cells := c.names(), c.cell(row, 0)
+	for col := range int(c.cols) {
+		p.add(nameAt(names, col), c.read(cells[col<<c.shift:]))
+	}
+	return p
 }
 
 // Get returns the count of one slot in one slice.
@@ -170,18 +181,27 @@ func (c *Counter) Expire(through int64) {
 // Seal folds the replicas' slots of every slice up to and including through into
 // the Sealed slot. No value changes, and Compact can then free the slots of
 // replicas that are long gone.
+//
+// It works back from through, and stops after sealedRun slices with nothing to fold,
+// so that repeating it costs little. A cell that came later than that keeps its slot.
 func (c *Counter) Seal(through int64) {
-	for row := 0; row < c.Len() && c.Slice(row) <= through; row++ {
-		gross, _, _ := c.split(row)
+	for row, run := c.Search(min(through, math.MaxInt64-1)+1)-1, 0; row >= 0 && run < sealedRun; row-- {
+		p := c.parts(row)
+		if run++; p.charged == 0 && p.refunded == 0 {
+			continue
+		}
 		_, sealed := c.place(c.Slice(row), Sealed)
 		for col := range int(c.cols) {
 			if c.replica(col) >= FirstReplica {
 				c.setCount(row, col, 0)
 			}
 		}
-		c.setCount(row, sealed, gross)
+		c.setCount(row, sealed, p.gross())
+		run = 0
 	}
 }
+
+const sealedRun = 64
 
 // Sum adds two counts, neither negative, and saturates at math.MaxInt64.
 func Sum(a, b int64) int64 {

@@ -61,8 +61,10 @@ func (g *grid) stride() int { return sliceBytes + int(g.cols)<<g.shift }
 
 func (g *grid) names() []byte { return g.data[len(g.data)-nameBytes*int(g.cols):] }
 
-func (g *grid) replica(col int) Replica {
-	return Replica(binary.LittleEndian.Uint16(g.names()[nameBytes*col:]))
+func (g *grid) replica(col int) Replica { return nameAt(g.names(), col) }
+
+func nameAt(names []byte, col int) Replica {
+	return Replica(binary.LittleEndian.Uint16(names[nameBytes*col:]))
 }
 
 func (g *grid) column(r Replica) int {
@@ -79,8 +81,10 @@ func (g *grid) cell(row, col int) []byte {
 	return g.data[row*g.stride()+sliceBytes+col<<g.shift:]
 }
 
-func (g *grid) count(row, col int) int64 {
-	switch b := g.cell(row, col); g.shift {
+func (g *grid) count(row, col int) int64 { return g.read(g.cell(row, col)) }
+
+func (g *grid) read(b []byte) int64 {
+	switch g.shift {
 	case 0:
 		return int64(b[0])
 	case 1:

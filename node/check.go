@@ -56,7 +56,7 @@ func (n *Node) endCall(c *call) {
 // Check, with the key as [Request.Key], and allocates nothing.
 func (n *Node) Allow(ctx context.Context, limit, key string) (dec Decision, err error) {
 	d, sampled := n.decider.Load(), sample()
-	if !sampled && !n.closed.Load() && ctx.Err() == nil && d.Allow(n.now(), limit, key, (*decide.Decision)(&dec)) {
+	if !sampled && n.usable(ctx) == nil && d.Allow(n.now(), limit, key, (*decide.Decision)(&dec), nil) {
 		return dec, nil
 	}
 	c := n.newCall()
@@ -77,9 +77,15 @@ func (n *Node) Allow(ctx context.Context, limit, key string) (dec Decision, err 
 // limit, and a leaky bucket's turn, take longer. A request whose turn would come
 // after the context's deadline is refused at once.
 func (n *Node) Check(ctx context.Context, req Request) (*Result, error) {
+	sampled := sample()
+	if !sampled && req.bare() && n.usable(ctx) == nil {
+		if r := n.directResult(req.Limits[0], req.Key); r != nil {
+			return r, nil
+		}
+	}
 	c := n.newCall()
 	defer n.endCall(c)
-	c.request = decide.Request(req)
+	c.request, c.sampled = decide.Request(req), sampled
 	var dec decide.Decision
 	var each [inlineLimits]decide.Decision
 	limits := each[:0]
@@ -122,12 +128,16 @@ func (n *Node) decide(ctx context.Context, d *decide.Decider, c *call, dec *deci
 	return n.takeTurn(ctx, d, c)
 }
 
-// attempt gives the call's plan its verdicts, and counts nothing.
-func (n *Node) attempt(ctx context.Context, d *decide.Decider, c *call) (err error) {
+func (n *Node) usable(ctx context.Context) error {
 	if n.closed.Load() {
 		return ErrClosed
 	}
-	if err := ctx.Err(); err != nil {
+	return ctx.Err()
+}
+
+// attempt gives the call's plan its verdicts, and counts nothing.
+func (n *Node) attempt(ctx context.Context, d *decide.Decider, c *call) (err error) {
+	if err := n.usable(ctx); err != nil {
 		return err
 	}
 	var hold *engine.Hold
@@ -182,7 +192,8 @@ func (n *Node) await(ctx context.Context, hold *engine.Hold) error {
 	select {
 	case <-hold.Done():
 	case <-timer.C:
-		n.drain()
+		// On a busy machine, a peer's silence may be only this node's own backlog.
+		n.transport.Drain(hold.Done())
 		n.engine.Expire(max(n.now(), hold.Deadline))
 	case <-ctx.Done():
 		if n.engine.Cancel(hold) {

@@ -45,20 +45,14 @@ func (n *Node) pump() {
 		case <-n.stopping:
 			return
 		}
-		n.drain()
+		if n.engine.Waiting() > 0 {
+			n.transport.Drain(nil)
+		}
 		if next := n.engine.Flush(n.now()); next == math.MaxInt64 {
 			timer.Stop()
 		} else {
 			timer.Reset(time.Duration(next - n.now()))
 		}
-	}
-}
-
-// drain takes in what peers have already sent, before a deadline is acted on. On a
-// busy machine that is the difference between a rival's claim and its silence.
-func (n *Node) drain() {
-	if n.engine.Waiting() > 0 {
-		n.transport.Drain()
 	}
 }
 

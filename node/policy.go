@@ -138,7 +138,7 @@ func (n *Node) newDecider(p *policy.Compiled, overrides []decide.Override) (*dec
 		Engine: n.engine, Policy: p, OnPartition: n.cfg.OnPartition, Overrides: overrides, Previous: n.decider.Load(),
 	}
 	if n.plans != nil {
-		cfg.Accounts = n.plans.Lookup
+		cfg.Accounts, cfg.Now = n.plans.Lookup, n.now
 	}
 	d, err := decide.New(cfg)
 	if err == nil && d.NeedsClusterSize() && n.cfg.ClusterSize == 0 {

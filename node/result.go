@@ -22,14 +22,32 @@ type Result struct {
 	finished, freed atomic.Bool
 }
 
+type singleResult struct {
+	Result
+	limits   [1]Decision
+	receipts [1]decide.Receipt
+}
+
+// directResult decides a bare request without a plan, or returns nil.
+func (n *Node) directResult(limit, key string) *Result {
+	d := n.decider.Load()
+	if !d.Direct(limit) {
+		return nil
+	}
+	b := new(singleResult)
+	if !d.Allow(n.now(), limit, key, (*decide.Decision)(&b.Decision), &b.receipts[0]) {
+		return nil
+	}
+	if b.limits[0], b.Limits, b.node = b.Decision, b.limits[:], n; b.Allowed {
+		b.Result.receipts = b.receipts[:]
+	}
+	return &b.Result
+}
+
 func (n *Node) newResult(dec *decide.Decision, each []decide.Decision, p *decide.Plan) *Result {
 	var r *Result
 	if len(each) <= 1 {
-		b := new(struct {
-			Result
-			limits   [1]Decision
-			receipts [1]decide.Receipt
-		})
+		b := new(singleResult)
 		r, b.Limits, b.Result.receipts = &b.Result, b.limits[:0], b.receipts[:0]
 	} else {
 		b := new(struct {

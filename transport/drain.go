@@ -16,12 +16,18 @@ type drainer struct {
 // that has been short of CPU calls it before it takes silence for an answer, since
 // its reader may simply not have run yet.
 //
-// The Handler must not call it. On systems other than Unix it does nothing.
-func (t *Transport) Drain() {
+// It stops early once done, which may be nil, is closed. The Handler must not call it.
+// On systems other than Unix it does nothing.
+func (t *Transport) Drain(done <-chan struct{}) {
 	d := &t.drainer
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for i := 0; i < maxDrained && !d.stopped; i++ {
+		select {
+		case <-done:
+			return
+		default:
+		}
 		n, from, ok := readNow(t.sockets.udp, d.buf[:])
 		if !ok {
 			return

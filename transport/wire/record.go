@@ -45,7 +45,8 @@ type Record struct {
 // Report is a node's account of a key, for peers that decide on it.
 type Report struct {
 	// Spent is what the node has charged from the slice From onward. Omitted is
-	// the part of that for which the record had no room.
+	// the part of that for which the record had no room. In a Chunk, an Omitted of 1
+	// marks a record whose cells the origin had not yet sent in a batch.
 	From, Spent, Omitted int64
 	// Claims is the demand that waits at the node.
 	Claims []Claim
@@ -64,7 +65,8 @@ const (
 	formBits = iota
 )
 
-// The bits that follow hasMore.
+// The bits that follow hasMore. If any higher one is set, the record ends with one
+// more field of bytes, in which a later release may put what this one skips.
 const (
 	hasCheckpoint = 1 << iota
 	hasReset
@@ -103,7 +105,6 @@ func (c *coder) shape(s *Shape) {
 // more codes the optional parts of a record. Reading appends to claims.
 func (c *coder) more(r *Record, bits int64, claims *[]Claim) {
 	c.count(&bits)
-	c.require(bits < moreEnd)
 	r.Reset = bits&hasReset != 0
 	if bits&hasCheckpoint != 0 {
 		c.count(&r.Through, &r.Carry)
@@ -111,5 +112,9 @@ func (c *coder) more(r *Record, bits int64, claims *[]Claim) {
 	if bits&hasReport != 0 {
 		c.count(&r.Report.From, &r.Report.Spent, &r.Report.Omitted, &r.Report.Seen)
 		list(c, claims, 2, func(c *coder, cl *Claim) { c.count(&cl.Stamp, &cl.Amount) })
+	}
+	if bits >= moreEnd {
+		var later []byte
+		c.bytes(&later)
 	}
 }

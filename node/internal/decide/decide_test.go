@@ -32,6 +32,7 @@ func newLone(t testing.TB, text string, args ...any) *lone {
 	}
 	e := engine.New(engine.Config{
 		ID: wire.FirstID, SyncInterval: time.Second, MaxKeys: 10_000, Zone: time.LoadLocation, Wake: func() {}, Changed: func() {},
+		Send: func(engine.ID, []byte, bool) {},
 	}, 1, time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC).UnixNano())
 	e.SetReady()
 	d, err := New(Config{Engine: e, Policy: compiled})

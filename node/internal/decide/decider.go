@@ -25,6 +25,8 @@ type Config struct {
 	Policy *policy.Compiled
 	// Accounts finds the tokens that the policy does not list. It may be nil.
 	Accounts func(context.Context, policy.TokenDigest) (policy.Account, bool)
+	// Now reads the clock again after Accounts, which may wait. It is needed with it.
+	Now func() int64
 	// OnPartition applies to limits that set none.
 	OnPartition policy.OnPartition
 	// Overrides are temporary, and beat the policy. One for a limit that the
@@ -40,6 +42,7 @@ type Decider struct {
 	engine      *engine.Engine
 	policy      *policy.Compiled
 	accounts    func(context.Context, policy.TokenDigest) (policy.Account, bool)
+	now         func() int64
 	onPartition policy.OnPartition
 	top         policy.Priority // the policy's highest class, if it has any
 	limits      []limit
@@ -71,7 +74,7 @@ type tier struct {
 // New prepares a policy for use.
 func New(cfg Config) (*Decider, error) {
 	d := &Decider{
-		engine: cfg.Engine, policy: cfg.Policy, accounts: cfg.Accounts, onPartition: cfg.OnPartition,
+		engine: cfg.Engine, policy: cfg.Policy, accounts: cfg.Accounts, now: cfg.Now, onPartition: cfg.OnPartition,
 		top: cfg.Policy.TopPriority(), limits: make([]limit, cfg.Policy.NumLimits()), byName: make(map[string]*limit),
 	}
 	for i := range d.limits {

@@ -16,19 +16,27 @@ func (d *Decider) directTier(l *limit) *tier {
 		l.by == KindToken && d.policy.NumTokens() == 0 && d.accounts == nil
 	singled := l.tiers[len(l.tiers)-1].Override != "" || len(l.overrides) > 0 || len(d.blocks) > 0 ||
 		!d.policy.Exempt().Empty() || !l.Exempt().Empty()
-	single := !t.Unlimited && !l.Shadow() && l.Algorithm() < bucket.LeakyBucket && t.OnPartition <= policy.PartitionLocal
+	single := !t.Unlimited && !l.Shadow() && l.Algorithm() != bucket.LeakyBucket && l.NumReservations() == 0 &&
+		t.OnPartition <= policy.PartitionLocal
 	if alike && !singled && single {
 		return t
 	}
 	return nil
 }
 
+// Direct reports whether Allow may decide on a limit.
+func (d *Decider) Direct(limit string) bool {
+	l := d.find(limit)
+	return l != nil && l.direct != nil
+}
+
 // Allow is Begin and End for a request with one limit and only a Key, where nothing
 // in the policy tells one key from another and the peers need not hear. For any
-// other it charges nothing and reports false.
-func (d *Decider) Allow(now int64, limit, key string, dec *Decision) (decided bool) {
+// other it charges nothing and reports false. A slot is taken only if there is a
+// receipt to fill in.
+func (d *Decider) Allow(now int64, limit, key string, dec *Decision, receipt *Receipt) (decided bool) {
 	l := d.find(limit)
-	if l == nil || l.direct == nil || key == "" {
+	if l == nil || l.direct == nil || key == "" || receipt == nil && l.concurrent() {
 		return false
 	}
 	var c engine.Charge
@@ -44,6 +52,12 @@ func (d *Decider) Allow(now int64, limit, key string, dec *Decision) (decided bo
 	dec.Allowed, dec.Name, dec.Limit, dec.Window = v.Allowed, l.name, rule.Amount, rule.Window
 	if dec.Remaining, dec.RetryAfter, dec.ResetAfter = v.Remaining, v.RetryAfter, v.ResetAfter; !v.Allowed {
 		dec.Reason = reasonOf(&c)
+	}
+	if receipt != nil {
+		if dec.Concurrent = l.concurrent(); dec.Concurrent {
+			dec.Window = 0
+		}
+		receipt.Receipt, receipt.Key, receipt.Limit, receipt.Concurrent = c.Receipt(), c.Key, l.name, dec.Concurrent
 	}
 	l.counts[first%stripes].byReason[dec.Reason].Add(1)
 	return true

@@ -20,6 +20,8 @@ limits:
   - {name: header, by: "header:X-Key", rate: 4/min, algorithm: sliding-log}
   - {name: none, rate: 0/min}
   - {name: costly, rate: 2/min, cost: 3, algorithm: fixed-window}
+  - {name: slots, concurrency: 40}
+  - {name: reserved, concurrency: 40, reserved: [{plan: pro, slots: 1}]}
   - {name: ip, by: ip, rate: 3/min}
   - {name: global, by: global, rate: 9/min}
   - {name: overridden, rate: 3/min, overrides: {k1: 9/min}}
@@ -28,7 +30,7 @@ limits:
   - {name: unlimited, rate: unlimited}
   - {name: leaky, rate: 3/min, algorithm: leaky-bucket}
 `
-	for tokens, wantDirect := range map[string]int{"": 5, ", tokens: {k2: pro}": 4} {
+	for tokens, wantDirect := range map[string]int{"": 6, ", tokens: {k2: pro}": 5} {
 		mixed, planned, direct := newLone(t, text, tokens), newLone(t, text, tokens), map[string]bool{}
 		r := rand.New(rand.NewPCG(1, 2))
 		for range 5000 {
@@ -38,7 +40,7 @@ limits:
 			req := Request{Limits: []string{name}, Key: key}
 			var got Decision
 			// Taking turns shows that both ways reach the same counter.
-			if r.IntN(4) > 0 && mixed.Allow(mixed.now, name, key, &got) {
+			if r.IntN(4) > 0 && mixed.Allow(mixed.now, name, key, &got, new(Receipt)) {
 				direct[name] = true
 			} else {
 				got, _ = mixed.ask(req)
@@ -108,7 +110,7 @@ func BenchmarkOneLimit(b *testing.B) {
 	})
 	b.Run("direct", func(b *testing.B) {
 		for b.Loop() {
-			if l.now++; !l.Allow(l.now, "api", "alice", &dec) {
+			if l.now++; !l.Allow(l.now, "api", "alice", &dec, nil) {
 				b.Fatal("not decided")
 			}
 		}

@@ -17,7 +17,7 @@ func unlimited() Decision {
 // The decision is that of the limit which asks for the longest wait, or, if all
 // admit the request, of the one with the least left.
 func (p *Plan) End(overall *Decision, each *[]Decision) {
-	admitted := p.Admitted()
+	admitted, hidden := p.Admitted(), false
 	*overall = unlimited()
 	for i := range p.parts {
 		pt := &p.parts[i]
@@ -39,11 +39,12 @@ func (p *Plan) End(overall *Decision, each *[]Decision) {
 		if admitted || !dec.Allowed {
 			p.count(pt, dec.Reason)
 		}
-		if each != nil {
+		if each != nil && !pt.limit.Shadow() {
 			*each = append(*each, dec)
 		}
-		if dec.outranks(overall) {
-			*overall = dec
+		// A block under every limit is told of by one that the client may know of.
+		if dec.outranks(overall) && (overall.Allowed || !pt.limit.Shadow()) || !dec.Allowed && hidden {
+			*overall, hidden = dec, pt.limit.Shadow()
 		}
 	}
 }

@@ -68,7 +68,7 @@ func (d *Decider) blockable(req *Request) (Who, error) {
 		named = append(named, Who{Subject: subjectOf(KindClient, policy.DigestToken(req.Key))})
 	}
 	if addr := req.Addr.Unmap(); addr.IsValid() {
-		named = append(named, Who{Subject: d.addressSubject(addr), Addr: addr})
+		named = append(named, Who{Subject: d.addressSubject(addr, 0), Addr: addr})
 	}
 	if len(named) != 1 {
 		return Who{}, errors.New("a block under every limit names just one of a client, a token, an address and a key")
@@ -149,7 +149,7 @@ func (d *Decider) applyOverride(t *target, l *limit, w *who, clock int64) (block
 			blockedUntil = max(blockedUntil, d.blocks[subjectOf(KindToken, w.token)])
 		}
 		if w.client != "" {
-			blockedUntil = max(blockedUntil, d.blocks[w.nameSubject()])
+			blockedUntil = max(blockedUntil, d.blocks[d.nameOf(w)])
 		}
 		if w.key != "" {
 			blockedUntil = max(blockedUntil, d.blocks[subjectOf(KindClient, policy.DigestToken(w.key))])

@@ -59,8 +59,7 @@ func (d *Decider) Begin(ctx context.Context, now int64, req *Request, p *Plan) (
 	if err != nil || refused || len(p.parts) == 0 {
 		return nil, err
 	}
-	p.checked = true
-	return d.engine.Check(now, p.charges), nil
+	return d.check(now, p), nil
 }
 
 // BeginAll is Begin for several requests that stand or fall together. A counter
@@ -78,8 +77,14 @@ func (d *Decider) BeginAll(ctx context.Context, now int64, reqs []Request, p *Pl
 	if refused || len(p.parts) == 0 {
 		return nil, nil
 	}
-	p.checked = true
-	return d.engine.Check(now, p.charges), nil
+	return d.check(now, p), nil
+}
+
+func (d *Decider) check(now int64, p *Plan) *engine.Hold {
+	if p.checked = true; d.now != nil {
+		now = d.now() // or a lookup would use up the hold, and no peer would be asked
+	}
+	return d.engine.Check(now, p.charges)
 }
 
 func (p *Plan) reset() {
@@ -187,6 +192,7 @@ func (pt *part) skipped(w *who, exemptFromAll bool) bool {
 
 // place finds a part's subject and terms.
 func (d *Decider) place(pt *part, w *who, now int64) {
+	w.now = now
 	d.aim(&pt.target, pt.limit, w)
 	if len(d.blocks) > 0 || len(pt.limit.overrides) > 0 {
 		clock := d.engine.Time(now)

@@ -138,7 +138,7 @@ func (d *Decider) clientOf(w *who) Subject {
 	case w.key != "":
 		return subjectOf(KindClient, policy.DigestToken(w.key))
 	case w.client != "":
-		return w.nameSubject()
+		return d.nameOf(w)
 	case w.verified:
 		return subjectOf(KindToken, w.token)
 	}

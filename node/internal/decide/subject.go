@@ -3,7 +3,7 @@ package decide
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
+	"encoding/binary"
 	"net/netip"
 	"strings"
 
@@ -50,12 +50,21 @@ func subjectOf(kind Kind, digest policy.TokenDigest) Subject {
 	return Subject{Kind: kind, Digest: engine.Key(digest[:])}
 }
 
+func (d *Decider) subject(kind Kind, text string, now int64) (s Subject) {
+	first, second := d.digests.of(text, now)
+	binary.LittleEndian.PutUint64(s.Digest[:8], first)
+	binary.LittleEndian.PutUint64(s.Digest[8:], second)
+	s.Kind = kind
+	return s
+}
+
 // who is what a request says of its client, worked out once for all its limits.
 type who struct {
 	key, client string
 	header      map[string][]string
 	addr        netip.Addr
 	plan        string
+	now         int64
 
 	token    policy.TokenDigest
 	hasToken bool
@@ -116,16 +125,16 @@ func (d *Decider) aim(t *target, l *limit, w *who) {
 		index, overridden = l.TokenOverride(digest)
 	case l.by == KindAddress && w.key != "":
 		if t.addr = parseAddress(w.key); !t.addr.IsValid() {
-			t.Subject = subjectOf(KindClient, policy.DigestToken(w.key))
+			t.Subject = d.subject(KindClient, w.key, w.now)
 			break
 		}
-		t.Subject = d.addressSubject(t.addr)
+		t.Subject = d.addressSubject(t.addr, w.now)
 		index, overridden = l.AddressOverride(t.addr)
 	case l.by == KindClient && w.key != "":
-		t.Subject = subjectOf(KindClient, policy.DigestToken(w.key))
+		t.Subject = d.subject(KindClient, w.key, w.now)
 		index, overridden = l.KeyOverride(w.key)
 	case l.by <= KindToken && w.client != "":
-		t.Subject, t.known, t.label = w.nameSubject(), true, w.client
+		t.Subject, t.known, t.label = d.nameOf(w), true, w.client
 		index, overridden = l.KeyOverride(w.client)
 	default:
 		t.Subject, t.addr = d.addressOf(w), w.addr
@@ -143,34 +152,34 @@ func (w *who) value(l *limit) string {
 		return w.key
 	}
 	if values := w.header[l.Header()]; len(values) > 0 {
-		return values[0]
+		return strings.Trim(values[0], " \t") // HTTP/2 keeps the space around a value
 	}
 	return ""
 }
 
-func (w *who) nameSubject() Subject {
+func (d *Decider) nameOf(w *who) Subject {
 	if w.name.Kind != KindClient {
-		w.name = subjectOf(KindClient, policy.DigestToken(w.client))
+		w.name = d.subject(KindClient, w.client, w.now)
 	}
 	return w.name
 }
 
 func (d *Decider) addressOf(w *who) Subject {
 	if w.address.Kind != KindAddress {
-		w.address = d.addressSubject(w.addr)
+		w.address = d.addressSubject(w.addr, w.now)
 	}
 	return w.address
 }
 
 // addressSubject groups IPv6 by prefix, since one client owns all of it. Requests
 // with no address at all share one counter.
-func (d *Decider) addressSubject(addr netip.Addr) Subject {
+func (d *Decider) addressSubject(addr netip.Addr, now int64) Subject {
 	if addr.Is6() {
 		prefix, _ := addr.Prefix(d.policy.IPv6Prefix()) // the policy's length is valid
 		addr = prefix.Addr()
 	}
 	bytes := addr.As16()
-	return subjectOf(KindAddress, sha256.Sum256(bytes[:]))
+	return d.subject(KindAddress, string(bytes[:]), now)
 }
 
 // parseAddress reads an address, with or without a port. It looks first, since a

@@ -52,7 +52,8 @@ func (e *Engine) Settle(now int64, c *Receipt, cost int64) {
 
 // settle reports whether peers should hear of the change ahead of the stream.
 func (e *Engine) settle(now int64, sh *shard, en *entry, c *Receipt, cost int64) bool {
-	r := e.read(sh, en, now)
+	var r bucket.Reading
+	e.readInto(&r, sh, en, now)
 	if more := cost - c.cost; more > 0 {
 		room := max(0, en.limit.Room(&r, bucket.Demand{}))
 		tell := e.standing(now, en, more, room, e.members.Load()) != withinShare
@@ -63,7 +64,7 @@ func (e *Engine) settle(now int64, sh *shard, en *entry, c *Receipt, cost int64)
 	slice, refund := c.slice, c.cost-cost
 	if en.limit.is(bucket.Concurrency) {
 		sh.lease(en, &r)
-		slice, refund = r.Slice, min(refund, en.state.Counts().Spent(self, 0))
+		slice, refund = r.Slice, min(refund, en.state.Counts().Spent(self, r.Slice))
 	}
 	en.limit.Add(&en.state, e.Time(now), slice, self.Refunds(), refund)
 	// A dirty entry of slots is queued from its lease, which is never older.
@@ -102,6 +103,9 @@ func (sh *shard) lease(en *entry, r *bucket.Reading) {
 		sh.table.leased.add(sh.number)
 	}
 	counts := en.state.Counts()
+	if counts.Get(r.Slice, self) > 0 {
+		return // whoever charged this slice has moved the rest already
+	}
 	for i := 0; i < counts.Len() && counts.Slice(i) < r.Slice; i++ {
 		slice := counts.Slice(i)
 		if held := counts.Get(slice, self) - counts.Get(slice, self.Refunds()); held > 0 {

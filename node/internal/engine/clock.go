@@ -97,7 +97,7 @@ func (e *Engine) stepClock(now int64) {
 	e.transfer.wanted, e.transfer.donor = true, 0
 	if behind < 0 {
 		e.stream.confirmedAt += behind
-		e.forgetFuture(now)
+		e.unlocked(func() { e.forgetFuture(now) })
 	}
 }
 

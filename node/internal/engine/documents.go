@@ -29,7 +29,8 @@ type Document = wire.Document
 type documents struct {
 	byName map[string]Document
 	bytes  int
-	digest uint64 // tells peers that hold other documents
+	sorted []Document // nil after a change
+	digest uint64     // tells peers that hold other documents
 }
 
 func documentSize(d *Document) int { return len(d.Name) + len(d.Value) + documentOverhead }
@@ -59,7 +60,7 @@ func (ds *documents) set(d Document) (changed bool, err error) {
 	if ds.byName == nil {
 		ds.byName = make(map[string]Document)
 	}
-	d.Value = bytes.Clone(d.Value)
+	d.Value, ds.sorted = bytes.Clone(d.Value), nil
 	ds.byName[d.Name], ds.bytes, ds.digest = d, size, ds.digest^fingerprint(&d)
 	return true, nil
 }
@@ -70,13 +71,17 @@ func (ds *documents) expire(clock int64) {
 	for name, d := range ds.byName {
 		if expired(&d, clock) {
 			delete(ds.byName, name)
+			ds.sorted = nil
 			ds.bytes, ds.digest = ds.bytes-documentSize(&d), ds.digest^fingerprint(&d)
 		}
 	}
 }
 
 func (ds *documents) all() []Document {
-	return slices.SortedFunc(maps.Values(ds.byName), func(a, b Document) int { return cmp.Compare(a.Name, b.Name) })
+	if ds.sorted == nil {
+		ds.sorted = slices.SortedFunc(maps.Values(ds.byName), func(a, b Document) int { return cmp.Compare(a.Name, b.Name) })
+	}
+	return slices.Clone(ds.sorted)
 }
 
 // Documents returns every document, by name. Their values must not be changed.

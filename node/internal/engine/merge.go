@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
@@ -11,25 +12,26 @@ import (
 // rumourSweeps outlasts the time that a cluster takes to declare a member dead.
 const rumourSweeps = 4
 
-// changes is a payload whose every shape has been found valid.
+// changes is the records of a payload whose rules this replica can apply.
 type changes struct {
 	records []wire.Record
 	shapes  []*wire.Shape
 	limits  []*Limit // by index in shapes
 }
 
-func (e *Engine) resolve(records []wire.Record) (changes, error) {
-	c := changes{records: records}
+// resolve finds the records' limits. It leaves out, and returns the cause for, those
+// that it cannot, such as a later release's algorithm: the rest must still count.
+func (e *Engine) resolve(records []wire.Record) (c changes, skipped error) {
 	for i := range records {
 		if shape := records[i].Shape; !slices.Contains(c.shapes, shape) {
 			l, err := e.limitOf(shape)
-			if err != nil {
-				return changes{}, err
-			}
-			c.shapes, c.limits = append(c.shapes, shape), append(c.limits, l)
+			c.shapes, c.limits, skipped = append(c.shapes, shape), append(c.limits, l), cmp.Or(skipped, err)
 		}
 	}
-	return c, nil
+	if c.records = records; skipped != nil {
+		c.records = slices.DeleteFunc(records, func(r wire.Record) bool { return c.limits[slices.Index(c.shapes, r.Shape)] == nil })
+	}
+	return c, skipped
 }
 
 // mergeEach merges every record into the table. Rumour says that they have come

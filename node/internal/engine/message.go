@@ -42,6 +42,11 @@ func (e *Engine) begin(now int64) *scratch {
 
 // end sends what the call has queued.
 func (e *Engine) end(s *scratch) {
+	e.transmit(s)
+	e.scratch.Put(s)
+}
+
+func (e *Engine) transmit(s *scratch) {
 	for _, p := range s.outbox {
 		msg := s.encoded[p.start:p.end]
 		if p.reliable {
@@ -52,7 +57,6 @@ func (e *Engine) end(s *scratch) {
 	}
 	e.stats.packetsSent.Add(uint64(len(s.outbox)))
 	s.encoded, s.outbox = s.encoded[:0], s.outbox[:0]
-	e.scratch.Put(s)
 }
 
 // send queues a message. The caller holds mu, so Sent orders what mu guards.
@@ -66,7 +70,9 @@ func (e *Engine) send(s *scratch, m *wire.Message, to ...*peer) {
 	}
 }
 
-func reliable(k wire.Kind) bool { return k == wire.Chunk || k == wire.Publish }
+// reliable says which kinds go over a stream. A Pull would fit a datagram, but its
+// chunk takes milliseconds to write, and rounds would wait behind it.
+func reliable(k wire.Kind) bool { return k == wire.Pull || k == wire.Chunk || k == wire.Publish }
 
 // Receive takes in a message, and keeps no part of it. What cannot be read is
 // dropped and counted.
@@ -101,10 +107,7 @@ func (e *Engine) receive(s *scratch, data []byte) error {
 	if err != nil {
 		return err
 	}
-	changes, err := e.resolve(records)
-	if err != nil {
-		return err
-	}
+	changes, skipped := e.resolve(records)
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -120,7 +123,7 @@ func (e *Engine) receive(s *scratch, data []byte) error {
 		p.hear(m.Sent)
 		e.dispatch(s, p, changes)
 	}
-	return nil
+	return skipped
 }
 
 func (e *Engine) dispatch(s *scratch, p *peer, changes changes) {

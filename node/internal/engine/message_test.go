@@ -179,3 +179,21 @@ func FuzzReceive(f *testing.F) {
 		}
 	})
 }
+
+func TestARuleFromALaterReleaseSpoilsOnlyItsOwnKeys(t *testing.T) {
+	m := newMesh(2)
+	m.run(time.Second)
+	e := m.engines[0]
+	l := mustLimit(t, e, hourly(100))
+	later, from := l.shape, m.engines[1].cfg.ID
+	later.Algorithm = 99
+	cells := []wire.Cell{{Slice: l.Slice(meshEpoch), Replica: from, Count: 7}}
+	var w wire.Writer
+	w.Reset(from)
+	w.Add(&wire.Record{Key: Key{1}, Shape: &later, Cells: cells}, wire.MaxPayload)
+	w.Add(&wire.Record{Key: Key{2}, Shape: &l.shape, Cells: cells}, wire.MaxPayload)
+	e.Receive(m.now(), new(wire.Codec).Append(nil, &wire.Message{Kind: wire.Sync, From: from, Sent: m.now(), Seq: 1, Head: 1, Payload: w.Bytes()}))
+	if used, _ := e.Usage(m.now(), l, Key{2}); used != 7 || e.stream.origin(from).have != 1 || e.Stats(m.now()).Drops[DropNewer] != 1 {
+		t.Errorf("usage %d, stream at %d, drops %v", used, e.stream.origin(from).have, e.Stats(m.now()).Drops)
+	}
+}

@@ -90,6 +90,7 @@ func (e *Engine) Sync(now int64) {
 	st.unconfirmed = append(st.unconfirmed, ended)
 	for i, p := range peers {
 		e.syncPeer(s, p, acks[i], batches)
+		e.unlocked(func() { e.transmit(s) }) // so that a large sync delays no round
 	}
 	e.confirm(now)
 	e.repair(s)

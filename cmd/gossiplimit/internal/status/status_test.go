@@ -53,7 +53,7 @@ func cluster(t *testing.T) (h http.Handler, token, peer string) {
 		nodes[i], cfg.Registerer, cfg.GossipJoin = n, nil, []string{n.GossipAddr()}
 	}
 	err := nodes[1].WaitReady(t.Context())
-	for range 640 {
+	for range 2560 { // enough that the sample is sure to hold it
 		_, checkErr := nodes[0].Check(t.Context(), node.Request{Client: rudeName})
 		err = errors.Join(err, checkErr)
 	}

@@ -1,0 +1,42 @@
+//go:build unix
+
+package transport
+
+import (
+	"testing"
+	"time"
+)
+
+// stuck keeps the usual reader in Receive, as a lack of CPU would.
+type stuck struct {
+	*recorder
+	entered, release chan struct{}
+}
+
+func (s stuck) Receive(msg []byte) {
+	if string(msg) == "stall" {
+		close(s.entered)
+		<-s.release
+	}
+	s.recorder.Receive(msg)
+}
+
+func TestDrainDeliversWhatTheReaderHasNotReached(t *testing.T) {
+	t.Parallel()
+	sender := start(t, Config{})
+	h := stuck{newRecorder(t), make(chan struct{}), make(chan struct{})}
+	receiver := startWith(t, Config{Join: []string{sender.Addr()}}, h)
+	defer close(h.release)
+	eventually(t, "the two have met", func() bool { return len(sender.Members()) == 2 })
+	must(t, sender.Send(receiver.id, []byte("stall")))
+	select {
+	case <-h.entered:
+	case <-time.After(30 * time.Second):
+		t.Fatal("the first message never came")
+	}
+	must(t, sender.Send(receiver.id, []byte("claim")))
+	eventually(t, "Drain delivers the second", func() bool {
+		receiver.Drain(nil)
+		return h.got([]byte("claim"))
+	})
+}

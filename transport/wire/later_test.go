@@ -1,0 +1,18 @@
+package wire
+
+import "testing"
+
+func TestARecordsLaterFieldsAreSkipped(t *testing.T) {
+	shape, cells := &Shape{Window: 1000}, []Cell{{Slice: 9, Replica: FirstID, Count: 3}}
+	var w Writer
+	w.Reset(FirstID)
+	w.Add(&Record{Key: Key{1}, Shape: shape, Cells: cells, Reset: true}, MaxPayload)
+	w.Bytes()[len(w.Bytes())-1] |= moreEnd
+	w.c.writeBytes([]byte("from a later release"))
+	w.Add(&Record{Key: Key{2}, Shape: shape, Cells: cells}, MaxPayload)
+
+	records, err := new(Reader).Records(w.Bytes(), FirstID)
+	if err != nil || len(records) != 2 || !records[0].Reset || records[1].Key != (Key{2}) || records[1].Cells[0] != cells[0] {
+		t.Errorf("got %+v, %v", records, err)
+	}
+}
