@@ -2,7 +2,10 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(CURDIR)/.tools/golangci-lint
 MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/peers/go.mod))
 
-.PHONY: build demo test lint lint-tool
+SEEDS := 20000
+FUZZTIME := 5m
+
+.PHONY: build demo test e2e search fuzz bench plots lint lint-tool
 
 build:
 	go build -o bin/gossiplimit ./cmd/gossiplimit
@@ -17,6 +20,26 @@ test:
 	else \
 		echo "No C compiler, or cgo is off: testing without the race detector."; CGO_ENABLED=0 go test ./...; \
 	fi
+
+# One package at a time: real clusters need the cores.
+e2e:
+	go test -tags e2e -count 1 -p 1 -timeout 30m ./...
+	go test -count 1 -timeout 30m -run Guarantee ./node/sim -full
+
+search:
+	go test -count 1 -timeout 0 -run Search ./node/sim -seeds $(SEEDS)
+
+# The address space is capped at 4 GiB, so that an input which asks for more fails.
+fuzz:
+	@for target in transport/wire:FuzzDecode node/internal/engine:FuzzReadSnapshot node/internal/engine:FuzzReceive; do \
+		(ulimit -v 4194304 && go test -run '^$$' -fuzz "^$${target#*:}$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x ./$${target%:*}) || exit 1; \
+	done
+
+bench:
+	go run -C bench/peers ./cmd/bench
+
+plots:
+	go run -C bench/peers ./cmd/plots
 
 lint: lint-tool
 	@files=$$("$$(go env GOROOT)/bin/gofmt" -l .) || exit 1; \

@@ -29,13 +29,30 @@ func (c *Counter) Add(slice int64, r Replica, n int64) {
 	if n <= 0 {
 		return
 	}
-	if slice == c.newest && c.rows > 0 && !c.mixed && c.bump(r, n) {
-		c.total = Sum(c.total, n)
+	if slice == c.newest && c.rows > 0 && c.addToNewest(r, n) {
 		return
 	}
 	row, col := c.place(slice, r)
 	old := c.count(row, col)
 	c.raise(row, col, old, Sum(old, n))
+}
+
+func (c *Counter) addToNewest(r Replica, n int64) bool {
+	if !c.mixed {
+		ok := c.bump(r, n)
+		if ok {
+			c.total = Sum(c.total, n)
+		}
+		return ok
+	}
+	var p parts
+	if c.sum(&p, c.Len()-1); !c.bump(r, n) {
+		return false
+	}
+	before := p.value()
+	p.add(r, n)
+	c.replace(before, p.value())
+	return true
 }
 
 func (c *Counter) raise(row, col int, old, count int64) {
@@ -44,7 +61,8 @@ func (c *Counter) raise(row, col int, old, count int64) {
 		c.total = Sum(c.total, count-old)
 		return
 	}
-	p := c.parts(row)
+	var p parts
+	c.sum(&p, row)
 	before := p.value()
 	c.setCount(row, col, count)
 	p.add(c.replica(col), count-old)
@@ -72,7 +90,8 @@ func (c *Counter) Value(i int) int64 {
 	if !c.mixed {
 		return c.rowSum(i)
 	}
-	p := c.parts(i)
+	var p parts
+	c.sum(&p, i)
 	return p.value()
 }
 
@@ -99,12 +118,11 @@ func (p *parts) gross() int64 { return max(p.sealed, p.charged-p.refunded) }
 
 func (p *parts) value() int64 { return max(0, Sum(p.gross(), p.added)-p.deducted) }
 
-func (c *Counter) parts(row int) (p parts) {
+func (c *Counter) sum(p *parts, row int) {
 	names, cells := c.names(), c.cell(row, 0)
 	for col := range int(c.cols) {
 		p.add(nameAt(names, col), c.read(cells[col<<c.shift:]))
 	}
-	return p
 }
 
 // Get returns the count of one slot in one slice.
@@ -186,7 +204,8 @@ func (c *Counter) Expire(through int64) {
 // so that repeating it costs little. A cell that came later than that keeps its slot.
 func (c *Counter) Seal(through int64) {
 	for row, run := c.Search(min(through, math.MaxInt64-1)+1)-1, 0; row >= 0 && run < sealedRun; row-- {
-		p := c.parts(row)
+		var p parts
+		c.sum(&p, row)
 		if run++; p.charged == 0 && p.refunded == 0 {
 			continue
 		}

@@ -38,7 +38,7 @@ func setHeaders(h http.Header, res *node.Result, now time.Time) {
 		b = appendParameter(b, ";t=", seconds(reset))
 	}
 	ends = append(ends, len(b))
-	for _, number := range [...]int64{d.Limit, remaining, now.Add(reset).Add(time.Second - 1).Unix()} {
+	for _, number := range [...]int64{d.Limit, remaining, resetAt(now, reset)} {
 		b = strconv.AppendInt(b, number, 10)
 		ends = append(ends, len(b))
 	}
@@ -52,6 +52,14 @@ func setHeaders(h http.Header, res *node.Result, now time.Time) {
 		values[i], start = text[start:end], end
 		h[names[i]] = values[i : i+1 : i+1]
 	}
+}
+
+// resetAt rounds up to a second. The clock is read a little after the decision, so
+// without some slack a quota that ends at midnight would seem to end a second later.
+func resetAt(now time.Time, after time.Duration) int64 {
+	const slack = 5 * time.Millisecond
+	return now.Unix() + int64(after/time.Second) +
+		int64((time.Duration(now.Nanosecond())+after%time.Second+time.Second-1-slack)/time.Second)
 }
 
 // reported returns the limit that the client should pace itself by. A handful of

@@ -53,3 +53,11 @@ func TestAdmittedResponseReportsTheQuotaBeforeSlots(t *testing.T) {
 		t.Errorf("RateLimit is %q", got)
 	}
 }
+
+func TestAQuotaThatEndsAtMidnightResetsThen(t *testing.T) {
+	midnight := time.Date(2026, time.March, 1, 0, 0, 0, 0, time.UTC)
+	const left = 90*time.Minute + 300*time.Millisecond
+	if got := resetAt(midnight.Add(-left+200*time.Microsecond), left); got != midnight.Unix() {
+		t.Errorf("it resets %d s after midnight", got-midnight.Unix())
+	}
+}

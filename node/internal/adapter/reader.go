@@ -72,7 +72,7 @@ func token(values []string) string {
 	if len(values) == 0 {
 		return ""
 	}
-	value := strings.Trim(values[0], space)
+	value := strings.TrimSpace(values[0])
 	if len(value) >= len(scheme) && strings.EqualFold(value[:len(scheme)], scheme) {
 		if rest := value[len(scheme):]; rest == "" || rest[0] == ' ' || rest[0] == '\t' {
 			return strings.TrimLeft(rest, space)

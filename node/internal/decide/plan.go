@@ -140,7 +140,7 @@ func (d *Decider) selectLimits(ctx context.Context, req *Request, p *Plan) (rout
 	if len(req.Limits) == 0 {
 		route = d.policy.Match(p.hits[:0], req.Method, req.Host, req.Path)
 		for _, hit := range route.Hits {
-			p.parts = append(p.parts, part{limit: &d.limits[hit.Limit], hit: hit})
+			p.addPart(&d.limits[hit.Limit]).hit = hit
 		}
 		if cap(route.Hits) > cap(p.hits) {
 			p.hits = route.Hits
@@ -152,7 +152,7 @@ func (d *Decider) selectLimits(ctx context.Context, req *Request, p *Plan) (rout
 			return route, err
 		}
 		if !slices.Contains(req.Limits[:i], name) {
-			p.parts = append(p.parts, part{limit: l})
+			p.addPart(l)
 		}
 	}
 	if added := p.parts[from:]; len(added) > 0 {
@@ -163,6 +163,13 @@ func (d *Decider) selectLimits(ctx context.Context, req *Request, p *Plan) (rout
 		d.identify(ctx, &p.who, req, byToken)
 	}
 	return route, nil
+}
+
+func (p *Plan) addPart(l *limit) *part {
+	p.parts = append(p.parts, part{})
+	pt := &p.parts[len(p.parts)-1]
+	pt.limit = l
+	return pt
 }
 
 // placeAll drops the parts that do not apply to the client, and reports whether

@@ -152,7 +152,7 @@ func (w *who) value(l *limit) string {
 		return w.key
 	}
 	if values := w.header[l.Header()]; len(values) > 0 {
-		return strings.Trim(values[0], " \t") // HTTP/2 keeps the space around a value
+		return strings.TrimSpace(values[0]) // HTTP/2 keeps the space around a value
 	}
 	return ""
 }
