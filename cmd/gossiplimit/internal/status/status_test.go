@@ -95,13 +95,13 @@ func TestViews(t *testing.T) {
 	url := serve(t, h)
 
 	out, err := run(t.Context(), "-admin", url)
-	wantOutput(t, out, err, `2 members`, `api +40 +600\n`, `! There are fewer members.*-cluster-size`, `With -admin-token-file`)
+	wantOutput(t, out, err, `2 members`, `api +40 +2520\n`, `! There are fewer members.*-cluster-size`, `With -admin-token-file`)
 
 	t.Setenv("GOSSIPLIMIT_ADMIN", strings.TrimPrefix(url, "http://"))
 	t.Setenv("GOSSIPLIMIT_ADMIN_TOKEN_FILE", token)
 	out, err = run(t.Context())
 	t.Log("\n" + out)
-	wantOutput(t, out, err, `this node`, peer, `api +40 +600\n`, `Here: 2 of 3`,
+	wantOutput(t, out, err, `this node`, peer, `api +40 +2520\n`, `Here: 2 of 3`,
 		`MOST REFUSED.*\n`+regexp.QuoteMeta(`client evil\x1b[2J\u009b\u202e\tname`)+` +api`)
 
 	out, err = run(t.Context(), "-json")
@@ -128,7 +128,7 @@ func TestWatchOutlastsAnError(t *testing.T) {
 		}
 	}))
 	out, err := run(ctx, "-admin", url, "-admin-token-file", token, "-watch", "-every", "5ms")
-	wantOutput(t, out, err, `(?s)api +40 +600\n.*502: restarting.*api +40 \(0.0/s\) +600 \(0.0/s\)`)
+	wantOutput(t, out, err, `(?s)api +40 +2520\n.*502: restarting.*api +40 \(0.0/s\) +600 \(0.0/s\)`)
 }
 
 func TestErrorsSayWhatToChange(t *testing.T) {
