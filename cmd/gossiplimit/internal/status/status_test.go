@@ -128,7 +128,7 @@ func TestWatchOutlastsAnError(t *testing.T) {
 		}
 	}))
 	out, err := run(ctx, "-admin", url, "-admin-token-file", token, "-watch", "-every", "5ms")
-	wantOutput(t, out, err, `(?s)api +40 +2520\n.*502: restarting.*api +40 \(0.0/s\) +600 \(0.0/s\)`)
+	wantOutput(t, out, err, `(?s)api +40 +2520\n.*502: restarting.*api +40 \(0.0/s\) +2520 \(0.0/s\)`)
 }
 
 func TestErrorsSayWhatToChange(t *testing.T) {
