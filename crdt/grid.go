@@ -202,8 +202,13 @@ func (g *grid) extend(n int) {
 	size := len(g.data) + n
 	if size > cap(g.data) {
 		room := size
-		if size > smallGrid {
+		switch {
+		case size > smallGrid:
 			room += size / 4
+		case size > 32:
+			room = (size + 63) &^ 63
+		case size > 8: // a key that is spent on once needs no more
+			room = 32
 		}
 		g.data = append(slices.Grow([]byte(nil), room), g.data...)
 	}

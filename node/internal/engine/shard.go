@@ -29,6 +29,8 @@ type shard struct {
 	vacant int // no earlier page has room
 	dirty  []change
 	leases []*entry
+
+	prefetched byte // keeps the compiler from dropping a scan's early reads
 }
 
 type page struct {
@@ -162,6 +164,9 @@ func (sh *shard) scanPage(n int, visit func(position int, en *entry)) bool {
 	defer sh.mu.Unlock()
 	if n >= len(sh.pages) {
 		return false
+	}
+	for i := range sh.pages[n].entries {
+		sh.prefetched += sh.pages[n].entries[i].state.Counts().Prefetch()
 	}
 	sh.visitPage(n, visit)
 	return true
