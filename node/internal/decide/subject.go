@@ -103,7 +103,9 @@ func (d *Decider) identify(ctx context.Context, w *who, req *Request, keyIsToken
 type target struct {
 	Subject
 	known bool // a stranger cannot make it up
-	tier  *tier
+	// tierIndex is the policy's choice, whatever a temporary override does to tier.
+	tierIndex int32
+	tier      *tier
 	// label names it for operators, unless it may be a secret.
 	label string
 	addr  netip.Addr
@@ -143,7 +145,7 @@ func (d *Decider) aim(t *target, l *limit, w *who) {
 	if !overridden && w.plan != "" {
 		index = l.PlanTier(w.plan)
 	}
-	t.tier, t.known = &l.tiers[index], t.known || overridden
+	t.tier, t.tierIndex, t.known = &l.tiers[index], int32(index), t.known || overridden
 }
 
 // value returns what a limit by header counts.

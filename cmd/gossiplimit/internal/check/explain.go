@@ -2,9 +2,12 @@ package check
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -13,50 +16,64 @@ import (
 
 // explain says which limits a request meets, and why it does not meet the others.
 func explain(w io.Writer, source *policy.Policy, p *policy.Compiled, req node.Request) error {
-	probe, err := newProbe(source)
+	cluster, err := sim.New(sim.Config{Policy: source, ClusterSize: 1})
 	if err != nil {
 		return err
 	}
-	found := p.Match(nil, req.Method, req.Host, req.Path)
-	hits, matched := byLimit(found), byLimit(probe.policy.Match(nil, req.Method, req.Host, req.Path))
+	met, err := cluster.Explain(nil, req)
+	if err != nil {
+		return err
+	}
+	unexempted, err := withoutExemptPaths(*source).Compile()
+	if err != nil {
+		return err
+	}
+	matched := unexempted.Match(nil, req.Method, req.Host, req.Path).Hits
 	var meets, skips []string
 	for i := range p.NumLimits() {
 		l := p.Limit(i)
-		hit, ok := hits[i]
-		if !ok {
-			why := "it applies only to " + route(source.Limits[i].Match)
-			if _, ok := matched[i]; ok {
-				why = "the path is exempt"
-			}
-			skips = append(skips, l.Name()+"\t"+why)
-			continue
-		}
-		tier, err := probe.tier(i, req)
-		if err != nil {
-			return err
-		}
-		if tier < 0 {
+		switch at := slices.IndexFunc(met, func(e sim.Explanation) bool { return e.Limit == i }); {
+		case at >= 0 && met[at].Exempt:
 			skips = append(skips, l.Name()+"\tthe client or its address is exempt")
-			continue
+		case at >= 0:
+			meets = append(meets, l.Name()+"\t"+counter(p, met[at])+"\t"+charge(l, met[at]))
+		case slices.ContainsFunc(matched, func(h policy.Hit) bool { return h.Limit == i }):
+			skips = append(skips, l.Name()+"\tthe path is exempt")
+		default:
+			skips = append(skips, l.Name()+"\tit applies only to "+route(source.Limits[i].Match))
 		}
-		counter, err := probe.counter(i, req)
-		if err != nil {
-			return err
-		}
-		meets = append(meets, l.Name()+"\t"+counter+"\t"+charge(l, l.Tier(tier), hit))
 	}
-	introduce(w, p, req, found)
+	introduce(w, p, req, p.Match(nil, req.Method, req.Host, req.Path))
 	printTable(w, "MEETS\tCOUNTED AS\tTERMS\tFROM\tCOST", meets)
 	printTable(w, "SKIPS\tBECAUSE", skips)
-	return printVerdict(w, source, req)
+	return printVerdict(w, cluster, req)
 }
 
-func byLimit(r policy.Route) map[int]policy.Hit {
-	hits := make(map[int]policy.Hit, len(r.Hits))
-	for _, hit := range r.Hits {
-		hits[hit.Limit] = hit
+// withoutExemptPaths returns a copy whose routes tell an exempt path from one that no limit matches.
+func withoutExemptPaths(p policy.Policy) *policy.Policy {
+	p.Exempt.Paths, p.Limits = nil, slices.Clone(p.Limits)
+	for i := range p.Limits {
+		p.Limits[i].Exempt.Paths = nil
 	}
-	return hits
+	return &p
+}
+
+// counter names whom a limit counts.
+func counter(p *policy.Compiled, e sim.Explanation) string {
+	switch {
+	case e.As == policy.ByGlobal, e.As == policy.ByIP && !e.Addr.IsValid():
+		return "everyone together"
+	case e.As == policy.ByClient:
+		return "client " + plain(e.Client)
+	case e.As == policy.ByToken:
+		return "its token"
+	case e.As != policy.ByIP:
+		return "its " + p.Limit(e.Limit).Header()
+	case e.Addr.Is6():
+		prefix, _ := e.Addr.Prefix(p.IPv6Prefix()) // the policy's length is valid
+		return "address " + plain(prefix.String())
+	}
+	return "address " + plain(e.Addr.String())
 }
 
 func introduce(w io.Writer, p *policy.Compiled, req node.Request, r policy.Route) {
@@ -79,8 +96,9 @@ func introduce(w io.Writer, p *policy.Compiled, req node.Request, r policy.Route
 }
 
 // charge gives the columns of terms, their source and the cost.
-func charge(l *policy.CompiledLimit, t policy.Tier, hit policy.Hit) string {
-	text, from, cost := terms(t), "the limit", fmt.Sprint(hit.Cost(t.Cost))
+func charge(l *policy.CompiledLimit, e sim.Explanation) string {
+	t := l.Tier(e.Tier)
+	text, from, cost := terms(t), "the limit", fmt.Sprint(e.Cost)
 	switch {
 	case t.Plan != "":
 		from = "plan " + plain(t.Plan)
@@ -106,11 +124,7 @@ func printTable(w io.Writer, heading string, rows []string) {
 	}
 }
 
-func printVerdict(w io.Writer, source *policy.Policy, req node.Request) error {
-	cluster, err := sim.New(sim.Config{Policy: source, ClusterSize: 1})
-	if err != nil {
-		return err
-	}
+func printVerdict(w io.Writer, cluster *sim.Cluster, req node.Request) error {
 	switch d, err := decide(cluster, req); {
 	case err != nil:
 		return err
@@ -122,4 +136,19 @@ func printVerdict(w io.Writer, source *policy.Policy, req node.Request) error {
 		fmt.Fprintf(w, "\nWith nothing used, it is admitted, and %q has the least left: %d.\n", d.Name, d.Remaining)
 	}
 	return nil
+}
+
+// decide gives a request to a lone simulated node.
+func decide(c *sim.Cluster, req node.Request) (node.Decision, error) {
+	var decision *node.Decision
+	if err := c.Check(0, req, func(o sim.Outcome) { decision = &o.Decision }); err != nil {
+		return node.Decision{}, err
+	}
+	if decision == nil {
+		c.Run(time.Second)
+	}
+	if decision == nil {
+		return node.Decision{}, errors.New("the simulated node gave no decision")
+	}
+	return *decision, nil
 }

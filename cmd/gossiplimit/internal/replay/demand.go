@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/node/sim"
 )
 
 // charge is what one request asks of one limit.
@@ -30,7 +30,7 @@ func (r *replay) demand(ctx context.Context) ([][]*counter, error) {
 		who   *subject
 	}
 	byKey, byLimit := map[key]*counter{}, make([][]*counter, r.policy.NumLimits())
-	hits := make([]policy.Hit, 0, r.policy.NumLimits())
+	var met []sim.Explanation
 	for i := range r.log.Entries {
 		if i%lookEvery == 0 {
 			if err := ctx.Err(); err != nil {
@@ -38,24 +38,23 @@ func (r *replay) demand(ctx context.Context) ([][]*counter, error) {
 			}
 			r.bar.show("Finding peaks", i, int64(i), int64(len(r.log.Entries)))
 		}
-		e, s := &r.log.Entries[i], r.senders[i]
-		if s.exempt(r.policy.Exempt()) {
-			continue
+		var err error
+		if met, err = r.explainer.Explain(met[:0], r.request(i)); err != nil {
+			return nil, err
 		}
-		for _, hit := range r.policy.Match(hits, e.Method, e.Host, e.Path).Hits {
-			l := r.policy.Limit(hit.Limit)
-			who, index := r.roster.terms(l, s, e.Plan)
-			tier := l.Tier(index)
-			if tier.Unlimited || s.exempt(l.Exempt()) {
+		e := &r.log.Entries[i]
+		for _, m := range met {
+			if m.Exempt || r.policy.Limit(m.Limit).Tier(m.Tier).Unlimited {
 				continue
 			}
-			c := byKey[key{hit.Limit, who}]
+			who := r.roster.subject(r.senders[i], m.As)
+			c := byKey[key{m.Limit, who}]
 			if c == nil {
 				c = &counter{who: who}
-				byKey[key{hit.Limit, who}], byLimit[hit.Limit] = c, append(byLimit[hit.Limit], c)
+				byKey[key{m.Limit, who}], byLimit[m.Limit] = c, append(byLimit[m.Limit], c)
 			}
 			at := e.Time.UnixNano()
-			c.charges = append(c.charges, charge{at: at, until: at + int64(inFlightFor(e)), cost: hit.Cost(tier.Cost), tier: index})
+			c.charges = append(c.charges, charge{at: at, until: at + int64(inFlightFor(e)), cost: m.Cost, tier: m.Tier})
 		}
 	}
 	return byLimit, nil

@@ -12,7 +12,9 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/accesslog"
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/node/sim"
 )
 
 // Run runs the subcommand.
@@ -121,6 +123,9 @@ type replay struct {
 	policy *policy.Compiled
 	log    *accesslog.Log
 
+	// explainer is only asked how a request is counted, and is never charged.
+	explainer *sim.Cluster
+
 	roster   *roster
 	senders  []*sender
 	verdicts []verdict
@@ -130,7 +135,19 @@ type replay struct {
 }
 
 func newReplay(source *policy.Policy, compiled *policy.Compiled, log *accesslog.Log, opts *options, bar *progress) (r *replay, err error) {
-	r = &replay{opts: opts, bar: bar, source: source, policy: compiled, log: log, roster: newRoster(compiled)}
-	r.senders, err = r.roster.identify(log.Entries)
+	cluster, err := sim.New(sim.Config{Policy: source, ClusterSize: 1})
+	if err != nil {
+		return nil, err
+	}
+	r = &replay{opts: opts, bar: bar, source: source, policy: compiled, log: log, roster: newRoster(compiled), explainer: cluster}
+	r.senders, err = r.roster.identify(cluster, log.Entries)
 	return r, err
+}
+
+// request returns an entry of the log as a node would be given it.
+func (r *replay) request(entry int) node.Request {
+	e := &r.log.Entries[entry]
+	return node.Request{
+		Method: e.Method, Host: e.Host, Path: e.Path, TokenDigest: e.TokenDigest, Addr: r.senders[entry].addr, Plan: e.Plan,
+	}
 }

@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/accesslog"
+	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/node/sim"
 )
 
 // subject is whom a limit counts: an address, a token, an account or everyone.
@@ -19,22 +21,24 @@ type subject struct {
 
 // sender is one pair of address and token in the log.
 type sender struct {
-	addr    netip.Addr
-	token   *policy.TokenDigest
-	account policy.Account
-	listed  bool // the policy lists the token
+	addr   netip.Addr
+	token  *policy.TokenDigest
+	listed bool // the policy lists the token
 
 	byAddress, byToken, byAccount *subject
 	// client is the sender as the report lists it.
 	client *subject
 }
 
-// roster works out who is behind each request.
+// roster names those behind each request. Which of them a limit counts is for
+// the cluster to say.
 type roster struct {
 	policy   *policy.Compiled
 	everyone *subject
 	// finest is the closest that any limit looks at a client.
 	finest policy.By
+	// finestLimit names one that looks so closely, unless that is by address.
+	finestLimit []string
 
 	addresses map[netip.Addr]*subject // by the first address of the group
 	hosts     map[string]netip.Addr
@@ -52,14 +56,14 @@ func newRoster(p *policy.Compiled) *roster {
 	}
 	for i := range p.NumLimits() {
 		if by := p.Limit(i).By(); by == policy.ByToken || by == policy.ByClient && ro.finest != policy.ByToken {
-			ro.finest = by
+			ro.finest, ro.finestLimit = by, []string{p.Limit(i).Name()}
 		}
 	}
 	return ro
 }
 
 // identify returns the sender of each entry.
-func (ro *roster) identify(entries []accesslog.Entry) ([]*sender, error) {
+func (ro *roster) identify(cluster *sim.Cluster, entries []accesslog.Entry) ([]*sender, error) {
 	type pair struct {
 		client string
 		token  *policy.TokenDigest
@@ -83,7 +87,14 @@ func (ro *roster) identify(entries []accesslog.Entry) ([]*sender, error) {
 			}
 			s.byAddress = ro.addresses[ro.group(s.addr).Addr()]
 		}
-		s.client = s.subject(ro.finest)
+		s.client = s.byAddress
+		if ro.finestLimit != nil {
+			met, err := cluster.Explain(nil, node.Request{Limits: ro.finestLimit, TokenDigest: s.token, Addr: s.addr})
+			if err != nil {
+				return nil, err
+			}
+			s.client = ro.subject(s, met[0].As)
+		}
 		if !s.addr.IsValid() && s.client == s.byAddress {
 			s.client = cmp.Or(s.byToken, s.client)
 		}
@@ -103,8 +114,9 @@ func (ro *roster) newSender(client string, token *policy.TokenDigest) *sender {
 	}
 	if token != nil {
 		s.byToken = subjectIn(ro.tokens, *token, shortDigest("sha256:"+token.Hex()))
-		if s.account, s.listed = ro.policy.Account(*token); s.account.Client != "" {
-			s.byAccount = subjectIn(ro.accounts, s.account.Client, s.account.Client)
+		var account policy.Account
+		if account, s.listed = ro.policy.Account(*token); account.Client != "" {
+			s.byAccount = subjectIn(ro.accounts, account.Client, account.Client)
 		}
 	}
 	return s
@@ -176,39 +188,16 @@ func (ro *roster) singledOut(addr netip.Addr) bool {
 	return ro.policy.Exempt().Address(addr)
 }
 
-// subject returns whom a limit that is not global counts. A log has no headers,
-// so a limit by header falls back on the address.
-func (s *sender) subject(by policy.By) *subject {
-	switch {
-	case by == policy.ByToken && s.token != nil:
+// subject returns the one that stands for a sender who is counted as the cluster has said.
+func (ro *roster) subject(s *sender, as policy.By) *subject {
+	switch as {
+	case policy.ByGlobal:
+		return ro.everyone
+	case policy.ByClient:
+		return s.byAccount
+	case policy.ByToken:
 		return s.byToken
-	case by == policy.ByClient && s.listed:
-		return cmp.Or(s.byAccount, s.byToken)
-	}
-	return s.byAddress
-}
-
-func (s *sender) exempt(e *policy.Exemptions) bool {
-	return !e.Empty() && (s.addr.IsValid() && e.Address(s.addr) || s.token != nil && e.Token(*s.token) ||
-		s.byAccount != nil && e.Client(s.account.Client))
-}
-
-// terms returns whom a limit counts for a request, and the index of their tier.
-// It has to agree with the node, which does not tell.
-func (ro *roster) terms(l *policy.CompiledLimit, s *sender, loggedPlan string) (who *subject, tier int) {
-	var overridden bool
-	switch who = s.subject(l.By()); {
-	case l.By() == policy.ByGlobal:
-		who = ro.everyone
-	case who == s.byToken:
-		tier, overridden = l.TokenOverride(*s.token)
-	case who == s.byAccount:
-		tier, overridden = l.KeyOverride(s.account.Client)
 	default:
-		tier, overridden = l.AddressOverride(s.addr)
+		return s.byAddress // a log has no headers
 	}
-	if !overridden {
-		tier = l.PlanTier(cmp.Or(loggedPlan, s.account.Plan, ro.policy.DefaultPlan()))
-	}
-	return who, tier
 }

@@ -93,11 +93,8 @@ func (r *replay) simulate(ctx context.Context, stage string, p *policy.Policy, w
 		if err := s.advance(ctx, e.Time); err != nil {
 			return nil, err
 		}
-		req := node.Request{
-			Method: e.Method, Host: e.Host, Path: e.Path, TokenDigest: e.TokenDigest, Addr: r.senders[i].addr, Plan: e.Plan,
-		}
 		s.undecided++
-		err := s.Check(i%r.opts.nodes, req, func(out sim.Outcome) {
+		err := s.Check(i%r.opts.nodes, r.request(i), func(out sim.Outcome) {
 			s.undecided--
 			// Only one of the two waits is ever set.
 			verdicts[i] = verdict{limit: out.Name, wait: max(out.RetryAfter, out.Delay), reason: out.Reason, refused: !out.Allowed, held: out.Held}

@@ -69,7 +69,7 @@ func TestPeakOfAGlobalLimit(t *testing.T) {
 	}
 }
 
-// The roster repeats the node's choice of key and tier. This holds them together.
+// The peaks must be those of the keys and tiers that the node charges.
 func TestPeaksAgreeWithTheNodeOnWhoIsCounted(t *testing.T) {
 	const clients = `
 clients:

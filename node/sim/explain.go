@@ -1,0 +1,43 @@
+package sim
+
+import (
+	"context"
+	"net/netip"
+
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// Explanation is what one limit makes of a request.
+type Explanation struct {
+	// Limit is the limit's index in the policy.
+	Limit int
+	// As is what the request is counted by: the limit's own choice, or what that
+	// falls back on.
+	As policy.By
+	// Client is the name that is counted, if any. A Key is not repeated, as it may be a secret.
+	Client string
+	// Addr is the address that is counted, if any, before IPv6 is grouped by prefix.
+	Addr netip.Addr
+	// Tier is the index of the terms, for [policy.CompiledLimit.Tier].
+	Tier int
+	// Cost is what the request is charged, unless it is exempt or the tier is unlimited.
+	Cost int64
+	// Exempt says that the client or its address is exempt from the limit.
+	Exempt bool
+}
+
+// Explain appends to dst an Explanation for each limit that the request names, or
+// else that its route matches. It charges and counts nothing, and the answer
+// depends on the policy alone.
+func (c *Cluster) Explain(dst []Explanation, req node.Request) ([]Explanation, error) {
+	m := c.members[0]
+	if m.spare == nil {
+		m.spare = new(check)
+	}
+	err := m.decider.Explain(context.Background(), (*decide.Request)(&req), &m.spare.plan, func(e decide.Explanation) {
+		dst = append(dst, Explanation(e))
+	})
+	return dst, err
+}
