@@ -76,13 +76,15 @@ func (c Contender) Rate(ctx context.Context, l Load, workers int) ([]bench.Figur
 	loaded := time.Since(began)
 	err = cl.drain(ctx)
 	return []bench.Figure{
-		{Name: RateName(workers), Value: float64(tally.Admitted) / loaded.Seconds()},
-		{Name: RateName(workers) + ", until synced", Value: float64(tally.Admitted) / time.Since(began).Seconds()},
+		{Name: RateName(l.Keys, workers), Value: float64(tally.Admitted) / loaded.Seconds()},
+		{Name: RateName(l.Keys, workers) + ", until synced", Value: float64(tally.Admitted) / time.Since(began).Seconds()},
 	}, errors.Join(err, tally.AllAdmitted())
 }
 
 // RateName names the first figure of [Contender.Rate].
-func RateName(workers int) string { return fmt.Sprintf("checks/s, %d workers", workers) }
+func RateName(keys, workers int) string {
+	return fmt.Sprintf("checks/s, %d keys, %d workers", keys, workers)
+}
 
 // floodSetup's keys are for warming up. They are enough for every pair of
 // Gubernator's nodes to have connected.

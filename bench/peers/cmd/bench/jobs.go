@@ -103,10 +103,12 @@ func (s scale) sharedJobs() (jobs []job) {
 		}
 	}
 	each("latency", false, func(ctx context.Context, c shared.Contender) ([]bench.Figure, error) { return c.Latency(ctx, s.shared) })
-	for _, workers := range s.workers {
-		each("rate", false, func(ctx context.Context, c shared.Contender) ([]bench.Figure, error) {
-			return c.Rate(ctx, s.shared, workers)
-		})
+	busy := s.shared
+	busy.Keys /= 100 // so that a node checks each key many times between two syncs
+	for _, l := range []shared.Load{s.shared, busy} {
+		for _, workers := range s.workers {
+			each("rate", false, func(ctx context.Context, c shared.Contender) ([]bench.Figure, error) { return c.Rate(ctx, l, workers) })
+		}
 	}
 	each("floods", true, func(ctx context.Context, c shared.Contender) ([]bench.Figure, error) { return c.Floods(ctx) })
 	each("kill", true, func(ctx context.Context, c shared.Contender) ([]bench.Figure, error) { return c.Kill(ctx) })

@@ -69,9 +69,9 @@ func (r *results) print(out io.Writer, sc scale) {
 	for _, s := range r.sections {
 		fmt.Fprintf(out, "\n%s\n", sc.method(s.part))
 		w := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
-		fmt.Fprintf(w, "%-44s\t%s\t\n", strings.ToUpper(s.part), strings.Join(s.columns, "\t"))
+		fmt.Fprintf(w, "%-50s\t%s\t\n", strings.ToUpper(s.part), strings.Join(s.columns, "\t"))
 		for _, row := range s.rows {
-			fmt.Fprintf(w, "%-44s\t", row)
+			fmt.Fprintf(w, "%-50s\t", row)
 			for _, column := range s.columns {
 				text := "failed"
 				if value := r.median(s.part, row, column); !math.IsNaN(value) {
@@ -100,8 +100,8 @@ func (s scale) method(part string) string {
 		"latency": fmt.Sprintf("%d instances, %s, an open loop of %s/s. \"call\" is from the call to its return. \"due\" is from\n"+
 			"the scheduled instant: it adds all queueing, and up to 1 ms of the load's own timer.",
 			shared.Nodes, count(s.shared.Keys, "key"), count(s.shared.Rate, "check")),
-		"rate": fmt.Sprintf("%d instances, %s, a closed loop for %v. \"until synced\" adds the time to clear the backlog.",
-			shared.Nodes, count(s.shared.Keys, "key"), s.shared.Duration/2),
+		"rate": fmt.Sprintf("%d instances, a closed loop for %v. \"until synced\" adds the time to clear the backlog.",
+			shared.Nodes, s.shared.Duration/2),
 		"floods": fmt.Sprintf("One key with a limit of 100 an hour, over %d instances.", shared.Nodes),
 		"kill":   "50 of 100 are spent, SIGKILL ends the key's owner, Redis or a node of ours, and 1,000 checks/s follow for 2 s.",
 		"cluster": fmt.Sprintf("%d real nodes, %s/s over %s for %v, then every count compared. CPU is the whole process's.",

@@ -35,7 +35,8 @@ func targets(r *results, s scale) []target {
 	ours := func(part, row string) float64 { return r.median(part, row, shared.Ours) }
 	// Each contender is taken with the number of workers that suits it.
 	rate := func(column string) float64 {
-		return max(r.median("rate", shared.RateName(s.workers[0]), column), r.median("rate", shared.RateName(s.workers[1]), column))
+		with := func(workers int) float64 { return r.median("rate", shared.RateName(s.shared.Keys, workers), column) }
+		return max(with(s.workers[0]), with(s.workers[1]))
 	}
 	return append(localTargets(r, s), []target{
 		{"B a key that one node spent on once", ours("memory", "B a key, spent on once"), atMost, 128},
