@@ -87,7 +87,9 @@ func (o *origin) trim(before int64) {
 	for n < len(o.batches) && o.batches[n].at < before && o.batches[n].seq <= o.have {
 		n++
 	}
-	o.batches = slices.Delete(o.batches, 0, n)
+	if o.batches = slices.Delete(o.batches, 0, n); len(o.batches) == 0 {
+		o.batches = nil // a replica that has gone is remembered for a day
+	}
 }
 
 func (o *origin) position() wire.Position {
