@@ -77,10 +77,10 @@ func (sh *shard) guess(hash uint64) *entry {
 
 // each visits the entries of a key, one for each slicing.
 func (sh *shard) each(key *Key, visit func(*entry)) {
-	mask := uint64(len(sh.index) - 1)
-	for i := sh.table.hash(key) & mask; sh.count > 0 && sh.index[i] != 0; i = (i + 1) & mask {
-		if en := sh.at(sh.index[i]); en.key == *key {
-			visit(en)
+	hash, mask := sh.table.hash(key), uint64(len(sh.index)-1)
+	for i := hash & mask; sh.count > 0 && sh.index[i] != 0; i = (i + 1) & mask {
+		if slot := sh.index[i]; slot&^positionMask == tag(hash) && sh.at(slot).key == *key {
+			visit(sh.at(slot))
 		}
 	}
 }
@@ -100,7 +100,8 @@ func (sh *shard) add(hash uint64, key *Key, l *Limit) *entry {
 		siblings = flagSiblings | flagInherit
 		other.flags |= flagSiblings
 	})
-	if 4*(sh.count+1) > 3*len(sh.index) {
+	// The index can be this full because a probe reads only the entries whose tag matches.
+	if 6*(sh.count+1) > 5*len(sh.index) {
 		sh.reindex(max(minIndex, 2*len(sh.index)))
 	}
 	slot := tag(hash) | uint32(sh.claim()+1)
