@@ -35,6 +35,9 @@ type call struct {
 	start   int64
 	turn    time.Duration // how long a leaky bucket keeps the admitted request
 	sampled bool
+
+	overall decide.Decision
+	each    []decide.Decision // by limit
 }
 
 func (n *Node) newCall() *call {
@@ -53,7 +56,8 @@ func (n *Node) endCall(c *call) {
 }
 
 // Allow charges one request to a key under one limit. It is the short form of
-// Check, with the key as [Request.Key], and allocates nothing.
+// Check, with the key as [Request.Key]. It allocates only when the key's counts need
+// more room, a few times in its first window.
 func (n *Node) Allow(ctx context.Context, limit, key string) (dec Decision, err error) {
 	d, sampled := n.decider.Load(), sample()
 	if !sampled && n.usable(ctx) == nil && d.Allow(n.now(), limit, key, (*decide.Decision)(&dec), nil) {
@@ -66,8 +70,10 @@ func (n *Node) Allow(ctx context.Context, limit, key string) (dec Decision, err 
 	}
 	c.limit[0], c.sampled = limit, sampled
 	c.request.Limits, c.request.Key = c.limit[:], key
-	err = n.decide(ctx, d, c, (*decide.Decision)(&dec), nil)
-	return dec, err
+	if err := n.decide(ctx, d, c); err != nil {
+		return Decision{}, err
+	}
+	return Decision(c.overall), nil
 }
 
 // Check decides a request, and charges all of its limits or none. A refusal is no
@@ -86,13 +92,10 @@ func (n *Node) Check(ctx context.Context, req Request) (*Result, error) {
 	c := n.newCall()
 	defer n.endCall(c)
 	c.request, c.sampled = decide.Request(req), sampled
-	var dec decide.Decision
-	var each [inlineLimits]decide.Decision
-	limits := each[:0]
-	if err := n.decide(ctx, n.decider.Load(), c, &dec, &limits); err != nil {
+	if err := n.decide(ctx, n.decider.Load(), c); err != nil {
 		return nil, err
 	}
-	return n.newResult(&dec, limits, &c.plan), nil
+	return n.newResult(c), nil
 }
 
 // CheckAll is Check for several descriptions of one request, such as a gateway
@@ -108,23 +111,21 @@ func (n *Node) CheckAll(ctx context.Context, reqs ...Request) (*Result, []Decisi
 	for i := range reqs {
 		c.all[i] = decide.Request(reqs[i])
 	}
-	var dec decide.Decision
-	var limits []decide.Decision
-	if err := n.decide(ctx, d, c, &dec, &limits); err != nil {
+	if err := n.decide(ctx, d, c); err != nil {
 		return nil, nil, err
 	}
 	each := make([]Decision, len(reqs))
 	for i, own := range c.plan.Each() {
 		each[i] = Decision(own)
 	}
-	return n.newResult(&dec, limits, &c.plan), each, nil
+	return n.newResult(c), each, nil
 }
 
-func (n *Node) decide(ctx context.Context, d *decide.Decider, c *call, dec *decide.Decision, each *[]decide.Decision) error {
+func (n *Node) decide(ctx context.Context, d *decide.Decider, c *call) error {
 	if err := n.attempt(ctx, d, c); err != nil {
 		return err
 	}
-	n.conclude(c, dec, each)
+	n.conclude(c)
 	return n.takeTurn(ctx, d, c)
 }
 
@@ -167,8 +168,9 @@ func (n *Node) attempt(ctx context.Context, d *decide.Decider, c *call) (err err
 }
 
 // conclude counts the call's decision.
-func (n *Node) conclude(c *call, dec *decide.Decision, each *[]decide.Decision) {
-	c.plan.End(dec, each)
+func (n *Node) conclude(c *call) {
+	c.each = c.each[:0]
+	c.plan.End(&c.overall, &c.each)
 	if c.sampled {
 		n.metrics.checkTime.Observe(n.since(c.start).Seconds())
 		n.hotKeys.observe(c.start, &c.plan)

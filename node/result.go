@@ -44,9 +44,9 @@ func (n *Node) directResult(limit, key string) *Result {
 	return &b.Result
 }
 
-func (n *Node) newResult(dec *decide.Decision, each []decide.Decision, p *decide.Plan) *Result {
+func (n *Node) newResult(c *call) *Result {
 	var r *Result
-	if len(each) <= 1 {
+	if len(c.each) <= 1 {
 		b := new(singleResult)
 		r, b.Limits, b.Result.receipts = &b.Result, b.limits[:0], b.receipts[:0]
 	} else {
@@ -57,12 +57,12 @@ func (n *Node) newResult(dec *decide.Decision, each []decide.Decision, p *decide
 		})
 		r, b.Limits, b.Result.receipts = &b.Result, b.limits[:0], b.receipts[:0]
 	}
-	r.Decision, r.node = Decision(*dec), n
-	for _, d := range each {
-		r.Limits = append(r.Limits, Decision(d))
+	r.Decision, r.node = Decision(c.overall), n
+	for i := range c.each {
+		r.Limits = append(r.Limits, Decision(c.each[i]))
 	}
-	if dec.Allowed {
-		r.receipts = p.Receipts(r.receipts)
+	if r.Allowed {
+		r.receipts = c.plan.Receipts(r.receipts)
 	}
 	return r
 }
@@ -87,7 +87,7 @@ func (r *Result) Finish(costs ...Cost) {
 	for i := range r.receipts {
 		receipt := &r.receipts[i]
 		for _, c := range slices.Backward(costs) {
-			if !receipt.Concurrent && (c.Limit == "" || c.Limit == receipt.Limit) {
+			if !receipt.Concurrent() && (c.Limit == "" || c.Limit == receipt.Limit()) {
 				r.node.engine.Settle(r.node.now(), &receipt.Receipt, max(0, c.Units))
 				break
 			}
@@ -104,7 +104,7 @@ func (r *Result) FreeSlots() {
 		return
 	}
 	for i := range r.receipts {
-		if receipt := &r.receipts[i]; receipt.Concurrent {
+		if receipt := &r.receipts[i]; receipt.Concurrent() {
 			r.node.engine.Settle(r.node.now(), &receipt.Receipt, 0)
 		}
 	}

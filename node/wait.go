@@ -53,14 +53,12 @@ func (n *Node) WaitFor(ctx context.Context, req Request) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	var dec decide.Decision
-	var limits []decide.Decision
-	n.conclude(c, &dec, &limits)
+	n.conclude(c)
 	// The line has moved on by now, so that its requests wait for their turns side by side.
 	if err := n.takeTurn(ctx, d, c); err != nil {
 		return nil, err
 	}
-	return n.newResult(&dec, limits, &c.plan), nil
+	return n.newResult(c), nil
 }
 
 // waitInLine returns once the call's plan is admitted. Only the head of a line asks.
@@ -100,7 +98,7 @@ func (n *Node) persist(ctx context.Context, c *call, w *waiter) (*decide.Decider
 		w.asking.Store(false)
 		o := c.plan.Obstacle()
 		if err := hopeless(&o, patience(ctx)); err != nil {
-			n.conclude(c, new(decide.Decision), nil)
+			n.conclude(c)
 			return nil, err
 		}
 		if o.Concurrent {

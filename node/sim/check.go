@@ -109,7 +109,7 @@ func (m *member) end(ch *check) {
 	if dec.Allowed {
 		out.Delay = ch.plan.Delay()
 		var buf [4]decide.Receipt
-		if slots := slices.DeleteFunc(ch.plan.Receipts(buf[:0]), func(r decide.Receipt) bool { return !r.Concurrent }); len(slots) > 0 {
+		if slots := slices.DeleteFunc(ch.plan.Receipts(buf[:0]), func(r decide.Receipt) bool { return !r.Concurrent() }); len(slots) > 0 {
 			kept := slices.Clone(slots)
 			out.member, out.receipts = m, &kept
 		}

@@ -57,7 +57,7 @@ func (d *Decider) Allow(now int64, limit, key string, dec *Decision, receipt *Re
 		if dec.Concurrent = l.concurrent(); dec.Concurrent {
 			dec.Window = 0
 		}
-		receipt.Receipt, receipt.Key, receipt.Limit, receipt.Concurrent = c.Receipt(), c.Key, l.name, dec.Concurrent
+		receipt.Receipt, receipt.limit = c.Receipt(), l
 	}
 	l.counts[first%stripes].byReason[dec.Reason].Add(1)
 	return true

@@ -22,8 +22,9 @@ func TestKeysNeverChange(t *testing.T) {
 		{"ip", "2001:db8::7", "ac8ec7c7a4875879f7eb3c14f201b89e"},
 		{"header", "alice", "7a514299922303ecde803d589f64da68"},
 	} {
-		if _, receipts := l.ask(Request{Limits: []string{c.limit}, Key: c.key}); hex.EncodeToString(receipts[0].Key[:]) != c.want {
-			t.Errorf("%s, %s: the key is %x, want %s", c.limit, c.key, receipts[0].Key, c.want)
+		_, receipts := l.ask(Request{Limits: []string{c.limit}, Key: c.key})
+		if key := receipts[0].Key(); hex.EncodeToString(key[:]) != c.want {
+			t.Errorf("%s, %s: the key is %x, want %s", c.limit, c.key, key, c.want)
 		}
 	}
 	for label, want := range map[byte]byte{labelSide: 's', labelReserved: 'r', labelPace: 'p', labelWhole: 'w', labelRecent: 'n'} {

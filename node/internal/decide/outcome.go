@@ -181,10 +181,14 @@ func (d *Decider) RefuseLate(now int64, p *Plan, patience time.Duration) {
 // Receipt is a charge of an admitted request that can still be settled.
 type Receipt struct {
 	engine.Receipt
-	Key        engine.Key
-	Limit      string
-	Concurrent bool
+	limit *limit
 }
+
+// Limit names the limit that was charged.
+func (r *Receipt) Limit() string { return r.limit.name }
+
+// Concurrent reports whether the charge is for a slot.
+func (r *Receipt) Concurrent() bool { return r.limit.concurrent() }
 
 // Receipts appends the receipts of an admitted request.
 func (p *Plan) Receipts(dst []Receipt) []Receipt {
@@ -194,7 +198,7 @@ func (p *Plan) Receipts(dst []Receipt) []Receipt {
 		for j := pt.first; j < pt.end && !pt.repeated; j++ {
 			// A tally of who has lately taken slots outlasts the slot.
 			if c := &p.charges[j]; c.Counted && (!slots || j < pt.tallies || c.Limit.Rule().Algorithm == bucket.Concurrency) {
-				dst = append(dst, Receipt{Receipt: c.Receipt(), Key: c.Key, Limit: pt.limit.name, Concurrent: slots})
+				dst = append(dst, Receipt{Receipt: c.Receipt(), limit: pt.limit})
 			}
 		}
 	}

@@ -31,6 +31,9 @@ func (c *Charge) Receipt() Receipt {
 	return Receipt{limit: c.Limit, key: c.Key, cost: c.Cost, slice: c.reading.Slice, overflow: c.Overflow}
 }
 
+// Key returns the key that was charged.
+func (c *Receipt) Key() Key { return c.key }
+
 // Settle changes what a charge has cost. A cost of 0 gives all of it back, which
 // is how a concurrency slot is freed. A higher cost is counted even past the
 // limit, and so delays later requests. Settle a receipt only once.
