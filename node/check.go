@@ -98,6 +98,20 @@ func (n *Node) Check(ctx context.Context, req Request) (*Result, error) {
 	return n.newResult(c), nil
 }
 
+// CheckInto is Check for a caller that reuses its Results, and so allocates none.
+// Whatever res held is overwritten, so that request must be finished first.
+func (n *Node) CheckInto(ctx context.Context, req Request, res *Result) error {
+	*res = Result{Limits: res.Limits[:0], receipts: res.receipts[:0]}
+	c := n.newCall()
+	defer n.endCall(c)
+	c.request = decide.Request(req)
+	if err := n.decide(ctx, n.decider.Load(), c); err != nil {
+		return err
+	}
+	n.fillResult(res, c)
+	return nil
+}
+
 // CheckAll is Check for several descriptions of one request, such as a gateway
 // gives: the limits of all are charged, or of none. A counter that more than one
 // reaches is charged once, at the highest of their costs.

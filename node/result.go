@@ -57,14 +57,19 @@ func (n *Node) newResult(c *call) *Result {
 		})
 		r, b.Limits, b.Result.receipts = &b.Result, b.limits[:0], b.receipts[:0]
 	}
-	r.Decision, r.node = Decision(c.overall), n
+	n.fillResult(r, c)
+	return r
+}
+
+// fillResult gives an empty Result the call's decision.
+func (n *Node) fillResult(r *Result, c *call) {
+	r.Decision, r.node, r.Limits = Decision(c.overall), n, slices.Grow(r.Limits, len(c.each))
 	for i := range c.each {
 		r.Limits = append(r.Limits, Decision(c.each[i]))
 	}
 	if r.Allowed {
 		r.receipts = c.plan.Receipts(r.receipts)
 	}
-	return r
 }
 
 // Cost is the true cost of a request, known only once it has been served.

@@ -52,6 +52,7 @@ func (b *Bill) Settle(res *node.Result) {
 
 // FreeOnCancel frees the slots of a client that goes away, even if its handler takes
 // no notice. The bill stays open, or hanging up would be a way not to pay.
+// If stop reports false, another goroutine may still be using res.
 func FreeOnCancel(ctx context.Context, res *node.Result) (stop func() bool) {
 	for i := range res.Limits {
 		if res.Limits[i].Concurrent {
@@ -62,5 +63,5 @@ func FreeOnCancel(ctx context.Context, res *node.Result) (stop func() bool) {
 			})
 		}
 	}
-	return func() bool { return false }
+	return func() bool { return true }
 }
