@@ -35,19 +35,23 @@ limits:
 	return b.String()
 }
 
-// exchange returns a function that serves one request from behind a proxy. Each
-// response gets a new header map, as it does from a server.
-func exchange(tb testing.TB, policy string, status int) func() {
+// exchange returns a function that serves one request from behind a proxy, to each
+// of some routes in turn. Each response gets a new header map, as it does from a server.
+func exchange(tb testing.TB, policy string, routes, status int) func() {
 	h := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusOK) }))
 	if policy != "" {
 		h = httplimit.Middleware(start(tb, policy))(h)
 	}
-	r := request("/v1/things-0/7", "10.0.0.1:4000", "Authorization", "Bearer tok-acme-0123456789abcdef", "X-Forwarded-For", "203.0.113.7")
-	w := newDiscard()
-	h.ServeHTTP(w, r)
+	requests := make([]*http.Request, routes)
+	for i := range requests {
+		requests[i] = request(fmt.Sprintf("/v1/things-%d/7", i), "10.0.0.1:4000",
+			"Authorization", "Bearer tok-acme-0123456789abcdef", "X-Forwarded-For", "203.0.113.7")
+	}
+	w, next := newDiscard(), 0
+	h.ServeHTTP(w, requests[0])
 	return func() {
-		w.header = http.Header{}
-		if h.ServeHTTP(w, r); w.status != status {
+		w.header, next = http.Header{}, (next+1)%routes
+		if h.ServeHTTP(w, requests[next]); w.status != status {
 			tb.Fatalf("status %d, want %d", w.status, status)
 		}
 	}
@@ -57,17 +61,18 @@ const roomy = "1000000000000/min"
 
 func BenchmarkMiddleware(b *testing.B) {
 	for _, c := range []struct {
-		name, policy string
-		status       int
+		name, policy   string
+		routes, status int
 	}{
-		{"bare", "", 200},
-		{"admitted", threeLimits(1, roomy), 200},
-		{"refused", threeLimits(1, "1/day"), 429},
-		{"routes=10", threeLimits(10, roomy), 200},
-		{"routes=1000", threeLimits(1000, roomy), 200},
+		{"bare", "", 1, 200},
+		{"admitted", threeLimits(1, roomy), 1, 200},
+		{"varied", threeLimits(10, roomy), 10, 200},
+		{"refused", threeLimits(1, "1/day"), 1, 429},
+		{"routes=10", threeLimits(10, roomy), 1, 200},
+		{"routes=1000", threeLimits(1000, roomy), 1, 200},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			serve := exchange(b, c.policy, c.status)
+			serve := exchange(b, c.policy, c.routes, c.status)
 			b.ReportAllocs()
 			for b.Loop() {
 				serve()

@@ -12,10 +12,18 @@ import (
 // maxInteger is the largest that a structured field can hold.
 const maxInteger = 999_999_999_999_999
 
-// setHeaders sets the RateLimit fields of draft-ietf-httpapi-ratelimit-headers-10,
-// the older X-RateLimit ones, and Retry-After. All the values are cut from one
-// string and one slice, to save ten allocations.
-func setHeaders(h http.Header, res *node.Result, now time.Time) {
+// fields writes response headers, and keeps what the next response can use again.
+// The zero value is ready.
+type fields struct {
+	// policy is the RateLimit-Policy of limits. Most requests meet the same ones.
+	policy string
+	limits []node.Decision
+	spare  []string // unused room for values
+}
+
+// set sets the RateLimit fields of draft-ietf-httpapi-ratelimit-headers-10, the
+// older X-RateLimit ones, and Retry-After. The values are cut from one string.
+func (f *fields) set(h http.Header, res *node.Result, now time.Time) {
 	if len(res.Limits) == 0 {
 		return
 	}
@@ -23,16 +31,13 @@ func setHeaders(h http.Header, res *node.Result, now time.Time) {
 	remaining, reset := max(0, d.Remaining), max(0, d.ResetAfter)
 
 	// The names are in canonical form, so that Header.Get finds them.
-	names := [...]string{"Ratelimit-Policy", "Ratelimit", "X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset", "Retry-After"}
+	names := [...]string{"Ratelimit", "X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset", "Retry-After"}
 	var buf [256]byte
 	b, ends := buf[:0], make([]int, 0, len(names))
-	for i := range res.Limits {
-		if i > 0 {
-			b = append(b, ", "...)
-		}
-		b = appendPolicy(b, &res.Limits[i])
+	if !f.remembers(res.Limits) {
+		b, f.limits = appendPolicies(b, res.Limits), append(f.limits[:0], res.Limits...)
 	}
-	ends = append(ends, len(b))
+	start := len(b)
 	b = appendParameter(appendQuoted(b, d.Name), ";r=", remaining)
 	if !d.Concurrent {
 		b = appendParameter(b, ";t=", seconds(reset))
@@ -47,11 +52,36 @@ func setHeaders(h http.Header, res *node.Result, now time.Time) {
 		ends = append(ends, len(b))
 	}
 
-	text, values, start := string(b), make([]string, len(ends)), 0
-	for i, end := range ends {
-		values[i], start = text[start:end], end
-		h[names[i]] = values[i : i+1 : i+1]
+	text := string(b)
+	if start > 0 {
+		f.policy = text[:start]
 	}
+	h["Ratelimit-Policy"] = f.value(f.policy)
+	for i, end := range ends {
+		h[names[i]], start = f.value(text[start:end]), end
+	}
+}
+
+func (f *fields) remembers(limits []node.Decision) bool {
+	if len(limits) != len(f.limits) {
+		return false
+	}
+	for i := range limits {
+		if a, b := &limits[i], &f.limits[i]; a.Name != b.Name || a.Limit != b.Limit || a.Window != b.Window || a.Concurrent != b.Concurrent {
+			return false
+		}
+	}
+	return true
+}
+
+// value returns a header's one value, in a slice that an append cannot spill from.
+func (f *fields) value(text string) []string {
+	if len(f.spare) == 0 {
+		f.spare = make([]string, 32)
+	}
+	value := f.spare[:1:1]
+	value[0], f.spare = text, f.spare[1:]
+	return value
 }
 
 // resetAt rounds up to a second. The clock is read a little after the decision, so
@@ -75,6 +105,16 @@ func reported(res *node.Result) *node.Decision {
 		}
 	}
 	return d
+}
+
+func appendPolicies(b []byte, limits []node.Decision) []byte {
+	for i := range limits {
+		if i > 0 {
+			b = append(b, ", "...)
+		}
+		b = appendPolicy(b, &limits[i])
+	}
+	return b
 }
 
 func appendPolicy(b []byte, d *node.Decision) []byte {

@@ -2,7 +2,9 @@ package httplimit
 
 import (
 	"math"
+	"math/rand/v2"
 	"net/http"
+	"reflect"
 	"testing"
 	"time"
 
@@ -31,7 +33,7 @@ func TestHeaderNumbers(t *testing.T) {
 	} {
 		h := http.Header{}
 		c.d.Name = "a"
-		setHeaders(h, &node.Result{Decision: c.d, Limits: []node.Decision{c.d}}, time.Unix(1000, 5e8))
+		new(fields).set(h, &node.Result{Decision: c.d, Limits: []node.Decision{c.d}}, time.Unix(1000, 5e8))
 		got := [...]string{h.Get("RateLimit-Policy"), h.Get("RateLimit"), h.Get("X-RateLimit-Reset"), h.Get("Retry-After")}
 		if want := [...]string{c.policy, c.limit, c.reset, c.retry}; got != want {
 			t.Errorf("%+v:\n got %q\nwant %q", c.d, got, want)
@@ -45,7 +47,7 @@ func TestHeaderNumbers(t *testing.T) {
 func TestAdmittedResponseReportsTheQuotaBeforeSlots(t *testing.T) {
 	slots := node.Decision{Allowed: true, Name: "slots", Concurrent: true, Remaining: 1}
 	h := http.Header{}
-	setHeaders(h, &node.Result{Decision: slots, Limits: []node.Decision{
+	new(fields).set(h, &node.Result{Decision: slots, Limits: []node.Decision{
 		slots, {Allowed: true, Name: "day", Remaining: 900}, {Allowed: true, Name: "minute", Remaining: 50},
 	}}, time.Now())
 	h.Add("RateLimit-Policy", "added") // must not spill into the next field's value
@@ -59,5 +61,31 @@ func TestAQuotaThatEndsAtMidnightResetsThen(t *testing.T) {
 	const left = 90*time.Minute + 300*time.Millisecond
 	if got := resetAt(midnight.Add(-left+200*time.Microsecond), left); got != midnight.Unix() {
 		t.Errorf("it resets %d s after midnight", got-midnight.Unix())
+	}
+}
+
+func TestOneResponseLeavesNoMarkOnAnother(t *testing.T) {
+	random, now := rand.New(rand.NewPCG(1, 2)), time.Unix(1000, 0)
+	var reused fields
+	var got, want []http.Header
+	for i := range 2000 {
+		limits := make([]node.Decision, 1+random.IntN(2))
+		for j := range limits {
+			limits[j] = node.Decision{
+				Name: "ab"[random.IntN(2):], Limit: 5 << random.IntN(2), Window: time.Minute << random.IntN(2),
+				Concurrent: random.IntN(4) == 0, Remaining: int64(i), RetryAfter: time.Duration(random.IntN(2)),
+			}
+		}
+		res := &node.Result{Decision: limits[0], Limits: limits}
+		got, want = append(got, http.Header{}), append(want, http.Header{})
+		reused.set(got[i], res, now)
+		new(fields).set(want[i], res, now)
+		got[i]["Ratelimit-Policy"][0] += ", edited"
+		want[i]["Ratelimit-Policy"][0] += ", edited"
+	}
+	for i := range got {
+		if !reflect.DeepEqual(got[i], want[i]) {
+			t.Fatalf("response %d:\n got %v\nwant %v", i, got[i], want[i])
+		}
 	}
 }

@@ -48,8 +48,14 @@ type limiter struct {
 	options
 	node *node.Node
 	gate *adapter.Gate
-	// results are reused, which halves a request's garbage.
-	results sync.Pool
+	// The pool halves a request's garbage.
+	exchanges sync.Pool
+}
+
+// exchange is the working memory of one request.
+type exchange struct {
+	result node.Result
+	fields fields
 }
 
 func (l *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -62,23 +68,24 @@ func (l *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 		id = l.identify(r)
 	}
 	ctx := r.Context()
-	res, ok := l.results.Get().(*node.Result)
+	x, ok := l.exchanges.Get().(*exchange)
 	if !ok {
-		res = new(node.Result)
+		x = new(exchange)
 	}
+	res := &x.result
 	err := l.node.CheckInto(ctx, l.gate.Describe(r, l.route, adapter.Identity(id)), res)
 	switch {
 	case err == nil && res.Allowed:
-		l.admit(w, r, next, res)
+		l.admit(w, r, next, x)
 	case err == nil:
-		setHeaders(w.Header(), res, time.Now())
+		x.fields.set(w.Header(), res, time.Now())
 		leaveUnread(w, r)
 		if l.refuse != nil {
 			l.refuse(w, r, res) // the application may keep it
 			return
 		}
 		Refuse(w, r, res)
-		l.results.Put(res)
+		l.exchanges.Put(x)
 	case ctx.Err() != nil:
 		// The request was not checked, so it is not served. Its client may still be
 		// listening, and must not be told 200.
@@ -90,8 +97,8 @@ func (l *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 	}
 }
 
-func (l *limiter) admit(w http.ResponseWriter, r *http.Request, next http.Handler, res *node.Result) {
-	ctx := r.Context()
+func (l *limiter) admit(w http.ResponseWriter, r *http.Request, next http.Handler, x *exchange) {
+	ctx, res := r.Context(), &x.result
 	var bill *adapter.Bill
 	if l.trueCost {
 		ctx, bill = adapter.WithBill(ctx)
@@ -101,10 +108,10 @@ func (l *limiter) admit(w http.ResponseWriter, r *http.Request, next http.Handle
 	defer func() {
 		unshared := stop()
 		if bill.Settle(res); unshared {
-			l.results.Put(res)
+			l.exchanges.Put(x)
 		}
 	}()
-	setHeaders(w.Header(), res, time.Now())
+	x.fields.set(w.Header(), res, time.Now())
 	next.ServeHTTP(w, r)
 }
 
