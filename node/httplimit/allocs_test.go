@@ -2,7 +2,11 @@
 
 package httplimit_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/gossiplimit/gossiplimit/node/httplimit"
+)
 
 // The race detector makes sync.Pool drop what it is given, which changes the count.
 func TestAllocations(t *testing.T) {
@@ -12,5 +16,14 @@ func TestAllocations(t *testing.T) {
 	}
 	if added := testing.AllocsPerRun(1000, exchange(t, threeLimits(1, "1/day"), 1, 429)) - bare; added > 12 {
 		t.Errorf("a refusal adds %v allocations, want at most 12", added)
+	}
+}
+
+func TestOwnRefusalAllocatesOnlyItsCopy(t *testing.T) {
+	text := threeLimits(1, "1/day")
+	usual := testing.AllocsPerRun(1000, exchange(t, text, 1, 429))
+	own := testing.AllocsPerRun(1000, exchange(t, text, 1, 429, httplimit.WithRefusal(httplimit.Refuse)))
+	if own-usual > 2 {
+		t.Errorf("it adds %v allocations, want at most 2", own-usual)
 	}
 }

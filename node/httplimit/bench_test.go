@@ -37,10 +37,10 @@ limits:
 
 // exchange returns a function that serves one request from behind a proxy, to each
 // of some routes in turn. Each response gets a new header map, as it does from a server.
-func exchange(tb testing.TB, policy string, routes, status int) func() {
+func exchange(tb testing.TB, policy string, routes, status int, opts ...httplimit.Option) func() {
 	h := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusOK) }))
 	if policy != "" {
-		h = httplimit.Middleware(start(tb, policy))(h)
+		h = httplimit.Middleware(start(tb, policy), opts...)(h)
 	}
 	requests := make([]*http.Request, routes)
 	for i := range requests {

@@ -22,7 +22,7 @@ import (
 // A concurrency slot is freed when the handler returns or panics, or when the
 // client goes away, whichever comes first.
 func Middleware(n *node.Node, opts ...Option) func(http.Handler) http.Handler {
-	l := &limiter{node: n, gate: adapter.NewGate(n), options: options{route: adapter.OwnRoute}}
+	l := &limiter{node: n, gate: adapter.NewGate(n), options: options{route: adapter.OwnRoute, refuse: Refuse}}
 	for _, opt := range opts {
 		opt(&l.options)
 	}
@@ -80,11 +80,7 @@ func (l *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 	case err == nil:
 		x.fields.set(w.Header(), res, time.Now())
 		leaveUnread(w, r)
-		if l.refuse != nil {
-			l.refuse(w, r, res) // the application may keep it
-			return
-		}
-		Refuse(w, r, res)
+		l.refuse(w, r, res)
 		l.exchanges.Put(x)
 	case ctx.Err() != nil:
 		// The request was not checked, so it is not served. Its client may still be

@@ -2,6 +2,7 @@ package httplimit
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -52,7 +53,14 @@ func WithSkip(skip func(*http.Request) bool) Option {
 // WithRefusal answers refused requests in place of [Refuse]. The RateLimit headers
 // and Retry-After are already set, and refuse writes the status and the body.
 func WithRefusal(refuse func(http.ResponseWriter, *http.Request, *node.Result)) Option {
-	return func(o *options) { o.refuse = refuse }
+	if refuse == nil {
+		refuse = Refuse
+	}
+	// The middleware reuses its Result, and the application may keep the one it is given.
+	withCopy := func(w http.ResponseWriter, r *http.Request, res *node.Result) {
+		refuse(w, r, &node.Result{Decision: res.Decision, Limits: slices.Clone(res.Limits)})
+	}
+	return func(o *options) { o.refuse = withCopy }
 }
 
 // WithTrueCost lets handlers call [SetCost]. It is an option because it gives each
