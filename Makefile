@@ -1,3 +1,8 @@
+# The last release, with which `make compat` compares this version.
+RELEASE := 5e141de
+
+APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
+APIDIFF := $(CURDIR)/.tools/apidiff
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(CURDIR)/.tools/golangci-lint
 MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/peers/go.mod))
@@ -5,7 +10,7 @@ MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/peers/go.mod))
 SEEDS := 20000
 FUZZTIME := 5m
 
-.PHONY: build demo test e2e search fuzz bench plots lint lint-tool
+.PHONY: build demo test e2e compat search fuzz bench plots lint lint-tool
 
 build:
 	go build -o bin/gossiplimit ./cmd/gossiplimit
@@ -25,6 +30,10 @@ test:
 e2e:
 	go test -tags e2e -count 1 -p 1 -timeout 30m ./...
 	go test -count 1 -timeout 30m -run Guarantee ./node/sim -full
+
+compat:
+	GOBIN="$(CURDIR)/.tools" go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+	go test -tags e2e -count 1 -timeout 30m -run '^TestCompat$$' ./cmd/gossiplimit/e2e -release $(RELEASE) -apidiff "$(APIDIFF)"
 
 search:
 	go test -count 1 -timeout 0 -run Search ./node/sim -seeds $(SEEDS)

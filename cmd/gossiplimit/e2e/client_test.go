@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -46,7 +47,11 @@ type answer struct {
 var client = &http.Client{Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: 16}}
 
 func fetch(ctx context.Context, addr, path, token string) (answer, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+path, nil)
+	return send(ctx, http.MethodGet, addr, path, token, "")
+}
+
+func send(ctx context.Context, method, addr, path, token, content string) (answer, error) {
+	req, err := http.NewRequestWithContext(ctx, method, "http://"+addr+path, strings.NewReader(content))
 	if err != nil {
 		return answer{}, err
 	}

@@ -13,6 +13,12 @@ import (
 
 const slots = 8
 
+func startQuickUpstream(t *testing.T) (url string) {
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
 // slowUpstream keeps every request until release.
 type slowUpstream struct {
 	t    *testing.T

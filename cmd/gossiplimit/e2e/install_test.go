@@ -46,7 +46,6 @@ func freeAddr(t *testing.T, from int) string {
 }
 
 func TestReadmeExampleInAnotherModule(t *testing.T) {
-	const module = "github.com/gossiplimit/gossiplimit"
 	dir := t.TempDir()
 	writeFile(t, dir, "main.go", readmeBlock(t, "go"))
 	writeFile(t, dir, "go.sum", readFile(t, checkout, "go.sum"))

@@ -15,6 +15,8 @@ import (
 	"time"
 )
 
+const module = "github.com/gossiplimit/gossiplimit"
+
 // patience is reached only by a test that fails.
 const patience = 90 * time.Second
 

@@ -119,16 +119,20 @@ func (p *process) metric(sample string) int {
 
 // cluster is how a test's nodes are started.
 type cluster struct {
-	t     *testing.T
-	flags []string
+	t       *testing.T
+	program string
+	flags   []string
 }
 
 // newCluster picks a name of its own, since a dead node's port may pass to a stranger.
 func newCluster(t *testing.T, policy string, flags ...string) *cluster {
-	return &cluster{t, append([]string{
+	return &cluster{t, binary, append([]string{
 		"-policy", writeFile(t, t.TempDir(), "policy.yaml", policy), "-cluster-name", rand.Text(),
 	}, flags...)}
 }
+
+// of starts nodes of the same cluster with another program.
+func (c *cluster) of(program string) *cluster { return &cluster{c.t, program, c.flags} }
 
 func (c *cluster) join(seeds []*process, flags ...string) *process {
 	c.t.Helper()
@@ -136,7 +140,7 @@ func (c *cluster) join(seeds []*process, flags ...string) *process {
 	for _, seed := range seeds {
 		flags = append(flags, "-gossip-join", seed.Gossip)
 	}
-	p := serve(c.t, binary, flags...)
+	p := serve(c.t, c.program, flags...)
 	await(c.t, "/readyz", http.StatusOK, func() int { return get(c.t, p.Admin, "/readyz", "").status })
 	return p
 }

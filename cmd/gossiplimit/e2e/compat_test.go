@@ -1,0 +1,116 @@
+//go:build e2e && unix
+
+package e2e
+
+import (
+	"flag"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var (
+	releaseFlag = flag.String("release", "", "the released `commit` that TestCompat compares with")
+	apidiffFlag = flag.String("apidiff", "apidiff", "the apidiff `program`")
+)
+
+// release is the last release, built from the repository's history. Each check asks
+// it what users may rely on, so there is no list of names to keep up to date.
+type release struct{ source, binary string }
+
+func TestCompat(t *testing.T) {
+	if *releaseFlag == "" {
+		t.Skip("no -release: run make compat")
+	}
+	r := release{source: t.TempDir(), binary: filepath.Join(t.TempDir(), "released")}
+	archive := filepath.Join(t.TempDir(), "release.tar")
+	run(t, checkout, "git", "archive", "--output", archive, *releaseFlag)
+	run(t, r.source, "tar", "-xf", archive)
+	run(t, r.source, "go", "build", "-trimpath", "-o", r.binary, "./cmd/gossiplimit")
+
+	t.Run("API", r.testAPI)
+	t.Run("Flags", r.testFlags)
+	t.Run("Policies", r.testPolicies)
+	t.Run("Routes", r.testRoutes)
+	t.Run("Metrics", r.testMetrics)
+	t.Run("Snapshot", r.testSnapshot)
+	t.Run("MixedCluster", r.testMixedCluster)
+	t.Run("Upgrade", r.testUpgrade)
+}
+
+// A default may be tuned: a program that names it builds as before, and wants the new value.
+var tunedDefault = regexp.MustCompile(`^- \./node\.Default\w+: value changed`)
+
+// testAPI also covers structs that stop being comparable, which apidiff reports.
+func (r release) testAPI(t *testing.T) {
+	exports := filepath.Join(t.TempDir(), "exports")
+	run(t, r.source, *apidiffFlag, "-m", "-w", exports, module)
+	// apidiff exits 0 whatever it finds.
+	for line := range strings.Lines(run(t, checkout, *apidiffFlag, "-m", "-incompatible", exports, module)) {
+		if !strings.HasPrefix(line, "Ignoring internal package") && !tunedDefault.MatchString(line) {
+			t.Error(strings.TrimSpace(line))
+		}
+	}
+	// apidiff does not look behind an alias of an internal type.
+	run(t, checkout, "go", "vet", "./cmd/gossiplimit/e2e/testdata/aliases")
+}
+
+var (
+	commandInHelp = regexp.MustCompile(`(?m)^  (\w+)  `)
+	flagInHelp    = regexp.MustCompile(`(?m)^  (-\S+)( \S+)?\s.*?(?:\(default "?(.*?)"?\))?$`)
+)
+
+// testFlags gives each flag a value that the release takes.
+func (r release) testFlags(t *testing.T) {
+	// A command parses every flag before -h, and then starts nothing.
+	takes := func(program, command, arg string) bool {
+		return exec.CommandContext(t.Context(), program, command, arg, "-h").Run() == nil
+	}
+	checked := 0
+	for _, command := range commandInHelp.FindAllStringSubmatch(run(t, "", r.binary, "help"), -1) {
+		name := command[1]
+		run(t, "", binary, name, "-h")
+	flags:
+		for _, f := range flagInHelp.FindAllStringSubmatch(run(t, "", r.binary, name, "-h"), -1) {
+			args := []string{f[1]}
+			if f[2] != "" {
+				args = []string{f[1] + "=1", f[1] + "=1s", f[1] + "=local", f[1] + "=Name: value"}
+			}
+			if f[3] != "" {
+				args = append([]string{f[1] + "=" + f[3]}, args...)
+			}
+			for _, arg := range args {
+				if !takes(r.binary, name, arg) {
+					continue
+				}
+				if !takes(binary, name, arg) {
+					t.Errorf("%s no longer takes %s", name, arg)
+				}
+				checked++
+				continue flags
+			}
+			t.Errorf("the release's %s takes none of %q: add a value that it does", name, args)
+		}
+	}
+	wantAtLeast(t, "flags checked", checked, 50)
+}
+
+func (r release) testPolicies(t *testing.T) {
+	files, err := filepath.Glob(filepath.Join(r.source, "testdata", "*", "*.yaml"))
+	must(t, err)
+	for _, file := range files {
+		run(t, "", binary, "check", file)
+	}
+	wantAtLeast(t, "policies checked", len(files), 3)
+}
+
+// wantAtLeast keeps a check from passing because it found nothing to compare.
+func wantAtLeast(t *testing.T, what string, got, least int) {
+	t.Helper()
+	t.Logf("%s: %d", what, got)
+	if got < least {
+		t.Errorf("%s: want at least %d", what, least)
+	}
+}
