@@ -32,6 +32,9 @@ func (p *Policy) Compile() (*Compiled, error) {
 	if len(out.text) > MaxSize {
 		return nil, &Error{Cause: tooLargeWritten}
 	}
+	if countEntries(out.text) > maxEntries {
+		return nil, &Error{Cause: tooManyEntries} // peers would refuse the text
+	}
 	return out, nil
 }
 
@@ -44,6 +47,7 @@ type compiler struct {
 	within  string
 	clients map[string]bool
 	routes  int
+	digests int
 }
 
 // index is all of compiling but the canonical text, which costs several times the rest.
@@ -52,10 +56,11 @@ func index(p *Policy, l lines) (*Compiled, error) {
 		return nil, &Error{Line: l.find(top.key("limits")), Cause: "the policy has no limits; " + policyForm}
 	}
 	if len(p.Limits) > maxLimits {
-		return nil, &Error{Line: l.find(top.key("limits")), Cause: fmt.Sprintf("a policy holds at most %d limits", maxLimits)}
+		return nil, &Error{Line: l.find(top.key("limits")), Cause: tooManyLimits}
 	}
 	out := &Compiled{byName: map[string]*CompiledLimit{}}
 	c := &compiler{out: out, lines: l, clients: map[string]bool{}}
+	out.source.ExactPaths, out.routes.strict = p.ExactPaths, p.ExactPaths
 	out.source.Clients = c.compileClients(top.key("clients"), p.Clients)
 	out.source.Exempt, out.exempt = c.exempt(top.key("exempt"), p.Exempt, target{kind: targetExempt}, false)
 	out.source.Priorities = c.priorities(top.key("priorities"), p.Priorities)
@@ -80,7 +85,7 @@ func (c *compiler) compileClients(at place, in Clients) Clients {
 		AddressHeader: c.header(at.key("address_header"), "address_header", cmp.Or(in.AddressHeader, defaultAddressHeader)),
 		IPv6Prefix:    cmp.Or(in.IPv6Prefix, defaultIPv6Prefix),
 		DefaultPlan:   c.optionalName(at.key("default_plan"), "default_plan", in.DefaultPlan),
-		Tokens:        make(map[string]Account, len(in.Tokens)),
+		Tokens:        map[string]Account{},
 	}
 	if out.IPv6Prefix < 1 || out.IPv6Prefix > 128 {
 		c.fail(at.key("ipv6_prefix"), "ipv6_prefix is %d; expected 1 to 128", out.IPv6Prefix)
@@ -88,8 +93,11 @@ func (c *compiler) compileClients(at place, in Clients) Clients {
 	c.out.proxies = c.ranges(at.key("trusted_proxies"), "trusted_proxies", in.TrustedProxies)
 	out.TrustedProxies = c.out.proxies.texts()
 
-	c.out.accounts = make(map[TokenDigest]Account, len(in.Tokens))
+	c.out.accounts = map[TokenDigest]Account{}
 	for _, token := range sortedKeys(in.Tokens) {
+		if c.err != nil {
+			break
+		}
 		at, account := at.key("tokens").key(token), in.Tokens[token]
 		digest, err := parseToken(token)
 		if err != nil {
@@ -100,7 +108,7 @@ func (c *compiler) compileClients(at place, in Clients) Clients {
 		c.optionalName(at, "a token's client", account.Client)
 		c.optionalName(at, "a token's plan", account.Plan)
 		c.clients[account.Client] = true
-		out.Tokens[digestText(digest)] = account
+		out.Tokens[c.digestText(at, digest)] = account
 		c.out.accounts[digest] = Account{Client: account.Client, Plan: cmp.Or(account.Plan, out.DefaultPlan)}
 	}
 	return out
@@ -111,6 +119,16 @@ const (
 	defaultAddressHeader = "X-Forwarded-For"
 	defaultIPv6Prefix    = 64
 )
+
+// digestText refuses a policy whose digests alone outgrow MaxSize, before the
+// far greater cost of writing it out.
+func (c *compiler) digestText(at place, d TokenDigest) string {
+	c.digests++
+	if c.digests > maxDigests {
+		c.fail(at, tooLargeWritten)
+	}
+	return digestText(d)
+}
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
@@ -166,12 +184,15 @@ func (c *compiler) exempt(at place, in Exempt, t target, byToken bool) (Exempt, 
 		e.names, e.digests = map[string]bool{}, map[TokenDigest]bool{}
 	}
 	for i, client := range in.Clients {
+		if c.err != nil {
+			break
+		}
 		if c.isToken(client) || byToken && !c.clients[client] {
 			digest, err := parseToken(client)
 			if err != nil {
 				c.fail(at.key("clients").item(i), "exempt clients: %v", err)
 			}
-			e.digests[digest], client = true, digestText(digest)
+			e.digests[digest], client = true, c.digestText(at.key("clients").item(i), digest)
 		} else {
 			e.names[c.name(at.key("clients").item(i), "an exempt client", client)] = true
 		}
@@ -277,9 +298,10 @@ func (c *compiler) hosts(at place, in []string) []string {
 	for i, text := range in {
 		host := cleanHost(text)
 		_, err := netip.ParseAddr(host)
-		named := isWord(host) && !strings.Contains(host, "*")
+		name := strings.TrimPrefix(host, "*.")
+		named := isWord(name) && !strings.Contains(name, "*")
 		if err != nil && !named || strings.ContainsAny(text, "/%") || len(host) > maxName {
-			c.fail(at.item(i), "%s is not a host; expected an ASCII name with no scheme or wildcard, such as api.example.com", quote(text))
+			c.fail(at.item(i), "%s is not a host; expected an ASCII name with no scheme, such as api.example.com or *.example.com", quote(text))
 		}
 		out = append(out, host)
 	}

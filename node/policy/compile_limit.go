@@ -181,6 +181,9 @@ func (c *compiler) plans(at place, l *CompiledLimit) {
 	in := l.source.Plans
 	l.source.Plans, l.plans = map[string]Terms{}, map[string]int{}
 	for _, plan := range sortedKeys(in) {
+		if c.err != nil {
+			return
+		}
 		l.plans[c.name(at.key(plan), "a plan's name", plan)] = len(l.tiers)
 		l.source.Plans[plan] = c.addTier(at.key(plan), l, in[plan], plan, "")
 	}
@@ -192,6 +195,9 @@ func (c *compiler) overrides(at place, l *CompiledLimit) {
 	// Tiers follow the canonical keys, so that a policy and its Marshal number them alike.
 	written := map[string]string{}
 	for _, key := range sortedKeys(in) {
+		if c.err != nil {
+			return
+		}
 		canonical := c.overrideKey(at.key(key), l, key)
 		if _, twice := written[canonical]; twice {
 			c.fail(at.key(key), "two overrides name the same client; keep one")
@@ -242,7 +248,7 @@ func (c *compiler) overrideKey(at place, l *CompiledLimit, key string) string {
 	} else if client := c.out.accounts[digest].Client; client != "" && l.By() == ByClient {
 		c.fail(at, "an override names a token that shares its client's counter; write the client, %s", quote(client))
 	}
-	return digestText(digest)
+	return c.digestText(at, digest)
 }
 
 func (c *compiler) timezone(at place, l *CompiledLimit) {

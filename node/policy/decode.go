@@ -18,7 +18,8 @@ func (d *decoder) policy(v value) *Policy {
 		into("clients", &p.Clients, d.clients),
 		into("exempt", &p.Exempt, d.exempt),
 		into("priorities", &p.Priorities, list(d, "an entry of priorities", d.priorityRule)),
-		into("limits", &p.Limits, list(d, "a limit", d.limit)),
+		into("limits", &p.Limits, atMost(d, maxLimits, tooManyLimits, list(d, "a limit", d.limit))),
+		into("exact_paths", &p.ExactPaths, d.flag),
 	)
 	return &p
 }
@@ -30,7 +31,7 @@ func (d *decoder) clients(v value) (c Clients) {
 		into("address_header", &c.AddressHeader, d.text),
 		into("ipv6_prefix", &c.IPv6Prefix, d.prefixLength),
 		into("default_plan", &c.DefaultPlan, d.text),
-		into("tokens", &c.Tokens, table(d, "a token", "{<token>: pro}", d.account)),
+		into("tokens", &c.Tokens, atMost(d, maxDigests, tooLargeWritten, table(d, "a token", "{<token>: pro}", d.account))),
 	)
 	return c
 }

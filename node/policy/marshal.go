@@ -13,6 +13,7 @@ import (
 func marshal(p *Policy) ([]byte, error) {
 	root := mapping(0,
 		pair{"clients", clientsNode(p.Clients)},
+		pair{"exact_paths", flagNode(p.ExactPaths)},
 		pair{"exempt", exemptNode(p.Exempt)},
 		pair{"priorities", sequence(0, p.Priorities, func(r PriorityRule) *yaml.Node {
 			return mapping(yaml.FlowStyle, pair{"plan", textNode(r.Plan)}, pair{"match", matchNode(r.Match)}, pair{"priority", textNode(r.Priority.String())})

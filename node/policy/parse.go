@@ -14,16 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// MaxSize is the size in bytes of the largest policy, both as a file and as
-// [Compiled.Marshal] writes it.
-const MaxSize = 4 << 20
-
-const (
-	tooLarge        = "the policy is larger than 4 MiB; keep a long list of tokens in a plan source"
-	tooLargeWritten = "with its tokens hashed and its aliases expanded, " + tooLarge
-	policyForm      = "expected at least one, such as limits: [{name: api, rate: 100/min}]"
-	maxDepth        = 32
-)
+const policyForm = "expected at least one, such as limits: [{name: api, rate: 100/min}]"
 
 // Load reads and parses a policy file.
 func Load(path string) (*Policy, error) {
@@ -52,7 +43,8 @@ func Parse(data []byte) (*Policy, error) {
 		return nil, err
 	}
 	d := &decoder{lines: lines{}}
-	if d.weigh(root, 0, map[*yaml.Node]int{}); d.err != nil {
+	d.weigh(root, 0, map[*yaml.Node]weight{})
+	if d.err != nil {
 		return nil, d.err
 	}
 	p := d.policy(value{node: root, name: "the policy"})
@@ -69,6 +61,9 @@ func Parse(data []byte) (*Policy, error) {
 func document(data []byte) (*yaml.Node, error) {
 	if len(data) > MaxSize {
 		return nil, &Error{Cause: tooLarge}
+	}
+	if countEntries(data) > maxEntries {
+		return nil, &Error{Cause: tooManyEntries}
 	}
 	var root *yaml.Node
 	for dec := yaml.NewDecoder(bytes.NewReader(data)); ; {
@@ -113,38 +108,12 @@ func syntaxError(data []byte, err error) *Error {
 		return &Error{Cause: "invalid YAML: " + cause + "; save the file as UTF-8 text"}
 	case bytes.ContainsRune(data, '\u00a0'):
 		hint = fmt.Sprintf("line %d has a no-break space, which YAML does not take for a space", lineAt(bytes.IndexRune(data, '\u00a0')))
+	case strings.Contains(cause, "alphabetic or numeric"):
+		hint = `put text that begins with * or & in quotes, as in "*.example.com"`
 	case strings.Contains(cause, "expected ','"):
 		hint = `close each bracket, and inside brackets quote a pattern that has braces, as in ["/users/{id}"]`
 	case strings.Contains(cause, "mapping values"):
 		hint = "check the indentation, and quote a value that holds a colon and a space (header:<Name> has no space)"
 	}
 	return &Error{Line: line, Cause: "invalid YAML: " + cause + "; " + hint}
-}
-
-// weigh returns about how many bytes n would take with its aliases written out,
-// in time that follows its size as written.
-func (d *decoder) weigh(n *yaml.Node, depth int, anchors map[*yaml.Node]int) int {
-	if n.Kind == yaml.AliasNode {
-		weight, complete := anchors[n.Alias]
-		if !complete {
-			d.fail(n, "an alias refers to the value that holds it; expected an anchor that ends before its alias")
-		}
-		return weight
-	}
-	if depth > maxDepth {
-		d.fail(n, "values nest more than %d deep", maxDepth)
-	}
-	weight := 1 + len(n.Value)
-	for _, c := range n.Content {
-		if d.err != nil {
-			return 0
-		}
-		if weight += d.weigh(c, depth+1, anchors); weight > MaxSize {
-			d.fail(c, "with its aliases expanded, the policy is larger than 4 MiB; use fewer aliases")
-		}
-	}
-	if n.Anchor != "" {
-		anchors[n] = weight
-	}
-	return weight
 }

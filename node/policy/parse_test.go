@@ -124,6 +124,11 @@ func refusals() []refusal {
 		{oneLimit + "    match:\n      paths:\n        - /a\n        - /api/*\n", 7, "not a wildcard"},
 		{oneLimit + "    match: {path: login}\n", 4, "begin with a slash"},
 		{oneLimit + "    match: {host: \"https://a.example\"}\n", 4, "not a host"},
+		{oneLimit + "    match: {host: \"a.*.example\"}\n", 4, "not a host"},
+		{oneLimit + "    match: {host: \"*\"}\n", 4, "not a host"},
+		{oneLimit + "    match:\n      host: *.example.com\n", 5, "in quotes"},
+		{oneLimit + "    match: {path: \"/a.{format}/b\"}\n", 4, "must end the pattern"},
+		{oneLimit + "    match: {path: \"/a.{ext}\"}\n", 4, "the suffix .{format}"},
 		{oneLimit + "    match: {method: \"*\"}\n", 4, "not a method"},
 		{oneLimit + "    by: global\n    overrides: {a: 1/s}\n", 5, "global"},
 		{oneLimit + "    overrides: {10.0.0.0/8: 1/s}\n", 4, "one client"},
@@ -247,4 +252,11 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+// Nodes tell policies apart by a digest of this text, so it never changes for a policy that uses no newer key.
+func TestMarshalIsStable(t *testing.T) {
+	if got, want := string(full(t).Marshal()), readFile(t, "testdata/policies/full.marshalled.yaml"); got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
 }

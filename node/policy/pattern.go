@@ -11,7 +11,9 @@ import (
 
 const (
 	maxPattern  = 1024
-	patternForm = "expected a pattern such as /login, /api/, /users/{id} or /files/{rest...}"
+	patternForm = "expected a pattern such as /login, /api/, /users/{id}, /files/{rest...} or /login.{format}"
+	// formatSuffix ends a pattern that takes a suffix such as .json, or none.
+	formatSuffix = ".{format}"
 )
 
 // pattern is a ServeMux pattern without a host. ServeMux itself cannot serve
@@ -19,12 +21,15 @@ const (
 type pattern struct {
 	method   string
 	segments []segment
-	subtree  bool
+	// After its segments, subtree takes a slash and all below, and slashed one slash.
+	subtree, slashed bool
 }
 
 type segment struct {
 	text string
 	wild bool
+	// format is set if a format suffix may follow.
+	format bool
 }
 
 func parsePattern(text string) (pattern, error) {
@@ -50,29 +55,33 @@ func parsePattern(text string) (pattern, error) {
 			p.subtree = true
 			break
 		}
+		part, format := strings.CutSuffix(part, formatSuffix)
+		if format && (!last || part == "" || part == "{$}" || strings.HasSuffix(part, "...}")) {
+			return p, errors.New(formatSuffix + " must end the pattern, after a name or a wildcard of one segment")
+		}
 		if !strings.Contains(part, "{") {
 			literal, err := parseLiteral(part)
 			if err != nil {
 				return p, err
 			}
-			p.segments = append(p.segments, segment{text: literal})
+			p.segments = append(p.segments, segment{text: literal, format: format})
 			continue
 		}
-		if part[0] != '{' || part[len(part)-1] != '}' {
-			return p, errors.New("a wildcard must be a whole segment")
+		if part[0] != '{' || strings.IndexByte(part, '}') != len(part)-1 {
+			return p, errors.New("a wildcard must be a whole segment, or the suffix " + formatSuffix)
 		}
 		name, rest := strings.CutSuffix(part[1:len(part)-1], "...")
 		switch {
 		case (rest || name == "$") && !last:
 			return p, fmt.Errorf("%s must come last", quote(part))
 		case part == "{$}":
-			p.segments = append(p.segments, segment{})
+			p.slashed = true
 		case !isIdentifier(name) || slices.Contains(names, name):
 			return p, errors.New("each wildcard needs its own name, of letters, digits and underscores")
 		case rest:
 			p.subtree = true
 		default:
-			p.segments = append(p.segments, segment{wild: true})
+			p.segments = append(p.segments, segment{wild: true, format: format})
 		}
 		names = append(names, name)
 	}

@@ -22,6 +22,9 @@ type Policy struct {
 	Priorities []PriorityRule
 	// Limits holds at least one limit. Every limit that matches applies.
 	Limits []Limit
+	// ExactPaths keeps apart paths that differ in letter case or a trailing
+	// slash. Without it, /Login/ meets the limits of /login.
+	ExactPaths bool
 }
 
 // Clients says how to tell who sent a request.
@@ -97,8 +100,9 @@ type Terms struct {
 // Match selects the requests that meet one entry of each list that is not empty.
 type Match struct {
 	Methods []string
-	Hosts   []string
-	// Paths holds [net/http.ServeMux] patterns.
+	// Hosts holds names, and domains written as *.example.com.
+	Hosts []string
+	// Paths holds [net/http.ServeMux] patterns, which may end in .{format}.
 	Paths []string
 }
 

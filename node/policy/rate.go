@@ -1,8 +1,11 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
+	"math/big"
 	"regexp"
 	"strconv"
 	"strings"
@@ -112,10 +115,13 @@ var (
 	rateSyntax   = regexp.MustCompile(`(?i)^(.*?) ?(?:r|reqs?|requests?)? ?(?:/| per ) ?(.*)$`)
 	windowSyntax = regexp.MustCompile(`^(\d+(?:\.\d+)?)? ?([A-Za-z]+)$`)
 	// One separator could be a decimal comma, so commas and dots are not read as thousands.
-	wholeSyntax = regexp.MustCompile(`^\d+(?:_\d+)*$`)
+	wholeSyntax     = regexp.MustCompile(`^\d+(?:_\d+)*$`)
+	decimalSyntax   = regexp.MustCompile(`^(\d*)\.(\d{1,30})$`)
+	thousandsSyntax = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`)
 )
 
 // ParseRate reads a rate such as 100/min, 17/30s, 100r/m, 10_000 per hour or unlimited.
+// An amount with a fraction becomes a whole one in a longer window: 0.5/s is 1/2s.
 func ParseRate(text string) (Rate, error) {
 	r, err := parseRate(strings.Join(strings.Fields(text), " "))
 	if err == nil {
@@ -135,16 +141,48 @@ func parseRate(text string) (Rate, error) {
 	if parts == nil || parts[2] == "" {
 		return Rate{}, errors.New("it has no window")
 	}
-	amount, err := parseWhole(parts[1])
+	whole, fraction := parts[1], ""
+	if decimal := decimalSyntax.FindStringSubmatch(whole); decimal != nil {
+		if thousandsSyntax.MatchString(whole) {
+			return Rate{}, errors.New("the dot may mark thousands or a fraction: write 1500 or 1.5")
+		}
+		whole, fraction = cmp.Or(decimal[1], "0"), strings.TrimRight(decimal[2], "0")
+	}
+	amount, err := parseWhole(whole)
 	if err != nil {
 		return Rate{}, fmt.Errorf("the amount %w", err)
 	}
 	switch strings.ToLower(parts[2]) {
 	case "mo", "month", "1mo", "1month", "1 month":
+		if fraction != "" {
+			return Rate{}, errors.New("the amount for a month must be a whole number")
+		}
 		return PerMonth(amount), nil
 	}
 	window, err := parseSpan(parts[2])
-	return Per(amount, window), err
+	if err != nil || fraction == "" {
+		return Per(amount, window), err
+	}
+	return fractionalRate(amount, fraction, window)
+}
+
+// maxStretch is how many times longer a window may grow to keep a fractional
+// rate exact. A longer window admits more at once: 0.333/s must not be 333/1000s.
+const maxStretch = 10
+
+// fractionalRate returns a whole amount at the pace of whole.fraction a window.
+func fractionalRate(whole int64, fraction string, window time.Duration) (Rate, error) {
+	amount, _ := new(big.Rat).SetString(fmt.Sprintf("%d.%s", whole, fraction)) // both are digits
+	count := amount.Num()
+	if amount.Denom().Cmp(big.NewInt(maxStretch)) > 0 {
+		count = new(big.Int).Add(big.NewInt(whole), big.NewInt(1))
+	}
+	stretch, _ := new(big.Rat).Quo(new(big.Rat).SetInt(count), amount).Float64()
+	stretched := float64(window) * stretch
+	if !count.IsInt64() || math.Abs(stretched) > 2*float64(bucket.MaxWindow) {
+		return Rate{}, errors.New("no whole amount in at most 366 days comes to it")
+	}
+	return Per(count.Int64(), time.Duration(stretched).Round(bucket.MinWindow)), nil
 }
 
 func (r Rate) validate() error {

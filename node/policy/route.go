@@ -59,9 +59,9 @@ const (
 // may be nil. The path is as it was sent, still escaped. Given room in buf, a
 // lower-case host and a clean path allocate nothing.
 //
-// Backends disagree on what a path such as /a/..%2fb means. It meets the limits
-// and the highest cost of every reading, and gains no exemption, reservation or
-// priority from any.
+// Backends disagree on what a path such as /a/..%2fb means, and on whether /A/ is
+// /a. A path meets the limits and the highest cost of every reading, and gains no
+// exemption, reservation or priority from a doubtful one.
 func (c *Compiled) Match(buf []Hit, method, host, path string) Route {
 	var room [32]mark
 	marks := c.routes.find(room[:0], method, host, path)

@@ -18,13 +18,18 @@ func meets(r Route, limit int) bool {
 func TestSpellingsMeetTheLimit(t *testing.T) {
 	for pattern, paths := range map[string]struct{ in, out string }{
 		"/login": {
-			`/login /login/ //login /login// /./login /a/../login /../login /%6cogin /a/%2e%2e/login /a%2f..%2flogin /%2flogin /login?x=1 /login;x /a/..;/login /a\..\login /%zz/../login /login/. /login#x login`,
-			"/ /login/x /loginx /Login /%256cogin /x?/../login",
+			`/login /login/ //login /login// /./login /a/../login /../login /%6cogin /a/%2e%2e/login /a%2f..%2flogin /%2flogin /login?x=1 /login;x /a/..;/login /a\..\login /%zz/../login /login/. /login#x login /LOGIN /Login/ /%4cogin /login/x/../../LOGIN`,
+			"/ /login/x /loginx /login.json /%256cogin /x?/../login",
 		},
-		"/a/{id}": {"/a/1 /a/1/ /a/x%2Fy /a/%2e%2e /a//1", "/a /a/ /a/1/2"},
-		"/api/":   {"/api/ /api/a/b /api/../x /x/../api/. /api%2fx", "/api /apix/"},
-		"/café":   {"/caf%C3%A9 /café", "/cafe"},
-		"/{$}":    {"/ // /a/..", "/a"},
+		"/a/{id}":          {"/a/1 /a/1/ /a/x%2Fy /a/%2e%2e /a//1", "/a /a/ /a/1/2"},
+		"/api/":            {"/api/ /api/a/b /api/../x /x/../api/. /api%2fx /api /API/x", "/apix /apix/"},
+		"/café":            {"/caf%C3%A9 /café /CAF%C3%89 /cafÉ", "/cafe"},
+		"/items/{$}":       {"/items/ /items /Items", "/items/1"},
+		"/getUser":         {"/getUser /getuser /GETUSER/ /getUſer", "/getUsers"},
+		"/login.{format}":  {"/login /login.json /login.xml/ /LOGIN.JSON /login%2ejson /login.json?a.b", "/loginjson /login.json/x /login/.json /x.login"},
+		"/v1.0.{format}":   {"/v1.0 /v1.0.json", "/v1 /v1.json"},
+		"/a/{id}.{format}": {"/a/1 /a/1.json", "/a.json"},
+		"/{$}":             {"/ // /a/..", "/a"},
 	} {
 		c := mustCompile(t, fmt.Sprintf("limits: [{name: a, rate: 1/s, match: {path: %q}}]", pattern))
 		for want, list := range map[int]string{1: paths.in, 0: paths.out} {
@@ -40,8 +45,8 @@ func TestSpellingsMeetTheLimit(t *testing.T) {
 func TestSpellingsGainNothing(t *testing.T) {
 	c := full(t)
 	for want, list := range map[bool]string{
-		true:  "/healthz /healthz?x=/.. /static/ /static/a%20b.png /static/.well-known/x",
-		false: `/healthz/ //healthz /%68ealthz /x/../healthz /static/../x /static/%2e%2e/x /static/..%2fx /static/..;/x /static/%252e%252e/x /static/..\x /static%2fx /static/..%20/x`,
+		true:  "/healthz /healthz?x=/.. /static/ /static/A.png /static/a%20b.png /static/.well-known/x",
+		false: `/HEALTHZ /Static/a /static /healthz/ //healthz /%68ealthz /x/../healthz /static/../x /static/%2e%2e/x /static/..%2fx /static/..;/x /static/%252e%252e/x /static/..\x /static%2fx /static/..%20/x`,
 	} {
 		for path := range strings.FieldsSeq(list) {
 			if r := c.Match(nil, "GET", "", path); r.Exempt != want || (len(r.Hits) == 0) != want {
@@ -69,6 +74,10 @@ func TestCostPriorityAndReservations(t *testing.T) {
 		{"GET", "/x", "pro", 2, 0, false},
 		{"GET", "/x", "free", 2, PriorityLow, false},
 		{"GET", "/ping", "", 0, 0, false},
+		{"GET", "/PING", "", 2, 0, false},
+		{"POST", "/Export", "", 20, PriorityLow, false},
+		{"GET", "/Checkout", "", 2, 0, false},
+		{"GET", "/Pay", "", 2, 0, false},
 		{"GET", "/x/../ping", "", 2, 0, false},
 		{"GET", "/export", "", 5, PriorityLow, false},
 		{"POST", "/export", "pro", 20, PriorityNormal, false},
@@ -88,8 +97,10 @@ func TestCostPriorityAndReservations(t *testing.T) {
 }
 
 func TestHosts(t *testing.T) {
-	c := mustCompile(t, `limits: [{name: a, rate: 1/s, match: {hosts: [API.example.com, "::1"]}}]`)
-	for host, want := range map[string]bool{"api.example.com": true, "Api.Example.Com.:8443": true, "[::1]:80": true, "example.com": false, "": false} {
+	c := mustCompile(t, `limits: [{name: a, rate: 1/s, match: {hosts: [API.example.com, "::1", "*.Tenants.test"]}}]`)
+	for host, want := range map[string]bool{"api.example.com": true, "Api.Example.Com.:8443": true, "[::1]:80": true, "example.com": false, "": false,
+		"a.tenants.test": true, "A.b.Tenants.test.:80": true, "tenants.test": false, "atenants.test": false, "a.tenants.test.x": false,
+		strings.Repeat("a.", 500) + "tenants.test": true} {
 		if got := meets(c.Match(nil, "GET", host, "/"), 0); got != want {
 			t.Errorf("%q: got %v", host, got)
 		}
@@ -116,6 +127,11 @@ func TestAgainstServeMux(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	p.ExactPaths = true
+	exact, err := p.Compile()
+	if err != nil {
+		t.Fatal(err)
+	}
 	serves := func(mux *http.ServeMux, req *http.Request) bool {
 		w := httptest.NewRecorder()
 		mux.ServeHTTP(w, req)
@@ -132,11 +148,15 @@ func TestAgainstServeMux(t *testing.T) {
 			path += "/"
 		}
 		req := httptest.NewRequest(method, "http://"+host+path, nil)
-		r := c.Match(nil, method, host, path)
+		slashed := httptest.NewRequest(method, "http://"+host+strings.TrimSuffix(path, "/")+"/", nil)
+		r, exactly := c.Match(nil, method, host, path), exact.Match(nil, method, host, path)
 		// A path with more than one reading may meet more than ServeMux serves, never less.
 		ambiguous := strings.Contains(path, "%2F") || strings.Contains(path, "%2e")
 		for i, mux := range muxes {
-			want := serves(mux, req) || path != "/" && serves(mux, bare)
+			if got, want := meets(exactly, i), serves(mux, req); got != want && (want || !ambiguous) {
+				t.Fatalf("%s %s%s against exactly %v: got %v", method, host, path, p.Limits[i].Match, got)
+			}
+			want := serves(mux, req) || serves(mux, slashed) || path != "/" && serves(mux, bare)
 			if got := meets(r, i); got != want && (want || !ambiguous) {
 				t.Fatalf("%s %s%s against %v: got %v", method, host, path, p.Limits[i].Match, got)
 			}
@@ -155,6 +175,7 @@ func TestLookupsDoNotAllocate(t *testing.T) {
 	if n := testing.AllocsPerRun(100, func() {
 		var buf [8]Hit
 		r := c.Match(buf[:], "POST", "mail.example.com:443", "/export")
+		c.Match(buf[:], "GET", "", "/Export/0123456789ABCDEF0123456789ABCDEF0123")
 		l := c.Limit(r.Hits[0].Limit)
 		c.Priority(r, "pro")
 		c.Account(DigestToken(token))

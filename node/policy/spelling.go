@@ -5,12 +5,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 type pathForm uint8
 
 const (
 	formClean pathForm = iota
+	// formCapitals has a capital letter, or a letter outside ASCII that may be one.
+	formCapitals
 	// formEscaped has only escapes that every backend reads alike, such as %20.
 	formEscaped
 	// formOdd means different things to different backends.
@@ -25,7 +29,13 @@ func classify(p string) (string, pathForm) {
 	}
 	for i := 1; i < len(p); i++ {
 		switch c := p[i]; {
-		case c >= 'a':
+		case 'a' <= c && c <= '~', '0' <= c && c <= '9':
+		case c == '/':
+			if p[i-1] == '/' {
+				form = formOdd
+			}
+		case 'A' <= c && c <= 'Z', c >= utf8.RuneSelf:
+			form = max(form, formCapitals)
 		case c == '?':
 			return p[:i], form
 		case c == '%':
@@ -33,8 +43,7 @@ func classify(p string) (string, pathForm) {
 			if b, ok := escapeAt(p, i); !ok || !needsEscape(b) {
 				form = formOdd
 			}
-		case c == '/' && p[i-1] == '/', c == '.' && p[i-1] == '/' && dotSegment(p[i:]),
-			c <= ' ', c == '\\', c == ';', c == '#':
+		case c == '.' && p[i-1] == '/' && dotSegment(p[i:]), c <= ' ', c == '\\', c == ';', c == '#':
 			form = formOdd
 		}
 	}
@@ -99,6 +108,26 @@ func readings(p string) []string {
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
+}
+
+// appendFolded gives one spelling to all that differ in letter case. Going by
+// way of the capital joins letters such as ſ and s, as .NET and Java do.
+func appendFolded(buf []byte, text string) []byte {
+	for _, r := range text {
+		if r >= utf8.RuneSelf {
+			r = unicode.ToUpper(r)
+		}
+		buf = utf8.AppendRune(buf, unicode.ToLower(r))
+	}
+	return buf
+}
+
+// withoutFormat drops a suffix such as .json from a segment.
+func withoutFormat(segment string) string {
+	if dot := strings.LastIndexByte(segment, '.'); dot > 0 {
+		return segment[:dot]
+	}
+	return segment
 }
 
 // cleanPath is path.Clean, but keeps a trailing slash.

@@ -10,16 +10,25 @@ import (
 type router struct {
 	targets []target
 	anyHost branch
-	hosts   children
+	// domains holds the hosts written *.example.com, as .example.com.
+	hosts, domains children
+	// strict keeps apart paths that differ in letter case or a trailing slash.
+	strict bool
 }
 
-// A branch stands for a path up to the end of a segment. A trailing slash is an
-// empty last segment.
+// A branch stands for a path up to the end of a segment.
 type branch struct {
 	literals children
 	wildcard *branch
-	// exact ends here, and subtree takes a slash and whatever follows.
-	exact, subtree []leaf
+	// capitals holds the literals that have a capital letter, by their folded names.
+	capitals map[string][]*branch
+	// stems has the literals that may be followed by a format suffix. It stands
+	// for the same path as this branch, and has dropsFormat set.
+	stems       *branch
+	dropsFormat bool
+	// exact ends here, slashed ends with one slash more, and subtree takes a
+	// slash and whatever follows.
+	exact, slashed, subtree []leaf
 }
 
 type leaf struct {
@@ -38,24 +47,54 @@ func (m mark) sure() bool  { return m&doubtful == 0 }
 
 func (r *router) add(host string, p pattern, l leaf) {
 	b := &r.anyHost
-	if host != "" {
+	if domain, ok := strings.CutPrefix(host, "*"); ok {
+		b = r.domains.grow(domain)
+	} else if host != "" {
 		b = r.hosts.grow(host)
 	}
 	for _, s := range p.segments {
-		if !s.wild {
-			b = b.literals.grow(s.text)
-			continue
+		if s.format && !s.wild {
+			ensure(&b.stems).dropsFormat = true
+			stem := r.literal(b.stems, s.text)
+			stem.exact = append(stem.exact, l)
 		}
-		if b.wildcard == nil {
-			b.wildcard = new(branch)
+		if s.wild {
+			b = ensure(&b.wildcard)
+		} else {
+			b = r.literal(b, s.text)
 		}
-		b = b.wildcard
 	}
-	if p.subtree {
+	switch {
+	case p.subtree:
 		b.subtree = append(b.subtree, l)
-	} else {
+	case p.slashed:
+		b.slashed = append(b.slashed, l)
+	default:
 		b.exact = append(b.exact, l)
 	}
+}
+
+func ensure(b **branch) *branch {
+	if *b == nil {
+		*b = new(branch)
+	}
+	return *b
+}
+
+// literal returns the branch below b that has this name, and adds it if need be.
+func (r *router) literal(b *branch, name string) *branch {
+	if next := b.literals.get(name); next != nil {
+		return next
+	}
+	next := b.literals.grow(name)
+	folded := string(appendFolded(nil, name))
+	if folded != name && !r.strict {
+		if b.capitals == nil {
+			b.capitals = map[string][]*branch{}
+		}
+		b.capitals[folded] = append(b.capitals[folded], next)
+	}
+	return next
 }
 
 // children holds branches by name. Most have only a few, which are quicker to
@@ -84,6 +123,19 @@ func (c *children) get(name string) *branch {
 	return nil
 }
 
+// getBytes is get for a name that would otherwise be copied into a string.
+func (c *children) getBytes(name []byte) *branch {
+	if c.all != nil {
+		return c.all[string(name)]
+	}
+	for i := range c.few {
+		if c.few[i].name == string(name) {
+			return c.few[i].branch
+		}
+	}
+	return nil
+}
+
 func (c *children) grow(name string) *branch {
 	if b := c.get(name); b != nil {
 		return b
@@ -104,18 +156,16 @@ func (c *children) grow(name string) *branch {
 }
 
 func (r *router) find(marks []mark, method, host, path string) []mark {
-	var forHost *branch
-	if len(r.hosts.few) > 0 {
-		forHost = r.hosts.get(cleanHost(host))
+	if len(r.hosts.few)+len(r.domains.few) > 0 {
+		host = cleanHost(host)
 	}
 	path, form := classify(path)
-	q := query{method: method, escaped: form != formClean}
+	q := query{method: method, escaped: form >= formEscaped, loose: !r.strict, fold: form >= formCapitals && !r.strict}
 	if form != formOdd {
-		return forHost.walk(r.anyHost.walk(marks, &q, path), &q, path)
+		return r.walk(marks, &q, host, path, 0)
 	}
-	q.doubt = doubtful
 	for _, reading := range readings(path) {
-		marks = forHost.walk(r.anyHost.walk(marks, &q, reading), &q, reading)
+		marks = r.walk(marks, &q, host, reading, doubtful)
 	}
 	return marks
 }
@@ -123,37 +173,90 @@ func (r *router) find(marks []mark, method, host, path string) []mark {
 type query struct {
 	method  string
 	escaped bool
-	doubt   mark
+	// loose is set if a trailing slash may come or go, and fold if the path may
+	// have a capital letter that a backend would ignore.
+	loose, fold bool
+}
+
+func (r *router) walk(marks []mark, q *query, host, path string, doubt mark) []mark {
+	marks = r.anyHost.walk(marks, q, path, doubt)
+	if len(r.hosts.few) > 0 {
+		marks = r.hosts.get(host).walk(marks, q, path, doubt)
+	}
+	if len(r.domains.few) > 0 {
+		for i := max(1, len(host)-maxName); i < len(host); i++ {
+			if host[i] == '.' {
+				marks = r.domains.get(host[i:]).walk(marks, q, path, doubt)
+			}
+		}
+	}
+	return marks
 }
 
 // walk takes the rest of a path, which is empty or begins with a slash.
-func (b *branch) walk(marks []mark, q *query, rest string) []mark {
+func (b *branch) walk(marks []mark, q *query, rest string, doubt mark) []mark {
 	for b != nil {
 		if rest == "" {
-			return collect(marks, b.exact, q.method, q.doubt)
+			if len(b.slashed)+len(b.subtree) > 0 && q.loose {
+				// Many backends serve /items as /items/.
+				marks = collect(marks, b.slashed, q.method, doubtful)
+				marks = collect(marks, b.subtree, q.method, doubtful)
+			}
+			return collect(marks, b.exact, q.method, doubt)
 		}
 		if len(b.subtree) > 0 {
-			marks = collect(marks, b.subtree, q.method, q.doubt)
+			marks = collect(marks, b.subtree, q.method, doubt)
 		}
 		if rest == "/" {
-			// Many backends serve /login/ as /login.
-			marks = collect(marks, b.exact, q.method, doubtful)
+			if q.loose {
+				// Many backends serve /login/ as /login.
+				marks = collect(marks, b.exact, q.method, doubtful)
+			}
+			return collect(marks, b.slashed, q.method, doubt)
 		}
 		end := 1
 		for end < len(rest) && rest[end] != '/' {
 			end++
 		}
-		segment := rest[1:end]
-		rest = rest[end:]
+		segment, below := rest[1:end], rest[end:]
 		if q.escaped {
 			segment = unescape(segment)
 		}
 		if b.wildcard != nil && segment != "" {
-			marks = b.wildcard.walk(marks, q, rest)
+			marks = b.wildcard.walk(marks, q, below, doubt)
 		}
-		b = b.literals.get(segment)
+		if b.stems != nil {
+			marks = b.stems.walk(marks, q, rest, doubt)
+		}
+		if b.dropsFormat {
+			segment = withoutFormat(segment)
+		}
+		next := b.literals.get(segment)
+		if q.fold || b.capitals != nil {
+			// Express and ASP.NET ignore letter case.
+			lower, others := b.anyCase(segment)
+			if lower != next {
+				marks = lower.walk(marks, q, below, doubtful)
+			}
+			for _, other := range others {
+				if other != next {
+					marks = other.walk(marks, q, below, doubtful)
+				}
+			}
+		}
+		b, rest = next, below
 	}
 	return marks
+}
+
+// anyCase returns the literals that spell segment in lower case, and with capitals.
+func (b *branch) anyCase(segment string) (lower *branch, others []*branch) {
+	if len(b.literals.few) == 0 {
+		return nil, nil
+	}
+	var room [128]byte
+	folded := appendFolded(room[:0], segment)
+	return b.literals.getBytes(folded), b.capitals[string(folded)]
 }
 
 func collect(marks []mark, leaves []leaf, method string, doubt mark) []mark {

@@ -14,6 +14,8 @@ import (
 type decoder struct {
 	lines lines
 	err   *Error
+	// split counts the words that were cut out of single values.
+	split int
 }
 
 // value is a node, where it lies, and what errors call it.
@@ -97,6 +99,9 @@ func (d *decoder) fields(v value, form string, fields ...field) {
 	entries := d.entries(v, form, 0)
 	seen := make([]bool, len(fields))
 	for _, e := range entries {
+		if d.err != nil {
+			return
+		}
 		key := e.key.Value
 		// A list may be named in the singular.
 		i := slices.IndexFunc(fields, func(f field) bool {
@@ -119,9 +124,6 @@ func (d *decoder) fields(v value, form string, fields ...field) {
 }
 
 func (d *decoder) unknown(v value, e entry, siblings []entry, fields []field) {
-	if d.err != nil {
-		return
-	}
 	var valid []string
 	for _, f := range fields {
 		valid = append(valid, f.key)
@@ -153,6 +155,9 @@ func table[T any](d *decoder, name, form string, read func(value) T) func(value)
 	return func(v value) map[string]T {
 		out := map[string]T{}
 		for _, e := range d.entries(v, form, 0) {
+			if d.err != nil {
+				return nil
+			}
 			if isNull(e.node) {
 				d.fail(e.key, "%s has no value; expected a form such as %s", name, form)
 			}
@@ -202,10 +207,19 @@ func (d *decoder) texts(v value) []string {
 // words is texts for values that hold no comma or space, so that "GET, POST" is two.
 func (d *decoder) words(v value) []string {
 	texts := d.texts(v)
-	if v.node.Kind == yaml.ScalarNode {
-		return strings.Fields(strings.ReplaceAll(texts[0], ",", " "))
+	if v.node.Kind != yaml.ScalarNode {
+		return texts
 	}
-	return texts
+	var words []string
+	for word := range strings.FieldsSeq(strings.ReplaceAll(texts[0], ",", " ")) {
+		d.split++
+		if d.split > maxEntries {
+			d.fail(v.node, tooManyEntries)
+			return nil
+		}
+		words = append(words, word)
+	}
+	return words
 }
 
 func (d *decoder) whole(v value) int64 {
