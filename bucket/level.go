@@ -54,8 +54,16 @@ func (m *Meter) drain(l level, slice int64) level {
 // replay applies the slices after l's, up to and including through.
 func (m *Meter) replay(s *State, l level, through int64) level {
 	for i := s.counts.Search(l.slice + 1); i < s.counts.Len() && s.counts.Slice(i) <= through; i++ {
-		l = m.drain(l, s.counts.Slice(i))
-		l.whole = crdt.Sum(l.whole, s.counts.Value(i))
+		l = m.drain(l, s.counts.Slice(i)).plus(&s.counts, i)
+	}
+	return l
+}
+
+// plus applies the i-th oldest slice to the level that it begins with.
+func (l level) plus(counts *crdt.Counter, i int) level {
+	l.whole = crdt.Sum(l.whole, counts.Value(i)) - counts.Credit(i)
+	if l.whole < 0 {
+		return level{slice: l.slice}
 	}
 	return l
 }

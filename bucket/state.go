@@ -6,7 +6,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/crdt"
 )
 
-// Grace is how long after its end a slice keeps a slot for each replica. Then
+// Grace is how long after its end a slice keeps a column for each replica. Then
 // it is sealed, and counts that a partition has kept away until then are lost.
 const Grace = time.Hour
 
@@ -49,6 +49,16 @@ func (s *State) Checkpoint() Checkpoint {
 	return Checkpoint{Through: s.past.folded.slice, Carry: s.past.folded.whole}
 }
 
+// Clone returns a copy that shares no memory with s. Reading a state under a rule
+// brings it up to date by that rule, so whoever only looks reads a copy.
+func (s *State) Clone() State {
+	clone := State{counts: s.counts.Clone()}
+	if s.past != nil {
+		clone.past = &past{folded: s.past.folded, cached: s.past.folded}
+	}
+	return clone
+}
+
 // Empty reports whether the state holds nothing, and so may be forgotten.
 func (s *State) Empty() bool { return s.counts.Len() == 0 && s.past == nil }
 
@@ -59,8 +69,8 @@ func (s *State) touch(slice int64) {
 	}
 }
 
-// Add counts n more in a slot that the caller owns: a charge, or a refund if
-// the slot is one of refunds. It does nothing if the slice has been let go.
+// Add counts n more in a column that the caller owns: a charge, or a refund if
+// the column is one of refunds. It does nothing if the slice has been let go.
 func (m *Meter) Add(s *State, now, slice int64, r crdt.Replica, n int64) {
 	if m.current(s, now, slice) {
 		s.touch(slice)
@@ -173,7 +183,19 @@ func (m *Meter) Tidy(s *State, now, maxDebt int64) {
 		return
 	}
 	if m.rule.Window > Grace {
-		s.counts.Seal(m.Slice(now-int64(Grace)) - 1)
+		s.counts.Seal(m.sealable(s, now))
 	}
 	s.counts.Compact()
+}
+
+// sealable returns the last slice that may be sealed. A bucket's credit would not
+// survive that, so sealing stops short of the first.
+func (m *Meter) sealable(s *State, now int64) int64 {
+	through := m.Slice(now-int64(Grace)) - 1
+	for i := 0; m.rule.Algorithm.drains() && i < s.counts.Len() && s.counts.Slice(i) <= through; i++ {
+		if s.counts.Credit(i) > 0 {
+			return s.counts.Slice(i) - 1
+		}
+	}
+	return through
 }

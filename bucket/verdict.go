@@ -109,7 +109,7 @@ func (m *Meter) DecideInto(v *Verdict, s *State, r *Reading, d Demand) {
 	}
 }
 
-// Charge counts an admitted request in the slot of the replica that admitted it.
+// Charge counts an admitted request in the column of the replica that admitted it.
 func (m *Meter) Charge(s *State, r *Reading, replica crdt.Replica, cost int64) {
 	s.touch(r.Slice)
 	s.counts.Add(r.Slice, replica, cost)

@@ -1,6 +1,9 @@
 package crdt
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // Counter is a G-counter for each slice. The zero value is empty and ready.
 // Counts saturate at math.MaxInt64. The slices held at one time must lie within
@@ -10,7 +13,7 @@ type Counter struct {
 	total int64
 }
 
-// Merge raises one slot to the cell's count and reports whether that changed it.
+// Merge raises one column to the cell's count and reports whether that changed it.
 func (c *Counter) Merge(cell Cell) bool {
 	if cell.Count <= 0 {
 		return false
@@ -24,7 +27,7 @@ func (c *Counter) Merge(cell Cell) bool {
 	return true
 }
 
-// Add counts n more in a slot. Only the slot's owner may call it.
+// Add counts n more in a column. Only the column's owner may call it.
 func (c *Counter) Add(slice int64, r Replica, n int64) {
 	if n <= 0 {
 		return
@@ -95,7 +98,35 @@ func (c *Counter) Value(i int) int64 {
 	return p.value()
 }
 
-// parts is a slice's slots, summed by what they mean. Seal may fold the first three
+// Credit is how far the refunds of the i-th oldest slice exceed its charges.
+// Value leaves it out.
+func (c *Counter) Credit(i int) int64 {
+	if !c.mixed {
+		return 0
+	}
+	var p parts
+	c.sum(&p, i)
+	return p.credit()
+}
+
+// Refunded reports whether anything that the counter holds has been given back.
+func (c *Counter) Refunded() bool {
+	for col := 0; c.mixed && col < int(c.cols); col++ {
+		if c.replica(col) > LastReplica {
+			return true
+		}
+	}
+	return false
+}
+
+// Clone returns a copy that shares no memory with c.
+func (c *Counter) Clone() Counter {
+	clone := *c
+	clone.data = slices.Clone(c.data)
+	return clone
+}
+
+// parts is a slice's columns, summed by what they mean. Seal may fold the first three
 // into one figure. It keeps the derived counts apart, since they may still grow.
 type parts struct{ sealed, charged, refunded, added, deducted int64 }
 
@@ -116,6 +147,8 @@ func (p *parts) add(r Replica, n int64) {
 
 func (p *parts) gross() int64 { return max(p.sealed, p.charged-p.refunded) }
 
+func (p *parts) credit() int64 { return max(0, p.refunded-Sum(p.charged, p.sealed)) }
+
 func (p *parts) value() int64 { return max(0, Sum(p.gross(), p.added)-p.deducted) }
 
 func (c *Counter) sum(p *parts, row int) {
@@ -125,7 +158,7 @@ func (c *Counter) sum(p *parts, row int) {
 	}
 }
 
-// Get returns the count of one slot in one slice.
+// Get returns the count of one column in one slice.
 func (c *Counter) Get(slice int64, r Replica) int64 {
 	row, col := c.Search(slice), c.column(r)
 	if col < 0 || row == c.Len() || c.Slice(row) != slice {
@@ -175,7 +208,7 @@ func (c *Counter) appendCell(dst []Cell, row, col int) []Cell {
 	return append(dst, Cell{Slice: c.Slice(row), Replica: c.replica(col), Count: c.count(row, col)})
 }
 
-// Replicas appends the slots that the counter has room for.
+// Replicas appends the columns that the counter has room for.
 func (c *Counter) Replicas(dst []Replica) []Replica {
 	for col := range int(c.cols) {
 		dst = append(dst, c.replica(col))
@@ -196,17 +229,18 @@ func (c *Counter) Expire(through int64) {
 	}
 }
 
-// Seal folds the replicas' slots of every slice up to and including through into
-// the Sealed slot. No value changes, and Compact can then free the slots of
+// Seal folds the replicas' columns of every slice up to and including through into
+// the Sealed column. No value changes, and Compact can then free the columns of
 // replicas that are long gone.
 //
 // It works back from through, and stops after sealedRun slices with nothing to fold,
-// so that repeating it costs little. A cell that came later than that keeps its slot.
+// so that repeating it costs little. A cell that came later than that keeps its column.
 func (c *Counter) Seal(through int64) {
 	for row, run := c.Search(min(through, math.MaxInt64-1)+1)-1, 0; row >= 0 && run < sealedRun; row-- {
 		var p parts
 		c.sum(&p, row)
-		if run++; p.charged == 0 && p.refunded == 0 {
+		run++
+		if p.charged == 0 && p.refunded == 0 {
 			continue
 		}
 		_, sealed := c.place(c.Slice(row), Sealed)

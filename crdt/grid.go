@@ -8,7 +8,7 @@ import (
 )
 
 // grid packs the counts of a Counter into one allocation without pointers: a
-// row for each slice, a column for each slot, and cells only as wide as the
+// row for each slice, a column for each replica, and cells only as wide as the
 // largest count needs. Every node holds every key, so these bytes decide how
 // large a cluster's table can be.
 //
@@ -133,7 +133,9 @@ func (g *grid) bump(r Replica, n int64) bool {
 }
 
 // Prefetch reads both ends of the counts, and returns a number that means nothing.
-// Calling it on many counters in a row overlaps their cache misses.
+//
+// Deprecated: it serves only the key table's own memory layout, and no program
+// needs it.
 func (g *grid) Prefetch() byte {
 	if len(g.data) == 0 {
 		return 0
@@ -224,7 +226,7 @@ func (g *grid) dropRows(n int) {
 	g.rows -= uint32(n)
 }
 
-// Compact frees the slots that hold nothing, and room that a busier past left.
+// Compact frees the columns that hold nothing, and room that a busier past left.
 func (g *grid) Compact() {
 	wasteful := cap(g.data) > 2*len(g.data)+64
 	for col := 0; col < int(g.cols) && !wasteful; col++ {

@@ -1,13 +1,13 @@
 package crdt
 
-// Replica names one slot of a G-counter. It is a short local name: the caller
+// Replica names one column of a G-counter. It is a short local name: the caller
 // maps it to whatever identifies a replica across the cluster.
 type Replica uint16
 
-// The slots below FirstReplica belong to no one replica. Each holds a figure
+// The columns below FirstReplica belong to no one replica. Each holds a figure
 // that any replica can derive from the others, so max is still the right merge.
 const (
-	// Sealed is a floor under the sum of the replicas' slots in the slice.
+	// Sealed is a floor under the sum of the replicas' columns in the slice.
 	Sealed Replica = iota
 	// Forgiven is taken off the slice, because its usage was reset.
 	Forgiven
@@ -26,20 +26,20 @@ const (
 	refundBit = 1 << 15
 )
 
-// Refunds returns the slot that counts what r has given back. A G-counter
+// Refunds returns the column that counts what r has given back. A G-counter
 // cannot go down, so a refund is a second count that is subtracted.
 func (r Replica) Refunds() Replica { return r | refundBit }
 
-// Owner returns the replica that writes the slot, and whether the slot counts
+// Owner returns the replica that writes the column, and whether the column counts
 // its refunds.
 func (r Replica) Owner() (owner Replica, refunds bool) {
 	return r &^ refundBit, r&refundBit != 0
 }
 
-// plain reports whether the slot simply adds to its slice.
+// plain reports whether the column simply adds to its slice.
 func (r Replica) plain() bool { return r >= Debt && r <= LastReplica }
 
-// Cell is the count of one slot in one slice: the unit that replicas exchange.
+// Cell is the count of one column in one slice: the unit that replicas exchange.
 type Cell struct {
 	Slice   int64
 	Replica Replica

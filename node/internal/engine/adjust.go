@@ -13,8 +13,11 @@ func (e *Engine) Usage(now int64, l *Limit, key Key) (used int64, v bucket.Verdi
 	if en == nil {
 		en = &entry{key: key, limit: l, flags: flagInherit}
 	}
-	en.limit = l
 	r := e.read(sh, en, now)
+	if en.limit != l {
+		en = &entry{key: key, limit: l, state: en.state.Clone()}
+		r = e.read(sh, en, now)
+	}
 	return r.Used, l.Decide(&en.state, &r, bucket.Demand{})
 }
 

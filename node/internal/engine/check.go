@@ -28,6 +28,9 @@ type Charge struct {
 	// Withheld is the part of the limit that this request may not use.
 	Withheld int64
 	Mode     Mode
+	// Provisional says that the client's plan is not known yet. A key that has been
+	// counted before then keeps its rule, and the charge is judged by that.
+	Provisional bool
 
 	// Verdict is this limit's answer. If another refuses, nothing is charged,
 	// though Remaining has the cost taken off.
@@ -144,9 +147,10 @@ func (e *Engine) findEntries(charges []Charge) bool {
 			e.stats.overflows.Add(1)
 			return false
 		}
-		if c.entry.limit != c.Limit {
-			c.entry.limit = c.Limit
+		if c.Provisional {
+			c.Limit = c.entry.limit
 		}
+		c.entry.limit = c.Limit
 		if c.Overflow {
 			c.entry.flags |= flagLocal
 		}

@@ -76,6 +76,6 @@ func (t *table) lockGroup(g *group, records []wire.Record) {
 		g.read += int(en.key[0]) + en.state.Counts().Len() + int(en.flags)
 	}
 	for _, en := range entries {
-		g.read += int(en.state.Counts().Prefetch())
+		g.read += int(en.state.Counts().Prefetch()) //nolint:staticcheck // deprecated for other programs
 	}
 }

@@ -167,7 +167,7 @@ func (sh *shard) scanPage(n int, visit func(position int, en *entry)) bool {
 		return false
 	}
 	for i := range sh.pages[n].entries {
-		sh.prefetched += sh.pages[n].entries[i].state.Counts().Prefetch()
+		sh.prefetched += sh.pages[n].entries[i].state.Counts().Prefetch() //nolint:staticcheck // deprecated for other programs
 	}
 	sh.visitPage(n, visit)
 	return true

@@ -1,0 +1,88 @@
+package bucket
+
+import "github.com/gossiplimit/gossiplimit/crdt"
+
+// Spend is a charge that may yet be given back.
+type Spend struct {
+	// Slice is where it was counted, and After is the usage with it.
+	Slice, After int64
+}
+
+// Refund gives back n units of a charge of the replica's. It returns the oldest
+// slice that it changed, and whose column: the replica's, or [crdt.Forgiven]. The
+// reading is the state's latest, and does not hold afterwards.
+//
+// The units come off the slice of the charge while every replica still keeps that
+// slice as it was. Later a bucket gets a credit in the present slice, of as much as
+// the units still raise its level, and a window forgives them.
+func (m *Meter) Refund(s *State, r *Reading, replica crdt.Replica, spend Spend, n int64) (from int64, owner crdt.Replica) {
+	sealed := m.rule.Window > Grace && spend.Slice < m.Slice(r.now-int64(Grace/2))
+	switch {
+	case m.Holds():
+		from, _ = m.Renew(s, r, replica)
+		m.Add(s, r.now, r.Slice, replica.Refunds(), min(n, s.counts.Spent(replica, r.Slice)))
+		return from, replica
+	case m.rule.Algorithm.drains() && (sealed || !m.keptEverywhere(s, r, spend.Slice)):
+		m.Add(s, r.now, r.Slice, replica.Refunds(), min(n, m.lowestSince(s, r, spend)))
+		return r.Slice, replica
+	case sealed:
+		m.Add(s, r.now, spend.Slice, crdt.Forgiven, n)
+		return spend.Slice, crdt.Forgiven
+	}
+	m.Add(s, r.now, spend.Slice, replica.Refunds(), n)
+	return spend.Slice, replica
+}
+
+// keptEverywhere reports whether a bucket's slice is at most half way to being
+// folded, so that a refund can reach it on every replica.
+func (m *Meter) keptEverywhere(s *State, r *Reading, slice int64) bool {
+	newer := s.counts.Len() - s.counts.Search(slice)
+	if slice <= s.Checkpoint().Through || newer > manySlices/2 {
+		return false
+	}
+	age := r.Slice - slice
+	return age <= m.lateSlices()/2 || newer <= fewSlices/2 && age < m.memory()-m.lateSlices()/2
+}
+
+// lowestSince returns the lowest level that a bucket has had since a charge. Without
+// that many of its units, every level since would have been lower by just as many.
+// For the slices that have been folded, it assumes that nothing else was charged.
+func (m *Meter) lowestSince(s *State, r *Reading, spend Spend) int64 {
+	var l level
+	if s.past != nil {
+		l = s.past.folded
+	}
+	lowest := r.level.whole
+	if spend.Slice <= l.slice {
+		lowest = min(lowest, m.drain(level{slice: spend.Slice, whole: spend.After}, l.slice).whole)
+	}
+	for i := s.counts.Search(l.slice + 1); i < s.counts.Len(); i++ {
+		l = m.drain(l, s.counts.Slice(i))
+		if l.slice > spend.Slice {
+			lowest = min(lowest, l.whole)
+		}
+		l = l.plus(&s.counts, i)
+	}
+	return lowest
+}
+
+// Renew keeps the slots that a replica holds in the present slice, by giving them
+// back in older ones. The slots of a replica that has died stay behind, and expire
+// with their slice. It returns the oldest slice that it changed, or else the present
+// one, and whether any slots moved.
+func (m *Meter) Renew(s *State, r *Reading, replica crdt.Replica) (from int64, moved bool) {
+	counts := &s.counts
+	if counts.Get(r.Slice, replica) > 0 {
+		return r.Slice, false // whoever charged this slice has moved the rest already
+	}
+	from = r.Slice
+	for i := 0; i < counts.Len() && counts.Slice(i) < r.Slice; i++ {
+		slice := counts.Slice(i)
+		if held := counts.Get(slice, replica) - counts.Get(slice, replica.Refunds()); held > 0 {
+			counts.Add(slice, replica.Refunds(), held)
+			counts.Add(r.Slice, replica, held)
+			from = min(from, slice)
+		}
+	}
+	return from, from < r.Slice
+}

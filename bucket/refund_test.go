@@ -1,0 +1,61 @@
+package bucket
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/crdt"
+)
+
+// A refund, however late, never leaves a bucket lower than if the true cost had been
+// charged at first. It leaves it higher by at most what has drained meanwhile.
+func TestLateRefundInABucket(t *testing.T) {
+	const start = 1_800_000_000 * int64(time.Second)
+	m, err := NewMeter(Rule{Algorithm: TokenBucket, Amount: 100_000, Window: time.Hour})
+	if err != nil {
+		t.Fatal(err)
+	}
+	charge := func(s *State, now, cost int64) Spend {
+		r := m.Read(s, now, 0)
+		m.Charge(s, &r, crdt.FirstReplica, cost)
+		return Spend{Slice: r.Slice, After: r.Used + cost}
+	}
+	for seed := range uint64(200) {
+		dice := rand.New(rand.NewPCG(seed, 0))
+		estimate, small, gap := 11+dice.Int64N(50_000)>>dice.IntN(12), 1+dice.Int64N(20), dice.Int64N(int64(time.Second))
+		var settled, exact State
+		spend, now := charge(&settled, start, estimate), start
+		charge(&exact, start, 10)
+		for range dice.IntN(200) {
+			now += gap
+			charge(&settled, now, small)
+			charge(&exact, now, small)
+		}
+		r := m.Read(&settled, now, 0)
+		m.Refund(&settled, &r, crdt.FirstReplica, spend, estimate-10)
+		got, want := m.Read(&settled, now, 0).Used, m.Read(&exact, now, 0).Used
+		drained := (now-start)*100_000/int64(time.Hour) + 2
+		if got < want || got > want+drained {
+			t.Errorf("seed %d: %d used, want %d to %d", seed, got, want, want+drained)
+		}
+	}
+}
+
+func TestRefundOfASealedSlice(t *testing.T) {
+	m, err := NewMeter(Rule{Algorithm: FixedWindow, Amount: 1000, Window: Month, CalendarMonth: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var s State
+	start := time.Date(2026, time.March, 3, 23, 0, 0, 0, time.UTC)
+	r := m.Read(&s, start.UnixNano(), 0)
+	m.Charge(&s, &r, crdt.FirstReplica, 900)
+	spend, later := Spend{Slice: r.Slice, After: 900}, start.Add(5*time.Hour).UnixNano()
+	m.Tidy(&s, later, 0)
+	r = m.Read(&s, later, 0)
+	m.Refund(&s, &r, crdt.FirstReplica, spend, 890)
+	if used := m.Read(&s, later, 0).Used; used != 10 {
+		t.Errorf("%d used, want 10", used)
+	}
+}
