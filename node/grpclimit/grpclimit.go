@@ -4,6 +4,7 @@
 // /shop.Orders/Create, and its metadata serves as headers. A stream is one request,
 // checked when it opens. A refused call ends with RESOURCE_EXHAUSTED, or with
 // UNAVAILABLE if the service is short of capacity, and never reaches its handler.
+// The trailer grpc-retry-pushback-ms tells a client's retry policy how long to wait.
 // A fault of the limiter's own, such as a closed node, lets calls through.
 package grpclimit
 
@@ -92,11 +93,7 @@ func (l *limiter) serve(ctx context.Context, method string, handle func(context.
 		l.gate.WarnOpen(err)
 		return handle(ctx)
 	case !res.Allowed:
-		// No error would tell the client that a call which never ran has succeeded.
-		if err := l.refuse(ctx, res); err != nil {
-			return err
-		}
-		return Refuse(ctx, res)
+		return l.reject(ctx, res)
 	}
 	ctx, bill := adapter.WithBill(ctx)
 	defer bill.Settle(res)
