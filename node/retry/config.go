@@ -28,6 +28,11 @@ type Config struct {
 	// Key gives a request's key under Limit. The default is its URL's host.
 	Key func(*http.Request) string
 
+	// Route names the requests to a host that draw on the same quotas of its
+	// server, and so are paused together. The default is the method and the path,
+	// with any number or UUID in it taken as the same.
+	Route func(*http.Request) string
+
 	// MaxAttempts counts the first attempt, so 1 never retries. The default is 4.
 	MaxAttempts int
 	// InitialBackoff is the mean wait before the first retry. It doubles up to
@@ -68,6 +73,9 @@ func (c Config) withDefaults() Config {
 	}
 	if c.Key == nil {
 		c.Key = hostOf
+	}
+	if c.Route == nil {
+		c.Route = routeOf
 	}
 	c.MaxAttempts = cmp.Or(c.MaxAttempts, 4)
 	c.MaxBackoff = cmp.Or(c.MaxBackoff, max(10*time.Second, c.InitialBackoff))

@@ -1,8 +1,11 @@
 package retry
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,15 +20,46 @@ const (
 	maxRateLimitField = 8 << 10
 )
 
-// askedWait returns the wait that a response asks for, and whether it says
-// that a quota is used up. Retry-After outranks RateLimit, as in
-// draft-ietf-httpapi-ratelimit-headers-10. A malformed field is ignored.
-func askedWait(h http.Header) (wait time.Duration, exhausted bool) {
-	wait, exhausted = quotaReset(h)
-	if after, ok := retryAfter(h); ok {
-		wait = after
+// report is what a response says of waiting.
+type report struct {
+	wait time.Duration // before this request is repeated
+	// quotas are those that the request drew on, the exhausted ones first.
+	quotas []quota
+	// complete says that RateLimit-Policy lists them. RateLimit may give only the lowest.
+	complete bool
+}
+
+type quota struct {
+	name, partition string
+	exhausted       bool
+	reset           time.Duration
+}
+
+// readReport follows draft-ietf-httpapi-ratelimit-headers-10, in which Retry-After
+// outranks RateLimit. A malformed field is ignored.
+func readReport(h http.Header) (r report) {
+	// A response from a cache tells of a quota as it once was.
+	if age := h.Get("Age"); age == "" || age == "0" {
+		policies := readQuotas(h.Values("RateLimit-Policy"))
+		r.quotas, r.complete = append(readQuotas(h.Values("RateLimit")), policies...), len(policies) > 0
 	}
-	return wait, exhausted
+	slices.SortStableFunc(r.quotas, func(a, b quota) int { return cmp.Compare(b.reset, a.reset) })
+	if len(r.quotas) > 0 {
+		r.wait = r.quotas[0].reset
+	}
+	after, ok := retryAfter(h)
+	if !ok {
+		return r
+	}
+	// Retry-After speaks of the quota that returns last. Another may return sooner.
+	for i := range r.quotas {
+		q := &r.quotas[i]
+		if q.reset == r.wait || q.reset > after {
+			q.reset = after
+		}
+	}
+	r.wait = after
+	return r
 }
 
 func retryAfter(h http.Header) (time.Duration, bool) {
@@ -50,27 +84,29 @@ func retryAfter(h http.Header) (time.Duration, bool) {
 	return min(max(when.Sub(now), 0), forever), true
 }
 
-// quotaReset returns the latest reset among the quotas with nothing left.
-func quotaReset(h http.Header) (reset time.Duration, exhausted bool) {
-	field := strings.Join(h.Values("RateLimit"), ",")
-	// A response from a cache tells of a quota as it once was.
-	if age := h.Get("Age"); field == "" || len(field) > maxRateLimitField || age != "" && age != "0" {
-		return 0, false
+// readQuotas reads the values of RateLimit or of RateLimit-Policy.
+func readQuotas(values []string) (quotas []quota) {
+	field := strings.Join(values, ",")
+	if field == "" || len(field) > maxRateLimitField {
+		return nil
 	}
 	list, err := httpsfv.UnmarshalList([]string{field})
 	if err != nil {
-		return 0, false
+		return nil
 	}
 	for _, member := range list {
 		item, ok := member.(httpsfv.Item)
-		if !ok || integer(item.Params, "r") != 0 {
+		if !ok {
 			continue
 		}
-		if t := integer(item.Params, "t"); t > 0 {
-			reset, exhausted = max(reset, seconds(float64(t))), true
+		partition, _ := item.Params.Get("pk")
+		q := quota{name: fmt.Sprint(item.Value), partition: fmt.Sprint(partition)}
+		if t := integer(item.Params, "t"); t > 0 && integer(item.Params, "r") == 0 {
+			q.exhausted, q.reset = true, seconds(float64(t))
 		}
+		quotas = append(quotas, q)
 	}
-	return reset, exhausted
+	return quotas
 }
 
 // integer returns -1 for a parameter that is absent or of another type.

@@ -4,18 +4,15 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"time"
 )
 
 // maxHosts caps the hosts remembered; the least recently called is forgotten.
 const maxHosts = 4096
 
-// host is the retry budget and the quota of one upstream.
+// host is the retry budget of one upstream.
 type host struct {
 	mu     sync.Mutex
-	budget float64   // retries in hand
-	until  time.Time // when quota returns
-	heard  time.Time // when the server last said that there is none
+	budget float64 // retries in hand
 }
 
 func hostOf(req *http.Request) string {
@@ -53,28 +50,4 @@ func (h *host) spend() bool {
 	}
 	h.budget--
 	return true
-}
-
-// pause never shortens a pause, because answers arrive out of order.
-func (h *host) pause(d time.Duration) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.heard = time.Now()
-	if until := h.heard.Add(d); until.After(h.until) {
-		h.until = until
-	}
-}
-
-// paused returns how long calls must still wait. A pause is believed for only
-// maxWait, or one wrong header, or a quota since raised, would shut a host off
-// for good.
-func (h *host) paused(maxWait time.Duration) time.Duration {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	left := time.Until(h.until)
-	if left > maxWait && time.Since(h.heard) >= maxWait {
-		h.until = time.Time{}
-		return 0
-	}
-	return left
 }

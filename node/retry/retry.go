@@ -22,14 +22,15 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 )
 
-// ErrQuotaExhausted is the cause of a call that was not sent, because its host
-// has said that no quota is left for longer than the call can wait.
+// ErrQuotaExhausted is the cause of a call that was not sent, because its server
+// has said that its route has no quota left for longer than the call can wait.
 var ErrQuotaExhausted = errors.New("the server's quota is used up")
 
 // Transport paces and retries requests. It is safe for concurrent use.
 type Transport struct {
-	cfg   Config
-	hosts *lru.Cache[string, *host]
+	cfg    Config
+	hosts  *lru.Cache[string, *host]
+	quotas *quotas
 }
 
 // NewTransport returns a Transport, or an error that names the field at fault.
@@ -41,14 +42,14 @@ func NewTransport(cfg Config) (*Transport, error) {
 	if err != nil {
 		return nil, fmt.Errorf("retry: %w", err)
 	}
-	return &Transport{cfg: cfg.withDefaults(), hosts: hosts}, nil
+	return &Transport{cfg: cfg.withDefaults(), hosts: hosts, quotas: newQuotas()}, nil
 }
 
 // RoundTrip sends req. When it stops retrying, it returns the last attempt's
 // response or error; if the request's context ends first, it returns the cause.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	ctx, h := req.Context(), t.host(req)
-	if err := t.admit(req, h); err != nil {
+	ctx, h, r := req.Context(), t.host(req), route{hostOf(req), t.cfg.Route(req)}
+	if err := t.admit(req, r); err != nil {
 		if req.Body != nil {
 			_ = req.Body.Close() // a RoundTripper must, even if it sends nothing
 		}
@@ -62,7 +63,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		RandomizationFactor: backoff.DefaultRandomizationFactor,
 	}
 	for attempt, next := 1, req; ; attempt++ {
-		last := t.send(next, h)
+		last := t.send(next, r)
 		if attempt == t.cfg.MaxAttempts || ctx.Err() != nil || !last.retryable(req) {
 			return last.resp, last.err
 		}
@@ -72,7 +73,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		last.park()
 		var err error
-		if next, err = t.prepareRetry(req, h, resume); err != nil {
+		if next, err = t.prepareRetry(req, r, resume); err != nil {
 			h.earn(1, t.cfg.BudgetBurst)
 			if ctx.Err() == nil {
 				return last.resp, last.err
@@ -91,25 +92,23 @@ func (t *Transport) CloseIdleConnections() {
 	}
 }
 
-func (t *Transport) send(req *http.Request, h *host) outcome {
+func (t *Transport) send(req *http.Request, r route) outcome {
 	var connected atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
 	resp, err := t.cfg.Base.RoundTrip(req.WithContext(httptrace.WithClientTrace(req.Context(), trace))) //nolint:bodyclose // RoundTrip discards or returns it.
 	if err != nil {
 		return outcome{err: err, connected: connected.Load()}
 	}
-	asked, exhausted := askedWait(resp.Header)
-	if exhausted {
-		h.pause(asked)
-	}
-	return outcome{resp: resp, asked: asked}
+	said := readReport(resp.Header)
+	t.quotas.note(r, said)
+	return outcome{resp: resp, asked: said.wait}
 }
 
-func (t *Transport) prepareRetry(req *http.Request, h *host, resume time.Time) (*http.Request, error) {
+func (t *Transport) prepareRetry(req *http.Request, r route, resume time.Time) (*http.Request, error) {
 	if err := sleepUntil(req.Context(), resume); err != nil {
 		return nil, err
 	}
-	if err := t.admit(req, h); err != nil {
+	if err := t.admit(req, r); err != nil {
 		return nil, err
 	}
 	if !hasBody(req) {
@@ -124,13 +123,13 @@ func (t *Transport) prepareRetry(req *http.Request, h *host, resume time.Time) (
 	return &next, nil
 }
 
-// admit waits until the host has quota, and then for the pacer. In the other
+// admit waits until the route has quota, and then for the pacer. In the other
 // order, calls would leave a pause together with their turns already taken.
-func (t *Transport) admit(req *http.Request, h *host) error {
+func (t *Transport) admit(req *http.Request, r route) error {
 	ctx := req.Context()
 	// Answers still in flight can lengthen a pause, but not past MaxWait in all.
 	for began := time.Now(); ; {
-		left := h.paused(t.cfg.MaxWait)
+		left := t.quotas.paused(r, t.cfg.MaxWait)
 		if left <= 0 {
 			break
 		}

@@ -104,7 +104,7 @@ func TestCancellingEndsTheWait(t *testing.T) {
 	})
 }
 
-func TestEmptyQuotaHoldsLaterCallsToThatHost(t *testing.T) {
+func TestEmptyQuotaHoldsLaterCallsOnThatRoute(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		up := script(reply(200, "RateLimit", `"api";r=0;t=10`), reply(200))
 		rt := transport(t, retry.Config{Base: up})
@@ -113,7 +113,7 @@ func TestEmptyQuotaHoldsLaterCallsToThatHost(t *testing.T) {
 		if got := get(within(t, 5*sec), rt, api); !errors.Is(got.err, retry.ErrQuotaExhausted) || time.Since(up.began) != 0 {
 			t.Errorf("a call with no time to wait got %+v after %v", got, time.Since(up.began))
 		}
-		get(t.Context(), rt, "http://API.example:80/b")
+		get(t.Context(), rt, "http://API.example:80?b")
 		if at := up.arrivals; len(at) != 3 || at[1] != 0 || at[2] < 10*sec || at[2] > 15*sec {
 			t.Errorf("calls arrived at %v, want 0, 0 and 10..15 s", at)
 		}

@@ -1,0 +1,135 @@
+package retry
+
+import (
+	"hash/maphash"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+const (
+	// maxRoutes caps the routes remembered, and the pauses; the least recently used is forgotten.
+	maxRoutes = 16384
+	// maxRouteQuotas caps the quotas remembered of one route.
+	maxRouteQuotas = 16
+)
+
+// Routes and quotas are kept as hashes, since their text may be long or hold a secret.
+type (
+	routeID uint64
+	quotaID uint64
+)
+
+// quotas knows which quotas each route has been seen to draw on, and which of them
+// are used up. A server does not say what else a quota covers, so a route that has
+// never shown it is not held by it.
+type quotas struct {
+	seed maphash.Seed
+
+	mu     sync.Mutex
+	routes *simplelru.LRU[routeID, []quotaID]
+	pauses *simplelru.LRU[quotaID, pause]
+}
+
+type pause struct {
+	until time.Time // when the quota returns
+	heard time.Time // when the server last said that there is none
+}
+
+func newQuotas() *quotas {
+	// NewLRU fails only for a size below 1.
+	routes, _ := simplelru.NewLRU[routeID, []quotaID](maxRoutes, nil)
+	pauses, _ := simplelru.NewLRU[quotaID, pause](maxRoutes, nil)
+	return &quotas{seed: maphash.MakeSeed(), routes: routes, pauses: pauses}
+}
+
+// route is a group of requests to one host that draw on the same quotas.
+type route struct{ host, name string }
+
+// routeOf is the default [Config.Route].
+func routeOf(req *http.Request) string {
+	segments := strings.Split(strings.TrimPrefix(req.URL.EscapedPath(), "/"), "/")
+	for i, segment := range segments {
+		if isIdentifier(segment) {
+			segments[i] = "{id}"
+		}
+	}
+	method := req.Method
+	if method == "" {
+		method = http.MethodGet
+	}
+	return method + " /" + strings.Join(segments, "/")
+}
+
+// isIdentifier reports whether a path's segment is a number, a UUID or the like.
+func isIdentifier(segment string) bool {
+	const shortestHex = 16 // a shorter one may be a word, such as "ec2"
+	return segment != "" && strings.Trim(segment, "0123456789") == "" ||
+		len(segment) >= shortestHex && strings.Trim(segment, "0123456789abcdefABCDEF-") == ""
+}
+
+// note takes in what a response on a route says.
+func (q *quotas) note(r route, said report) {
+	if len(said.quotas) == 0 {
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	var ids []quotaID
+	for _, quota := range said.quotas {
+		id := quotaID(maphash.Comparable(q.seed, [...]string{r.host, quota.name, quota.partition}))
+		if quota.exhausted {
+			q.pause(id, quota.reset)
+		}
+		ids = appendQuota(ids, id)
+	}
+	if !said.complete {
+		earlier, _ := q.routes.Get(q.id(r))
+		for _, id := range earlier {
+			ids = appendQuota(ids, id)
+		}
+	}
+	q.routes.Add(q.id(r), ids)
+}
+
+func (q *quotas) id(r route) routeID { return routeID(maphash.Comparable(q.seed, r)) }
+
+func appendQuota(ids []quotaID, id quotaID) []quotaID {
+	if len(ids) == maxRouteQuotas || slices.Contains(ids, id) {
+		return ids
+	}
+	return append(ids, id)
+}
+
+// pause never shortens a pause, because answers arrive out of order.
+func (q *quotas) pause(id quotaID, d time.Duration) {
+	p, _ := q.pauses.Get(id)
+	p.heard = time.Now()
+	if until := p.heard.Add(d); until.After(p.until) {
+		p.until = until
+	}
+	q.pauses.Add(id, p)
+}
+
+// paused returns how long calls on a route must still wait. A pause is believed for
+// only maxWait, or one wrong header, or a quota since raised, would shut a route off
+// for good.
+func (q *quotas) paused(r route, maxWait time.Duration) (longest time.Duration) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	ids, _ := q.routes.Get(q.id(r))
+	for _, id := range ids {
+		p, _ := q.pauses.Get(id)
+		left := time.Until(p.until)
+		if left <= 0 || left > maxWait && time.Since(p.heard) >= maxWait {
+			q.pauses.Remove(id)
+			continue
+		}
+		longest = max(longest, left)
+	}
+	return longest
+}
