@@ -3,12 +3,12 @@ package node
 import (
 	"context"
 	"errors"
-	"math"
-	"math/rand/v2"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/host"
+	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 )
 
 // A check fails only for the caller's mistakes: these, a negative cost, and an
@@ -19,23 +19,15 @@ var (
 	ErrNeedsCheck   = errors.New("a concurrency slot has to be freed: use Check or WaitFor, and Finish")
 )
 
-// One check in sampleEvery is timed and shown to the hot-key tally, since reading
-// the clock is a good part of it.
-const sampleEvery = 64
-
-// sample picks at random, so that periodic traffic cannot hide a key.
-func sample() bool { return rand.Uint32()%sampleEvery == 0 }
-
 // call is the working memory of a check.
 type call struct {
-	plan    decide.Plan
-	request decide.Request
-	all     []decide.Request // in place of request, for CheckAll
-	limit   [1]string
-	start   int64
-	turn    time.Duration // how long a leaky bucket keeps the admitted request
-	sampled bool
-
+	replica.Call
+	// Allow has a request of its own, so that it need set only the limit and the key.
+	bare  decide.Request
+	limit [1]string
+	// turn is when a leaky bucket lets the admitted request go, or 0 for at once.
+	turn    int64
+	decided int64 // when the verdicts came
 	overall decide.Decision
 	each    []decide.Decision // by limit
 }
@@ -44,14 +36,14 @@ func (n *Node) newCall() *call {
 	c, ok := n.calls.Get().(*call)
 	if !ok {
 		c = new(call)
+		c.bare.Limits = c.limit[:]
 	}
-	c.sampled = sample()
 	return c
 }
 
 func (n *Node) endCall(c *call) {
-	c.plan.Forget()
-	c.request, c.all = decide.Request{}, nil
+	c.Forget()
+	c.bare.Key = ""
 	n.calls.Put(c)
 }
 
@@ -59,21 +51,17 @@ func (n *Node) endCall(c *call) {
 // Check, with the key as [Request.Key]. It allocates only when the key's counts need
 // more room, a few times in its first window.
 func (n *Node) Allow(ctx context.Context, limit, key string) (dec Decision, err error) {
-	d, sampled := n.decider.Load(), sample()
-	if !sampled && n.usable(ctx) == nil && d.Allow(n.now(), limit, key, (*decide.Decision)(&dec), nil) {
-		return dec, nil
-	}
-	c := n.newCall()
-	defer n.endCall(c)
-	if d.Concurrent(limit) {
+	if n.decider().Concurrent(limit) {
 		return Decision{}, ErrNeedsCheck
 	}
-	c.limit[0], c.sampled = limit, sampled
-	c.request.Limits, c.request.Key = c.limit[:], key
-	if err := n.decide(ctx, d, c); err != nil {
+	c := n.newCall()
+	c.limit[0], c.bare.Key = limit, key
+	err = n.decide(ctx, c, &c.bare, (*decide.Decision)(&dec), nil)
+	n.endCall(c)
+	if err != nil {
 		return Decision{}, err
 	}
-	return Decision(c.overall), nil
+	return dec, nil
 }
 
 // Check decides a request, and charges all of its limits or none. A refusal is no
@@ -83,16 +71,9 @@ func (n *Node) Allow(ctx context.Context, limit, key string) (dec Decision, err 
 // limit, and a leaky bucket's turn, take longer. A request whose turn would come
 // after the context's deadline is refused at once.
 func (n *Node) Check(ctx context.Context, req Request) (*Result, error) {
-	sampled := sample()
-	if !sampled && req.bare() && n.usable(ctx) == nil {
-		if r := n.directResult(req.Limits[0], req.Key); r != nil {
-			return r, nil
-		}
-	}
 	c := n.newCall()
 	defer n.endCall(c)
-	c.request, c.sampled = decide.Request(req), sampled
-	if err := n.decide(ctx, n.decider.Load(), c); err != nil {
+	if err := n.decide(ctx, c, (*decide.Request)(&req), &c.overall, c.noDecisions()); err != nil {
 		return nil, err
 	}
 	return n.newResult(c), nil
@@ -104,8 +85,7 @@ func (n *Node) CheckInto(ctx context.Context, req Request, res *Result) error {
 	*res = Result{Limits: res.Limits[:0], receipts: res.receipts[:0]}
 	c := n.newCall()
 	defer n.endCall(c)
-	c.request = decide.Request(req)
-	if err := n.decide(ctx, n.decider.Load(), c); err != nil {
+	if err := n.decide(ctx, c, (*decide.Request)(&req), &c.overall, c.noDecisions()); err != nil {
 		return err
 	}
 	n.fillResult(res, c)
@@ -119,28 +99,60 @@ func (n *Node) CheckInto(ctx context.Context, req Request, res *Result) error {
 // The Result is that of the whole. Each Decision is what its own limits say to one
 // of reqs, and may be Allowed though the whole is not.
 func (n *Node) CheckAll(ctx context.Context, reqs ...Request) (*Result, []Decision, error) {
-	c, d := n.newCall(), n.decider.Load()
-	defer n.endCall(c)
-	c.all = make([]decide.Request, len(reqs))
-	for i := range reqs {
-		c.all[i] = decide.Request(reqs[i])
+	if err := n.usable(ctx); err != nil {
+		return nil, nil, err
 	}
-	if err := n.decide(ctx, d, c); err != nil {
+	c, all := n.newCall(), make([]decide.Request, len(reqs))
+	defer n.endCall(c)
+	for i := range reqs {
+		all[i] = decide.Request(reqs[i])
+	}
+	hold, err := n.replica.CheckAll(ctx, n.now(), all, &c.Call)
+	if err == nil {
+		err = n.complete(ctx, c, hold)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	n.conclude(c, &c.overall, c.noDecisions())
+	if err := n.takeTurn(ctx, c); err != nil {
 		return nil, nil, err
 	}
 	each := make([]Decision, len(reqs))
-	for i, own := range c.plan.Each() {
+	for i, own := range c.Each() {
 		each[i] = Decision(own)
 	}
 	return n.newResult(c), each, nil
 }
 
-func (n *Node) decide(ctx context.Context, d *decide.Decider, c *call) error {
-	if err := n.attempt(ctx, d, c); err != nil {
+// Peek says whether a request would pass now, and charges nothing. It goes by what this
+// node knows and never waits for peers, so it promises nothing of a later Check. A
+// refusal's RetryAfter is the least wait that may help.
+func (n *Node) Peek(ctx context.Context, req Request) (Decision, error) {
+	if err := n.usable(ctx); err != nil {
+		return Decision{}, err
+	}
+	c := n.newCall()
+	defer n.endCall(c)
+	dec, err := n.replica.Peek(ctx, n.now(), (*decide.Request)(&req), &c.Call)
+	return Decision(dec), err
+}
+
+func (c *call) noDecisions() *[]decide.Decision {
+	c.each = c.each[:0]
+	return &c.each
+}
+
+// decide gives the overall decision and, if each is not nil, that of each limit.
+func (n *Node) decide(ctx context.Context, c *call, req *decide.Request, overall *decide.Decision, each *[]decide.Decision) error {
+	if err := n.attempt(ctx, c, req); err != nil {
 		return err
 	}
-	n.conclude(c)
-	return n.takeTurn(ctx, d, c)
+	n.conclude(c, overall, each)
+	if c.turn == 0 {
+		return nil
+	}
+	return n.takeTurn(ctx, c)
 }
 
 func (n *Node) usable(ctx context.Context) error {
@@ -150,99 +162,78 @@ func (n *Node) usable(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// attempt gives the call's plan its verdicts, and counts nothing.
-func (n *Node) attempt(ctx context.Context, d *decide.Decider, c *call) (err error) {
+// attempt gives the call its verdicts, and counts nothing.
+func (n *Node) attempt(ctx context.Context, c *call, req *decide.Request) error {
 	if err := n.usable(ctx); err != nil {
 		return err
 	}
-	var hold *engine.Hold
-	if c.start, c.turn = n.now(), 0; c.all == nil {
-		hold, err = d.Begin(ctx, c.start, &c.request, &c.plan)
-	} else {
-		hold, err = d.BeginAll(ctx, c.start, c.all, &c.plan)
-	}
-	if err != nil {
+	hold, err := n.replica.Check(ctx, n.now(), req, &c.Call)
+	c.turn, c.decided = 0, c.Began
+	if err != nil || hold == nil && c.Delay() == 0 {
 		return err
 	}
+	return n.complete(ctx, c, hold)
+}
+
+// complete waits for the hold, if there is one, and finds the request's turn.
+func (n *Node) complete(ctx context.Context, c *call, hold *engine.Hold) error {
+	c.turn, c.decided = 0, c.Began
 	if hold != nil {
 		if err := n.await(ctx, hold); err != nil {
 			return err
 		}
-		c.plan.Resume(hold)
-		n.metrics.holdTime.Observe(n.since(c.start).Seconds())
+		c.Resume(hold)
+		c.decided = n.now()
+		n.metrics.holdTime.Observe(n.since(c.Began).Seconds())
 	}
-	if delay := c.plan.Delay(); delay > 0 && c.plan.Admitted() {
-		if left := patience(ctx); left < delay {
-			d.RefuseLate(n.now(), &c.plan, left)
-		} else {
-			c.turn = delay
-		}
+	now := n.now()
+	if delay := n.replica.Pace(now, &c.Call, patience(ctx)); delay > 0 {
+		c.turn = now + int64(delay)
 	}
 	return nil
 }
 
-// conclude counts the call's decision.
-func (n *Node) conclude(c *call) {
-	c.each = c.each[:0]
-	c.plan.End(&c.overall, &c.each)
-	if c.sampled {
-		n.metrics.checkTime.Observe(n.since(c.start).Seconds())
-		n.hotKeys.observe(c.start, &c.plan)
+// conclude counts the call's decision. Only a sample is timed, since reading the clock
+// is a good part of a check.
+func (n *Node) conclude(c *call, overall *decide.Decision, each *[]decide.Decision) {
+	sampled := n.replica.End(&c.Call, overall, each)
+	if sampled {
+		n.metrics.checkTime.Observe(n.since(c.Began).Seconds())
 	}
 }
-
-const forever time.Duration = math.MaxInt64
 
 // patience is how long the context has left.
 func patience(ctx context.Context) time.Duration {
 	if deadline, ok := ctx.Deadline(); ok {
 		return max(0, time.Until(deadline))
 	}
-	return forever
-}
-
-// await waits until a hold is decided, or withdraws it if the context ends first.
-func (n *Node) await(ctx context.Context, hold *engine.Hold) error {
-	timer := time.NewTimer(time.Duration(hold.Deadline - n.now()))
-	defer timer.Stop()
-	select {
-	case <-hold.Done():
-	case <-timer.C:
-		// On a busy machine, a peer's silence may be only this node's own backlog.
-		n.transport.Drain(hold.Done())
-		n.engine.Expire(max(n.now(), hold.Deadline))
-	case <-ctx.Done():
-		if n.engine.Cancel(hold) {
-			return ctx.Err()
-		}
-	case <-n.stopping:
-		if n.engine.Cancel(hold) {
-			return ErrClosed
-		}
-	}
-	<-hold.Done()
-	return nil
+	return host.Never
 }
 
 // takeTurn delays an admitted request until its turn in a leaky bucket. If the
 // wait is cut short, the request is given back.
-func (n *Node) takeTurn(ctx context.Context, d *decide.Decider, c *call) error {
+func (n *Node) takeTurn(ctx context.Context, c *call) error {
 	if c.turn == 0 {
 		return nil
 	}
 	err := n.sleep(ctx, c.turn, nil)
 	if err != nil {
-		d.Withdraw(n.now(), &c.plan)
+		n.replica.Withdraw(n.now(), &c.Call)
 	}
 	return err
 }
 
-// sleep returns nil when the time is up, or sooner if it is woken.
-func (n *Node) sleep(ctx context.Context, d time.Duration, wake signal) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
+// sleep returns nil once the node's clock reads until, or when it is woken. If until is
+// 0, only being woken will do.
+func (n *Node) sleep(ctx context.Context, until int64, wake signal) error {
+	var due <-chan time.Time
+	if until != 0 {
+		timer := n.clock.Timer(n.timeAt(until))
+		defer timer.Stop()
+		due = timer.C
+	}
 	select {
-	case <-timer.C:
+	case <-due:
 		return nil
 	case <-wake:
 		return nil

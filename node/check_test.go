@@ -25,27 +25,20 @@ type checkNode struct {
 
 func checkStart(t testing.TB, text string, args ...any) checkNode {
 	t.Helper()
-	n := checkNode{newNode(Config{Logger: slog.New(slog.DiscardHandler)}.withDefaults()), t}
-	n.engine.SetReady()
-	n.use(fmt.Sprintf(text, args...))
+	cfg := Config{Policy: rigParse(t, fmt.Sprintf(text, args...)), Logger: slog.New(slog.DiscardHandler)}
+	n := checkNode{newNode(cfg.withDefaults()), t}
+	if err := n.newReplica(); err != nil {
+		t.Fatal(err)
+	}
+	n.setReady()
 	return n
 }
 
 func (n checkNode) use(text string) {
 	n.t.Helper()
-	p, err := policy.Parse([]byte(text))
-	if err != nil {
+	if _, err := n.SetPolicy(rigParse(n.t, text), ""); err != nil {
 		n.t.Fatal(err)
 	}
-	compiled, err := p.Compile()
-	if err != nil {
-		n.t.Fatal(err)
-	}
-	d, err := decide.New(decide.Config{Engine: n.engine, Policy: compiled, Previous: n.decider.Load()})
-	if err != nil {
-		n.t.Fatal(err)
-	}
-	n.decider.Store(d)
 }
 
 func (n checkNode) stop() {
@@ -75,14 +68,19 @@ func (n checkNode) admits(requests int, req Request) (admitted int) {
 
 func (n checkNode) wantUsed(limit, key string, want int64) {
 	n.t.Helper()
-	used, _, err := n.decider.Load().Usage(n.t.Context(), n.now(), limit, &decide.Request{Key: key})
+	used, _, err := n.decider().Usage(n.t.Context(), n.now(), limit, &decide.Request{Key: key})
 	if err != nil || used != want {
 		n.t.Errorf("%d of %s is used, want %d (%v)", used, limit, want, err)
 	}
 }
 
 // counted is how often the policy's first limit has decided for a reason.
-func (n checkNode) counted(r Reason) uint64 { return n.decider.Load().Counts(0).Load(r) }
+func (n checkNode) counted(r Reason) uint64 {
+	for _, counts := range n.decider().Counts() {
+		return counts.Load(r)
+	}
+	return 0
+}
 
 // checkAlgorithms runs a test on a fake clock for each algorithm of rate.
 func checkAlgorithms(t *testing.T, test func(t *testing.T, algorithm string)) {

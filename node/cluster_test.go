@@ -164,7 +164,7 @@ func TestBrokenLinkIsBridged(t *testing.T) {
 	awaitUsed(t, "api", "alice", rigs[0].spend("api", "alice", 7)+rigs[1].spend("api", "alice", 5), rigs...)
 }
 
-func TestSlowPeersDrawOneWarning(t *testing.T) {
+func TestSlowPeersAreToldAHoldThatTheFlagTakes(t *testing.T) {
 	t.Parallel()
 	const warning = "set -max-hold "
 	// No real round trip fits a microsecond. Each strict check measures one.
@@ -174,25 +174,6 @@ func TestSlowPeersDrawOneWarning(t *testing.T) {
 	named := regexp.MustCompile(warning + `([^" ]+)`).FindStringSubmatch(rigs[0].output.String())[1]
 	if cfg, err := parseNodeFlags(Config{}, "", "-max-hold "+named); err != nil || cfg.MaxHold <= time.Microsecond {
 		t.Errorf("the warning names %q, which is no longer hold: %v", named, err)
-	}
-	before := rigs[0].logged(warning)
-	w := watcher{node: rigs[0].Node}
-	for range 3 {
-		w.look()
-	}
-	if got := rigs[0].logged(warning) - before; before != 1 || got != 1 {
-		t.Errorf("the node warned %d times, and a new watcher %d times in three looks; want 1 and 1", before, got)
-	}
-}
-
-func TestPeersThatFitDrawNoWarning(t *testing.T) {
-	t.Parallel()
-	r := startRigs(t, 2, Config{})[0]
-	r.spend("exact", "alice", 10)
-	awaitEqual(t, "round trips are measured", true, func() bool { return neededHold(r.engine.Stats(r.now()).Peers) > 0 })
-	(&watcher{node: r.Node}).look()
-	if r.logged("-max-hold") != 0 {
-		t.Error("warned of a hold that fits")
 	}
 }
 

@@ -98,8 +98,7 @@ type Config struct {
 	// Registerer takes the node's metrics until Close. If nil there are none.
 	Registerer prometheus.Registerer
 
-	reachable     func(addr string) bool // injects faults in tests
-	rollbackAfter time.Duration          // shortened in tests
+	reachable func(addr string) bool // injects faults in tests
 }
 
 // withDefaults fills in the zero fields.
@@ -116,7 +115,6 @@ func (c Config) withDefaults() Config {
 	c.LeaveTimeout = cmp.Or(c.LeaveTimeout, defaultLeaveTimeout)
 	c.PlanTTL = cmp.Or(c.PlanTTL, defaultPlanTTL)
 	c.PlanLookups = cmp.Or(c.PlanLookups, defaultPlanLookups)
-	c.rollbackAfter = cmp.Or(c.rollbackAfter, defaultRollbackAfter)
 	return c
 }
 

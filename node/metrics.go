@@ -1,6 +1,7 @@
 package node
 
 import (
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -8,6 +9,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
+	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/transport"
 )
 
@@ -20,43 +22,28 @@ type metrics struct {
 	registered bool
 
 	checkTime, holdTime prometheus.Histogram
-	snapshots, policies *prometheus.CounterVec
+	snapshots           *prometheus.CounterVec
 	collectors          []prometheus.Collector
 	readings            []reading
 }
 
 // figures is what one scrape reads.
 type figures struct {
-	engine.Stats
+	*replica.Figures
 	transport transport.Stats
 	plans     plancache.Stats
-
-	policy               PolicyInfo
-	fileFault, peerFault error
-	overrides            int
 }
 
 func (n *Node) figures() *figures {
-	f := &figures{Stats: n.engine.Stats(n.now()), transport: n.transport.Stats()}
+	f := &figures{transport: n.transport.Stats()}
 	if n.plans != nil {
 		f.plans = n.plans.Stats()
 	}
-	s := &n.settings
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	f.policy, f.fileFault, f.peerFault, f.overrides = n.PolicyInfo(), s.fileFault, s.peerFault, len(s.overrides)
+	f.Figures = n.replica.Figures(n.now(), replica.Surroundings{
+		HasSeeds: len(n.cfg.GossipJoin) > 0, JoinFailures: f.transport.JoinFailures, Rejected: f.transport.Rejected,
+		PlansFailing: f.plans.Failing,
+	})
 	return f
-}
-
-// versions returns how many policies are in force among the members.
-func (f *figures) versions() int {
-	seen := map[string]bool{f.policy.Version: true}
-	for _, p := range f.Peers {
-		if version, _ := noteVersions(p); version != "" && !p.Silent {
-			seen[version] = true
-		}
-	}
-	return len(seen)
 }
 
 // reading is a metric whose samples come from the figures.
@@ -113,10 +100,9 @@ func (m *metrics) counter(name, help string, read func(*figures) uint64) {
 
 func (m *metrics) addDecisions() {
 	m.add(prometheus.CounterValue, "decisions_total", "Decisions, by limit and result.", func(_ *figures, sample sampler) {
-		d := m.node.decider.Load()
-		for i := range d.Policy().NumLimits() {
+		for name, counts := range m.node.decider().Counts() {
 			for r := range decide.Reasons {
-				sample(float64(d.Counts(i).Load(r)), d.Policy().Limit(i).Name(), r.String())
+				sample(float64(counts.Load(r)), name, r.String())
 			}
 		}
 	}, "limit", "result")
@@ -145,7 +131,7 @@ func (m *metrics) addCluster() {
 		sample(float64(f.PacketsReceived), "received")
 	}, "direction")
 	m.gauge("sync_lag_seconds", "Age of the oldest change that some peer has not acked.", func(f *figures) float64 {
-		return worst(f.Peers, func(p engine.PeerStats) time.Duration { return p.Lag })
+		return f.Worst(func(p engine.PeerStats) time.Duration { return p.Lag }).Seconds()
 	})
 	m.counter("sync_repairs_total", "Lost batches that came on request.", func(f *figures) uint64 { return f.Repairs })
 	m.counter("sync_transfers_total", "Copies of a peer's table that were begun.", func(f *figures) uint64 { return f.Transfers })
@@ -165,12 +151,12 @@ func (m *metrics) addCluster() {
 		sample(float64(f.transport.KeyErrors), "failed")
 	}, "result")
 	m.gauge("clock_skew_seconds", "How far the wall clock is from the cluster's time, or from any peer's wall clock.",
-		func(f *figures) float64 { return clockSkew(&f.Stats).Seconds() })
+		func(f *figures) float64 { return f.ClockSkew().Seconds() })
 }
 
 func (m *metrics) addRounds() {
 	m.gauge("peer_round_trip_seconds", "Usual round trip to the slowest peer.", func(f *figures) float64 {
-		return worst(f.Peers, func(p engine.PeerStats) time.Duration { return p.RTT })
+		return f.Worst(func(p engine.PeerStats) time.Duration { return p.RTT }).Seconds()
 	})
 	m.gauge("max_hold_seconds", "The longest that a check waits for peers.",
 		func(*figures) float64 { return max(0, m.node.cfg.MaxHold).Seconds() })
@@ -192,15 +178,24 @@ func (m *metrics) addPlans() {
 }
 
 func (m *metrics) addSettings() {
-	m.policies = m.counterVec("policy_changes_total", "Changes of the policy, by result.", "result", "applied", "bad_file", "bad_peer")
+	m.add(prometheus.CounterValue, "policy_changes_total", "Changes of the policy, by result.", func(f *figures, sample sampler) {
+		sample(float64(f.Settings.Applied), "applied")
+		sample(float64(f.Settings.BadFiles), "bad_file")
+		sample(float64(f.Settings.BadPeers), "bad_peer")
+	}, "result")
 	m.add(prometheus.GaugeValue, "policy_info", "1, labelled with the policy in force.", func(f *figures, sample sampler) {
-		sample(1, f.policy.Version, f.policy.Source, f.policy.OwnVersion)
+		sample(1, f.Settings.Version, f.Settings.Source, f.Settings.OwnVersion)
 	}, "version", "source", "own_version")
-	m.gauge("overrides", "Temporary overrides and blocks in force.", func(f *figures) float64 { return float64(f.overrides) })
+	m.gauge("overrides", "Temporary overrides and blocks in force.", func(f *figures) float64 { return float64(f.Settings.Overrides) })
 	m.add(prometheus.GaugeValue, "problem", "1 while the node has a problem of that kind.", func(f *figures, sample sampler) {
-		for _, c := range checkups() {
-			found, _ := c.find(m.node, f)
-			sample(one(found), string(c.kind))
+		problems := m.node.replica.Diagnose(f.Figures)
+		for _, kind := range replica.Kinds() {
+			sample(one(slices.ContainsFunc(problems, func(p replica.Problem) bool { return p.Kind == kind })), kind)
+		}
+	}, "kind")
+	m.add(prometheus.CounterValue, "mistakes_total", "Wrong input that was served all the same, by kind.", func(_ *figures, sample sampler) {
+		for kind, count := range m.node.replica.Mistakes.Counts() {
+			sample(float64(count), kind)
 		}
 	}, "kind")
 }
@@ -210,14 +205,6 @@ func one(b bool) float64 {
 		return 1
 	}
 	return 0
-}
-
-func worst(peers []engine.PeerStats, of func(engine.PeerStats) time.Duration) float64 {
-	var most time.Duration
-	for _, p := range peers {
-		most = max(most, of(p))
-	}
-	return most.Seconds()
 }
 
 // Describe implements prometheus.Collector.

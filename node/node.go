@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,9 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/host"
 	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
+	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/node/internal/statedir"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/transport"
@@ -24,40 +27,31 @@ type Node struct {
 	cfg     Config
 	id      engine.ID
 	log     *slog.Logger
+	clock   host.Clock
 	started time.Time
-	engine  *engine.Engine
-	decider atomic.Pointer[decide.Decider]
+	replica *replica.Replica
+	engine  *engine.Engine // the replica's
 	calls   sync.Pool
 	metrics *metrics
 	queues  queues
-	hotKeys hotKeys
-
-	settings settings
-	file     policyFile
+	file    policyFile
 
 	// The transport delivers before its Start returns. connected is closed then.
-	transport *transport.Transport
+	transport host.Network
 	connected chan struct{}
-	plans     *plancache.Cache // nil without Config.Plans
-	stateDir  *statedir.Dir    // nil without Config.StateDir
+	plans     *accounts     // nil without Config.Plans
+	stateDir  *statedir.Dir // nil without Config.StateDir
 
-	wake, changed signal
-	ready         chan struct{}
-	closed        atomic.Bool
-	closing       chan struct{} // closed when Close begins
-	stopping      chan struct{} // closed when the node has handed over
-	goroutines    sync.WaitGroup
-	close         func() error
-}
+	loops                    []host.Loop
+	flusher, follower, saver waker
+	unsaved                  atomic.Bool // the settings have changed since the last snapshot
+	fileWatcher              sync.WaitGroup
 
-// signal wakes one goroutine, and never blocks.
-type signal chan struct{}
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
+	ready    chan struct{}
+	closed   atomic.Bool
+	closing  chan struct{} // closed when Close begins
+	stopping chan struct{} // closed when the node has handed over
+	close    func() error
 }
 
 // Start starts a node, which can decide requests at once. It joins its peers and
@@ -67,70 +61,67 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	if err := errors.Join(cfg.validate(), ctx.Err()); err != nil {
 		return nil, err
 	}
-	n := newNode(cfg)
-	if err := n.open(ctx); err != nil {
+	n, testHost := newNode(cfg), host.From(ctx)
+	if testHost != nil {
+		n.clock = testHost.Clock
+	}
+	if err := n.open(ctx, testHost); err != nil {
 		return nil, errors.Join(err, n.release())
 	}
-	if len(cfg.GossipJoin) == 0 {
-		n.setReady()
-	} else {
-		n.goroutines.Go(n.catchUp)
-	}
-	n.goroutines.Go(n.pump)
-	n.every(cfg.SyncInterval, func() { n.engine.Sync(n.now()) })
-	n.every(engine.TendInterval, func() { n.engine.Tend(n.now(), time.Now().UnixNano()) })
-	n.every(watchEvery, (&watcher{node: n}).look)
-	n.goroutines.Go(n.followCluster)
-	if n.file.watched {
-		n.goroutines.Go(n.watchFile)
-	}
-	if n.stateDir != nil {
-		n.every(cfg.SnapshotInterval, n.snapshotter())
-		n.goroutines.Go(func() { n.saveChanges(n.snapshotter()) })
+	n.run()
+	if n.file.regular && testHost == nil {
+		n.fileWatcher.Go(n.watchFile)
 	}
 	return n, nil
 }
 
 func newNode(cfg Config) *Node {
 	n := &Node{
-		cfg: cfg, id: max(wire.FirstID, rand.Uint64()), log: cfg.Logger, started: time.Now(),
-		wake: make(signal, 1), changed: make(signal, 1), connected: make(chan struct{}),
-		ready: make(chan struct{}), closing: make(chan struct{}), stopping: make(chan struct{}),
-	}
-	n.settings.unsaved = make(signal, 1)
-	if n.log == nil {
-		n.log = slog.Default()
+		cfg: cfg, id: max(wire.FirstID, rand.Uint64()), log: cmp.Or(cfg.Logger, slog.Default()), clock: host.System{},
+		connected: make(chan struct{}), ready: make(chan struct{}), closing: make(chan struct{}), stopping: make(chan struct{}),
 	}
 	n.close, n.metrics = sync.OnceValue(n.shutDown), newMetrics(n)
-	n.engine = engine.New(engine.Config{
-		ID: n.id, SyncInterval: cfg.SyncInterval, MaxHold: max(0, cfg.MaxHold), StrictHold: cfg.StrictHold,
-		MaxKeys: cfg.MaxKeys, ClusterSize: cfg.ClusterSize,
-		Send: n.send, Wake: n.wake.raise, Changed: n.changed.raise, Zone: time.LoadLocation,
-	}, n.now(), time.Now().UnixNano())
 	return n
 }
 
+func (n *Node) newReplica() error {
+	own, err := n.ownPolicy()
+	if err != nil {
+		return err
+	}
+	cfg := replica.Config{
+		Engine: engine.Config{
+			ID: n.id, SyncInterval: n.cfg.SyncInterval, MaxHold: max(0, n.cfg.MaxHold), StrictHold: n.cfg.StrictHold,
+			MaxKeys: n.cfg.MaxKeys, ClusterSize: n.cfg.ClusterSize,
+			Send: n.send, Wake: n.flusher.wake, Changed: n.follower.wake, Zone: time.LoadLocation,
+		},
+		Policy: own, PolicyFile: n.cfg.PolicyFile, AcceptPolicy: n.cfg.AcceptPolicy, OnPartition: n.cfg.OnPartition,
+		Logger: n.log, Unsaved: n.saveSoon, KeepOwn: n.keepOwnVersion,
+	}
+	if n.plans != nil {
+		cfg.Accounts, cfg.Now = n.plans.find, n.now
+	}
+	n.started = n.clock.Now()
+	n.replica, err = replica.New(cfg, n.now(), n.clock.Now().UnixNano())
+	if err == nil {
+		n.engine = n.replica.Engine
+	}
+	return err
+}
+
 // open acquires what the node needs, and starts no goroutine of the node's own.
-func (n *Node) open(ctx context.Context) error {
+func (n *Node) open(ctx context.Context, testHost *host.Host) error {
 	cfg := &n.cfg
 	if cfg.Plans != nil {
-		n.plans = plancache.New(cfg.Plans, plancache.Options{TTL: cfg.PlanTTL, PerSecond: cfg.PlanLookups, Logger: n.log})
+		n.plans = newAccounts(cfg.Plans, plancache.Options{TTL: cfg.PlanTTL, PerSecond: cfg.PlanLookups, Logger: n.log})
 	}
-	if err := n.loadPolicy(); err != nil {
+	if err := n.newReplica(); err != nil {
 		return err
 	}
 	if err := n.restore(); err != nil {
 		return err
 	}
-	n.recallOwn()
-	n.follow(false)
-	var err error
-	n.transport, err = transport.Start(ctx, transport.Config{
-		ID: n.id, Bind: cfg.GossipBind, Advertise: cfg.GossipAdvertise, Join: cfg.GossipJoin,
-		KeyFile: cfg.GossipKeyFile, Insecure: cfg.GossipInsecure, Cluster: cfg.ClusterName,
-		Logger: n.log, Reachable: cfg.reachable,
-	}, handler{n})
-	if err != nil {
+	if err := n.connect(ctx, testHost); err != nil {
 		return err
 	}
 	close(n.connected)
@@ -143,13 +134,35 @@ func (n *Node) open(ctx context.Context) error {
 	return nil
 }
 
+func (n *Node) connect(ctx context.Context, testHost *host.Host) error {
+	if testHost != nil {
+		n.transport = testHost.Connect(host.Member{ID: n.id, Handler: handler{n}, Idle: n.replica.Idle})
+		return nil
+	}
+	cfg := &n.cfg
+	t, err := transport.Start(ctx, transport.Config{
+		ID: n.id, Bind: cfg.GossipBind, Advertise: cfg.GossipAdvertise, Join: cfg.GossipJoin,
+		KeyFile: cfg.GossipKeyFile, Insecure: cfg.GossipInsecure, Cluster: cfg.ClusterName,
+		Logger: n.log, Reachable: cfg.reachable,
+	}, handler{n})
+	if err == nil {
+		n.transport = t
+	}
+	return err
+}
+
 // now is the node's monotonic clock, which the engine needs to be positive.
-func (n *Node) now() int64 { return int64(time.Since(n.started)) + 1 }
+func (n *Node) now() int64 { return int64(n.clock.Since(n.started)) + 1 }
+
+// timeAt returns when now will be t.
+func (n *Node) timeAt(t int64) time.Time { return n.started.Add(time.Duration(t - 1)) }
 
 func (n *Node) since(t int64) time.Duration { return time.Duration(n.now() - t) }
 
 // Policy returns the policy in force.
-func (n *Node) Policy() *policy.Compiled { return n.decider.Load().Policy() }
+func (n *Node) Policy() *policy.Compiled { return n.decider().Policy() }
+
+func (n *Node) decider() *decide.Decider { return n.replica.Settings.Decider() }
 
 // Logger returns the node's logger, for adapters.
 func (n *Node) Logger() *slog.Logger { return n.log }
@@ -170,10 +183,13 @@ func (n *Node) shutDown() error {
 	close(n.closing)
 	ctx, cancel := context.WithTimeout(context.Background(), n.cfg.LeaveTimeout)
 	defer cancel()
-	n.handOver(ctx)
+	n.handOver()
 	close(n.stopping)
 	err := n.transport.Close(ctx)
-	n.goroutines.Wait()
+	for _, l := range n.loops {
+		l.Stop()
+	}
+	n.fileWatcher.Wait()
 	if n.stateDir != nil {
 		err = errors.Join(err, n.snapshot())
 	}

@@ -321,12 +321,8 @@ func TestCalendarQuotaResetsAtLocalMidnight(t *testing.T) {
 		// A node that is not started has no socket, so it can run on a fake clock.
 		synctest.Test(t, func(t *testing.T) {
 			time.Sleep(time.Until(c.begin))
-			p := rigParse(t, "limits: [{name: api, rate: 1/"+c.per+", algorithm: fixed-window, timezone: Europe/Berlin}]")
-			r := &rig{t: t, Node: newNode(Config{Policy: p}.withDefaults())}
-			if err := r.loadPolicy(); err != nil {
-				t.Fatal(err)
-			}
-			r.setReady()
+			n := checkStart(t, "limits: [{name: api, rate: 1/%s, algorithm: fixed-window, timezone: Europe/Berlin}]", c.per)
+			r := &rig{t: t, Node: n.Node}
 			first := r.spend("api", "alice", 2)
 			time.Sleep(c.hours*time.Hour - time.Second)
 			before := r.spend("api", "alice", 1)

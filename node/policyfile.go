@@ -13,6 +13,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
+	"github.com/gossiplimit/gossiplimit/node/internal/settings"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -29,7 +30,7 @@ const (
 // policyFile is the node's own file. It does not change after open.
 type policyFile struct {
 	name, path string // as given, and absolute
-	watched    bool   // a pipe can be read only once
+	regular    bool   // not a pipe, which can be read only once
 	atStart    fileState
 }
 
@@ -52,7 +53,7 @@ func (f *policyFile) open(name string) (*policy.Compiled, error) {
 		return nil, fmt.Errorf("reading the policy: %w", err)
 	}
 	info, err := os.Stat(path)
-	*f = policyFile{name: name, path: path, watched: err == nil && info.Mode().IsRegular()}
+	*f = policyFile{name: name, path: path, regular: err == nil && info.Mode().IsRegular()}
 	data, err := f.read()
 	f.atStart = stateOf(data, err)
 	return f.compile(data, err)
@@ -73,7 +74,7 @@ func (f *policyFile) compile(data []byte, readErr error) (*policy.Compiled, erro
 	if readErr != nil {
 		return nil, fmt.Errorf("reading the policy: %w", readErr)
 	}
-	p, err := compileText(data)
+	p, err := settings.Compile(data)
 	if fault, ok := errors.AsType[*policy.Error](err); ok {
 		fault.File = f.name
 	}
@@ -133,7 +134,8 @@ func (n *Node) watchFile() {
 				taken = state
 				_ = n.takeFile(data, err, false) // it logs and counts a fault
 			}
-			if soon = latest != taken; soon {
+			soon = latest != taken
+			if soon {
 				timer.Reset(fileSettleEvery)
 			} else {
 				timer.Reset(filePollEvery)

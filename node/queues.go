@@ -15,6 +15,16 @@ const (
 	mostCounted = 1 << 48
 )
 
+// signal wakes one goroutine, and never blocks.
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
 // queues orders the calls that wait on a node. The zero value is ready.
 type queues struct {
 	mu sync.Mutex
@@ -64,7 +74,8 @@ func (qs *queueSet) push(key engine.Key, w *waiter) seat {
 }
 
 func (qs *queueSet) remove(s *seat) {
-	if s.queue.Remove(s.at); s.queue.Len() == 0 {
+	s.queue.Remove(s.at)
+	if s.queue.Len() == 0 {
 		delete(*qs, s.queue.key)
 	}
 	*s = seat{}
@@ -99,7 +110,8 @@ func (qs *queues) leave(w *waiter) {
 	wasHead := q.head() == w
 	qs.lines.remove(&w.line)
 	qs.waiters--
-	if q.cost -= w.cost; wasHead && q.Len() > 0 {
+	q.cost -= w.cost
+	if wasHead && q.Len() > 0 {
 		q.head().wake.raise()
 	}
 }

@@ -41,14 +41,9 @@ type Request struct {
 }
 
 // NoCost is the [Request.Cost] that charges nothing. A limit of rate refuses it only
-// if it is overdrawn or 0. The true cost can still be given to [Result.Finish].
+// if it is overdrawn or 0. The true cost can still be given to [Result.Finish]. To ask
+// whether one more request would pass, use [Node.Peek].
 const NoCost int64 = decide.NoCost
-
-// bare reports whether the request says no more than Allow does. With a Key, the
-// other ways of naming the client matter only to policies that Allow's path leaves alone.
-func (r *Request) bare() bool {
-	return len(r.Limits) == 1 && r.Key != "" && r.Token == "" && r.TokenDigest == nil && r.Plan == "" && r.Cost == 0
-}
 
 // Decision is the answer of one limit. For a request under several, it is that of
 // the limit which asks for the longest wait or, if all admit it, has least left.

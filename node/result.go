@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 )
 
 // A request under up to inlineLimits limits has its Result in one allocation.
@@ -16,8 +17,9 @@ type Result struct {
 	// Limits has the decision of each limit that applied, shadow limits excepted.
 	Limits []Decision
 
-	node     *Node
-	receipts []decide.Receipt
+	node       *Node
+	receipts   []decide.Receipt
+	holdsSlots bool
 
 	finished, freed atomic.Bool
 }
@@ -26,22 +28,6 @@ type singleResult struct {
 	Result
 	limits   [1]Decision
 	receipts [1]decide.Receipt
-}
-
-// directResult decides a bare request without a plan, or returns nil.
-func (n *Node) directResult(limit, key string) *Result {
-	d := n.decider.Load()
-	if !d.Direct(limit) {
-		return nil
-	}
-	b := new(singleResult)
-	if !d.Allow(n.now(), limit, key, (*decide.Decision)(&b.Decision), &b.receipts[0]) {
-		return nil
-	}
-	if b.limits[0], b.Limits, b.node = b.Decision, b.limits[:], n; b.Allowed {
-		b.Result.receipts = b.receipts[:]
-	}
-	return &b.Result
 }
 
 func (n *Node) newResult(c *call) *Result {
@@ -68,13 +54,17 @@ func (n *Node) fillResult(r *Result, c *call) {
 		r.Limits = append(r.Limits, Decision(c.each[i]))
 	}
 	if r.Allowed {
-		r.receipts = c.plan.Receipts(r.receipts)
+		r.receipts = c.Receipts(r.receipts)
+	}
+	for i := range r.receipts {
+		r.holdsSlots = r.holdsSlots || r.receipts[i].Concurrent()
 	}
 }
 
 // Cost is the true cost of a request, known only once it has been served.
 type Cost struct {
-	// Limit names the limit to settle. If empty, it is every limit of rate.
+	// Limit names the limit to settle. If empty, it is every limit of rate. A
+	// name that the policy lacks draws a warning.
 	Limit string
 	// Units replaces what was charged. Less gives the difference back. More is
 	// counted even past the limit, and delays the client's next request.
@@ -85,18 +75,18 @@ type Cost struct {
 // concurrency slots. Only the first call counts, so it is safe to defer one and also
 // make another. It does nothing for a refused request.
 func (r *Result) Finish(costs ...Cost) {
-	if r == nil || len(r.receipts) == 0 || r.finished.Swap(true) {
+	if r == nil || r.node == nil || !r.Allowed && len(r.receipts) == 0 {
 		return
 	}
-	// Costs come first, so that whoever takes a freed slot meets the debt.
-	for i := range r.receipts {
-		receipt := &r.receipts[i]
-		for _, c := range slices.Backward(costs) {
-			if !receipt.Concurrent() && (c.Limit == "" || c.Limit == receipt.Limit()) {
-				r.node.engine.Settle(r.node.now(), &receipt.Receipt, max(0, c.Units))
-				break
-			}
+	if r.finished.Swap(true) {
+		return
+	}
+	if len(costs) > 0 {
+		settled := make([]replica.Cost, 0, inlineLimits)
+		for _, c := range costs {
+			settled = append(settled, replica.Cost(c))
 		}
+		r.node.replica.Finish(r.node.now(), r.receipts, settled)
 	}
 	r.FreeSlots()
 }
@@ -105,13 +95,9 @@ func (r *Result) Finish(costs ...Cost) {
 // away, and leaves its costs for [Result.Finish]. It may be called at any time, from
 // any goroutine, and frees them only once.
 func (r *Result) FreeSlots() {
-	if r == nil || len(r.receipts) == 0 || r.freed.Swap(true) {
+	if r == nil || !r.holdsSlots || r.freed.Swap(true) {
 		return
 	}
-	for i := range r.receipts {
-		if receipt := &r.receipts[i]; receipt.Concurrent() {
-			r.node.engine.Settle(r.node.now(), &receipt.Receipt, 0)
-		}
-	}
+	r.node.replica.Free(r.node.now(), r.receipts)
 	r.node.queues.freed(r.receipts)
 }

@@ -89,7 +89,7 @@ func newRig(t *testing.T, cfg Config) (*rig, Config) {
 
 func rigClusterName(t *testing.T) string { return t.Name()[max(0, len(t.Name())-64):] }
 
-func rigParse(t *testing.T, text string) *policy.Policy {
+func rigParse(t testing.TB, text string) *policy.Policy {
 	t.Helper()
 	p, err := policy.Parse([]byte(text))
 	if err != nil {
@@ -195,7 +195,7 @@ func (r *rig) spend(limit, key string, checks int) (admitted int64) {
 
 func (r *rig) used(limit, key string) int64 {
 	r.t.Helper()
-	used, _, err := r.decider.Load().Usage(r.t.Context(), r.now(), limit, &decide.Request{Key: key})
+	used, _, err := r.decider().Usage(r.t.Context(), r.now(), limit, &decide.Request{Key: key})
 	if err != nil {
 		r.t.Fatal(err)
 	}

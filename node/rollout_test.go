@@ -1,7 +1,6 @@
 package node
 
 import (
-	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -16,7 +15,7 @@ func liveJoin(t *testing.T, cfg Config, want int64, seeds ...*rig) *rig {
 		t.Fatal(err)
 	}
 	liveWant(t, want, r)
-	r.follow(true) // whatever it has to say to the cluster is now said
+	r.replica.Settings.Settle(r.now()) // whatever it has to say to the cluster is now said
 	liveWant(t, want, r)
 	return r
 }
@@ -41,56 +40,6 @@ func TestStartingIsNoChange(t *testing.T) {
 	liveAwait(t, 10, first, second)
 }
 
-func TestRollingDeploy(t *testing.T) {
-	t.Parallel()
-	inCode := func(t *testing.T, amount int64) Config { return Config{Policy: rigParse(t, liveText(amount))} }
-	for name, with := range map[string]func(*testing.T, int64) Config{"file": liveFile, "code": inCode} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			old := startRig(t, with(t, 10))
-			liveSet(t, old, liveText(50))
-			fresh := liveJoin(t, with(t, 20), 20, old)
-			liveAwait(t, 20, old)
-			straggler := liveJoin(t, with(t, 10), 20, old, fresh)
-			liveSet(t, old, liveText(60))
-			liveAwait(t, 60, fresh, straggler)
-			liveJoin(t, with(t, 20), 60, fresh)
-			if got := old.metric("policy_changes_total", "applied"); got != 3 {
-				t.Errorf("%v changes, want 3", got)
-			}
-		})
-	}
-}
-
-func TestRollbackTakesEffectOnceEveryMemberHasIt(t *testing.T) {
-	t.Parallel()
-	cfg := liveFile(t, 10)
-	newer := startRig(t, cfg)
-	liveWrite(t, cfg.PolicyFile, liveText(20))
-	liveAwait(t, 20, newer)
-
-	cfg = liveFile(t, 10)
-	cfg.rollbackAfter = 40 * time.Millisecond
-	back := liveJoin(t, cfg, 20, newer)
-	time.Sleep(10 * cfg.rollbackAfter) // nothing may happen
-	liveWant(t, 20, newer, back)
-	newer.mustClose()
-	liveAwait(t, 10, back)
-}
-
-func TestLosingTheEditedNodeIsNoRollback(t *testing.T) {
-	t.Parallel()
-	cfg := liveFile(t, 10)
-	cfg.rollbackAfter = 40 * time.Millisecond
-	untouched := startRig(t, cfg)
-	edited := liveJoin(t, liveFile(t, 20), 20, untouched)
-	liveAwait(t, 20, untouched)
-	edited.mustClose()
-	awaitEqual(t, "members", 1, untouched.Members)
-	time.Sleep(10 * cfg.rollbackAfter) // nothing may happen
-	liveWant(t, 20, untouched)
-}
-
 func TestRestartsWithAStateDir(t *testing.T) {
 	t.Parallel()
 	cfg := liveFile(t, 10)
@@ -110,15 +59,6 @@ func TestRestartsWithAStateDir(t *testing.T) {
 	restart(10, 10) // a rollback
 	liveSet(t, r, liveText(60))
 	restart(10, 60)
-
-	// Another node's file is edited. This node then restarts alone, with its old one.
-	other := liveJoin(t, liveFile(t, 30), 30, r)
-	liveAwait(t, 30, r)
-	other.mustClose()
-	cfg.rollbackAfter = 40 * time.Millisecond
-	restart(10, 30)
-	time.Sleep(10 * cfg.rollbackAfter) // nothing may happen
-	liveWant(t, 30, r)
 }
 
 func TestChangeOutlivesACrash(t *testing.T) {
@@ -130,22 +70,6 @@ func TestChangeOutlivesACrash(t *testing.T) {
 	awaitEqual(t, "a snapshot", true, func() bool { return r.metric("snapshots_total", "written") > 0 })
 	cfg.StateDir = folderWithSnapshot(t, storedSnapshot(t, cfg.StateDir))
 	liveJoin(t, cfg, 50)
-}
-
-func TestLateFileDoesNotUndoTheAPI(t *testing.T) {
-	t.Parallel()
-	early, late := liveFile(t, 10), liveFile(t, 10)
-	a := startRig(t, early)
-	b := liveJoin(t, late, 10, a)
-	liveWrite(t, early.PolicyFile, liveText(20))
-	liveAwait(t, 20, a, b)
-	liveSet(t, a, liveText(50))
-	liveAwait(t, 50, b)
-	liveWrite(t, late.PolicyFile, liveText(20))
-	awaitEqual(t, "the own version", a.PolicyInfo().OwnVersion, func() string { return b.PolicyInfo().OwnVersion })
-	liveWant(t, 50, a, b)
-	liveWrite(t, late.PolicyFile, liveText(10))
-	liveAwait(t, 10, a, b)
 }
 
 func TestLoneStarterMeetsTheCluster(t *testing.T) {
@@ -178,55 +102,11 @@ func TestLoneStarterMeetsTheCluster(t *testing.T) {
 	}
 }
 
-func TestOnlyTheLatestFilesAreRemembered(t *testing.T) {
+func TestStoppedCanaryTakesItsPolicyAlong(t *testing.T) {
 	t.Parallel()
-	var r *revision
-	for i := range int64(rememberedFiles + 1) {
-		r = r.then([]byte(liveText(i)), SourceFile, 1)
-	}
-	knows := func(i int64) bool { return r.knows(versionOf([]byte(liveText(i)))) }
-	if len(r.Files) != rememberedFiles || knows(0) || !knows(1) || !knows(rememberedFiles) {
-		t.Errorf("got %v", r.Files)
-	}
-}
-
-// liveHistories returns what some nodes hold after changes, starts and meetings.
-func liveHistories(rng *rand.Rand) []*revision {
-	nodes := make([]*revision, 4)
-	for range 1 + rng.IntN(20) {
-		i, from := rng.IntN(len(nodes)), nodes[rng.IntN(len(nodes))]
-		text, at := []byte(liveText(rng.Int64N(4))), 1+rng.Int64N(10)
-		switch kind := []string{"start", "hear", SourceFile, SourceAPI}[rng.IntN(4)]; {
-		case nodes[i] == nil || kind == "start":
-			nodes[i] = (*revision)(nil).then(text, SourceFile, at)
-			nodes[i].Presumed = true
-		case kind != "hear":
-			nodes[i] = nodes[i].then(text, kind, at)
-		case from != nil:
-			nodes[i] = nodes[i].merge(from)
-		}
-	}
-	return nodes
-}
-
-// Nodes write back what they merge. That must come to rest even if each sees only
-// the write just before its turn.
-func TestRevisionsConverge(t *testing.T) {
-	t.Parallel()
-	for seed := range uint64(3000) {
-		nodes := liveHistories(rand.New(rand.NewPCG(seed, 0)))
-		var stored *revision
-		for quiet, turn := 0, 0; quiet < len(nodes); turn++ {
-			if turn > 100 {
-				t.Fatalf("seed %d: the nodes keep writing", seed)
-			}
-			i := turn % len(nodes)
-			if stored != nil {
-				nodes[i] = nodes[i].merge(stored)
-			}
-			if quiet++; nodes[i] != stored {
-				stored, quiet = new(*nodes[i]), 0
-			}
-		}
-	}
+	stays := startRig(t, liveFile(t, 100))
+	canary := liveJoin(t, liveFile(t, 1), 1, stays)
+	liveAwait(t, 1, stays)
+	canary.mustClose()
+	liveAwait(t, 100, stays)
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/replica"
+	"github.com/gossiplimit/gossiplimit/node/internal/settings"
 )
 
 // Status is how the cluster looks from one node. It holds no token.
@@ -47,25 +49,43 @@ type LimitStatus struct {
 	Decisions map[string]uint64 `json:"decisions"`
 }
 
+// HotKey is a subject that this node has lately seen much of.
+type HotKey struct {
+	Limit string `json:"limit"`
+	// Subject is a name, an address or a short digest, and never a secret.
+	Subject string `json:"subject"`
+	// PerSecond is estimated from a sample of this node's checks.
+	PerSecond float64 `json:"per_second"`
+}
+
 // Status reports on the node and its peers, and says what is wrong.
 func (n *Node) Status() Status {
-	f, d := n.figures(), n.decider.Load()
+	f := n.figures()
 	st := Status{
-		Ready: n.Ready(), UptimeSeconds: n.since(0).Seconds(), Policy: f.policy,
-		Keys: f.Keys, MaxKeys: int64(n.cfg.MaxKeys), Overrides: f.overrides,
+		Ready: n.Ready(), UptimeSeconds: n.since(0).Seconds(), Policy: PolicyInfo(f.Settings.Info),
+		Keys: f.Keys, MaxKeys: int64(n.cfg.MaxKeys), Overrides: f.Settings.Overrides,
 		Members: n.memberStatus(f), Problems: n.diagnose(f),
 	}
-	for i := range d.Policy().NumLimits() {
-		l := LimitStatus{Name: d.Policy().Limit(i).Name(), Decisions: map[string]uint64{}}
+	for name, counts := range n.decider().Counts() {
+		l := LimitStatus{Name: name, Decisions: map[string]uint64{}}
 		for r := range decide.Reasons {
-			if count := d.Counts(i).Load(r); count > 0 {
+			if count := counts.Load(r); count > 0 {
 				l.Decisions[r.String()] = count
 			}
 		}
 		st.Limits = append(st.Limits, l)
 	}
-	st.Hottest, st.MostRefused = n.hotKeys.top(n.now(), d)
+	hottest, mostRefused := n.replica.HotKeys(n.now())
+	st.Hottest, st.MostRefused = hotKeys(hottest), hotKeys(mostRefused)
 	return st
+}
+
+func hotKeys(found []replica.HotKey) []HotKey {
+	keys := make([]HotKey, len(found))
+	for i, k := range found {
+		keys[i] = HotKey(k)
+	}
+	return keys
 }
 
 func (n *Node) memberStatus(f *figures) []MemberStatus {
@@ -74,14 +94,14 @@ func (n *Node) memberStatus(f *figures) []MemberStatus {
 		addrs[m.ID] = m.Addr
 	}
 	members := []MemberStatus{{
-		Addr: n.GossipAddr(), Self: true, Ready: n.Ready(), PolicyVersion: f.policy.Version, OwnVersion: f.policy.OwnVersion,
+		Addr: n.GossipAddr(), Self: true, Ready: n.Ready(), PolicyVersion: f.Settings.Version, OwnVersion: f.Settings.OwnVersion,
 	}}
 	for _, p := range f.Peers {
 		m := MemberStatus{
 			Addr: addrs[p.ID], Ready: p.Ready, Silent: p.Silent,
 			RoundTripSeconds: p.RTT.Seconds(), SyncLagSeconds: p.Lag.Seconds(), ClockSkewSeconds: p.Skew.Seconds(),
 		}
-		m.PolicyVersion, m.OwnVersion = noteVersions(p)
+		m.PolicyVersion, m.OwnVersion = settings.Versions(p)
 		members = append(members, m)
 	}
 	slices.SortFunc(members[1:], func(a, b MemberStatus) int { return cmp.Compare(a.Addr, b.Addr) })

@@ -2,7 +2,6 @@ package node
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -11,10 +10,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
-	"github.com/gossiplimit/gossiplimit/node/internal/engine"
-	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
 )
 
 func TestStatusShowsMembersAndTheirPolicies(t *testing.T) {
@@ -35,53 +30,12 @@ func TestStatusShowsMembersAndTheirPolicies(t *testing.T) {
 	awaitEqual(t, "the peer's version", info.Version, func() string { return rigs[0].Status().Members[1].PolicyVersion })
 }
 
-func TestEachProblemIsFound(t *testing.T) {
+func TestSeedOfAnotherClusterIsNoPeer(t *testing.T) {
 	t.Parallel()
-	r := startRig(t, Config{MaxHold: time.Millisecond, MaxKeys: 1000})
-	peer := func(p engine.PeerStats) func(*figures) {
-		return func(f *figures) { f.Peers = []engine.PeerStats{p} }
-	}
-	for want, spoil := range map[string]func(*figures){
-		"": func(*figures) {},
-		"hold_too_short: it is 1ms; set -max-hold ": peer(engine.PeerStats{RTT: 20 * time.Millisecond, Samples: enoughSamples}),
-		"sync_lag: 9.0s":      peer(engine.PeerStats{Lag: 9 * time.Second}),
-		"clock_skew: 3s":      peer(engine.PeerStats{Skew: -3 * time.Second}),
-		"policies_differ: 2":  peer(engine.PeerStats{Note: "a b"}),
-		"table_full: 950 of":  func(f *figures) { f.Keys = 950 },
-		"bad_policy_file: x":  func(f *figures) { f.fileFault = errors.New("x") },
-		"plan_source_failing": func(f *figures) { f.plans = plancache.Stats{Failing: true} },
-	} {
-		f := r.figures()
-		f.policy.Changed = f.policy.Changed.Add(-time.Minute)
-		spoil(f)
-		var got []string
-		for _, p := range r.diagnose(f) {
-			got = append(got, fmt.Sprintf("%s: %s", p.Kind, p.Detail))
-		}
-		if len(got) != min(1, len(want)) || !strings.HasPrefix(strings.Join(got, ""), want) {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-
-	// A seed of another cluster is no peer.
-	lost := startRig(t, Config{ClusterName: "elsewhere", ClusterSize: 3}, r)
+	lost := startRig(t, Config{ClusterName: "elsewhere", ClusterSize: 3}, startRig(t, Config{}))
 	lost.awaitReady()
 	if lost.metric("problem", "alone") != 1 || lost.metric("problem", "members_missing") != 1 {
 		t.Errorf("got %+v", lost.Status().Problems)
-	}
-}
-
-func TestWarningsComeAsProblemsBegin(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, Config{MaxHold: time.Millisecond})
-	well, ill := r.figures(), r.figures()
-	ill.Peers = []engine.PeerStats{{RTT: 20 * time.Millisecond, Samples: enoughSamples, Skew: 3 * time.Second}}
-	w := watcher{node: r.Node}
-	for _, f := range []*figures{well, ill, ill, well, ill} {
-		w.warnOf(f)
-	}
-	if hold, skew := r.logged("set -max-hold "), r.logged("problem=clock_skew"); hold != 1 || skew != 2 {
-		t.Errorf("%d warnings of the hold and %d of skew, want 1 and 2", hold, skew)
 	}
 }
 
@@ -95,11 +49,12 @@ limits:
   - {name: addresses, by: ip, rate: 1000000/hour}
   - {name: headers, by: "header:X-Key", rate: 1000000/hour}
 `)})
+	const sampledChecks = 2560 // of which about 40 are sampled
 	req := Request{Token: "secret-token", Addr: netip.MustParseAddr("192.0.2.7"), Header: map[string][]string{"X-Key": {"secret-header"}}}
-	for range 40 * sampleEvery {
+	for range sampledChecks {
 		liveCheck(t, r, req)
 	}
-	r.spend("clients", "secret-key", 40*sampleEvery)
+	r.spend("clients", "secret-key", sampledChecks)
 	liveOverride(t, r, Subject{Client: "acme"}, Override{Block: true}, time.Hour)
 
 	st := r.Status()
@@ -121,46 +76,6 @@ limits:
 	families, err := r.registry.Gather()
 	if text := fmt.Sprint(families); err != nil || regexp.MustCompile(`secret|acme|192\.0\.2`).MatchString(text) {
 		t.Errorf("the metrics are %s, %v", text, err)
-	}
-}
-
-func TestHotKeysOutlastAFloodOfStrangersAndFade(t *testing.T) {
-	t.Parallel()
-	d := startRig(t, Config{}).decider.Load()
-	who := func(i int) decide.Who {
-		return decide.Who{Name: fmt.Sprint(i), Subject: decide.Subject{Kind: decide.KindClient, Digest: engine.Key{byte(i), byte(i >> 8), byte(i >> 16)}}}
-	}
-	var h hotKeys
-	const seconds, heavy = 100, 20
-	for second := range seconds {
-		h.decay(int64(second+1) * int64(time.Second))
-		for i := range 300 {
-			if h.all.add("api", who(1+second*300+i)); i < heavy {
-				h.all.add("api", who(0))
-			}
-		}
-	}
-	top, _ := h.top(seconds*int64(time.Second), d)
-	if len(top) != 1 || top[0].Subject != "client 0" || len(h.all.entries) != tallySize {
-		t.Fatalf("got %+v among %d", top, len(h.all.entries))
-	}
-	if ratio := top[0].PerSecond / (heavy * sampleEvery); ratio < 0.95 || ratio > 1.05 {
-		t.Errorf("the rate is %.2f of the truth", ratio)
-	}
-	if top, _ = h.top(5*seconds*int64(time.Second), d); len(top) != 0 {
-		t.Errorf("long after: %+v", top)
-	}
-}
-
-func TestChecksDoNotWaitForHotKeysOrSettings(t *testing.T) {
-	t.Parallel()
-	r := startRig(t, Config{})
-	r.hotKeys.mu.Lock()
-	defer r.hotKeys.mu.Unlock()
-	r.settings.mu.Lock()
-	defer r.settings.mu.Unlock()
-	if got := r.spend("bulk", "alice", 2*sampleEvery); got != 2*sampleEvery {
-		t.Errorf("admitted %d", got)
 	}
 }
 

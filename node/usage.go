@@ -31,6 +31,9 @@ type Usage struct {
 	// Subject is a name, an address or a short digest, and never a secret.
 	Subject string
 	Used    int64
+	// NextAllowed says that one more request would pass, at the policy's usual cost. For
+	// a particular request, under all of its limits, see [Node.Peek].
+	NextAllowed bool
 	// Decision is what a request that costs nothing would be told.
 	Decision
 }
@@ -38,49 +41,32 @@ type Usage struct {
 // Usage returns a subject's usage of a limit or, if that is empty, of every limit
 // that can count the subject. It charges nothing.
 func (n *Node) Usage(ctx context.Context, limit string, of Subject) ([]Usage, error) {
-	d := n.decider.Load()
-	found, err := n.locate(ctx, d, limit, of)
+	if err := n.awaitAccount(ctx, of.Token); err != nil {
+		return nil, err
+	}
+	found, err := n.replica.Usage(ctx, n.now(), limit, of.request())
 	var all []Usage
-	for i := range found {
-		used, dec := d.Read(n.now(), &found[i])
-		all = append(all, Usage{Subject: d.Describe(found[i].Who()), Used: used, Decision: Decision(dec)})
+	for _, u := range found {
+		all = append(all, Usage{Subject: u.Subject, Used: u.Used, NextAllowed: u.NextAllowed, Decision: Decision(u.Decision)})
 	}
 	return all, err
 }
 
 // ResetUsage forgives a subject's usage on every member, of a limit or, if that is
-// empty, of every limit that can count the subject. Held concurrency slots stay.
-//
-// In a cluster it takes two sync intervals, to cover what peers had not yet sent.
-// What a peer that is cut off has counted meanwhile stays counted.
+// empty, of every limit that can count the subject. Held concurrency slots stay, and so
+// does what is charged afterwards.
 func (n *Node) ResetUsage(ctx context.Context, limit string, of Subject) error {
-	const longestWait = 2 * time.Second
-	d := n.decider.Load()
-	found, err := n.locate(ctx, d, limit, of)
-	if err != nil {
+	if err := n.awaitAccount(ctx, of.Token); err != nil {
 		return err
 	}
-	for i := range found {
-		d.Reset(n.now(), &found[i])
-		n.log.Info("usage reset", "limit", found[i].Limit(), "subject", d.Describe(found[i].Who()))
+	err := n.replica.Reset(ctx, n.now(), limit, of.request())
+	if err != nil || n.Members() == 1 {
+		return err
 	}
-	if n.Members() == 1 {
-		return nil
-	}
-	if err := n.sleep(ctx, min(2*n.cfg.SyncInterval, longestWait), nil); err != nil {
+	if err := n.sleep(ctx, n.now()+int64(min(2*n.cfg.SyncInterval, 2*time.Second)), nil); err != nil {
 		return fmt.Errorf("reset, but for what peers had not yet sent: %w", err)
 	}
-	for i := range found {
-		d.Reset(n.now(), &found[i])
-	}
-	return nil
-}
-
-func (n *Node) locate(ctx context.Context, d *decide.Decider, limit string, s Subject) ([]decide.Counter, error) {
-	if err := n.awaitAccount(ctx, d, s.Token); err != nil {
-		return nil, err
-	}
-	return d.Locate(ctx, limit, s.request())
+	return n.replica.Reset(ctx, n.now(), limit, of.request())
 }
 
 // ErrPlanSource is returned when an operator names a token, and the plan source
@@ -89,13 +75,13 @@ var ErrPlanSource = errors.New("the plan source cannot say whose the token is")
 
 // awaitAccount waits for the token's account, as a check would not: without it the
 // operator would act on the wrong counter.
-func (n *Node) awaitAccount(ctx context.Context, d *decide.Decider, token string) error {
+func (n *Node) awaitAccount(ctx context.Context, token string) error {
 	const patience = 3 * time.Second
 	if n.closed.Load() {
 		return ErrClosed
 	}
 	digest := policy.DigestToken(token)
-	if _, listed := d.Policy().Account(digest); listed || token == "" || n.plans == nil {
+	if _, listed := n.Policy().Account(digest); listed || token == "" || n.plans == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -108,8 +94,15 @@ func (n *Node) awaitAccount(ctx context.Context, d *decide.Decider, token string
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrPlanSource, err)
 	}
-	if exists && !poll(ctx, n.closing, cached) {
-		return fmt.Errorf("%w yet; try again, or name the client", ErrPlanSource)
+	for exists && !cached() {
+		// The cache fills in real time, whatever the node's clock.
+		select {
+		case <-time.After(pollEvery):
+		case <-ctx.Done():
+			return fmt.Errorf("%w yet; try again, or name the client", ErrPlanSource)
+		case <-n.closing:
+			return ErrClosed
+		}
 	}
 	return nil
 }

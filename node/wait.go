@@ -27,7 +27,7 @@ const firstPoll = 5 * time.Millisecond
 // Wait blocks until a limit admits one request for a key. It is the short form of
 // [Node.WaitFor], as Allow is of Check, and makes a Node a retry.Pacer.
 func (n *Node) Wait(ctx context.Context, limit, key string) error {
-	if n.decider.Load().Concurrent(limit) {
+	if n.decider().Concurrent(limit) {
 		return ErrNeedsCheck
 	}
 	res, err := n.WaitFor(ctx, Request{Limits: []string{limit}, Key: key})
@@ -48,58 +48,55 @@ func (n *Node) WaitFor(ctx context.Context, req Request) (*Result, error) {
 	}
 	c := n.newCall()
 	defer n.endCall(c)
-	c.request = decide.Request(req)
-	d, err := n.waitInLine(ctx, c)
-	if err != nil {
+	if err := n.waitInLine(ctx, c, (*decide.Request)(&req)); err != nil {
 		return nil, err
 	}
-	n.conclude(c)
+	n.conclude(c, &c.overall, c.noDecisions())
 	// The line has moved on by now, so that its requests wait for their turns side by side.
-	if err := n.takeTurn(ctx, d, c); err != nil {
+	if err := n.takeTurn(ctx, c); err != nil {
 		return nil, err
 	}
 	return n.newResult(c), nil
 }
 
-// waitInLine returns once the call's plan is admitted. Only the head of a line asks.
-func (n *Node) waitInLine(ctx context.Context, c *call) (*decide.Decider, error) {
-	d, w := n.decider.Load(), &waiter{wake: make(signal, 1)}
-	line, waits, err := d.Line(ctx, n.now(), &c.request, &c.plan)
+// waitInLine returns once the request is admitted. Only the head of a line asks.
+func (n *Node) waitInLine(ctx context.Context, c *call, req *decide.Request) error {
+	w := &waiter{wake: make(signal, 1)}
+	line, waits, err := n.decider().Line(ctx, n.now(), req, &c.Check)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer n.queues.leave(w)
 	if waits {
 		ahead, first, err := n.queues.join(w, line)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if !first {
-			if c.plan.Soonest(&c.request, ahead) > patience(ctx) {
-				return nil, errTooLate
+			if c.Soonest(req, ahead) > patience(ctx) {
+				return errTooLate
 			}
-			if err := n.sleep(ctx, forever, w.wake); err != nil {
-				return nil, err
+			if err := n.sleep(ctx, 0, w.wake); err != nil {
+				return err
 			}
 		}
 	}
-	return n.persist(ctx, c, w)
+	return n.persist(ctx, c, req, w)
 }
 
 // persist tries until the request is admitted. It looks again at least every sync
 // interval, since a new policy, a reset or a peer's refund may end the wait early.
-func (n *Node) persist(ctx context.Context, c *call, w *waiter) (*decide.Decider, error) {
+func (n *Node) persist(ctx context.Context, c *call, req *decide.Request, w *waiter) error {
 	for poll := firstPoll; ; poll = min(2*poll, n.cfg.SyncInterval) {
-		d := n.decider.Load()
 		w.asking.Store(true)
-		if err := n.attempt(ctx, d, c); err != nil || c.plan.Admitted() {
-			return d, err
+		if err := n.attempt(ctx, c, req); err != nil || c.Admitted() {
+			return err
 		}
 		w.asking.Store(false)
-		o := c.plan.Obstacle()
+		o := c.Obstacle()
 		if err := hopeless(&o, patience(ctx)); err != nil {
-			n.conclude(c)
-			return nil, err
+			n.conclude(c, &c.overall, c.noDecisions())
+			return err
 		}
 		if o.Concurrent {
 			n.queues.watch(w, o.Slot)
@@ -112,8 +109,8 @@ func (n *Node) persist(ctx context.Context, c *call, w *waiter) (*decide.Decider
 			// Every node's head is told the same instant.
 			pause += rand.N(min(pause, max(0, patience(ctx)-pause))/8 + 1)
 		}
-		if err := n.sleep(ctx, pause, w.wake); err != nil {
-			return nil, err
+		if err := n.sleep(ctx, c.decided+int64(pause), w.wake); err != nil {
+			return err
 		}
 	}
 }

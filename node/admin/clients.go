@@ -51,6 +51,7 @@ type usage struct {
 	WindowSeconds     float64 `json:"window_seconds"`
 	ResetAfterSeconds float64 `json:"reset_after_seconds"`
 	Blocked           bool    `json:"blocked"`
+	NextAllowed       bool    `json:"next_allowed"`
 }
 
 func (a api) usage(w http.ResponseWriter, r *http.Request) (usageAnswer, error) {
@@ -77,7 +78,7 @@ func (a api) readUsage(w http.ResponseWriter, r *http.Request, resetFirst bool) 
 	for _, u := range all {
 		row := usage{
 			Limit: u.Name, Subject: u.Subject, Used: u.Used, Blocked: u.Reason == node.ReasonBlocked,
-			WindowSeconds: u.Window.Seconds(), ResetAfterSeconds: u.ResetAfter.Seconds(),
+			WindowSeconds: u.Window.Seconds(), ResetAfterSeconds: u.ResetAfter.Seconds(), NextAllowed: u.NextAllowed,
 		}
 		if u.Reason != node.ReasonExempt {
 			row.Amount, row.Remaining = &u.Limit, &u.Remaining

@@ -8,6 +8,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 )
 
 // Outcome is the end of a check.
@@ -19,30 +20,43 @@ type Outcome struct {
 	// Delay is how long a leaky bucket then keeps the request.
 	Delay time.Duration
 
+	bill *bill // nil for a refusal
+}
+
+// bill is what an admitted request was charged.
+type bill struct {
 	member   *member
-	receipts *[]decide.Receipt
+	receipts []decide.Receipt
+	first    [1]decide.Receipt // spares most requests a second allocation
+	finished bool
 }
 
 // Finish frees the concurrency slots of an admitted request, if its node still
-// runs. Only the first call counts.
-func (o Outcome) Finish() {
-	if o.receipts == nil || o.member.dead {
+// runs. Only the first call of it or of FinishWith counts.
+func (o Outcome) Finish() { o.FinishWith() }
+
+// FinishWith is Finish that also settles true costs, as [node.Result.Finish] does.
+func (o Outcome) FinishWith(costs ...node.Cost) {
+	b := o.bill
+	if b == nil || b.finished {
 		return
 	}
-	receipts := *o.receipts
-	*o.receipts = nil
-	o.member.do(func() {
-		for _, r := range receipts {
-			o.member.engine.Settle(o.member.now(), &r.Receipt, 0)
-		}
+	b.finished = true
+	var settled []replica.Cost
+	for _, c := range costs {
+		settled = append(settled, replica.Cost(c))
+	}
+	m := b.member
+	m.do(func() {
+		m.replica.Finish(m.now(), b.receipts, settled)
+		m.replica.Free(m.now(), b.receipts)
 	})
 }
 
 type check struct {
-	plan  decide.Plan
-	hold  *engine.Hold
-	began int64
-	done  func(Outcome)
+	replica.Call
+	hold *engine.Hold
+	done func(Outcome)
 }
 
 // Check gives a request to a node. It calls done at once, or from Run if the check
@@ -54,12 +68,14 @@ func (c *Cluster) Check(number int, req node.Request, done func(Outcome)) error 
 	}
 	m := c.members[number]
 	ch := m.spare
-	if m.spare = nil; ch == nil {
+	m.spare = nil
+	if ch == nil {
 		ch = new(check)
 	}
 	var err error
-	ch.began, ch.done = c.now, done
-	if ch.hold, err = m.decider.Begin(context.Background(), m.now(), (*decide.Request)(&req), &ch.plan); err != nil {
+	ch.done = done
+	ch.hold, err = m.replica.Check(context.Background(), m.now(), (*decide.Request)(&req), &ch.Call)
+	if err != nil {
 		return err
 	}
 	if ch.hold == nil {
@@ -77,8 +93,18 @@ func (c *Cluster) Usage(number int, limit string, req node.Request) (int64, erro
 	if m.dead {
 		return 0, node.ErrClosed
 	}
-	used, _, err := m.decider.Usage(context.Background(), m.now(), limit, (*decide.Request)(&req))
+	used, _, err := m.replica.Settings.Decider().Usage(context.Background(), m.now(), limit, (*decide.Request)(&req))
 	return used, err
+}
+
+// Peek is [node.Node.Peek] on one node.
+func (c *Cluster) Peek(number int, req node.Request) (node.Decision, error) {
+	if !c.Running(number) {
+		return node.Decision{}, node.ErrClosed
+	}
+	m := c.members[number]
+	dec, err := m.replica.Peek(context.Background(), m.now(), (*decide.Request)(&req), new(replica.Call))
+	return node.Decision(dec), err
 }
 
 // collect ends the checks that have been decided.
@@ -97,22 +123,18 @@ func (m *member) collect() {
 		}
 	})
 	for _, ch := range decided {
-		ch.plan.Resume(ch.hold)
+		ch.Resume(ch.hold)
 		m.end(ch)
 	}
 }
 
 func (m *member) end(ch *check) {
 	var dec decide.Decision
-	ch.plan.End(&dec, nil)
-	out := Outcome{Decision: node.Decision(dec), Held: ch.hold != nil, Waited: time.Duration(m.Cluster.now - ch.began)}
+	m.replica.End(&ch.Call, &dec, nil)
+	out := Outcome{Decision: node.Decision(dec), Held: ch.hold != nil, Waited: time.Duration(m.now() - ch.Began)}
 	if dec.Allowed {
-		out.Delay = ch.plan.Delay()
-		var buf [4]decide.Receipt
-		if slots := slices.DeleteFunc(ch.plan.Receipts(buf[:0]), func(r decide.Receipt) bool { return !r.Concurrent() }); len(slots) > 0 {
-			kept := slices.Clone(slots)
-			out.member, out.receipts = m, &kept
-		}
+		out.Delay, out.bill = ch.Delay(), &bill{member: m}
+		out.bill.receipts = ch.Receipts(out.bill.first[:0])
 	}
 	m.spare = ch
 	ch.done(out)

@@ -1,14 +1,18 @@
-// Package sim runs many nodes on a seeded virtual network and clock. The decision
-// path, the engine and the codec are the production ones; only sockets, timers and
-// the membership protocol are modelled. Work takes no virtual time. The same
+// Package sim runs many nodes on a seeded virtual network and clock. Each node's counts,
+// settings, decisions and messages are the production code's; only sockets, timers, the
+// plan cache and the membership protocol are modelled.
+//
+// Work takes no virtual time. The same
 // Config and calls give the same run.
 //
 // A Cluster is not safe for concurrent use.
 package sim
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -35,6 +39,14 @@ type Config struct {
 	SyncInterval, MaxHold, StrictHold time.Duration
 	MaxKeys, ClusterSize              int
 	OnPartition                       policy.OnPartition
+
+	// Plans finds the accounts of tokens that the policy does not list. Each node asks it
+	// on first meeting a token, and again after PlanTTL, by default a minute. An answer
+	// takes PlanDelay, and until the first one the token has no account.
+	Plans              policy.Source
+	PlanDelay, PlanTTL time.Duration
+	// Logger takes the nodes' logs. If it is nil they are dropped.
+	Logger *slog.Logger
 }
 
 // Cluster is a simulated cluster. Its nodes are numbered from 0.
@@ -58,6 +70,8 @@ func New(cfg Config) (*Cluster, error) {
 	cfg.MaxHold = max(0, cmp.Or(cfg.MaxHold, node.DefaultMaxHold))
 	cfg.StrictHold = cmp.Or(cfg.StrictHold, node.DefaultStrictHold)
 	cfg.MaxKeys = cmp.Or(cfg.MaxKeys, node.DefaultMaxKeys)
+	cfg.PlanTTL = cmp.Or(cfg.PlanTTL, time.Minute)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	cfg.Network.Delay = cmp.Or(cfg.Network.Delay, defaultDelay)
 	if cfg.Start.IsZero() {
 		cfg.Start = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
@@ -74,9 +88,14 @@ func New(cfg Config) (*Cluster, error) {
 		now: cfg.Start.Add(-warmUp).UnixNano(), byID: make(map[uint64]*member),
 	}
 	for i := range cfg.Nodes {
-		m, err := c.newMember(i)
+		m, err := c.newMember(i, compiled)
 		if err != nil {
 			return nil, err
+		}
+		if i > 0 {
+			// This only spares each node from publishing the policy to all the others. It
+			// fails for a time before 1970, which no message can carry.
+			_ = m.replica.Restore(m.now(), bytes.NewReader(c.Snapshot(0)))
 		}
 		m.setReady()
 		c.members = append(c.members, m)

@@ -36,7 +36,7 @@ func (c *Cluster) Explain(dst []Explanation, req node.Request) ([]Explanation, e
 	if m.spare == nil {
 		m.spare = new(check)
 	}
-	err := m.decider.Explain(context.Background(), (*decide.Request)(&req), &m.spare.plan, func(e decide.Explanation) {
+	err := m.replica.Settings.Decider().Explain(context.Background(), (*decide.Request)(&req), &m.spare.Check, func(e decide.Explanation) {
 		dst = append(dst, Explanation(e))
 	})
 	return dst, err

@@ -3,6 +3,8 @@ package sim
 import (
 	"bytes"
 	"time"
+
+	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // The default patience of package node.
@@ -58,7 +60,7 @@ func (c *Cluster) Stop(number int) {
 	}
 	m.leaving = true
 	m.do(func() {
-		m.poll(handOverWithin, func() bool { return len(m.waiting) == 0 && m.engine.Leave(m.now()) }, m.exit)
+		m.poll(handOverWithin, func() bool { return m.replica.Leave(m.now()) }, m.exit)
 	})
 }
 
@@ -70,31 +72,72 @@ func (c *Cluster) Snapshot(number int) []byte {
 	return buf.Bytes()
 }
 
-// Add starts one more node, and returns its number. It is not Ready until it has
-// joined and caught up.
-func (c *Cluster) Add() (number int, err error) {
-	number = len(c.members)
-	m, err := c.newMember(number)
+// Add starts one more node with the Config's policy, and returns its number. It is not
+// Ready until it has joined and caught up.
+func (c *Cluster) Add() (number int, err error) { return c.AddWith(Launch{}) }
+
+// Launch says how a node starts.
+type Launch struct {
+	// Policy is the node's own, as if given in code. If it is nil, a new node has the
+	// Config's, and a restarted one that of its last run.
+	Policy *policy.Policy
+	// Snapshot, if not nil, is what its state folder holds. On a restart the folder also
+	// tells which policy the last run had as its own.
+	Snapshot []byte
+}
+
+func (l Launch) own(otherwise *policy.Compiled) (*policy.Compiled, error) {
+	if l.Policy == nil {
+		return otherwise, nil
+	}
+	return l.Policy.Compile()
+}
+
+// AddWith is Add for a node that starts in another way, such as a canary.
+func (c *Cluster) AddWith(l Launch) (number int, err error) {
+	own, err := l.own(c.policy)
+	if err != nil {
+		return 0, err
+	}
+	m, err := c.newMember(len(c.members), own)
 	if err != nil {
 		return 0, err
 	}
 	c.members = append(c.members, m)
-	m.join()
-	return number, nil
+	return m.number, m.launch(l.Snapshot)
 }
 
 // Restart starts a node again as a new replica, from a Snapshot or from nil. One
 // that has not ended crashes first. If the snapshot is damaged the node runs with
 // what could be read, and the error says why.
 func (c *Cluster) Restart(number int, snapshot []byte) error {
-	c.Crash(number)
-	m, err := c.newMember(number)
+	return c.RestartWith(number, Launch{Snapshot: snapshot})
+}
+
+// RestartWith is Restart for a node that may come back with another policy, as in a deploy.
+func (c *Cluster) RestartWith(number int, l Launch) error {
+	last := c.members[number]
+	own, err := l.own(last.own)
 	if err != nil {
 		return err
 	}
-	c.ended.add(c.members[number])
-	if c.members[number] = m; snapshot != nil {
-		err = m.engine.ReadSnapshot(m.now(), bytes.NewReader(snapshot))
+	c.Crash(number)
+	m, err := c.newMember(number, own)
+	if err != nil {
+		return err
+	}
+	c.ended.add(last)
+	c.members[number] = m
+	if l.Snapshot != nil {
+		m.ownVersion = last.ownVersion
+		m.replica.Settings.Recall(last.ownVersion)
+	}
+	return m.launch(l.Snapshot)
+}
+
+func (m *member) launch(snapshot []byte) (err error) {
+	if snapshot != nil {
+		err = m.replica.Restore(m.now(), bytes.NewReader(snapshot))
 	}
 	m.join()
 	return err
@@ -104,7 +147,7 @@ func (m *member) join() {
 	m.introduce(m)
 	seedsTried := 5 * m.cfg.Network.Delay
 	m.after(seedsTried, func() {
-		m.poll(readyWithin, func() bool { return m.engine.CaughtUp() || m.engine.Members() == 1 }, m.setReady)
+		m.poll(readyWithin, func() bool { return m.replica.CaughtUp(true) }, m.setReady)
 	})
 }
 

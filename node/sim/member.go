@@ -4,8 +4,9 @@ import (
 	"math"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/replica"
+	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -15,7 +16,7 @@ const (
 	maxBacklog = 1 << 20
 )
 
-// member is one run of one node. It drives its engine as package node does.
+// member is one run of one node. It drives its replica as package node does.
 type member struct {
 	*Cluster
 	number  int
@@ -28,32 +29,58 @@ type member struct {
 	paused  bool
 	backlog []func() // what came while it was paused
 	views   []*view
-	engine  *engine.Engine
-	decider *decide.Decider
-	flushAt int64 // when the next Flush is due, by the member's clock
-	waiting []*check
-	spare   *check
+	replica *replica.Replica
+	engine  *engine.Engine // the replica's
+	own     *policy.Compiled
+	// ownVersion is what the node has noted in its state folder.
+	ownVersion string
+	plans      planCache
+	flushAt    int64 // when the next Flush is due, by the member's clock
+	changed    bool  // settings have come, and Follow is due
+	waiting    []*check
+	spare      *check
 }
 
-func (c *Cluster) newMember(number int) (*member, error) {
-	cfg := &c.cfg
-	m := &member{Cluster: c, number: number, id: max(wire.FirstID, c.rand.Uint64()), born: c.now, flushAt: math.MaxInt64}
-	m.engine = engine.New(engine.Config{
-		ID: m.id, SyncInterval: cfg.SyncInterval, MaxHold: cfg.MaxHold, StrictHold: cfg.StrictHold,
-		MaxKeys: cfg.MaxKeys, ClusterSize: cfg.ClusterSize, Zone: time.LoadLocation,
-		Send:    func(to uint64, msg []byte, reliable bool) { c.send(m, to, msg, reliable) },
-		Wake:    func() { m.flushBy(m.now()) },
-		Changed: func() {},
-	}, m.now(), m.wall())
+func (c *Cluster) newMember(number int, own *policy.Compiled) (*member, error) {
+	m := &member{Cluster: c, number: number, id: max(wire.FirstID, c.rand.Uint64()), born: c.now, own: own, flushAt: math.MaxInt64}
+	cfg := replica.Config{
+		Engine: engine.Config{
+			ID: m.id, SyncInterval: c.cfg.SyncInterval, MaxHold: c.cfg.MaxHold, StrictHold: c.cfg.StrictHold,
+			MaxKeys: c.cfg.MaxKeys, ClusterSize: c.cfg.ClusterSize, Zone: time.LoadLocation,
+			Send:    func(to uint64, msg []byte, reliable bool) { c.send(m, to, msg, reliable) },
+			Wake:    func() { m.flushBy(m.now()) },
+			Changed: m.followSoon,
+		},
+		Policy: own, OnPartition: c.cfg.OnPartition, Logger: c.cfg.Logger.With("node", number),
+		Unsaved: func() {}, KeepOwn: func(version string) { m.ownVersion = version },
+	}
+	if c.cfg.Plans != nil {
+		cfg.Accounts, cfg.Now = m.account, m.now
+	}
 	var err error
-	m.decider, err = decide.New(decide.Config{Engine: m.engine, Policy: c.policy, OnPartition: cfg.OnPartition})
+	m.replica, err = replica.New(cfg, m.now(), m.wall())
 	if err != nil {
 		return nil, err
 	}
+	m.engine = m.replica.Engine
 	c.byID[m.id] = m
-	m.every(cfg.SyncInterval, func() { m.engine.Sync(m.now()) })
-	m.every(engine.TendInterval, func() { m.engine.Tend(m.now(), m.wall()) })
+	m.every(c.cfg.SyncInterval, func() { m.engine.Sync(m.now()) })
+	m.every(engine.TendInterval, func() {
+		m.engine.Tend(m.now(), m.wall())
+		m.replica.Tick(m.now())
+	})
 	return m, nil
+}
+
+func (m *member) followSoon() {
+	if m.changed {
+		return
+	}
+	m.changed = true
+	m.after(0, func() {
+		m.changed = false
+		m.replica.Follow(m.now())
+	})
 }
 
 // now is the member's monotonic clock.
@@ -64,12 +91,12 @@ func (m *member) now() int64 {
 	return m.Cluster.now - m.born + 1
 }
 
-func (m *member) busy() bool { return !m.dead && (m.paused || !m.engine.Idle()) }
+func (m *member) busy() bool { return !m.dead && (m.paused || !m.replica.Idle()) }
 
 func (m *member) wall() int64 { return m.Cluster.now + int64(m.skews[m.number]) }
 
 func (m *member) setReady() {
-	m.engine.SetReady()
+	m.replica.SetReady(m.now())
 	m.ready = true
 }
 

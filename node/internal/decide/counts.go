@@ -1,6 +1,9 @@
 package decide
 
-import "sync/atomic"
+import (
+	"iter"
+	"sync/atomic"
+)
 
 const stripes = 8
 
@@ -19,6 +22,14 @@ func (c *Counts) Load(r Reason) (n uint64) {
 	return n
 }
 
-// Counts returns the decisions of the policy's i-th limit. A request is counted
-// as allowed only if all of its limits admitted it.
-func (d *Decider) Counts(i int) *Counts { return d.limits[i].counts }
+// Counts yields each limit's name and decisions. A request is counted as allowed
+// only if all of its limits admitted it.
+func (d *Decider) Counts() iter.Seq2[string, *Counts] {
+	return func(yield func(string, *Counts) bool) {
+		for i := range d.limits {
+			if !yield(d.limits[i].name, d.limits[i].counts) {
+				return
+			}
+		}
+	}
+}

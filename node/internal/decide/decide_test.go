@@ -15,9 +15,9 @@ import (
 // lone is a decider on a replica with no peers, at the start of a day.
 type lone struct {
 	*Decider
-	t    testing.TB
-	now  int64
-	plan Plan
+	t     testing.TB
+	now   int64
+	check Check
 }
 
 func newLone(t testing.TB, text string, args ...any) *lone {
@@ -44,14 +44,14 @@ func newLone(t testing.TB, text string, args ...any) *lone {
 
 func (l *lone) ask(req Request) (dec Decision, receipts []Receipt) {
 	l.t.Helper()
-	if hold, err := l.Begin(l.t.Context(), l.now, &req, &l.plan); hold != nil || err != nil {
+	if hold, err := l.Begin(l.t.Context(), l.now, &req, &l.check); hold != nil || err != nil {
 		l.t.Fatal(hold, err)
 	}
 	var each []Decision
-	if l.plan.End(&dec, &each); len(each) > l.policy.NumLimits() {
+	if l.check.End(&dec, &each); len(each) > l.policy.NumLimits() {
 		l.t.Fatalf("a counter that is no limit shows in %+v", each)
 	}
-	return dec, l.plan.Receipts(nil)
+	return dec, l.check.Receipts(nil)
 }
 
 func (l *lone) free(receipts []Receipt) {

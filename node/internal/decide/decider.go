@@ -10,21 +10,41 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // ErrUnknownLimit is returned for a limit that the policy does not name.
 var ErrUnknownLimit = errors.New("unknown limit")
 
+// Accounts finds a token's account, and may wait briefly for it.
+type Accounts func(context.Context, policy.TokenDigest) (policy.Account, Answer)
+
+// Answer is what is known of a token's account.
+type Answer uint8
+
+// The answers.
+const (
+	Pending Answer = iota // the plan source has not said, or cannot
+	Absent
+	Found
+)
+
 // Config is what a Decider needs.
 type Config struct {
 	Engine *engine.Engine
 	Policy *policy.Compiled
+	// Own, if not nil, is a policy that the program was written for. Those of its
+	// limits that Policy lacks still apply to requests that name them.
+	Own *policy.Compiled
+	// Mistakes is told of plans that no policy names. It may be nil.
+	Mistakes *mistakes.Log
 	// Accounts finds the tokens that the policy does not list. It may be nil.
-	Accounts func(context.Context, policy.TokenDigest) (policy.Account, bool)
+	Accounts Accounts
 	// Now reads the clock again after Accounts, which may wait. It is needed with it.
 	Now func() int64
 	// OnPartition applies to limits that set none.
@@ -41,7 +61,7 @@ type Config struct {
 type Decider struct {
 	engine      *engine.Engine
 	policy      *policy.Compiled
-	accounts    func(context.Context, policy.TokenDigest) (policy.Account, bool)
+	accounts    Accounts
 	now         func() int64
 	onPartition policy.OnPartition
 	top         policy.Priority // the policy's highest class, if it has any
@@ -49,6 +69,8 @@ type Decider struct {
 	byName      map[string]*limit
 	blocks      map[Subject]int64 // from every limit, until then
 	digests     *digests
+	plans       map[string]bool // that the policy names
+	mistakes    *mistakes.Log
 }
 
 // limit is a limit of the policy, ready for the engine.
@@ -60,7 +82,8 @@ type limit struct {
 	tiers     []tier
 	overrides map[Subject]*override
 	counts    *Counts
-	direct    *tier // see Allow
+	// kept is set for a limit of Config.Own, and says whether a request has named it.
+	kept *atomic.Bool
 }
 
 // tier is a limit's terms for some clients.
@@ -73,28 +96,64 @@ type tier struct {
 
 // New prepares a policy for use.
 func New(cfg Config) (*Decider, error) {
+	sources := limitsOf(cfg.Policy, cfg.Own)
 	d := &Decider{
 		engine: cfg.Engine, policy: cfg.Policy, accounts: cfg.Accounts, now: cfg.Now, onPartition: cfg.OnPartition,
-		top: cfg.Policy.TopPriority(), limits: make([]limit, cfg.Policy.NumLimits()), byName: make(map[string]*limit),
+		top: cfg.Policy.TopPriority(), limits: make([]limit, len(sources)), byName: make(map[string]*limit),
+		digests: newDigests(), mistakes: cfg.Mistakes,
 	}
-	for i := range d.limits {
+	for i, source := range sources {
 		l := &d.limits[i]
-		if err := d.prepare(l, cfg.Policy.Limit(i)); err != nil {
+		if err := d.prepare(l, source); err != nil {
 			return nil, fmt.Errorf("limit %q: %w", l.name, err)
 		}
-		if cfg.Previous != nil && cfg.Previous.byName[l.name] != nil {
-			l.counts = cfg.Previous.byName[l.name].counts
+		if i >= cfg.Policy.NumLimits() {
+			l.kept = new(atomic.Bool)
+		}
+		if cfg.Previous != nil {
+			l.succeed(cfg.Previous.byName[l.name])
 		}
 		d.byName[l.name] = l
 	}
 	for _, o := range cfg.Overrides {
 		d.addOverride(o)
 	}
-	d.digests = newDigests()
-	for i := range d.limits {
-		d.limits[i].direct = d.directTier(&d.limits[i])
-	}
+	d.findPlans(cfg.Previous)
 	return d, nil
+}
+
+// limitsOf returns the limits of p, and then those that only own has. Own may be nil.
+func limitsOf(p, own *policy.Compiled) (all []*policy.CompiledLimit) {
+	for i := range p.NumLimits() {
+		all = append(all, p.Limit(i))
+	}
+	for i := 0; own != nil && i < own.NumLimits(); i++ {
+		if _, shared := p.LimitNamed(own.Limit(i).Name()); !shared {
+			all = append(all, own.Limit(i))
+		}
+	}
+	return all
+}
+
+// succeed takes over what an earlier limit of the same name has recorded, if there was one.
+func (l *limit) succeed(earlier *limit) {
+	if earlier == nil {
+		return
+	}
+	l.counts = earlier.counts
+	if l.kept != nil && earlier.kept != nil {
+		l.kept = earlier.kept
+	}
+}
+
+// Kept returns the limits of Config.Own that the policy lacks and requests have named.
+func (d *Decider) Kept() (names []string) {
+	for i := range d.limits {
+		if l := &d.limits[i]; l.kept != nil && l.kept.Load() {
+			names = append(names, l.name)
+		}
+	}
+	return names
 }
 
 func (d *Decider) prepare(l *limit, source *policy.CompiledLimit) error {
@@ -115,7 +174,8 @@ func (d *Decider) prepare(l *limit, source *policy.CompiledLimit) error {
 }
 
 func (d *Decider) newTier(l *limit, terms policy.Tier) (t tier, err error) {
-	if t.Tier = terms; terms.OnPartition == 0 {
+	t.Tier = terms
+	if terms.OnPartition == 0 {
 		t.OnPartition = d.onPartition
 	}
 	if terms.Unlimited {

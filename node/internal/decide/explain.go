@@ -20,22 +20,22 @@ type Explanation struct {
 
 // Explain yields what each limit that Begin would select makes of a request. It
 // tells of the policy alone, without temporary overrides or partitions, and
-// charges and counts nothing. The plan is only its scratch space.
-func (d *Decider) Explain(ctx context.Context, req *Request, p *Plan, yield func(Explanation)) error {
-	p.reset()
-	if _, err := d.selectLimits(ctx, req, p); err != nil || len(p.parts) == 0 {
+// charges and counts nothing. The check is only its scratch space.
+func (d *Decider) Explain(ctx context.Context, req *Request, ck *Check, yield func(Explanation)) error {
+	ck.reset()
+	if _, err := d.selectLimits(ctx, req, ck); err != nil || len(ck.parts) == 0 {
 		return err
 	}
-	exempt := p.who.exempt(d.policy.Exempt())
-	for i := range p.parts {
-		pt := &p.parts[i]
-		d.aim(&pt.target, pt.limit, &p.who)
-		e := Explanation{
-			Limit: pt.hit.Limit, As: pt.countedAs(), Client: pt.label, Addr: pt.addr, Tier: int(pt.tierIndex),
-			Cost: pt.cost(req), Exempt: exempt || p.who.exempt(pt.limit.Exempt()),
+	exempt := ck.who.exempt(d.policy.Exempt())
+	for i := range ck.parts {
+		pt := &ck.parts[i]
+		if pt.limit.kept != nil {
+			continue // it is not the policy's
 		}
-		if len(req.Limits) > 0 {
-			e.Limit = d.indexOf(pt.limit) // a named limit has no hit
+		d.aim(&pt.target, pt.limit, &ck.who)
+		e := Explanation{
+			Limit: pt.limit.Index(), As: pt.countedAs(), Client: pt.label, Addr: pt.addr, Tier: int(pt.tierIndex),
+			Cost: pt.cost(req), Exempt: exempt || ck.who.exempt(pt.limit.Exempt()),
 		}
 		yield(e)
 	}
@@ -53,11 +53,4 @@ func (pt *part) countedAs() policy.By {
 	default:
 		return pt.limit.By() // nothing falls back on a header, or on everyone
 	}
-}
-
-func (d *Decider) indexOf(l *limit) (i int) {
-	for &d.limits[i] != l {
-		i++
-	}
-	return i
 }

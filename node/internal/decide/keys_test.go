@@ -49,12 +49,12 @@ func TestABlockShowsNoShadowLimit(t *testing.T) {
   {name: last, by: ip, rate: 9/min, shadow: true}]`)
 	req := Request{Addr: netip.MustParseAddr("192.0.2.1")}
 	l.addOverride(Override{Subject: l.addressSubject(req.Addr, 0), Block: true, Until: l.engine.Time(1e9)})
-	if _, err := l.Begin(t.Context(), l.now, &req, &l.plan); err != nil {
+	if _, err := l.Begin(t.Context(), l.now, &req, &l.check); err != nil {
 		t.Fatal(err)
 	}
 	var dec Decision
 	var each []Decision
-	if l.plan.End(&dec, &each); dec.Reason != Blocked || dec.Name != "api" || len(each) != 1 {
+	if l.check.End(&dec, &each); dec.Reason != Blocked || dec.Name != "api" || len(each) != 1 {
 		t.Errorf("got %+v of %+v", dec, each)
 	}
 }
@@ -64,7 +64,7 @@ func TestALookupDoesNotUseUpTheHold(t *testing.T) {
 	const later = 5e9
 	l.Decider.now = func() int64 { return later }
 	l.engine.Joined(l.now, 99)
-	hold, err := l.Begin(t.Context(), l.now, &Request{Token: "new"}, &l.plan)
+	hold, err := l.Begin(t.Context(), l.now, &Request{Token: "new"}, &l.check)
 	if err != nil || hold == nil || hold.Deadline < later {
 		t.Errorf("got %+v, %v", hold, err)
 	}

@@ -16,28 +16,28 @@ func unlimited() Decision {
 //
 // The decision is that of the limit which asks for the longest wait, or, if all
 // admit the request, of the one with the least left.
-func (p *Plan) End(overall *Decision, each *[]Decision) {
-	admitted, hidden := p.Admitted(), false
+func (ck *Check) End(overall *Decision, each *[]Decision) {
+	admitted, hidden := ck.Admitted(), false
 	*overall = unlimited()
-	for i := range p.parts {
-		pt := &p.parts[i]
+	for i := range ck.parts {
+		pt := &ck.parts[i]
 		var dec Decision
-		if pt.repeated || !p.describe(pt, &dec, admitted) {
+		if pt.repeated || !ck.describe(pt, &dec, admitted) {
 			continue
 		}
 		if pt.class != 0 && (dec.Reason == Limited || dec.Reason == Shed) {
-			pt.tier.shedder.noteRefusal(pt.class, p.now)
+			pt.tier.shedder.noteRefusal(pt.class, ck.now)
 		}
 		if pt.silent() {
 			if !dec.Allowed {
-				p.count(pt, Shadowed)
+				ck.count(pt, Shadowed)
 			} else if admitted {
-				p.count(pt, Allowed)
+				ck.count(pt, Allowed)
 			}
 			continue
 		}
 		if admitted || !dec.Allowed {
-			p.count(pt, dec.Reason)
+			ck.count(pt, dec.Reason)
 		}
 		if each != nil && !pt.limit.Shadow() {
 			*each = append(*each, dec)
@@ -50,20 +50,20 @@ func (p *Plan) End(overall *Decision, each *[]Decision) {
 }
 
 // Each returns what its own limits say to each request of BeginAll.
-func (p *Plan) Each() []Decision {
-	each, from := make([]Decision, len(p.ends)), 0
-	for i, end := range p.ends {
-		each[i], from = p.overall(p.parts[from:end]), end
+func (ck *Check) Each() []Decision {
+	each, from := make([]Decision, len(ck.ends)), 0
+	for i, end := range ck.ends {
+		each[i], from = ck.overall(ck.parts[from:end]), end
 	}
 	return each
 }
 
 // overall returns the decision of some parts, and counts nothing.
-func (p *Plan) overall(parts []part) Decision {
-	overall, admitted := unlimited(), p.Admitted()
+func (ck *Check) overall(parts []part) Decision {
+	overall, admitted := unlimited(), ck.Admitted()
 	for i := range parts {
 		var dec Decision
-		if pt := &parts[i]; !pt.silent() && p.describe(pt, &dec, admitted) && dec.outranks(&overall) {
+		if pt := &parts[i]; !pt.silent() && ck.describe(pt, &dec, admitted) && dec.outranks(&overall) {
 			overall = dec
 		}
 	}
@@ -74,17 +74,17 @@ func (p *Plan) overall(parts []part) Decision {
 func (pt *part) silent() bool { return pt.limit.Shadow() && pt.refusal == Allowed }
 
 // describe reports false for a part that was never asked.
-func (p *Plan) describe(pt *part, dec *Decision, admitted bool) bool {
-	if !p.checked && pt.refusal == Allowed {
+func (ck *Check) describe(pt *part, dec *Decision, admitted bool) bool {
+	if !ck.checked && pt.refusal == Allowed {
 		return false
 	}
-	pt.describe(dec, p.charges[pt.first:pt.tallies], admitted)
+	pt.describe(dec, ck.charges[pt.first:pt.tallies], admitted)
 	return true
 }
 
 // Admitted reports whether the request may go ahead.
-func (p *Plan) Admitted() bool {
-	return len(p.parts) == 0 || p.checked && !p.late && engine.Admitted(p.charges)
+func (ck *Check) Admitted() bool {
+	return len(ck.parts) == 0 || ck.checked && !ck.late && engine.Admitted(ck.charges)
 }
 
 func (d *Decision) outranks(o *Decision) bool {
@@ -143,9 +143,9 @@ func reasonOf(c *engine.Charge) Reason {
 }
 
 // Delay is how long an admitted request must wait for its turn in a leaky bucket.
-func (p *Plan) Delay() (delay time.Duration) {
-	for i := range p.charges {
-		if c := &p.charges[i]; c.Mode == engine.Enforce {
+func (ck *Check) Delay() (delay time.Duration) {
+	for i := range ck.charges {
+		if c := &ck.charges[i]; c.Mode == engine.Enforce {
 			delay = max(delay, c.Verdict.Delay)
 		}
 	}
@@ -153,9 +153,9 @@ func (p *Plan) Delay() (delay time.Duration) {
 }
 
 // Withdraw gives back all that an admitted request was charged.
-func (d *Decider) Withdraw(now int64, p *Plan) {
-	for i := range p.charges {
-		if c := &p.charges[i]; c.Counted {
+func (d *Decider) Withdraw(now int64, ck *Check) {
+	for i := range ck.charges {
+		if c := &ck.charges[i]; c.Counted {
 			receipt := c.Receipt()
 			d.engine.Settle(now, &receipt, 0)
 			c.Counted = false
@@ -165,12 +165,12 @@ func (d *Decider) Withdraw(now int64, p *Plan) {
 
 // RefuseLate turns an admission into a refusal, at no cost, because its Delay is
 // longer than the caller's patience. It comes before End.
-func (d *Decider) RefuseLate(now int64, p *Plan, patience time.Duration) {
-	d.Withdraw(now, p)
-	p.late = true
-	for i := range p.parts {
-		pt := &p.parts[i]
-		for _, c := range p.charges[pt.first:pt.tallies] {
+func (d *Decider) RefuseLate(now int64, ck *Check, patience time.Duration) {
+	d.Withdraw(now, ck)
+	ck.late = true
+	for i := range ck.parts {
+		pt := &ck.parts[i]
+		for _, c := range ck.charges[pt.first:pt.tallies] {
 			if c.Mode == engine.Enforce && c.Verdict.Delay > patience {
 				pt.refusal, pt.retryAfter = Limited, max(pt.retryAfter, c.Verdict.Delay-patience)
 			}
@@ -191,13 +191,13 @@ func (r *Receipt) Limit() string { return r.limit.name }
 func (r *Receipt) Concurrent() bool { return r.limit.concurrent() }
 
 // Receipts appends the receipts of an admitted request.
-func (p *Plan) Receipts(dst []Receipt) []Receipt {
-	for i := range p.parts {
-		pt := &p.parts[i]
+func (ck *Check) Receipts(dst []Receipt) []Receipt {
+	for i := range ck.parts {
+		pt := &ck.parts[i]
 		slots := pt.limit.concurrent()
 		for j := pt.first; j < pt.end && !pt.repeated; j++ {
 			// A tally of who has lately taken slots outlasts the slot.
-			if c := &p.charges[j]; c.Counted && (!slots || j < pt.tallies || c.Limit.Rule().Algorithm == bucket.Concurrency) {
+			if c := &ck.charges[j]; c.Counted && (!slots || j < pt.tallies || c.Limit.Rule().Algorithm == bucket.Concurrency) {
 				dst = append(dst, Receipt{Receipt: c.Receipt(), limit: pt.limit})
 			}
 		}
@@ -205,11 +205,17 @@ func (p *Plan) Receipts(dst []Receipt) []Receipt {
 	return dst
 }
 
-// Forget drops what the plan has of the request, so that no token outlives it.
-func (p *Plan) Forget() { p.who.key, p.who.header = "", nil }
+// Forget drops what the check has of the request, so that no token outlives it.
+func (ck *Check) Forget() { ck.who.key, ck.who.header = "", nil }
 
 // Concurrent reports whether the limit counts requests in flight.
 func (d *Decider) Concurrent(limit string) bool {
 	l := d.find(limit)
 	return l != nil && l.concurrent()
+}
+
+// HasRate reports whether there is a limit of that name that can take a cost.
+func (d *Decider) HasRate(limit string) bool {
+	l := d.find(limit)
+	return l != nil && !l.concurrent()
 }

@@ -15,10 +15,10 @@ func (d *Decider) inMinority() bool {
 	return 2*live < expected
 }
 
-// shareOut holds a part to this side's fraction of its limit. Under deny that is
+// splitLimit holds a part to this side's fraction of its limit. Under deny that is
 // for an even split, where neither half may claim it all, and refusing on both
 // would be an outage.
-func (d *Decider) shareOut(p *Plan, pt *part) {
+func (d *Decider) splitLimit(ck *Check, pt *part) {
 	live, expected := d.engine.Side()
 	if live >= expected || pt.tier.OnPartition == policy.PartitionDeny && 2*live > expected {
 		return
@@ -26,7 +26,7 @@ func (d *Decider) shareOut(p *Plan, pt *part) {
 	fraction := func(n int64) int64 {
 		return n/expected*live + int64(math.Ceil(float64(n%expected*live)/float64(expected)))
 	}
-	c, rule := &p.charges[pt.first], pt.tier.Rule
+	c, rule := &ck.charges[pt.first], pt.tier.Rule
 	if rule.Algorithm != bucket.TokenBucket && rule.Algorithm != bucket.LeakyBucket {
 		c.Withheld += rule.Amount - fraction(rule.Amount)
 		return
@@ -35,6 +35,6 @@ func (d *Decider) shareOut(p *Plan, pt *part) {
 	// slower one as well.
 	rule.Amount, rule.Burst = fraction(rule.Amount), fraction(rule.Burst)
 	if side, err := d.engine.Limit(engine.LimitSpec{Name: pt.limit.name, Rule: rule, Known: pt.known}); err == nil {
-		p.charges = append(p.charges, engine.Charge{Limit: side, Key: derived(c.Key, labelSide), Cost: c.Cost, Mode: c.Mode})
+		ck.charges = append(ck.charges, engine.Charge{Limit: side, Key: derived(c.Key, labelSide), Cost: c.Cost, Mode: c.Mode})
 	}
 }

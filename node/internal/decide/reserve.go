@@ -10,8 +10,8 @@ const labelReserved = 'r'
 // set of reservations, those entitled to none of the set fit in the slots outside
 // it (Hall's theorem). So each set has a counter of such requests. No request is
 // tied to one slot, and nothing is read ahead of the charge, so there is no race.
-func (p *Plan) reserve(pt *part) {
-	main, barred := p.charges[pt.first], pt.barred(p.who.plan)
+func (ck *Check) reserve(pt *part) {
+	main, barred := ck.charges[pt.first], pt.barred(ck.who.plan)
 	// A plan with fewer slots than the limit has already leaves the rest alone.
 	spare := max(0, pt.limit.tiers[0].Rule.Amount-pt.tier.Rule.Amount)
 	for set := barred; set != 0; set = (set - 1) & barred {
@@ -23,7 +23,7 @@ func (p *Plan) reserve(pt *part) {
 		}
 		c := engine.Charge{Limit: main.Limit, Key: derived(main.Key, labelReserved, set), Cost: main.Cost, Mode: main.Mode}
 		c.Withheld = max(0, withheld)
-		p.charges = append(p.charges, c)
+		ck.charges = append(ck.charges, c)
 	}
 }
 

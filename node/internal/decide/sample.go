@@ -28,11 +28,12 @@ func (d *Decider) Describe(w Who) string {
 		return "everyone"
 	case w.Name != "":
 		return "client " + strings.ToValidUTF8(w.Name, "?")
-	case w.Addr.Is6():
-		prefix, _ := w.Addr.Prefix(d.policy.IPv6Prefix()) // the policy's length is valid
-		return "address " + prefix.String()
 	case w.Addr.IsValid():
-		return "address " + w.Addr.String()
+		group := d.group(w.Addr)
+		if group.Addr().Is4() {
+			return "address " + group.Addr().String()
+		}
+		return "address " + group.String()
 	case w.Kind == KindAddress:
 		return "no address"
 	}
@@ -40,17 +41,17 @@ func (d *Decider) Describe(w Who) string {
 	return kind + " #" + hex.EncodeToString(w.Digest[:4])
 }
 
-// Sample shows whom each limit of a decided plan counted, and whether that limit
+// Sample shows whom each limit of a decided check counted, and whether that limit
 // refused or, as a shadow, would have. Global limits tell no client from another,
 // and are left out.
-func (p *Plan) Sample(visit func(limit string, who Who, refused bool)) {
-	for i := range p.parts {
-		pt := &p.parts[i]
+func (ck *Check) Sample(visit func(limit string, who Who, refused bool)) {
+	for i := range ck.parts {
+		pt := &ck.parts[i]
 		if pt.Kind == KindGlobal || pt.repeated {
 			continue
 		}
 		var dec Decision
-		asked := p.describe(pt, &dec, false)
+		asked := ck.describe(pt, &dec, false)
 		visit(pt.limit.name, pt.shown(), asked && !dec.Allowed)
 	}
 }

@@ -146,14 +146,14 @@ func (d *Decider) clientOf(w *who) Subject {
 }
 
 // shed narrows what a part may use of its limit, and tallies the request.
-func (d *Decider) shed(p *Plan, pt *part, class policy.Priority) {
-	s, main, top := pt.tier.shedder, &p.charges[pt.first], cmp.Or(d.top, policy.PriorityCritical)
+func (d *Decider) shed(ck *Check, pt *part, class policy.Priority) {
+	s, main, top := pt.tier.shedder, &ck.charges[pt.first], cmp.Or(d.top, policy.PriorityCritical)
 	class = min(class, top)
 	pt.class, pt.sheds = class, class < top
 
-	client := d.clientOf(&p.who).Digest
+	client := d.clientOf(&ck.who).Digest
 	ofClass, ofClient := s.keys[class], tallyKeys{xor(s.keys[class].whole, client), xor(s.keys[class].recent, client)}
-	all, own := d.read(p.now, s.ofClass, ofClass), d.read(p.now, s.ofClient, ofClient)
+	all, own := d.read(ck.now, s.ofClass, ofClass), d.read(ck.now, s.ofClient, ofClient)
 	capacity, cost, mode := main.Limit.Capacity(), main.Cost, main.Mode
 	available := capacity - main.Withheld // less than the capacity in a partition
 
@@ -162,15 +162,15 @@ func (d *Decider) shed(p *Plan, pt *part, class policy.Priority) {
 		headroom := headroomStep * float64(policy.PriorityCritical-class)
 		ceiling -= max(1, portion(available, headroom))
 		if s.rule.Algorithm == bucket.Concurrency {
-			ceiling -= d.heldAbove(p.now, s, class, top) / 2 // room for their ups and downs
+			ceiling -= d.heldAbove(ck.now, s, class, top) / 2 // room for their ups and downs
 		} else {
-			paced = d.busyAbove(p.now, s, class, top, headroom, cost)
+			paced = d.busyAbove(ck.now, s, class, top, headroom, cost)
 		}
 	}
 	if paced && s.pace == nil {
 		ceiling = min(ceiling, portion(available, bucketStep*float64(class)))
 	}
-	if s.overloaded(p.now, class, all) {
+	if s.overloaded(ck.now, class, all) {
 		ceiling -= s.forOthers(ceiling, all, own)
 	}
 	// Whatever its class, a request can pass while the limit is wholly unused.
@@ -183,9 +183,9 @@ func (d *Decider) shed(p *Plan, pt *part, class policy.Priority) {
 			pt.tallies++
 		}
 		c.Withheld = max(0, s.rule.Amount-portion(s.rule.Amount, lead)-min(cost, s.rule.Amount))
-		p.charges = append(p.charges, c)
+		ck.charges = append(ck.charges, c)
 	}
-	p.charges = append(p.charges,
+	ck.charges = append(ck.charges,
 		engine.Charge{Limit: s.ofClass.whole, Key: ofClass.whole, Cost: cost, Mode: engine.Tally},
 		engine.Charge{Limit: s.ofClass.recent, Key: ofClass.recent, Cost: cost, Mode: engine.Tally},
 		engine.Charge{Limit: s.ofClient.whole, Key: ofClient.whole, Cost: cost, Mode: engine.Tally},

@@ -69,6 +69,8 @@ type who struct {
 	token    policy.TokenDigest
 	hasToken bool
 	verified bool // an account owns the token
+	// planUnknown says that the plan source may yet give the client another plan.
+	planUnknown bool
 
 	name, address Subject // once they have been needed
 }
@@ -85,17 +87,30 @@ func (d *Decider) identify(ctx context.Context, w *who, req *Request, keyIsToken
 	case req.Token != "":
 		w.token, w.hasToken = policy.DigestToken(req.Token), true
 	}
+	if w.plan != "" {
+		d.checkPlan(w.plan)
+	}
 	if w.hasToken {
-		account, ok := d.policy.Account(w.token)
-		if !ok && d.accounts != nil && (w.plan == "" || w.client == "") {
-			account, ok = d.accounts(ctx, w.token)
-		}
-		if w.verified = ok; ok {
-			w.client, w.plan = cmp.Or(w.client, account.Client), cmp.Or(w.plan, account.Plan)
-		}
+		d.findAccount(ctx, w)
 	}
 	if w.plan == "" {
 		w.plan = d.policy.DefaultPlan()
+	}
+}
+
+// findAccount fills in what the request has left out from its token's account.
+func (d *Decider) findAccount(ctx context.Context, w *who) {
+	account, found := d.policy.Account(w.token)
+	if !found && d.accounts != nil && (w.plan == "" || w.client == "") {
+		var answer Answer
+		account, answer = d.accounts(ctx, w.token)
+		found, w.planUnknown = answer == Found, answer == Pending && w.plan == ""
+		if w.plan == "" && account.Plan != "" {
+			d.checkPlan(account.Plan)
+		}
+	}
+	if found {
+		w.verified, w.client, w.plan = true, cmp.Or(w.client, account.Client), cmp.Or(w.plan, account.Plan)
 	}
 }
 
@@ -126,12 +141,13 @@ func (d *Decider) aim(t *target, l *limit, w *who) {
 		t.Subject = subjectOf(KindHeader, digest)
 		index, overridden = l.TokenOverride(digest)
 	case l.by == KindAddress && w.key != "":
-		if t.addr = parseAddress(w.key); !t.addr.IsValid() {
+		t.addr = parseAddress(w.key)
+		if !t.addr.IsValid() {
 			t.Subject = d.subject(KindClient, w.key, w.now)
 			break
 		}
 		t.Subject = d.addressSubject(t.addr, w.now)
-		index, overridden = l.AddressOverride(t.addr)
+		index, overridden = l.addressOverride(t.addr)
 	case l.by == KindClient && w.key != "":
 		t.Subject = d.subject(KindClient, w.key, w.now)
 		index, overridden = l.KeyOverride(w.key)
@@ -140,7 +156,7 @@ func (d *Decider) aim(t *target, l *limit, w *who) {
 		index, overridden = l.KeyOverride(w.client)
 	default:
 		t.Subject, t.addr = d.addressOf(w), w.addr
-		index, overridden = l.AddressOverride(w.addr)
+		index, overridden = l.addressOverride(w.addr)
 	}
 	if !overridden && w.plan != "" {
 		index = l.PlanTier(w.plan)
@@ -166,44 +182,13 @@ func (d *Decider) nameOf(w *who) Subject {
 	return w.name
 }
 
-func (d *Decider) addressOf(w *who) Subject {
-	if w.address.Kind != KindAddress {
-		w.address = d.addressSubject(w.addr, w.now)
-	}
-	return w.address
-}
-
-// addressSubject groups IPv6 by prefix, since one client owns all of it. Requests
-// with no address at all share one counter.
-func (d *Decider) addressSubject(addr netip.Addr, now int64) Subject {
-	if addr.Is6() {
-		prefix, _ := addr.Prefix(d.policy.IPv6Prefix()) // the policy's length is valid
-		addr = prefix.Addr()
-	}
-	bytes := addr.As16()
-	return d.subject(KindAddress, string(bytes[:]), now)
-}
-
-// parseAddress reads an address, with or without a port. It looks first, since a
-// failed parse allocates.
-func parseAddress(text string) netip.Addr {
-	if strings.Count(text, ".") != 3 && strings.Count(text, ":") < 2 {
-		return netip.Addr{}
-	}
-	if addr, err := netip.ParseAddr(text); err == nil {
-		return addr.Unmap()
-	}
-	withPort, _ := netip.ParseAddrPort(text) // the zero value is what a failure should give
-	return withPort.Addr().Unmap()
-}
-
 // exempt reports whether the client is one of the exemptions. A Key is the
 // application's word, and so counts as a name or an address.
 func (w *who) exempt(e *policy.Exemptions) bool {
 	if e.Empty() {
 		return false
 	}
-	return w.addr.IsValid() && e.Address(w.addr) || w.hasToken && e.Token(w.token) ||
+	return w.addr.IsValid() && exemptAddress(e, w.addr) || w.hasToken && e.Token(w.token) ||
 		w.client != "" && e.Client(w.client) ||
-		w.key != "" && !w.hasToken && (e.Client(w.key) || e.Address(parseAddress(w.key)))
+		w.key != "" && !w.hasToken && (e.Client(w.key) || exemptAddress(e, parseAddress(w.key)))
 }

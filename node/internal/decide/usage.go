@@ -107,3 +107,40 @@ func (d *Decider) Read(now int64, c *Counter) (used int64, dec Decision) {
 
 // Reset forgives what a counter has used, on every member.
 func (d *Decider) Reset(now int64, c *Counter) { d.engine.Reset(now, c.limit.key(&c.aim.Subject)) }
+
+// Cost returns what the policy charges the counter's client for a plain request.
+func (c *Counter) Cost() int64 { return c.aim.tier.Cost }
+
+// Peek returns what a request would be told, by what this replica knows. It charges
+// and counts nothing, and asks no peer. The check is only its scratch space.
+func (d *Decider) Peek(ctx context.Context, now int64, req *Request, ck *Check) (Decision, error) {
+	ck.reset()
+	ck.peeking = true
+	refused, err := d.add(ctx, now, req, ck)
+	ck.peeking = false
+	if err != nil {
+		return Decision{}, err
+	}
+	ck.checked = !refused
+	for i := range ck.charges {
+		c := &ck.charges[i]
+		_, c.Verdict = d.engine.Usage(now, c.Limit, c.Key)
+		tryCost(c)
+	}
+	return ck.overall(ck.parts), nil
+}
+
+// tryCost turns the verdict on a cost of nothing into that on the charge. A refusal
+// gets the time at which there is next more room, which may not yet be enough.
+func tryCost(c *engine.Charge) {
+	v := &c.Verdict
+	v.Remaining = max(0, v.Remaining-c.Withheld)
+	switch {
+	case v.Allowed && c.Cost <= v.Remaining:
+		v.Remaining -= c.Cost
+	case c.Cost > c.Limit.Capacity()-c.Withheld:
+		v.Allowed, v.RetryAfter = false, 0
+	default:
+		v.Allowed, v.RetryAfter = false, max(v.RetryAfter, v.ResetAfter)
+	}
+}

@@ -30,48 +30,48 @@ type gauge struct {
 
 // Line finds a request's line. It reports false for a request that has no need of
 // one, as no limit applies or it is refused outright. It charges and counts nothing.
-func (d *Decider) Line(ctx context.Context, now int64, req *Request, p *Plan) (line Line, waits bool, err error) {
-	p.reset()
-	route, err := d.selectLimits(ctx, req, p)
+func (d *Decider) Line(ctx context.Context, now int64, req *Request, ck *Check) (line Line, waits bool, err error) {
+	ck.reset()
+	route, err := d.selectLimits(ctx, req, ck)
 	if err != nil {
 		return line, false, err
 	}
-	for i := range p.parts {
-		if d.place(&p.parts[i], &p.who, now); p.parts[i].refusal == Blocked {
+	for i := range ck.parts {
+		if d.place(&ck.parts[i], &ck.who, now); ck.parts[i].refusal == Blocked {
 			return line, false, nil
 		}
 	}
-	exempt := p.who.exempt(d.policy.Exempt())
-	p.parts = slices.DeleteFunc(p.parts, func(pt part) bool { return pt.skipped(&p.who, exempt) })
-	class := d.classOf(req, route, p.who.plan, p.parts)
-	p.parts = slices.DeleteFunc(p.parts, func(pt part) bool { return pt.limit.Shadow() })
-	line.Cost, p.gauges = math.MaxInt64, p.gauges[:0]
-	for i := range p.parts {
-		pt := &p.parts[i]
+	exempt := ck.who.exempt(d.policy.Exempt())
+	ck.parts = slices.DeleteFunc(ck.parts, func(pt part) bool { return pt.skipped(&ck.who, exempt) })
+	class := d.classOf(req, route, ck.who.plan, ck.parts)
+	ck.parts = slices.DeleteFunc(ck.parts, func(pt part) bool { return pt.limit.Shadow() })
+	line.Cost, ck.gauges = math.MaxInt64, ck.gauges[:0]
+	for i := range ck.parts {
+		pt := &ck.parts[i]
 		key := pt.limit.key(&pt.Subject)
 		used, verdict := d.engine.Usage(now, pt.engineLimit(), key)
-		p.gauges = append(p.gauges, gauge{used, verdict.ResetAfter})
+		ck.gauges = append(ck.gauges, gauge{used, verdict.ResetAfter})
 		if class != 0 && pt.tier.shedder != nil {
-			key = derived(xor(key, d.clientOf(&p.who).Digest), labelLine, byte(class))
+			key = derived(xor(key, d.clientOf(&ck.who).Digest), labelLine, byte(class))
 		}
 		if pt.limit.by == KindGlobal {
 			key = derived(key, append([]byte{labelLine}, pt.tier.Plan...)...)
 		}
-		line.Key, line.Cost = xor(line.Key, derived(key, labelLine, pt.barred(p.who.plan))), min(line.Cost, pt.cost(req))
+		line.Key, line.Cost = xor(line.Key, derived(key, labelLine, pt.barred(ck.who.plan))), min(line.Cost, pt.cost(req))
 	}
-	return line, len(p.parts) > 0, nil
+	return line, len(ck.parts) > 0, nil
 }
 
 // Soonest returns the least time that a request must wait, if the given cost is
-// admitted before it. The plan is as Line left it.
-func (p *Plan) Soonest(req *Request, ahead int64) (wait time.Duration) {
-	for i := range p.parts {
-		pt := &p.parts[i]
+// admitted before it. The check is as Line left it.
+func (ck *Check) Soonest(req *Request, ahead int64) (wait time.Duration) {
+	for i := range ck.parts {
+		pt := &ck.parts[i]
 		rule, cost := pt.tier.Rule, pt.cost(req)
 		if pt.limit.concurrent() || rule.Amount == 0 || cost > rule.Capacity() {
 			continue
 		}
-		used := p.gauges[i].used
+		used := ck.gauges[i].used
 		// Used is rounded up, so up to one unit less than this has to leave first.
 		over := float64(used) + float64(ahead) + float64(cost) - float64(rule.Capacity())
 		if rule.Algorithm == bucket.LeakyBucket {
@@ -83,7 +83,7 @@ func (p *Plan) Soonest(req *Request, ahead int64) (wait time.Duration) {
 		windows, first := (over-1)/float64(rule.Amount), time.Duration(0)
 		if rule.Algorithm <= bucket.FixedWindow {
 			// A charge may fade a twelfth of a window early, and February is short.
-			windows, first = math.Floor(windows)*11/12, p.gauges[i].resetAfter
+			windows, first = math.Floor(windows)*11/12, ck.gauges[i].resetAfter
 		}
 		wait = max(wait, time.Duration(min(float64(first)+windows*float64(rule.Window), math.MaxInt64/2)))
 	}
@@ -100,13 +100,13 @@ type Obstacle struct {
 }
 
 // Obstacle describes a refusal, and counts nothing.
-func (p *Plan) Obstacle() Obstacle {
-	o := Obstacle{Decision: p.overall(p.parts), Late: p.late}
-	for i := range p.parts {
-		pt := &p.parts[i]
+func (ck *Check) Obstacle() Obstacle {
+	o := Obstacle{Decision: ck.overall(ck.parts), Late: ck.late}
+	for i := range ck.parts {
+		pt := &ck.parts[i]
 		final := pt.refusal == Blocked
-		for _, c := range p.charges[pt.first:pt.tallies] {
-			if !p.checked || c.Mode != engine.Enforce || c.Verdict.Allowed {
+		for _, c := range ck.charges[pt.first:pt.tallies] {
+			if !ck.checked || c.Mode != engine.Enforce || c.Verdict.Allowed {
 				continue
 			}
 			// What a partition or a higher class withholds comes back.
@@ -116,7 +116,7 @@ func (p *Plan) Obstacle() Obstacle {
 			}
 		}
 		if final {
-			return Obstacle{Decision: p.overall(p.parts[i : i+1]), Final: true}
+			return Obstacle{Decision: ck.overall(ck.parts[i : i+1]), Final: true}
 		}
 	}
 	return o

@@ -1,4 +1,4 @@
-package node
+package settings
 
 import (
 	"bytes"
@@ -31,6 +31,11 @@ type revision struct {
 	// Presumed says that a node started with a file that was new to it. That was
 	// no change if the rest of the cluster turns out to have seen the file.
 	Presumed bool `json:"presumed,omitempty"`
+	// Started says that a node's start made the revision, as Presumed also does.
+	Started bool `json:"started,omitempty"`
+	// Resumed is when the revision came back in force, if another lapsed. At is then
+	// just after the lapsed one's, so that any real change since beats both.
+	Resumed int64 `json:"resumed,omitempty"`
 	// LastFile is the version of the last file that the cluster took, and Files has
 	// that and those it superseded. A policy in code counts as a file.
 	LastFile string           `json:"last_file"`
@@ -39,10 +44,11 @@ type revision struct {
 	text []byte
 }
 
-// taken is when a file was first and last put in force.
+// taken is when a file was first and last put in force, and when it last lapsed.
 type taken struct {
-	First int64 `json:"first"`
-	Last  int64 `json:"last"`
+	First  int64 `json:"first"`
+	Last   int64 `json:"last"`
+	Lapsed int64 `json:"lapsed,omitempty"`
 }
 
 func versionOf(text []byte) string {
@@ -58,10 +64,28 @@ func (r *revision) then(text []byte, source string, at int64) *revision {
 	}
 	if source != SourceAPI {
 		next.LastFile = next.Version
-		next.Files = mergeFiles(next.Files, map[string]taken{next.Version: {next.At, next.At}})
+		next.Files = mergeFiles(next.Files, map[string]taken{next.Version: {First: next.At, Last: next.At}})
 	}
 	return next
 }
+
+// tentative reports whether the revision lasts only while some member has its file.
+func (r *revision) tentative() bool { return r.Presumed || r.Started }
+
+// lapseTo returns the revision that ends r, and puts an earlier one back in force.
+func (r *revision) lapseTo(earlier *revision, clock int64) *revision {
+	next := &revision{
+		Version: earlier.Version, Source: earlier.Source, LastFile: earlier.LastFile, text: earlier.text,
+		At: r.At + 1, Started: earlier.tentative(), Resumed: clock,
+	}
+	ended := r.Files[r.Version]
+	ended.Lapsed = next.At
+	next.Files = mergeFiles(r.Files, map[string]taken{r.Version: ended})
+	return next
+}
+
+// lapsed reports whether a file was last in force until it lapsed.
+func (r *revision) lapsed(file string) bool { return r.Files[file].Lapsed > r.Files[file].Last }
 
 func (r *revision) knows(file string) bool {
 	_, known := r.Files[file]
@@ -73,7 +97,7 @@ func mergeFiles(a, b map[string]taken) map[string]taken {
 	maps.Copy(files, a)
 	for version, t := range b {
 		if known, ok := files[version]; ok {
-			t = taken{min(t.First, known.First), max(t.Last, known.Last)}
+			t = taken{min(t.First, known.First), max(t.Last, known.Last), max(t.Lapsed, known.Lapsed)}
 		}
 		files[version] = t
 	}

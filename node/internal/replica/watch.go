@@ -1,4 +1,4 @@
-package node
+package replica
 
 import (
 	"cmp"
@@ -9,36 +9,27 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 )
 
-const (
-	watchEvery = time.Second
-	// A round trip is believed after this many samples.
-	enoughSamples = 5
-)
+// A round trip is believed after this many samples.
+const enoughSamples = 5
 
-// watcher logs the problems that nothing else does.
-type watcher struct {
-	node   *Node
-	warned map[ProblemKind]bool
-}
+// Watcher logs the problems that nothing else does. The zero value is ready.
+type Watcher struct{ warned map[string]bool }
 
-func (w *watcher) look() {
-	// Peers fall silent to a node that is leaving.
-	if !w.node.closed.Load() {
-		w.warnOf(w.node.figures())
+// Look warns of the problems that have begun since the last look.
+func (w *Watcher) Look(r *Replica, f *Figures) {
+	if r.leaving() {
+		return // peers fall silent to a replica that is leaving
 	}
-}
-
-func (w *watcher) warnOf(f *figures) {
 	if w.warned == nil {
-		w.warned = make(map[ProblemKind]bool)
+		w.warned = make(map[string]bool)
 	}
 	for _, c := range checkups() {
 		if c.warn == warnNever || c.warn == warnOnce && w.warned[c.kind] {
 			continue
 		}
-		found, detail := c.find(w.node, f)
+		found, detail := c.find(r, f)
 		if found && !w.warned[c.kind] {
-			w.node.log.Warn(strings.ToLower(c.advice[:1])+c.advice[1:], "problem", c.kind, "detail", detail)
+			r.cfg.Logger.Warn(strings.ToLower(c.advice[:1])+c.advice[1:], "problem", c.kind, "detail", detail)
 		}
 		w.warned[c.kind] = found
 	}
@@ -66,11 +57,11 @@ func roundUp(d time.Duration) time.Duration {
 	}
 }
 
-// clockSkew returns how far this node's wall clock is from the cluster's time, or
+// ClockSkew returns how far this node's wall clock is from the cluster's time, or
 // from any peer's wall clock.
-func clockSkew(st *engine.Stats) time.Duration {
-	skew := st.Drift.Abs()
-	for _, p := range st.Peers {
+func (f *Figures) ClockSkew() time.Duration {
+	skew := f.Drift.Abs()
+	for _, p := range f.Peers {
 		skew = max(skew, p.Skew.Abs())
 	}
 	return skew

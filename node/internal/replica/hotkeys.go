@@ -1,4 +1,4 @@
-package node
+package replica
 
 import (
 	"cmp"
@@ -19,13 +19,15 @@ const (
 	hotKeysShown = 10
 )
 
-// HotKey is a subject that this node has lately seen much of.
+// HotKey is node.HotKey, which documents it.
 type HotKey struct {
-	Limit string `json:"limit"`
-	// Subject is a name, an address or a short digest, and never a secret.
-	Subject string `json:"subject"`
-	// PerSecond is estimated from a sample of this node's checks.
-	PerSecond float64 `json:"per_second"`
+	Limit, Subject string
+	PerSecond      float64
+}
+
+// HotKeys returns the subjects that have lately had most checks, and most refusals.
+func (r *Replica) HotKeys(now int64) (all, refused []HotKey) {
+	return r.hotKeys.top(now, r.Settings.Decider())
 }
 
 // hotKeys finds the keys with most checks, and those with most refusals.
@@ -46,7 +48,7 @@ type tallied struct {
 }
 
 // observe drops the sample rather than make a check wait.
-func (h *hotKeys) observe(now int64, p *decide.Plan) {
+func (h *hotKeys) observe(now int64, ck *decide.Check) {
 	if !h.mu.TryLock() {
 		return
 	}
@@ -54,7 +56,7 @@ func (h *hotKeys) observe(now int64, p *decide.Plan) {
 	if now-h.decayedAt > int64(time.Second) {
 		h.decay(now)
 	}
-	p.Sample(func(limit string, who decide.Who, refused bool) {
+	ck.Sample(func(limit string, who decide.Who, refused bool) {
 		h.all.add(limit, who)
 		if refused {
 			h.refused.add(limit, who)

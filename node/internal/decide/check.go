@@ -10,9 +10,9 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
-// Plan is the working state of one decision. The zero value is ready, and reusing
+// Check is the working state of one decision. The zero value is ready, and reusing
 // one saves its allocations.
-type Plan struct {
+type Check struct {
 	who     who
 	hits    []policy.Hit
 	parts   []part
@@ -22,6 +22,7 @@ type Plan struct {
 	now     int64   // when it began
 	checked bool    // the charges have verdicts
 	late    bool    // it was admitted, and withdrawn
+	peeking bool    // nothing is to be counted
 	stripe  uint8
 }
 
@@ -31,7 +32,7 @@ type part struct {
 	target
 	limit *limit
 	hit   policy.Hit
-	// Its charges in the plan. Those from tallies on have no say in the decision.
+	// Its charges in the check. Those from tallies on have no say in the decision.
 	first, tallies, end int
 	class               policy.Priority // if the limit sheds by it
 	sheds               bool            // a higher class could use more of the limit
@@ -53,73 +54,74 @@ func (pt *part) engineLimit() *engine.Limit {
 //
 // The context bounds only the lookup of an account. An error is the caller's
 // mistake, and nothing has been charged.
-func (d *Decider) Begin(ctx context.Context, now int64, req *Request, p *Plan) (*engine.Hold, error) {
-	p.reset()
-	refused, err := d.add(ctx, now, req, p)
-	if err != nil || refused || len(p.parts) == 0 {
+func (d *Decider) Begin(ctx context.Context, now int64, req *Request, ck *Check) (*engine.Hold, error) {
+	ck.reset()
+	refused, err := d.add(ctx, now, req, ck)
+	if err != nil || refused || len(ck.parts) == 0 {
 		return nil, err
 	}
-	return d.check(now, p), nil
+	return d.submit(now, ck), nil
 }
 
 // BeginAll is Begin for several requests that stand or fall together. A counter
 // that more than one reaches is charged once, at the highest of their costs.
-func (d *Decider) BeginAll(ctx context.Context, now int64, reqs []Request, p *Plan) (*engine.Hold, error) {
-	p.reset()
+func (d *Decider) BeginAll(ctx context.Context, now int64, reqs []Request, ck *Check) (*engine.Hold, error) {
+	ck.reset()
 	refused := false
 	for i := range reqs {
-		r, err := d.add(ctx, now, &reqs[i], p)
+		r, err := d.add(ctx, now, &reqs[i], ck)
 		if err != nil {
 			return nil, err
 		}
-		refused, p.ends = refused || r, append(p.ends, len(p.parts))
+		refused, ck.ends = refused || r, append(ck.ends, len(ck.parts))
 	}
-	if refused || len(p.parts) == 0 {
+	if refused || len(ck.parts) == 0 {
 		return nil, nil
 	}
-	return d.check(now, p), nil
+	return d.submit(now, ck), nil
 }
 
-func (d *Decider) check(now int64, p *Plan) *engine.Hold {
-	if p.checked = true; d.now != nil {
+func (d *Decider) submit(now int64, ck *Check) *engine.Hold {
+	ck.checked = true
+	if d.now != nil {
 		now = d.now() // or a lookup would use up the hold, and no peer would be asked
 	}
-	return d.engine.Check(now, p.charges)
+	return d.engine.Check(now, ck.charges)
 }
 
-func (p *Plan) reset() {
-	p.parts, p.charges, p.ends, p.checked, p.late = p.parts[:0], p.charges[:0], p.ends[:0], false, false
+func (ck *Check) reset() {
+	ck.parts, ck.charges, ck.ends, ck.checked, ck.late = ck.parts[:0], ck.charges[:0], ck.ends[:0], false, false
 }
 
-// add gives the plan a request's parts and charges, and reports whether a part
+// add gives the check a request's parts and charges, and reports whether a part
 // refuses it outright.
-func (d *Decider) add(ctx context.Context, now int64, req *Request, p *Plan) (refused bool, err error) {
-	from := len(p.parts)
-	route, err := d.selectLimits(ctx, req, p)
-	if err != nil || len(p.parts) == from {
+func (d *Decider) add(ctx context.Context, now int64, req *Request, ck *Check) (refused bool, err error) {
+	from := len(ck.parts)
+	route, err := d.selectLimits(ctx, req, ck)
+	if err != nil || len(ck.parts) == from {
 		return false, err
 	}
-	if d.placeAll(p, from, now) {
+	if d.placeAll(ck, from, now) {
 		return true, nil
 	}
-	p.now = now
-	class := d.classOf(req, route, p.who.plan, p.parts[from:])
-	for i := from; i < len(p.parts); i++ {
-		if pt := &p.parts[i]; from == 0 || !p.join(pt, p.parts[:from], pt.cost(req)) {
-			d.charge(p, pt, pt.cost(req), class)
+	ck.now = now
+	class := d.classOf(req, route, ck.who.plan, ck.parts[from:])
+	for i := from; i < len(ck.parts); i++ {
+		if pt := &ck.parts[i]; from == 0 || !ck.join(pt, ck.parts[:from], pt.cost(req)) {
+			d.charge(ck, pt, pt.cost(req), class)
 		}
 	}
 	return false, nil
 }
 
 // join lets a part use the charges of an earlier one on its counter, if there is one.
-func (p *Plan) join(pt *part, earlier []part, cost int64) bool {
+func (ck *Check) join(pt *part, earlier []part, cost int64) bool {
 	for i := range earlier {
 		if twin := &earlier[i]; twin.limit == pt.limit && twin.Subject == pt.Subject && twin.refusal == Allowed {
 			*pt = *twin
 			pt.repeated = true
 			for j := pt.first; j < pt.end; j++ {
-				p.charges[j].Cost = max(p.charges[j].Cost, cost)
+				ck.charges[j].Cost = max(ck.charges[j].Cost, cost)
 			}
 			return true
 		}
@@ -128,22 +130,22 @@ func (p *Plan) join(pt *part, earlier []part, cost int64) bool {
 }
 
 // Resume takes the verdicts of a Hold that is done.
-func (p *Plan) Resume(h *engine.Hold) { copy(p.charges, h.Charges) }
+func (ck *Check) Resume(h *engine.Hold) { copy(ck.charges, h.Charges) }
 
-// selectLimits gives the plan a part for each limit that the request names or
+// selectLimits gives the check a part for each limit that the request names or
 // that its route matches, and finds who the client is.
-func (d *Decider) selectLimits(ctx context.Context, req *Request, p *Plan) (route policy.Route, err error) {
+func (d *Decider) selectLimits(ctx context.Context, req *Request, ck *Check) (route policy.Route, err error) {
 	if req.Cost < 0 && req.Cost != NoCost {
 		return route, errors.New("a cost cannot be negative")
 	}
-	from := len(p.parts)
+	from := len(ck.parts)
 	if len(req.Limits) == 0 {
-		route = d.policy.Match(p.hits[:0], req.Method, req.Host, req.Path)
+		route = d.policy.Match(ck.hits[:0], req.Method, req.Host, req.Path)
 		for _, hit := range route.Hits {
-			p.addPart(&d.limits[hit.Limit]).hit = hit
+			ck.addPart(&d.limits[hit.Limit]).hit = hit
 		}
-		if cap(route.Hits) > cap(p.hits) {
-			p.hits = route.Hits
+		if cap(route.Hits) > cap(ck.hits) {
+			ck.hits = route.Hits
 		}
 	}
 	for i, name := range req.Limits {
@@ -151,44 +153,50 @@ func (d *Decider) selectLimits(ctx context.Context, req *Request, p *Plan) (rout
 		if err != nil {
 			return route, err
 		}
+		if l.kept != nil {
+			l.kept.Store(true)
+		}
 		if !slices.Contains(req.Limits[:i], name) {
-			p.addPart(l)
+			ck.addPart(l)
 		}
 	}
-	if added := p.parts[from:]; len(added) > 0 {
+	if added := ck.parts[from:]; len(added) > 0 {
 		byToken := false
 		for i := range added {
 			byToken = byToken || added[i].limit.by == KindToken
 		}
-		d.identify(ctx, &p.who, req, byToken)
+		d.identify(ctx, &ck.who, req, byToken)
 	}
 	return route, nil
 }
 
-func (p *Plan) addPart(l *limit) *part {
-	p.parts = append(p.parts, part{})
-	pt := &p.parts[len(p.parts)-1]
+func (ck *Check) addPart(l *limit) *part {
+	ck.parts = append(ck.parts, part{})
+	pt := &ck.parts[len(ck.parts)-1]
 	pt.limit = l
 	return pt
 }
 
 // placeAll drops the parts that do not apply to the client, and reports whether
 // one of the rest refuses it outright.
-func (d *Decider) placeAll(p *Plan, from int, now int64) (refused bool) {
-	exempt, kept := p.who.exempt(d.policy.Exempt()), from
-	for i := from; i < len(p.parts); i++ {
-		pt := &p.parts[i]
-		d.place(pt, &p.who, now)
-		if pt.skipped(&p.who, exempt) {
-			p.count(pt, Exempt)
+func (d *Decider) placeAll(ck *Check, from int, now int64) (refused bool) {
+	exempt, kept := ck.who.exempt(d.policy.Exempt()), from
+	for i := from; i < len(ck.parts); i++ {
+		pt := &ck.parts[i]
+		d.place(pt, &ck.who, now)
+		if pt.skipped(&ck.who, exempt) {
+			if !ck.peeking {
+				ck.count(pt, Exempt)
+			}
 			continue
 		}
-		if refused = refused || pt.refusal != Allowed; kept != i {
-			p.parts[kept] = *pt
+		refused = refused || pt.refusal != Allowed
+		if kept != i {
+			ck.parts[kept] = *pt
 		}
 		kept++
 	}
-	p.parts = p.parts[:kept]
+	ck.parts = ck.parts[:kept]
 	return refused
 }
 
@@ -220,29 +228,31 @@ func (pt *part) cost(req *Request) int64 {
 	return pt.hit.Cost(pt.tier.Cost)
 }
 
-// charge adds a part's charges to the plan.
-func (d *Decider) charge(p *Plan, pt *part, cost int64, class policy.Priority) {
-	pt.first = len(p.charges)
-	p.charges = append(p.charges, engine.Charge{})
-	c := &p.charges[pt.first]
+// charge adds a part's charges to the check.
+func (d *Decider) charge(ck *Check, pt *part, cost int64, class policy.Priority) {
+	pt.first = len(ck.charges)
+	ck.charges = append(ck.charges, engine.Charge{})
+	c := &ck.charges[pt.first]
 	c.Limit, c.Key, c.Cost = pt.engineLimit(), pt.limit.key(&pt.Subject), cost
+	// An address's counter is not the one that the client's plan will apply to.
+	c.Provisional = ck.who.planUnknown && pt.Kind != KindAddress
 	if pt.limit.Shadow() {
 		c.Mode = engine.Shadow
 	}
 	if pt.tier.OnPartition > policy.PartitionLocal {
-		d.shareOut(p, pt)
+		d.splitLimit(ck, pt)
 	}
 	if pt.limit.NumReservations() > 0 {
-		p.reserve(pt)
+		ck.reserve(pt)
 	}
-	pt.tallies = len(p.charges)
+	pt.tallies = len(ck.charges)
 	if class != 0 && pt.tier.shedder != nil {
-		d.shed(p, pt, class)
+		d.shed(ck, pt, class)
 	}
-	pt.end = len(p.charges)
+	pt.end = len(ck.charges)
 }
 
-func (p *Plan) count(pt *part, r Reason) {
-	p.stripe++
-	pt.limit.counts[(pt.Digest[0]+p.stripe/64)%stripes].byReason[r].Add(1)
+func (ck *Check) count(pt *part, r Reason) {
+	ck.stripe++
+	pt.limit.counts[(pt.Digest[0]+ck.stripe/64)%stripes].byReason[r].Add(1)
 }

@@ -1,0 +1,45 @@
+package node
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/host"
+)
+
+// await waits until a hold is decided, or withdraws it if the context ends first.
+func (n *Node) await(ctx context.Context, hold *engine.Hold) error {
+	timer := n.clock.BriefTimer(n.timeAt(hold.Deadline), hold.Done())
+	defer timer.Stop()
+	select {
+	case <-hold.Done():
+	case <-timer.C:
+		// On a busy machine, a peer's silence may be only this node's own backlog.
+		n.transport.Drain(hold.Done())
+		n.engine.Expire(max(n.now(), hold.Deadline))
+	case <-ctx.Done():
+		if n.engine.Cancel(hold) {
+			return ctx.Err()
+		}
+	case <-n.stopping:
+		if n.engine.Cancel(hold) {
+			return ErrClosed
+		}
+	}
+	<-hold.Done()
+	return nil
+}
+
+// pump sends what the engine has for its peers. It runs whenever the engine asks.
+func (n *Node) pump() (again time.Duration) {
+	if n.engine.Waiting() > 0 {
+		n.transport.Drain(nil)
+	}
+	next := n.engine.Flush(n.now())
+	if next == math.MaxInt64 {
+		return host.Never
+	}
+	return time.Duration(next - n.now())
+}

@@ -1,0 +1,140 @@
+// Package host is what a node needs of the machine: a clock with timers, and a network.
+// Package nodetest gives a node others than the real ones.
+package host
+
+import (
+	"context"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/transport"
+)
+
+// Never is a wait that does not end.
+const Never time.Duration = math.MaxInt64
+
+// Clock tells the time, and runs a node's background work.
+type Clock interface {
+	Now() time.Time
+	Since(time.Time) time.Duration
+	// Timer is for a wait that a caller has asked for.
+	Timer(at time.Time) Timer
+	// BriefTimer is for a wait on the node's peers, which is needless once done is closed.
+	// A test's clock moves there by itself if nothing else can end the wait.
+	BriefTimer(at time.Time, done <-chan struct{}) Timer
+	// Loop does some work after a first wait, again after each wait that the work
+	// returns, and whenever it is woken.
+	Loop(first time.Duration, work func() (again time.Duration)) Loop
+}
+
+// Timer sends on C when its time has come, unless it is stopped.
+type Timer struct {
+	C    <-chan time.Time
+	Stop func() bool
+}
+
+// Loop is work that recurs. It never runs beside itself.
+type Loop interface {
+	// Wake does not block.
+	Wake()
+	// Stop returns once the work is not running, and never will again.
+	Stop()
+}
+
+// Network is a node's end of the cluster. Its methods are a transport.Transport's.
+type Network interface {
+	Send(to uint64, msg []byte) error
+	SendReliable(to uint64, msg []byte) error
+	Drain(done <-chan struct{})
+	SeedsTried() <-chan struct{}
+	Addr() string
+	Members() []transport.Member
+	Stats() transport.Stats
+	Close(context.Context) error
+}
+
+// Host replaces the machine.
+type Host struct {
+	Clock Clock
+	// Connect stands for transport.Start.
+	Connect func(Member) Network
+}
+
+// Member is a node as its host sees it.
+type Member struct {
+	ID      uint64
+	Handler transport.Handler
+	// Idle reports whether time may pass without the node's periodic work.
+	Idle func() bool
+}
+
+type hostKey struct{}
+
+// With returns a context that makes node.Start use h. It travels so, and not in
+// node.Config, to stay out of the public API.
+func With(ctx context.Context, h *Host) context.Context { return context.WithValue(ctx, hostKey{}, h) }
+
+// From returns what was given to With, or nil.
+func From(ctx context.Context) *Host {
+	h, _ := ctx.Value(hostKey{}).(*Host)
+	return h
+}
+
+// System is the clock of package time.
+type System struct{}
+
+// Now implements Clock.
+func (System) Now() time.Time { return time.Now() }
+
+// Since implements Clock.
+func (System) Since(t time.Time) time.Duration { return time.Since(t) }
+
+// Timer implements Clock.
+func (System) Timer(at time.Time) Timer {
+	t := time.NewTimer(time.Until(at))
+	return Timer{C: t.C, Stop: t.Stop}
+}
+
+// BriefTimer implements Clock.
+func (s System) BriefTimer(at time.Time, _ <-chan struct{}) Timer { return s.Timer(at) }
+
+// Loop implements Clock, with a goroutine.
+func (System) Loop(first time.Duration, work func() time.Duration) Loop {
+	l := &loop{wake: make(chan struct{}, 1), stop: make(chan struct{})}
+	l.running.Go(func() {
+		timer := time.NewTimer(first)
+		defer timer.Stop()
+		for {
+			select {
+			case <-l.wake:
+			case <-timer.C:
+			case <-l.stop:
+				return
+			}
+			if again := work(); again == Never {
+				timer.Stop()
+			} else {
+				timer.Reset(again)
+			}
+		}
+	})
+	return l
+}
+
+type loop struct {
+	wake, stop chan struct{}
+	running    sync.WaitGroup
+}
+
+func (l *loop) Wake() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (l *loop) Stop() {
+	close(l.stop)
+	l.running.Wait()
+}

@@ -1,0 +1,151 @@
+// Package replica is one instance of the limiter, whole: the engine's counts, the
+// settings in force, and the decisions made from both. It has no clock, socket,
+// goroutine or file. Packages node and sim are its two drivers, and add nothing that
+// decides.
+//
+// A driver gives each call now, its monotonic clock in nanoseconds, which must be
+// positive. It also
+//
+//   - passes on the members' messages to Receive, and their comings and goings to the Engine;
+//   - calls the Engine's Sync, Tend and Flush as that asks;
+//   - calls Tick every TickInterval, and Follow soon after Config.Engine.Changed;
+//   - calls SetReady once CaughtUp, and Leave before it stops.
+//
+// Tick and Follow may compile a policy, so a driver must not let them delay the rest.
+// Every method is safe for concurrent use.
+package replica
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
+	"github.com/gossiplimit/gossiplimit/node/internal/settings"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+const (
+	// TickInterval is the longest that a driver may leave between calls of Tick.
+	TickInterval = time.Second
+	// withdrawalLead is how far a withdrawn policy goes ahead of the goodbye. It travels
+	// by a stream, which is slower, and peers take nothing from one who has left.
+	withdrawalLead = 250 * time.Millisecond
+)
+
+// Config is what a replica needs from its driver.
+type Config struct {
+	Engine engine.Config
+	// Policy is the replica's own. PolicyFile names its file, unless it is in code.
+	Policy     *policy.Compiled
+	PolicyFile string
+	// These are as in node.Config. AcceptPolicy may be nil.
+	AcceptPolicy func(*policy.Compiled) error
+	OnPartition  policy.OnPartition
+	Logger       *slog.Logger
+	// Accounts and Now are as in decide.Config, and may be nil.
+	Accounts decide.Accounts
+	Now      func() int64
+	// Unsaved and KeepOwn are as in settings.Config.
+	Unsaved func()
+	KeepOwn func(version string)
+}
+
+// Replica is one run of one node.
+type Replica struct {
+	Engine   *engine.Engine
+	Settings *settings.Settings
+	Mistakes *mistakes.Log
+
+	cfg     Config
+	hotKeys hotKeys
+	seeds   atomic.Uint32 // for the sampling of each Call
+	ready   atomic.Bool
+	leaveAt atomic.Int64 // 0 until it begins to leave
+}
+
+// New returns a replica with no peers that is not ready, and has its own policy in
+// force. Wall is the wall clock in Unix nanoseconds.
+func New(cfg Config, now, wall int64) (*Replica, error) {
+	r := &Replica{cfg: cfg, Engine: engine.New(cfg.Engine, now, wall), Mistakes: mistakes.New(cfg.Logger)}
+	var err error
+	r.Settings, err = settings.New(settings.Config{
+		Decide: decide.Config{
+			Engine: r.Engine, OnPartition: cfg.OnPartition, Accounts: cfg.Accounts, Now: cfg.Now, Mistakes: r.Mistakes,
+		},
+		Own: cfg.Policy, OwnFile: cfg.PolicyFile, Accept: r.accept,
+		Logger: cfg.Logger, Unsaved: cfg.Unsaved, KeepOwn: cfg.KeepOwn,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *Replica) accept(d *decide.Decider) error {
+	if d.NeedsClusterSize() && r.cfg.Engine.ClusterSize == 0 {
+		return errors.New("the policy's on_partition needs -cluster-size, the number of nodes there should be")
+	}
+	if r.cfg.AcceptPolicy != nil {
+		return r.cfg.AcceptPolicy(d.Policy())
+	}
+	return nil
+}
+
+// Restore merges a snapshot, with its settings. After an error, what was read stays merged.
+func (r *Replica) Restore(now int64, snapshot io.Reader) error {
+	err := r.Engine.ReadSnapshot(now, snapshot)
+	r.Settings.Follow(now)
+	return err
+}
+
+// Receive takes in a member's message, and keeps no part of it.
+func (r *Replica) Receive(now int64, msg []byte) { r.Engine.Receive(now, msg) }
+
+// Follow puts in force the settings that have come from peers. It does so even before
+// the replica is ready, since a large table is slow to come.
+func (r *Replica) Follow(now int64) { r.Settings.Follow(now) }
+
+// Tick does the work above the engine that depends on time passing.
+func (r *Replica) Tick(now int64) { r.Settings.Tick(now) }
+
+// CaughtUp reports whether the replica has a peer's table, or has no peer to get one from.
+func (r *Replica) CaughtUp(seedsTried bool) bool {
+	return r.Engine.CaughtUp() || seedsTried && r.Engine.Members() == 1
+}
+
+// SetReady says that the replica has caught up, or has given up on that. It now sets
+// its own policy against the cluster's.
+func (r *Replica) SetReady(now int64) {
+	if !r.leaving() {
+		r.Settings.Settle(now)
+	}
+	r.Engine.SetReady()
+	r.ready.Store(true)
+}
+
+// Ready reports whether the replica should be sent traffic.
+func (r *Replica) Ready() bool { return r.ready.Load() && !r.leaving() }
+
+func (r *Replica) leaving() bool { return r.leaveAt.Load() != 0 }
+
+// Leave lets waiting checks end, and then hands the last counts to the peers. The driver
+// calls it repeatedly, until it reports true or the driver's patience ends.
+func (r *Replica) Leave(now int64) (done bool) {
+	first := r.leaveAt.CompareAndSwap(0, now)
+	if first && r.Settings.Withdraw(now) {
+		r.leaveAt.Store(now + int64(withdrawalLead))
+		r.Engine.Sync(now) // in case the driver's patience is shorter
+	}
+	if now < r.leaveAt.Load() || r.Engine.Waiting() > 0 {
+		return false
+	}
+	return r.Engine.Leave(now)
+}
+
+// Idle reports whether time can pass with no periodic work, so that a test may skip ahead.
+func (r *Replica) Idle() bool { return r.Engine.Idle() && r.Settings.Idle() }

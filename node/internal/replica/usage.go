@@ -1,0 +1,41 @@
+package replica
+
+import (
+	"context"
+
+	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+)
+
+// Usage is node.Usage, which documents it.
+type Usage struct {
+	Subject     string
+	Used        int64
+	NextAllowed bool
+	decide.Decision
+}
+
+// Usage returns a client's usage of a limit or, if that is empty, of every limit that
+// can count the client. It changes nothing.
+func (r *Replica) Usage(ctx context.Context, now int64, limit string, of *decide.Request) ([]Usage, error) {
+	d := r.Settings.Decider()
+	found, err := d.Locate(ctx, limit, of)
+	var all []Usage
+	for i := range found {
+		u := Usage{Subject: d.Describe(found[i].Who())}
+		u.Used, u.Decision = d.Read(now, &found[i])
+		u.NextAllowed = u.Allowed && u.Remaining >= found[i].Cost()
+		all = append(all, u)
+	}
+	return all, err
+}
+
+// Reset forgives what Usage would show, on every member. Held slots stay.
+func (r *Replica) Reset(ctx context.Context, now int64, limit string, of *decide.Request) error {
+	d := r.Settings.Decider()
+	found, err := d.Locate(ctx, limit, of)
+	for i := range found {
+		d.Reset(now, &found[i])
+		r.cfg.Logger.Info("usage reset", "limit", found[i].Limit(), "subject", d.Describe(found[i].Who()))
+	}
+	return err
+}

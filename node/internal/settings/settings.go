@@ -1,0 +1,375 @@
+// Package settings decides which policy and overrides are in force on a replica, and
+// what it must publish so that all members come to agree. They travel as the engine's
+// documents. The package has no clock, socket, goroutine or file.
+//
+// A replica's own policy is the one that it was started with, or its file as it now
+// is. Here "file" means an own policy of either kind. The latest change wins,
+// whether by a file or by Set: see revision.go. What a start changes, and when that
+// lapses, is in rollout.go.
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// Where a policy comes from.
+const (
+	SourceFile = "file"
+	SourceCode = "code"
+	SourceAPI  = "api"
+)
+
+// ErrPolicyChanged is node.ErrPolicyChanged, which documents it.
+var ErrPolicyChanged = errors.New("the policy has changed since it was read")
+
+// Config is what Settings need.
+type Config struct {
+	// Decide has what all of the replica's deciders share, the engine among it.
+	Decide decide.Config
+	// Own is the replica's own policy. OwnFile names its file, unless it is in code.
+	Own     *policy.Compiled
+	OwnFile string
+	// Accept may refuse a policy, once it has been prepared.
+	Accept func(*decide.Decider) error
+	Logger *slog.Logger
+	// Unsaved says that a change should reach the snapshot soon. It must not block.
+	Unsaved func()
+	// KeepOwn stores the version of the own policy, for Recall in the next run.
+	KeepOwn func(version string)
+}
+
+// Info is node.PolicyInfo, which documents it.
+type Info struct {
+	Policy     *policy.Compiled
+	Version    string
+	Source     string
+	Changed    time.Time
+	OwnVersion string
+}
+
+// Stats is how the settings stand.
+type Stats struct {
+	Info
+	// FileFault is why the own file is refused, and PeerFault why the cluster's policy is.
+	FileFault, PeerFault error
+	Overrides            int
+	// These count policies that were put in force, and those that were refused.
+	Applied, BadFiles, BadPeers uint64
+}
+
+// Settings is safe for concurrent use. Decider and Info take no lock, so no check
+// waits for a change.
+type Settings struct {
+	cfg     Config
+	engine  *engine.Engine
+	decider atomic.Pointer[decide.Decider]
+	info    atomic.Pointer[Info]
+
+	mu         sync.Mutex // guards the rest
+	own        *policy.Compiled
+	ownVersion string
+	// kept is the own policy if the decider falls back on its limits, or else nil.
+	kept *policy.Compiled
+	// settled says that the replica has set its own policy against the cluster's.
+	// From then on revision is not nil.
+	settled  bool
+	revision *revision
+	// refused is the version of the cluster's policy, if this replica cannot take it.
+	refused   string
+	overrides []decide.Override
+	stats     Stats
+	rollout
+}
+
+// New puts the own policy in force, until the cluster's is known.
+func New(cfg Config) (*Settings, error) {
+	s := &Settings{cfg: cfg, engine: cfg.Decide.Engine}
+	d, err := s.accept(cfg.Own)
+	if err != nil {
+		return nil, err
+	}
+	s.setOwn(cfg.Own)
+	s.enforce(d, s.revisionAtStart())
+	return s, nil
+}
+
+// Decider returns what applies the policy and the overrides in force.
+func (s *Settings) Decider() *decide.Decider { return s.decider.Load() }
+
+// Info returns the policy in force.
+func (s *Settings) Info() Info { return *s.info.Load() }
+
+// Stats returns the figures.
+func (s *Settings) Stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stats := s.stats
+	stats.Info, stats.Overrides = s.Info(), len(s.overrides)
+	return stats
+}
+
+// Follow puts in force what has come from the peers or the snapshot.
+func (s *Settings) Follow(now int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reconcile(now, false)
+}
+
+// Settle is Follow for a replica that has heard from the cluster, or given up on that.
+func (s *Settings) Settle(now int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reconcile(now, true)
+}
+
+// Set makes a policy the cluster's latest. If ifVersion is not empty, it must be the
+// version in force.
+func (s *Settings) Set(now int64, p *policy.Compiled, ifVersion string) (Info, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reconcile(now, true)
+	if current := s.Info().Version; ifVersion != "" && ifVersion != current {
+		return Info{}, fmt.Errorf("%w: its version is now %s", ErrPolicyChanged, current)
+	}
+	if err := s.change(now, p, SourceAPI); err != nil {
+		return Info{}, err
+	}
+	return s.Info(), nil
+}
+
+// Reload makes the own policy the cluster's latest.
+func (s *Settings) Reload(now int64) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reconcile(now, true)
+	return s.change(now, s.own, s.ownSource())
+}
+
+// TakeFile acts on a new reading of the own file, or on the fault that it ended in.
+// Unless it is forced, a file is a change only if it is news both to this replica and
+// to the cluster: the second node to get a ConfigMap must not undo what was done since
+// the first got it.
+func (s *Settings) TakeFile(now int64, p *policy.Compiled, fault error, force bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reconcile(now, true)
+	if fault == nil {
+		fault = s.takeFile(now, p, force)
+	}
+	s.stats.FileFault = fault
+	if fault != nil {
+		s.stats.BadFiles++
+		s.cfg.Logger.Error("the policy file is refused; the old policy stays in force", "error", fault, "version", s.Info().Version)
+	}
+	return fault
+}
+
+func (s *Settings) takeFile(now int64, p *policy.Compiled, force bool) error {
+	version := versionOf(p.Marshal())
+	if force || version != s.ownVersion && version != s.revision.LastFile {
+		return s.change(now, p, s.ownSource())
+	}
+	s.setOwn(p)
+	s.announce(s.Info())
+	s.adopt(s.revision)
+	return nil
+}
+
+func (s *Settings) ownSource() string {
+	if s.cfg.OwnFile != "" {
+		return SourceFile
+	}
+	return SourceCode
+}
+
+func (s *Settings) setOwn(p *policy.Compiled) {
+	s.own, s.ownVersion = p, versionOf(p.Marshal())
+	if s.settled {
+		s.cfg.KeepOwn(s.ownVersion)
+	}
+}
+
+// reconcile merges the engine's documents into the settings. Until the replica
+// settles it writes nothing, as it may not yet have heard from the cluster.
+func (s *Settings) reconcile(now int64, settle bool) {
+	docs, before := s.engine.Documents(), s.revision
+	s.takeOverrides(now, docs)
+	stored, err := storedRevision(docs, policyDocument)
+	if err != nil {
+		s.refuse("unreadable", err)
+	} else if stored != nil {
+		s.revision = s.revision.merge(stored)
+	}
+	wanted := s.wanted(now)
+	if err == nil {
+		s.adopt(wanted)
+	}
+	if !s.settled && !settle {
+		return
+	}
+	if !s.settled && wanted != s.revision {
+		s.claim, before = wanted, s.revision
+	}
+	s.revision = wanted
+	s.noteDisplaced(now, before)
+	if wanted != stored && err == nil {
+		s.share(now, policyDocument, wanted.marshal())
+	}
+	if !s.settled {
+		s.settled = true
+		s.cfg.KeepOwn(s.ownVersion)
+	}
+}
+
+// storedRevision returns nil if there is no such document, or it has been emptied.
+func storedRevision(docs []engine.Document, name string) (*revision, error) {
+	i := slices.IndexFunc(docs, func(d engine.Document) bool { return d.Name == name })
+	if i < 0 || len(docs[i].Value) == 0 {
+		return nil, nil
+	}
+	return parseRevision(docs[i].Value)
+}
+
+// share writes a document where there is no caller to tell of a failure.
+func (s *Settings) share(now int64, name string, value []byte) {
+	if err := s.engine.Put(now, name, value, 0); err != nil {
+		s.cfg.Logger.Error("the policy cannot be shared with the cluster", "error", err)
+	}
+}
+
+// adopt puts a revision in force, if this replica can take its policy.
+func (s *Settings) adopt(r *revision) {
+	switch r.Version {
+	case s.Info().Version:
+		s.enforce(s.Decider(), r)
+	case s.refused:
+	default:
+		d, err := s.acceptText(r)
+		if err != nil {
+			s.refuse(r.Version, err)
+			return
+		}
+		s.enforce(d, r)
+	}
+}
+
+func (s *Settings) acceptText(r *revision) (*decide.Decider, error) {
+	if r.Version == s.ownVersion {
+		return s.accept(s.own)
+	}
+	p, err := Compile(r.text)
+	if err != nil {
+		return nil, err
+	}
+	return s.accept(p)
+}
+
+// Compile reads a policy's text.
+func Compile(text []byte) (*policy.Compiled, error) {
+	p, err := policy.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	return p.Compile()
+}
+
+// accept prepares a policy, unless the program or the node's flags rule it out.
+func (s *Settings) accept(p *policy.Compiled) (*decide.Decider, error) {
+	d, err := s.prepare(p, s.kept, s.overrides)
+	if err != nil {
+		return nil, err
+	}
+	return d, s.cfg.Accept(d)
+}
+
+func (s *Settings) prepare(p, kept *policy.Compiled, overrides []decide.Override) (*decide.Decider, error) {
+	cfg := s.cfg.Decide
+	cfg.Policy, cfg.Own, cfg.Overrides, cfg.Previous = p, kept, overrides, s.Decider()
+	return decide.New(cfg)
+}
+
+func (s *Settings) refuse(version string, err error) {
+	if s.refused == version {
+		return
+	}
+	s.refused, s.stats.PeerFault = version, err
+	s.stats.BadPeers++
+	s.cfg.Logger.Error("this node cannot take the cluster's policy; the old policy stays in force here",
+		"error", err, "refused", version, "version", s.Info().Version)
+}
+
+// change makes a policy the cluster's latest. The replica is settled.
+func (s *Settings) change(now int64, p *policy.Compiled, source string) error {
+	d, err := s.accept(p)
+	if err != nil {
+		return err
+	}
+	next := s.revision.then(p.Marshal(), source, s.engine.Time(now))
+	if err := s.engine.Put(now, policyDocument, next.marshal(), 0); err != nil {
+		return errors.Join(errors.New("sharing the policy; remove some overrides"), err)
+	}
+	s.revision = next
+	if source != SourceAPI {
+		s.setOwn(p)
+	}
+	if next.Version == s.Info().Version {
+		s.cfg.Logger.Info("policy set again, unchanged", "version", next.Version, "source", source)
+	}
+	s.enforce(d, next)
+	s.cfg.Unsaved()
+	return nil
+}
+
+func (s *Settings) enforce(d *decide.Decider, r *revision) {
+	s.refused, s.stats.PeerFault = "", nil
+	s.decider.Store(s.keepOwnLimits(d, r))
+	s.announce(Info{Policy: d.Policy(), Version: r.Version, Source: r.Source, Changed: time.Unix(0, max(r.At, r.Resumed)).UTC()})
+}
+
+// keepOwnLimits returns the decider for a revision. While another node's file is in
+// force, this node's program may still name limits that only its own policy has.
+func (s *Settings) keepOwnLimits(d *decide.Decider, r *revision) *decide.Decider {
+	var kept *policy.Compiled
+	if r.LastFile != s.ownVersion {
+		kept = s.own
+	}
+	if kept == s.kept {
+		return d
+	}
+	next, err := s.prepare(d.Policy(), kept, s.overrides)
+	if err != nil {
+		s.cfg.Logger.Error("the limits of this node's own policy cannot be kept", "error", err)
+		return d
+	}
+	s.kept = kept
+	return next
+}
+
+// announce tells callers, peers and the log of the policy in force and the own one.
+func (s *Settings) announce(info Info) {
+	info.OwnVersion = s.ownVersion
+	old := s.info.Swap(&info)
+	s.engine.SetNote(info.Version + " " + info.OwnVersion)
+	if old == nil || old.Version == info.Version && old.OwnVersion == info.OwnVersion {
+		return
+	}
+	s.cfg.Unsaved()
+	if old.Version != info.Version {
+		s.stats.Applied++
+		s.cfg.Logger.Info("policy changed", "version", info.Version, "was", old.Version, "source", info.Source)
+	}
+	if info.Version != info.OwnVersion {
+		s.cfg.Logger.Warn("this node runs the cluster's policy, not its own, because that was changed later; SIGHUP puts its own in force",
+			"version", info.Version, "source", info.Source, "own_version", info.OwnVersion, "own_file", s.cfg.OwnFile)
+	}
+}

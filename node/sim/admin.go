@@ -1,0 +1,132 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/internal/replica"
+	"github.com/gossiplimit/gossiplimit/node/internal/settings"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// These are an operator's calls on one node. Those that return an error give
+// [node.ErrClosed] for a node that is not [Cluster.Running]. None waits for Config.Plans.
+
+func requestOf(s node.Subject) *decide.Request {
+	return &decide.Request{Client: s.Client, Token: s.Token, Addr: s.Addr, Key: s.Key, Plan: s.Plan}
+}
+
+// operate does some work on a node that takes it.
+func (c *Cluster) operate(number int, work func(r *replica.Replica, now int64) error) (err error) {
+	if !c.Running(number) {
+		return node.ErrClosed
+	}
+	m := c.members[number]
+	m.do(func() { err = work(m.replica, m.now()) })
+	return err
+}
+
+// UsageOf is [node.Node.Usage].
+func (c *Cluster) UsageOf(number int, limit string, of node.Subject) (all []node.Usage, err error) {
+	err = c.operate(number, func(r *replica.Replica, now int64) error {
+		found, err := r.Usage(context.Background(), now, limit, requestOf(of))
+		for _, u := range found {
+			all = append(all, node.Usage{Subject: u.Subject, Used: u.Used, NextAllowed: u.NextAllowed, Decision: node.Decision(u.Decision)})
+		}
+		return err
+	})
+	return all, err
+}
+
+// ResetUsage is [node.Node.ResetUsage].
+func (c *Cluster) ResetUsage(number int, limit string, of node.Subject) error {
+	return c.operate(number, func(r *replica.Replica, now int64) error {
+		return r.Reset(context.Background(), now, limit, requestOf(of))
+	})
+}
+
+// SetOverride is [node.Node.SetOverride], and returns the override's ID.
+func (c *Cluster) SetOverride(number int, of node.Subject, o node.Override, lasts time.Duration) (id string, err error) {
+	err = c.operate(number, func(r *replica.Replica, now int64) error {
+		set, err := r.Settings.SetOverride(context.Background(), now, requestOf(of), settings.Terms(o), lasts)
+		if err == nil {
+			id = set.ID()
+		}
+		return err
+	})
+	return id, err
+}
+
+// RemoveOverride is [node.Node.RemoveOverride].
+func (c *Cluster) RemoveOverride(number int, id string) error {
+	return c.operate(number, func(r *replica.Replica, now int64) error { return r.Settings.RemoveOverride(now, id) })
+}
+
+// Overrides is [node.Node.Overrides].
+func (c *Cluster) Overrides(number int) (all []node.ActiveOverride) {
+	m := c.members[number]
+	for _, o := range m.replica.Settings.Overrides(m.now()) {
+		all = append(all, node.ActiveOverride{ID: o.ID(), Subject: o.Label, Until: o.Ends(), Override: node.Override(o.Terms)})
+	}
+	return all
+}
+
+func compile(p *policy.Policy) (*policy.Compiled, error) {
+	if p == nil {
+		return nil, errors.New("no policy was given")
+	}
+	return p.Compile()
+}
+
+// SetPolicy is [node.Node.SetPolicy].
+func (c *Cluster) SetPolicy(number int, p *policy.Policy, ifVersion string) error {
+	compiled, err := compile(p)
+	if err != nil {
+		return err
+	}
+	return c.operate(number, func(r *replica.Replica, now int64) error {
+		_, err := r.Settings.Set(now, compiled, ifVersion)
+		return err
+	})
+}
+
+// EditPolicy changes a running node's own policy, as an edit of its file does. After an
+// error the node has the problem bad_policy_file.
+func (c *Cluster) EditPolicy(number int, p *policy.Policy) error {
+	return c.operate(number, func(r *replica.Replica, now int64) error {
+		compiled, fault := compile(p)
+		err := r.Settings.TakeFile(now, compiled, fault, false)
+		if err == nil {
+			c.members[number].own = compiled
+		}
+		return err
+	})
+}
+
+// ReloadPolicy is [node.Node.ReloadPolicy].
+func (c *Cluster) ReloadPolicy(number int) error {
+	return c.operate(number, func(r *replica.Replica, now int64) error { return r.Settings.Reload(now) })
+}
+
+// PolicyInfo is [node.Node.PolicyInfo].
+func (c *Cluster) PolicyInfo(number int) node.PolicyInfo {
+	return node.PolicyInfo(c.members[number].replica.Settings.Info())
+}
+
+// Problems returns those that [node.Node.Status] would show.
+func (c *Cluster) Problems(number int) (all []node.Problem) {
+	m := c.members[number]
+	f := m.replica.Figures(m.now(), replica.Surroundings{HasSeeds: c.Nodes() > 1, PlansFailing: m.plans.failing})
+	for _, p := range m.replica.Diagnose(f) {
+		all = append(all, node.Problem{Kind: node.ProblemKind(p.Kind), Advice: p.Advice, Detail: p.Detail})
+	}
+	return all
+}
+
+// Mistakes returns what gossiplimit_mistakes_total would show for a node, by kind.
+func (c *Cluster) Mistakes(number int) map[string]uint64 {
+	return c.members[number].replica.Mistakes.Counts()
+}
