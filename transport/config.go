@@ -33,7 +33,8 @@ type Config struct {
 	// address, or a private address of the host if every interface is bound.
 	Advertise string
 	// Join holds seeds as host or host:port; an entry may be a comma-separated
-	// list. A name may have many records, and a seed may be this member.
+	// list. A name may have many records, and a seed may be this member. A seed
+	// with no port is tried at this member's own port, and at 7946.
 	Join []string
 	// KeyFile holds base64 keys, one a line. The first encrypts and all
 	// decrypt. A change takes effect within about a second.
@@ -43,6 +44,10 @@ type Config struct {
 	// Cluster keeps clusters apart that share a network. It has at most 64
 	// bytes, and is "gossiplimit" by default.
 	Cluster string
+	// Limits returns the names of the limits in force. With it, a service that has
+	// none of them stays apart, unless one side names the other as a seed. It must
+	// be quick, and is called concurrently, from before Start returns.
+	Limits func() []string
 	// Logger is slog.Default() by default.
 	Logger *slog.Logger
 	// Reachable injects faults: while it returns false for a peer's address,
@@ -50,8 +55,9 @@ type Config struct {
 	// Leave it nil in production.
 	Reachable func(addr string) bool
 
-	timing timing
-	lookup func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	timing    timing
+	usualPort uint16 // defaultPort, but for tests
+	lookup    func(ctx context.Context, network, host string) ([]netip.Addr, error)
 }
 
 type timing struct {
@@ -68,7 +74,20 @@ type settings struct {
 	Config
 	bind      netip.AddrPort
 	advertise netip.AddrPort // port 0 stands for the bound port
-	seeds     []hostPort
+	seeds     []seed
+}
+
+// seed is a host, and the one or two ports at which it may have a member.
+type seed struct {
+	hostPort
+	otherPort uint16 // 0 for none
+}
+
+func (s seed) String() string {
+	if s.otherPort == 0 {
+		return s.hostPort.String()
+	}
+	return fmt.Sprint(s.hostPort, " or ", s.otherPort)
 }
 
 type hostPort struct {
@@ -81,6 +100,7 @@ func (h hostPort) String() string { return net.JoinHostPort(h.host, strconv.Itoa
 func (c Config) resolve(ctx context.Context) (settings, error) {
 	c.Bind = cmp.Or(c.Bind, "127.0.0.1")
 	c.Cluster = cmp.Or(c.Cluster, "gossiplimit")
+	c.usualPort = cmp.Or(c.usualPort, defaultPort)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.timing = cmp.Or(c.timing, timing{
 		gossip: 100 * time.Millisecond, probe: time.Second, keyPoll: time.Second,
@@ -94,7 +114,7 @@ func (c Config) resolve(ctx context.Context) (settings, error) {
 		return s, fmt.Errorf("-cluster-name has %d bytes: use at most %d", len(c.Cluster), maxClusterName)
 	}
 	var err error
-	if s.bind, err = c.resolveOne(ctx, c.Bind, defaultPort); err != nil {
+	if s.bind, err = c.resolveOne(ctx, c.Bind, c.usualPort); err != nil {
 		return s, fmt.Errorf("-gossip-bind %q: %w", c.Bind, err)
 	}
 	s.advertise = netip.AddrPortFrom(s.bind.Addr(), 0)
@@ -130,17 +150,11 @@ func privateAddr() (netip.Addr, error) {
 	return netip.ParseAddr(ip)
 }
 
-func (s settings) parseSeeds() ([]hostPort, error) {
-	var seeds []hostPort
+func (s settings) parseSeeds() ([]seed, error) {
+	var seeds []seed
 	separator := func(r rune) bool { return r == ',' || unicode.IsSpace(r) }
 	for text := range strings.FieldsFuncSeq(strings.Join(s.Join, ","), separator) {
-		seed, err := parseHostPort(text, defaultPort)
-		if err == nil && (seed.host == "" || seed.port == 0) {
-			err = errAddressForm
-		}
-		if ip, notIP := netip.ParseAddr(seed.host); err == nil && notIP == nil && s.outOfReach(ip) {
-			err = errOutOfReach
-		}
+		seed, err := s.parseSeed(text)
 		if err != nil {
 			return nil, fmt.Errorf("-gossip-join %q: %w", text, err)
 		}
@@ -152,6 +166,23 @@ func (s settings) parseSeeds() ([]hostPort, error) {
 		}
 	}
 	return seeds, nil
+}
+
+func (s settings) parseSeed(text string) (seed, error) {
+	usual, err := parseHostPort(text, s.usualPort)
+	if err != nil || usual.host == "" || usual.port == 0 {
+		return seed{}, errAddressForm
+	}
+	ip, err := netip.ParseAddr(usual.host)
+	if err == nil && s.outOfReach(ip) {
+		return seed{}, errOutOfReach
+	}
+	// Members mostly run with the same flags, so this one's port is likely a seed's too.
+	own, err := parseHostPort(text, cmp.Or(s.advertise.Port(), s.bind.Port(), s.usualPort))
+	if own == usual {
+		return seed{hostPort: usual}, err
+	}
+	return seed{usual, own.port}, err
 }
 
 // outOfReach reports whether a peer at ip could never answer. Joining it would

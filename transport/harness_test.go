@@ -22,7 +22,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // steady joins quickly but fails nobody on a busy machine; brisk also detects failures quickly.
 var (
 	steady = timing{
-		gossip: 20 * time.Millisecond, probe: 2 * time.Second, keyPoll: 10 * time.Millisecond,
+		gossip: 20 * time.Millisecond, probe: time.Minute, keyPoll: 10 * time.Millisecond,
 		hurry: 20 * time.Millisecond, retry: 100 * time.Millisecond, idle: time.Minute,
 	}
 	brisk = func() timing {

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -39,17 +40,33 @@ type joiner struct {
 	lastError atomic.Pointer[error]
 
 	mu       sync.Mutex
-	lookups  map[hostPort]bool
-	attempts map[netip.AddrPort]bool
+	lookups  map[work[seed]]bool
+	attempts map[work[netip.AddrPort]]bool
 	// aliases are seeds that answered for a member with another address, as a load balancer does.
 	aliases map[netip.AddrPort]time.Time
+}
+
+// purpose says why an address is tried. Work in flight is not repeated for the same
+// purpose, but never stands in for another: the first try of a seed must see its own
+// outcome before SeedsTried is closed, and only a seed is invited.
+type purpose int
+
+const (
+	firstTryOfSeed purpose = iota
+	retryOfSeed
+	notSeed
+)
+
+type work[T comparable] struct {
+	target T
+	why    purpose
 }
 
 func newJoiner(set settings, t *Transport) *joiner {
 	j := &joiner{
 		set: set, t: t, tried: make(chan struct{}),
-		lookups:  make(map[hostPort]bool),
-		attempts: make(map[netip.AddrPort]bool),
+		lookups:  make(map[work[seed]]bool),
+		attempts: make(map[work[netip.AddrPort]]bool),
 		aliases:  make(map[netip.AddrPort]time.Time),
 	}
 	if set.bind.Addr().IsUnspecified() {
@@ -66,7 +83,7 @@ func newJoiner(set settings, t *Transport) *joiner {
 func (j *joiner) run(ctx context.Context) {
 	defer j.wg.Wait()
 	j.wg.Go(func() {
-		j.trySeeds(ctx)
+		j.trySeeds(ctx, firstTryOfSeed)
 		if err := j.lastError.Load(); err != nil && j.alone() {
 			j.t.log.warn("no seed in -gossip-join could be joined; starting alone and still trying", "error", *err)
 		}
@@ -85,15 +102,21 @@ func (j *joiner) run(ctx context.Context) {
 			}
 			settle = settleRounds
 			continue
+		case addr := <-j.t.filter.doubtful:
+			if !j.set.outOfReach(addr.Addr()) {
+				j.wg.Go(func() { j.attempt(addr) })
+			}
+			continue
 		case <-timer.C:
 		}
 		if j.t.closed.Load() {
 			return
 		}
 		lost := j.t.roster.missing()
-		if j.unsettled.Swap(false) || quick > 0 || len(lost) > 0 || j.alone() || time.Since(lastSeeds) >= j.set.timing.idle {
+		unsettled := j.unsettled.Swap(false)
+		if unsettled || quick > 0 || len(lost) > 0 || j.alone() || j.deploying() || time.Since(lastSeeds) >= j.set.timing.idle {
 			lastSeeds = time.Now()
-			j.wg.Go(func() { j.trySeeds(ctx) })
+			j.wg.Go(func() { j.trySeeds(ctx, retryOfSeed) })
 		}
 		for _, addr := range lost {
 			j.wg.Go(func() { j.attempt(addr) })
@@ -112,51 +135,82 @@ func (j *joiner) run(ctx context.Context) {
 
 func (j *joiner) alone() bool { return len(j.t.roster.peers()) == 0 }
 
+// deploying reports whether a seed may be restarting. If it has no seeds of its own,
+// it is alone until it is found.
+func (j *joiner) deploying() bool { return j.t.roster.someoneLeftWithin(j.set.timing.idle) }
+
 func (j *joiner) markTried() { j.once.Do(func() { close(j.tried) }) }
 
 // trySeeds tries, in parallel, every seed that is not a member, and waits for them.
-func (j *joiner) trySeeds(ctx context.Context) {
+func (j *joiner) trySeeds(ctx context.Context, why purpose) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for _, seed := range j.set.seeds {
 		wg.Go(func() {
-			for _, addr := range j.resolve(ctx, seed) {
-				if j.wanted(addr) {
-					wg.Go(func() { j.trySeed(addr) })
+			for _, addr := range j.resolve(ctx, seed, why) {
+				ports := []netip.AddrPort{addr}
+				if seed.otherPort != 0 {
+					ports = append(ports, netip.AddrPortFrom(addr.Addr(), seed.otherPort))
 				}
+				wg.Go(func() { j.tryHost(ports, why) })
 			}
 		})
 	}
 }
 
-func (j *joiner) trySeed(addr netip.AddrPort) {
-	if !j.attempt(addr) || j.alone() {
-		j.unsettled.Store(true)
+// tryHost tries each port at which a seed may have a member. One is enough, so
+// a failure at the other counts only while this member is alone.
+func (j *joiner) tryHost(ports []netip.AddrPort, why purpose) {
+	var wg sync.WaitGroup
+	errs := make([]error, len(ports))
+	for i, addr := range ports {
+		if j.wanted(addr) {
+			wg.Go(func() { errs[i] = j.trySeed(addr, why) })
+		}
+	}
+	wg.Wait()
+	if slices.Contains(errs, nil) && !j.alone() {
 		return
 	}
+	j.unsettled.Store(true)
+	for i, err := range errs {
+		j.report(ports[i], err)
+	}
+}
+
+func (j *joiner) trySeed(addr netip.AddrPort, why purpose) error {
+	err := j.exchange(addr, why)
+	if err != nil || j.alone() {
+		return err
+	}
 	j.markTried()
+	if j.deploying() {
+		return nil // a member that is leaving still answers, and must not pass for an alias
+	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.t.roster.at(addr) == nil && len(j.aliases) < maxSeeds {
 		j.aliases[addr] = time.Now()
 	}
+	return nil
 }
 
-func (j *joiner) resolve(ctx context.Context, seed hostPort) []netip.AddrPort {
-	if !claim(&j.mu, j.lookups, seed, maxSeeds) {
+func (j *joiner) resolve(ctx context.Context, target seed, why purpose) []netip.AddrPort {
+	key := work[seed]{target, why}
+	if !claim(&j.mu, j.lookups, key, 2*maxSeeds) {
 		return nil
 	}
-	defer release(&j.mu, j.lookups, seed)
+	defer release(&j.mu, j.lookups, key)
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	addrs, err := j.set.resolveAll(ctx, seed)
+	addrs, err := j.set.resolveAll(ctx, target.hostPort)
 	addrs = slices.DeleteFunc(addrs, func(a netip.AddrPort) bool { return j.set.outOfReach(a.Addr()) })
 	if err == nil && len(addrs) == 0 {
 		err = errOutOfReach
 	}
 	if err != nil {
 		j.unsettled.Store(true)
-		j.fail(seed.String(), err)
+		j.fail(target.String(), err)
 	}
 	rand.Shuffle(len(addrs), func(a, b int) { addrs[a], addrs[b] = addrs[b], addrs[a] })
 	return addrs[:min(len(addrs), maxAttempts)]
@@ -175,29 +229,66 @@ func (j *joiner) wanted(addr netip.AddrPort) bool {
 	return !alias || j.alone()
 }
 
-// attempt exchanges member lists with addr. Closing the sockets cuts it short.
-func (j *joiner) attempt(addr netip.AddrPort) bool {
-	if !claim(&j.mu, j.attempts, addr, maxAttempts) {
-		return false
+// attempt tries an address that is not known to be a seed.
+func (j *joiner) attempt(addr netip.AddrPort) { j.report(addr, j.exchange(addr, notSeed)) }
+
+var errBusy = errors.New("the address is being tried already, or too many others are")
+
+// exchange swaps member lists with addr. Closing the sockets cuts it short.
+func (j *joiner) exchange(addr netip.AddrPort, why purpose) error {
+	key := work[netip.AddrPort]{addr, why}
+	if !claim(&j.mu, j.attempts, key, maxAttempts) {
+		return errBusy
 	}
-	defer release(&j.mu, j.attempts, addr)
+	defer release(&j.mu, j.attempts, key)
+	isNew := j.t.roster.at(addr) == nil
+	err := j.join(addr)
+	refused, found := errors.AsType[refusal](err)
+	if found && why != notSeed && !j.tookOver(addr, refused) {
+		j.t.filter.accept(refused.member)
+		err = j.join(addr)
+	}
+	if err != nil || !isNew || j.set.Limits == nil {
+		return err
+	}
+	// The other end may have refused this side, and cannot say so. Now that this side
+	// lists it as a member, it will accept.
+	return j.join(addr)
+}
+
+// tookOver reports whether a lone node with other limits stands where a member died.
+// That is more likely another service than a seed that changed all its limits in a crash.
+// If it is the seed, nodes of its version will join it, and it is then no longer alone.
+func (j *joiner) tookOver(addr netip.AddrPort, refused refusal) bool {
+	return refused.size == 1 && j.t.roster.isLost(addr)
+}
+
+func (j *joiner) join(addr netip.AddrPort) error {
 	_, err := j.t.list.Join([]string{addr.String()})
 	if err == nil {
-		return true
+		return nil
 	}
 	// Join returns a list of one error, whose own text spans several lines.
-	if inner := errors.Unwrap(err); inner != nil {
-		err = inner
+	err = cmp.Or(errors.Unwrap(err), err)
+	if refused, found := findRefusal(err.Error()); found {
+		return refused
+	}
+	return err
+}
+
+// report counts a failure at addr, and warns of one that the operator can mend.
+func (j *joiner) report(addr netip.AddrPort, err error) {
+	if err == nil || errors.Is(err, errBusy) {
+		return
 	}
 	if cause := mismatch(err.Error()); cause != nil {
 		err = cause
 		j.t.log.warnAs("join: "+cause.Error(), "cannot join a peer", "peer", addr, "reason", cause)
-		if errors.Is(cause, errCluster) {
-			j.t.roster.forget(addr) // the address has passed to another cluster
-		}
+	}
+	if errors.Is(err, errCluster) {
+		j.t.roster.forget(addr) // the address has passed to another cluster
 	}
 	j.fail(addr.String(), err)
-	return false
 }
 
 func (j *joiner) fail(target string, err error) {

@@ -39,6 +39,57 @@ func TestStartsAloneThenFollowsDNS(t *testing.T) {
 	}
 }
 
+// On a busy machine a retry can get to a seed before the first try does. A node that
+// took that for the end of its first try would be ready without the cluster's counts.
+func TestFirstTryOfASeedDoesNotYieldToARetry(t *testing.T) {
+	t.Parallel()
+	a, b := start(t, Config{}), start(t, Config{})
+	addr := a.sockets.advertise
+	target := seed{hostPort: hostPort{addr.Addr().String(), addr.Port()}}
+	set := b.joiner.set
+	set.seeds = []seed{target}
+	j := newJoiner(set, b.Transport)
+	j.lookups[work[seed]{target, retryOfSeed}] = true
+	j.attempts[work[netip.AddrPort]{addr, retryOfSeed}] = true
+	j.trySeeds(t.Context(), firstTryOfSeed)
+	if members := b.Members(); len(members) != 2 {
+		t.Errorf("the first try ended with the members %v", members)
+	}
+}
+
+func TestSeedWithNoPort(t *testing.T) {
+	for _, at := range []string{"the node's own port", "the usual port"} {
+		t.Run(at, func(t *testing.T) {
+			a, stopped := start(t, Config{}), start(t, Config{})
+			stopped.crash()
+			own, usual := a.sockets.bound.Port(), stopped.sockets.bound.Port()
+			if at == "the usual port" {
+				own, usual = usual, own
+			}
+			host, err := net.Listen("tcp", "127.0.0.2:0")
+			if err != nil {
+				t.Skip("this system has one loopback address")
+			}
+			must(t, host.Close())
+			b := start(t, Config{
+				Bind: fmt.Sprint("127.0.0.2:", own), Join: []string{"peers.test"}, usualPort: usual,
+				lookup: func(context.Context, string, string) ([]netip.Addr, error) {
+					return []netip.Addr{a.sockets.bound.Addr(), netip.MustParseAddr("127.0.0.2")}, nil
+				},
+			})
+			converge(t, a, b)
+			eventually(t, "a round counts no failure at the unused port", func() bool {
+				failures := b.Stats().JoinFailures
+				b.joiner.trySeeds(t.Context(), firstTryOfSeed)
+				return b.Stats().JoinFailures == failures
+			})
+			if log := b.logged(); log != "" {
+				t.Errorf("a healthy node logged:\n%s", log)
+			}
+		})
+	}
+}
+
 func TestOwnAddressIsNoSeed(t *testing.T) {
 	old := start(t, Config{})
 	old.crash()

@@ -91,7 +91,10 @@ func (l *logger) Write(p []byte) (int, error) {
 
 // mismatch finds a difference of configuration in one of memberlist's errors, which come only as text.
 func mismatch(text string) error {
+	_, refused := findRefusal(text)
 	switch {
+	case refused:
+		return errUnrelated
 	case strings.Contains(text, errCluster.Error()):
 		return errCluster
 	case strings.Contains(text, "no installed keys could decrypt"):

@@ -16,6 +16,8 @@ import (
 
 const (
 	maxLost = 64
+	// startTimeSize is the length of the first field of a member's metadata.
+	startTimeSize = 8
 	// lostFor bounds the partition that heals with no seed on the other side.
 	lostFor = 72 * time.Hour
 )
@@ -28,10 +30,17 @@ type peer struct {
 
 func memberName(id uint64) string { return strconv.FormatUint(id, 16) }
 
+// nodeAddr is invalid if the node's address is.
+func nodeAddr(n *memberlist.Node) netip.AddrPort {
+	ip, _ := netip.AddrFromSlice(n.Addr)
+	return netip.AddrPortFrom(ip.Unmap(), n.Port)
+}
+
 // roster is memberlist's delegate. memberlist lists a crashed member beside
 // its successor at the same address; the roster shows only one of them.
 type roster struct {
 	self    peer
+	meta    []byte // follows the start time
 	handler Handler
 	log     *logger
 	count   *counters
@@ -44,9 +53,10 @@ type roster struct {
 	gate   sync.RWMutex
 	closed bool
 
-	mu     sync.Mutex       // taken after gate; serialises Joined and Gone
-	listed map[uint64]*peer // alive to memberlist, and no goodbye seen
-	lost   map[netip.AddrPort]time.Time
+	mu      sync.Mutex       // taken after gate; serialises Joined and Gone
+	listed  map[uint64]*peer // alive to memberlist, and no goodbye seen
+	lost    map[netip.AddrPort]time.Time
+	lastBye time.Time
 }
 
 func newRoster(id uint64, addr netip.AddrPort, h Handler, log *logger, count *counters) *roster {
@@ -88,6 +98,8 @@ func (r *roster) missing() []netip.AddrPort {
 	maps.DeleteFunc(r.lost, func(_ netip.AddrPort, since time.Time) bool { return time.Since(since) > lostFor })
 	return slices.Collect(maps.Keys(r.lost))
 }
+
+func (r *roster) isLost(addr netip.AddrPort) bool { return slices.Contains(r.missing(), addr) }
 
 func (r *roster) forget(addr netip.AddrPort) {
 	r.mu.Lock()
@@ -139,9 +151,8 @@ func (r *roster) hide(p *peer, why string) {
 // NotifyJoin implements memberlist.EventDelegate.
 func (r *roster) NotifyJoin(n *memberlist.Node) {
 	id, err := strconv.ParseUint(n.Name, 16, 64)
-	ip, ok := netip.AddrFromSlice(n.Addr)
-	addr := netip.AddrPortFrom(ip.Unmap(), n.Port)
-	if err != nil || !ok || len(n.Meta) < 8 || id == r.self.ID || addr == r.self.addr {
+	addr := nodeAddr(n)
+	if err != nil || !addr.IsValid() || len(n.Meta) < startTimeSize || id == r.self.ID || addr == r.self.addr {
 		return
 	}
 	p := &peer{Member{id, addr.String()}, addr, int64(binary.BigEndian.Uint64(n.Meta))}
@@ -193,8 +204,15 @@ func (r *roster) NotifyLeave(n *memberlist.Node) {
 	})
 }
 
+func (r *roster) someoneLeftWithin(d time.Duration) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return time.Since(r.lastBye) < d
+}
+
 func (r *roster) bye(id uint64) {
 	r.update(func() {
+		r.lastBye = time.Now()
 		delete(r.listed, id)
 		if p := r.peers()[id]; p != nil {
 			r.hide(p, "left")
@@ -212,9 +230,9 @@ func (r *roster) NotifyMsg(msg []byte) {
 	}
 }
 
-// NodeMeta implements memberlist.Delegate. Readers ignore what follows the start time.
+// NodeMeta implements memberlist.Delegate.
 func (r *roster) NodeMeta(int) []byte {
-	return binary.BigEndian.AppendUint64(nil, uint64(r.self.started))
+	return append(binary.BigEndian.AppendUint64(nil, uint64(r.self.started)), r.meta...)
 }
 
 // The rest of memberlist's delegate interfaces is unused.

@@ -65,7 +65,8 @@ type Stats struct {
 	ReliableDrops uint64
 	// ReceiveDrops counts membership packets and streams that met a full queue.
 	ReceiveDrops uint64
-	// Rejected counts packets and streams with a wrong key, cluster name or form.
+	// Rejected counts packets and streams with a wrong key, cluster name or form,
+	// or from an unrelated service.
 	Rejected uint64
 	// JoinFailures counts failed lookups of, and attempts on, seeds and lost members.
 	JoinFailures uint64
@@ -88,6 +89,7 @@ type Transport struct {
 	log     *logger
 	sockets *sockets
 	roster  *roster
+	filter  *filter
 	outbox  *outbox
 	joiner  *joiner
 	list    *memberlist.Memberlist
@@ -117,13 +119,16 @@ func Start(ctx context.Context, cfg Config, h Handler) (*Transport, error) {
 	if t.sockets, err = listen(set, newEnvelope(set.Cluster, keys), t.log, &t.count); err != nil {
 		return nil, err
 	}
+	t.filter = newFilter(set.ID, t.sockets.advertise, set.Limits, t.log)
 	t.roster = newRoster(set.ID, t.sockets.advertise, h, t.log, &t.count)
+	t.roster.meta = t.filter.meta()
 
 	mc := memberlist.DefaultLANConfig()
 	mc.Name = memberName(set.ID)
 	mc.Label = set.Cluster
 	mc.Transport = t.sockets
 	mc.Delegate, mc.Events, mc.Ping = t.roster, t.roster, t.roster
+	mc.Merge, mc.Alive = t.filter, t.filter
 	mc.Logger = log.New(t.log, "", 0)
 	mc.EnableCompression = false // it allocates 80 KB a packet
 	mc.GossipInterval = set.timing.gossip

@@ -123,20 +123,27 @@ func blackHole(t *testing.T) string {
 
 func TestCloseEndsStuckJoinsStreamsAndProbes(t *testing.T) {
 	// goleak waits well under the two seconds for which a probe would linger.
+	probing := steady
+	probing.probe = 2 * time.Second
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 	keys := keyFile(t, GenerateKey())
 	a := start(t, Config{KeyFile: keys})
-	b := start(t, Config{KeyFile: keys, Join: []string{blackHole(t), a.Addr()}})
+	b := start(t, Config{timing: probing, KeyFile: keys, Join: []string{blackHole(t), a.Addr()}})
 	<-b.SeedsTried()
+	if len(b.Members()) != 2 {
+		t.Fatal("SeedsTried came before the seed was joined")
+	}
 	a.crash()
+	probes := func() int {
+		b.sockets.mu.Lock()
+		defer b.sockets.mu.Unlock()
+		return len(b.sockets.probes)
+	}
+	answered := probes()
 	silent, err := net.Dial("tcp", b.Addr())
 	must(t, err)
 	defer silent.Close()
-	eventually(t, "a probe is waiting", func() bool {
-		b.sockets.mu.Lock()
-		defer b.sockets.mu.Unlock()
-		return len(b.sockets.probes) > 0
-	})
+	eventually(t, "a probe is waiting", func() bool { return probes() > answered })
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	began := time.Now()

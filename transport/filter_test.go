@@ -1,0 +1,149 @@
+package transport
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/hashicorp/memberlist"
+)
+
+func limits(names ...string) func() []string { return func() []string { return names } }
+
+func seeds(nodes ...testNode) (addrs []string) {
+	for _, n := range nodes {
+		addrs = append(addrs, n.Addr())
+	}
+	return addrs
+}
+
+// threeWithOneKilled returns the survivors, and the address of the dead member.
+func threeWithOneKilled(t *testing.T, deadWasSeed bool) (a, b testNode, addr string) {
+	cfg := Config{timing: brisk, Limits: limits("api", "login")}
+	first := start(t, cfg)
+	cfg.Join = seeds(first)
+	b, last := start(t, cfg), start(t, cfg)
+	converge(t, first, b, last)
+	if deadWasSeed {
+		first, last = last, first
+	}
+	last.crash()
+	return first, b, last.Addr()
+}
+
+func TestUnrelatedServiceAtADeadMembersAddress(t *testing.T) {
+	for _, deadWasSeed := range []bool{false, true} {
+		t.Run(fmt.Sprint("seed=", deadWasSeed), func(t *testing.T) {
+			a, b, addr := threeWithOneKilled(t, deadWasSeed)
+			other := start(t, Config{Bind: addr, Limits: limits("mail")})
+			// Neither the periodic exchange nor gossip is a join, and both still go to that address.
+			must(t, a.list.UpdateNode(0))
+			eventually(t, "both sides warn", func() bool {
+				return strings.Contains(a.logged()+b.logged(), errUnrelated.Error()) && strings.Contains(other.logged(), errUnrelated.Error())
+			})
+			failures := a.Stats().JoinFailures
+			eventually(t, "the address has been tried again", func() bool { return a.Stats().JoinFailures > failures+3 })
+			converge(t, a, b)
+			if other.history() != "" {
+				t.Errorf("the other service saw the events %q", other.history())
+			}
+		})
+	}
+}
+
+func TestUnrelatedClusterAtADeadMembersAddress(t *testing.T) {
+	a, b, addr := threeWithOneKilled(t, false)
+	x := start(t, Config{Limits: limits("mail")})
+	y := start(t, Config{Bind: addr, Join: seeds(x), Limits: limits("mail")})
+	eventually(t, "the cluster warns", func() bool { return strings.Contains(a.logged()+b.logged(), errUnrelated.Error()) })
+	converge(t, a, b)
+	converge(t, x, y)
+}
+
+func TestRestartedSeedRejoins(t *testing.T) {
+	for name, names := range map[string]func() []string{
+		"same limits":   limits("api", "login"),
+		"one renamed":   limits("public", "login"),
+		"first release": nil,
+	} {
+		t.Run(name, func(t *testing.T) {
+			a, b, addr := threeWithOneKilled(t, true)
+			converge(t, a, b, start(t, Config{Bind: addr, Limits: names}))
+		})
+	}
+}
+
+// The members list the limits that they started with, and the seed has only the new ones.
+func TestRestartedSeedRejoinsAfterALiveRename(t *testing.T) {
+	var name atomic.Value
+	name.Store("api")
+	first := start(t, Config{Limits: limits("api")})
+	a := start(t, Config{timing: brisk, Join: seeds(first), Limits: func() []string { return []string{name.Load().(string)} }})
+	converge(t, first, a)
+	name.Store("public")
+	first.crash()
+	converge(t, a, start(t, Config{Bind: first.Addr(), Limits: limits("public")}))
+}
+
+func TestRollingDeployThatRenamesEveryLimit(t *testing.T) {
+	for _, order := range [][]int{{0, 1, 2, 3}, {3, 2, 1, 0}} {
+		t.Run(fmt.Sprint(order), func(t *testing.T) {
+			nodes := []testNode{start(t, Config{Limits: limits("api")})}
+			for range 3 {
+				nodes = append(nodes, start(t, Config{Join: seeds(nodes[0]), Limits: limits("api")}))
+			}
+			converge(t, nodes...)
+			for _, i := range order {
+				cfg := Config{Bind: nodes[i].Addr(), Limits: limits("public")}
+				if i > 0 {
+					cfg.Join = seeds(nodes[0])
+				}
+				must(t, nodes[i].Close(t.Context()))
+				nodes[i] = start(t, cfg)
+				converge(t, nodes...)
+			}
+		})
+	}
+}
+
+// Until a second new node starts, nothing tells the seed from an unrelated service.
+func TestDeployByKillThatRenamesEveryLimit(t *testing.T) {
+	a, b, addr := threeWithOneKilled(t, true)
+	first := start(t, Config{Bind: addr, Limits: limits("public")})
+	b.crash()
+	converge(t, a, first, start(t, Config{Join: seeds(first), Limits: limits("public")}))
+}
+
+func TestJoinerWithOtherLimitsIsAMemberWhenSeedsAreTried(t *testing.T) {
+	a := start(t, Config{Limits: limits("api")})
+	b := start(t, Config{Join: seeds(a), Limits: limits("public")})
+	<-b.SeedsTried()
+	if len(b.Members()) != 2 {
+		t.Errorf("members: %v", b.Members())
+	}
+	converge(t, a, b)
+	if log := a.logged() + b.logged(); log != "" {
+		t.Errorf("an invited join logged:\n%s", log)
+	}
+}
+
+func TestMetadataOfAnyLength(t *testing.T) {
+	t.Parallel()
+	var names []string
+	for i := range 1000 {
+		names = append(names, fmt.Sprint("limit", i))
+	}
+	f := &filter{limits: limits(names...), atStart: limitSums(names)}
+	meta := append(make([]byte, startTimeSize), f.meta()...)
+	if len(meta) > memberlist.MetaMaxSize {
+		t.Fatalf("%d bytes of metadata", len(meta))
+	}
+	meta = append(meta, "a later field"...)
+	for size := range len(meta) + 1 {
+		n := &memberlist.Node{Meta: meta[:size]}
+		if !f.fits(n) || len(listedSums(n)) > maxLimitSums {
+			t.Errorf("the first %d bytes list %v", size, listedSums(n))
+		}
+	}
+}
