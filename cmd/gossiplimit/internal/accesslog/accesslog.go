@@ -1,12 +1,14 @@
 // Package accesslog reads an access log into requests in time order.
 //
-// It reads the common and combined formats and JSON Lines, plain or gzipped.
+// A line loses the prefixes of containers and syslog, is cut into a record of
+// fields by the format that it has, and becomes an entry by rules that all formats
+// share. A client is never guessed: a line without a sound one is skipped.
+//
 // A token is reduced to its digest as it is read, a query is dropped, and no
 // error quotes a line, since any of them may hold a secret.
 package accesslog
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -29,7 +31,7 @@ const (
 // their strings and digests.
 type Entry struct {
 	Line        int       // from 1
-	Time        time.Time // in UTC
+	Time        time.Time // when the request began, in UTC
 	Client      string    // address or host name, without a port; empty only beside a token
 	TokenDigest *policy.TokenDigest
 	Method      string
@@ -48,17 +50,37 @@ type Skip struct {
 // String gives the line's number and the cause.
 func (s Skip) String() string { return fmt.Sprintf("line %d: %s", s.Line, s.Cause) }
 
-// Log is what Read found. Blank lines are neither entries nor skipped.
+// Format is a format that a log has lines in.
+type Format struct {
+	Name     string
+	Requests int
+	// StampsEnd says that times marked the end of a request, so its duration was taken off.
+	StampsEnd bool
+}
+
+// Log is what Read found. Blank lines and headers are neither entries nor skipped.
 type Log struct {
 	Entries    []Entry // by time, with file order breaking ties
 	Skipped    int
 	FirstSkips []Skip // at most five
+
+	Formats  []Format // in the order met
+	Prefixes []string // the kinds that were taken off lines
+	Missing  []string // the fields that no entry has, named as their flags are
+	// UnitAssumed says that some durations were read as seconds for want of a unit.
+	UnitAssumed bool
+	// Untrusted counts requests with a forwarded address from a peer that the policy does
+	// not trust, and Unforwarded those with none from a peer that it does. The peer is their client.
+	Untrusted, Unforwarded int
 }
 
 // Read reads r to its end. It fails if r does, or if no line is readable.
 func Read(r io.Reader, opts Options) (*Log, error) {
 	if err := opts.Validate(); err != nil {
 		return nil, err
+	}
+	if opts.Policy == nil {
+		return nil, errors.New("a log is read for a policy, and none was given")
 	}
 	in, err := openLines(r)
 	if err != nil {
@@ -81,11 +103,10 @@ func Read(r io.Reader, opts Options) (*Log, error) {
 		}
 		e, err := Entry{}, errTooLong
 		if !in.tooLong {
-			line := in.text()
-			if len(line) == 0 {
-				continue
-			}
-			e, err = p.parse(line)
+			e, err = p.parse(in.text())
+		}
+		if errors.Is(err, errNoRequest) {
+			continue
 		}
 		if err != nil {
 			log.skip(in.number, err)
@@ -101,12 +122,16 @@ func Read(r io.Reader, opts Options) (*Log, error) {
 		return nil, err
 	}
 	report()
+	for range p.unwrapper.pieces {
+		log.skip(in.number, errUnfinished)
+	}
 	if entries.len == 0 {
 		return nil, log.unreadable()
 	}
-	if err := p.json.checkChosenFields(); err != nil {
+	if err := p.names.checkChosenFields(); err != nil {
 		return nil, err
 	}
+	p.summarize(&log)
 	log.Entries = entries.sorted()
 	return &log, nil
 }
@@ -125,7 +150,7 @@ func (l *Log) unreadable() error {
 	// commonest, leaving aside the one that any text at all would get.
 	likely, votes := l.FirstSkips[0], map[string]int{}
 	for _, s := range l.FirstSkips {
-		if s.Cause == errNotCLF.Error() {
+		if s.Cause == errUnknown.Error() {
 			continue
 		}
 		if votes[s.Cause]++; votes[s.Cause] > votes[likely.Cause] {
@@ -133,47 +158,6 @@ func (l *Log) unreadable() error {
 		}
 	}
 	return fmt.Errorf("no readable line among %d; %v", l.Skipped, likely)
-}
-
-var (
-	errTooLong = errors.New("longer than 1 MiB")
-	errBinary  = errors.New("binary data; a log must be gzip or text, in UTF-8 or in UTF-16 with a byte-order mark")
-	errArray   = errors.New("a JSON array; write one object a line, as jq -c '.[]' does")
-	errFuture  = errors.New("dated 2100 or later")
-	errIsJSON  = errors.New("JSON, but -format is clf")
-)
-
-// parser turns lines into entries.
-type parser struct {
-	format string
-	values values
-	json   *jsonFields
-}
-
-func newParser(opts Options) *parser {
-	return &parser{format: opts.Format, values: newValues(), json: newJSONFields(opts)}
-}
-
-func (p *parser) parse(line []byte) (e Entry, err error) {
-	switch object := line[0] == '{'; {
-	case object && p.format == formatCLF:
-		return e, errIsJSON
-	case object || p.format == formatJSON:
-		// Lines copied out of an array keep their commas.
-		e, err = p.parseJSON(bytes.TrimSuffix(line, []byte(",")))
-	default:
-		e, err = p.parseCLF(line)
-	}
-	switch {
-	case err == nil && e.Time.Year() >= 2100:
-		err = errFuture // a limiter's clock ends soon after
-	case err == nil:
-	case bytes.IndexByte(line, 0) >= 0:
-		err = errBinary
-	case string(line) == "[" || bytes.HasPrefix(line, []byte("[{")):
-		err = errArray
-	}
-	return e, err
 }
 
 // blocks holds entries in file order.

@@ -82,7 +82,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"joined gzips":     gzipped(t, clean[:50]) + gzipped(t, clean[50:]),
 		"gzip of UTF-16":   gzipped(t, utf16),
 	} {
-		got, err := Read(iotest.OneByteReader(strings.NewReader(text)), Options{})
+		got, err := Read(iotest.OneByteReader(strings.NewReader(text)), withPolicy(t, Options{}))
 		if err != nil || !reflect.DeepEqual(got, want) || !reflect.DeepEqual(mustRead(t, text, Options{}), want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
@@ -93,7 +93,7 @@ func TestUnreadableLinesAreCountedAndNamed(t *testing.T) {
 	longest := strings.TrimSpace(good) + strings.Repeat(" ", maxLine-len(good)+1)
 	log := mustRead(t, good+"\nsecret\n"+longest+" \n"+longest+"\n"+good[:50]+"\n"+
 		`{"token":"secret"}`+"\n\x1b"+good+"secret\n"+good+strings.Repeat("x", 2*maxLine+2), Options{})
-	want := []Skip{{3, errNotCLF.Error()}, {4, errTooLong.Error()}, {6, errCutOff.Error()}, {7, errNoTime.Error()}, {8, errCLFClient.Error()}}
+	want := []Skip{{3, errUnknown.Error()}, {4, errTooLong.Error()}, {6, errCutOff.Error()}, {7, errNoTime.Error()}, {8, errClient.Error()}}
 	if got := lineNumbers(log); !slices.Equal(got, []int{1, 5, 10}) || log.Skipped != 7 || !slices.Equal(log.FirstSkips, want) {
 		t.Errorf("read lines %v and skipped %d: %v", got, log.Skipped, log.FirstSkips)
 	}
@@ -109,7 +109,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 	}{
 		{"", Options{}, "empty"},
 		{"\n \n", Options{}, "empty"},
-		{"secret\n", Options{}, "line 1: neither a JSON object nor"},
+		{"secret\n", Options{}, "line 1: not in a log format"},
 		{"PK\x03\x04\x00secret", Options{}, "binary"},
 		{"[" + object + "]", Options{}, "JSON array"},
 		{"[\n{\n\"a\": 1,\n\"b\": 2\n}\n]", Options{}, "JSON array"},
@@ -122,13 +122,15 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{object, Options{TokenField: "tokn"}, `-token-field: no JSON line has a field "tokn"`},
 		{object, Options{Format: "clf"}, "-format is clf"},
 		{good, Options{Format: "csv"}, "auto, clf or json"},
+		{good, Options{TimeMarks: "middle"}, "start or end"},
+		{`{"time":1,"client":"secret@example.com"}`, Options{}, "-token-field"},
 		{good, Options{DurationUnit: "h"}, "s, ms, us or ns"},
 		{good + good, Options{MaxRequests: 1}, "-max-requests"},
 		{zipped[:5], Options{}, "truncated"},
 		{zipped[:len(zipped)/2], Options{}, "truncated"},
 		{zipped[:len(zipped)-1], Options{}, "truncated"},
 	} {
-		_, err := Read(strings.NewReader(tc.text), tc.opts)
+		_, err := Read(strings.NewReader(tc.text), withPolicy(t, tc.opts))
 		if err == nil || !strings.Contains(err.Error(), tc.want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%.40q: error %v, want one with %q", tc.text, err, tc.want)
 		}
@@ -174,8 +176,13 @@ func FuzzRead(f *testing.F) {
 		f.Add(line)
 	}
 	f.Add(gzipped(f, good))
+	rng := rand.New(rand.NewPCG(1, 0))
+	for i, s := range spellings {
+		f.Add(wrappers[i%len(wrappers)].wrap(rng, randomRequest(rng).write(s.template)))
+	}
+	opts := Options{Policy: compile(f, "trusted_proxies: [10.0.0.0/8]")}
 	f.Fuzz(func(t *testing.T, text string) {
-		log, err := Read(strings.NewReader(text), Options{})
+		log, err := Read(strings.NewReader(text), opts)
 		if err != nil {
 			return
 		}
@@ -200,10 +207,11 @@ func BenchmarkMillionLines(b *testing.B) {
 		text = fmt.Appendf(text, `10.0.%d.%d - - [%s] "GET /v1/items/%d?page=2 HTTP/1.1" 200 512 "-" "Mozilla/5.0 (X11; Linux x86_64) Firefox/128.0" 0.012`+"\n",
 			client/256, client%256, at.Format("02/Jan/2006:15:04:05 -0700"), rng.IntN(10_000))
 	}
+	opts := withPolicy(b, Options{})
 	b.SetBytes(int64(len(text)))
 	b.ReportAllocs()
 	for b.Loop() {
-		if log, err := Read(bytes.NewReader(text), Options{}); err != nil || log.Skipped != 0 {
+		if log, err := Read(bytes.NewReader(text), opts); err != nil || log.Skipped != 0 {
 			b.Fatal(log, err)
 		}
 	}

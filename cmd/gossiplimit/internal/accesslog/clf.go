@@ -6,54 +6,59 @@ import (
 	"time"
 )
 
-var (
-	errNotCLF    = errors.New(`neither a JSON object nor of the form client - user [time] "request"`)
-	errCLFTime   = errors.New("the time is not like [17/May/2015:10:05:03 +0000]")
-	errCLFClient = errors.New("no client address before the time")
-	errCutOff    = errors.New("cut off inside the request")
-)
+var errCutOff = errors.New("cut off inside the request")
 
-// parseCLF reads `[vhost] client ident user [time] "request" ...`. All that
+// opensAsCLF reports whether the second word is the "-" that stands for an ident.
+func opensAsCLF(line []byte) bool {
+	_, rest := cutWord(line)
+	second, _ := cutWord(rest)
+	return string(second) == "-"
+}
+
+// readCLF reads `[vhost] client ident user [time] "request" ...`. All that
 // follows the request is optional.
-func (p *parser) parseCLF(line []byte) (Entry, error) {
-	var e Entry
+func readCLF(r *record, line []byte) error {
+	*r = record{format: "common or combined"}
 	head, rest, ok := bytes.Cut(line, []byte(`] "`))
 	open := bytes.LastIndexByte(head, '[')
 	if !ok || open < 0 {
-		return e, errNotCLF
+		return errUnknown
 	}
-	if e.Time, ok = p.values.time(head[open+1:]); !ok {
-		return e, errCLFTime
-	}
-	vhost, client := splitOrigin(head[:open])
-	if e.Client = p.values.address(client); e.Client == "" {
-		return e, errCLFClient
+	stamp := head[open+1:]
+	vhost, client, sure := splitOrigin(head[:open])
+	// Any word looks like a host name, so one in a doubtful place needs more to show for it.
+	if !sure && !opensWithAddress(client) && (bytes.IndexByte(client, '.') < 0 || bytes.IndexByte(stamp, '/') < 0) {
+		return errUnknown
 	}
 	request, tail, ok := cutQuoted(rest)
 	if !ok {
-		return e, errCutOff
+		return errCutOff
 	}
-	e.Host = p.values.address(vhost)
-	p.values.request(&e, percentEscapes(request))
-	e.Duration = trailingDuration(tail)
-	return e, nil
+	r.text[fieldTime], r.text[fieldHost], r.text[fieldClient], r.text[fieldPath] = stamp, vhost, client, percentEscapes(request)
+	readTail(r, tail)
+	return nil
+}
+
+func opensWithAddress(list []byte) bool {
+	first, _, _ := bytes.Cut(list, []byte(","))
+	return isAddress(withoutPort(string(first)))
 }
 
 // splitOrigin picks the virtual host and the client from the words before the
 // time. A user name may hold spaces and syslog adds words in front, so where
 // there are extra words the client is the one before the ident, which in
-// practice is always "-".
-func splitOrigin(head []byte) (vhost, client []byte) {
-	words := make([][]byte, 0, 16)
-	for len(words) < cap(words) {
+// practice is always "-". It is sure if that ident and a user follow it.
+func splitOrigin(head []byte) (vhost, client []byte, sure bool) {
+	words, starts := make([][]byte, 0, 16), make([]int, 0, 16)
+	for rest := head; len(words) < cap(words); {
 		var word []byte
-		if word, head = cutWord(head); len(word) == 0 {
+		if word, rest = cutWord(rest); len(word) == 0 {
 			break
 		}
-		words = append(words, word)
+		words, starts = append(words, word), append(starts, len(head)-len(rest)-len(word))
 	}
 	if len(words) == 0 {
-		return nil, nil
+		return nil, nil, false
 	}
 	at := max(0, len(words)-3)
 	for i := 0; i < at; i++ {
@@ -61,20 +66,31 @@ func splitOrigin(head []byte) (vhost, client []byte) {
 			at = i
 		}
 	}
-	// A forwarded-for list begins with the client.
+	after := words[at+1:]
+	if len(after) > 2 && string(after[1]) == "-" && !opensWithAddress(words[at]) {
+		return nil, after[0], true // a word, and then a dash for the client too
+	}
+	sure = len(after) >= 2 && string(after[0]) == "-"
+	end := starts[at] + len(words[at])
+	// A forwarded-for list may stand in the client's place.
 	for at > 0 && bytes.HasSuffix(words[at-1], []byte(",")) {
 		at--
 	}
 	if at == 1 {
 		vhost = words[0]
 	}
-	return vhost, words[at]
+	return vhost, head[starts[at]:end], sure
 }
 
-func cutWord(b []byte) (word, rest []byte) {
+func skipBlanks(b []byte) []byte {
 	for len(b) > 0 && isBlank(b[0]) {
 		b = b[1:]
 	}
+	return b
+}
+
+func cutWord(b []byte) (word, rest []byte) {
+	b = skipBlanks(b)
 	end := 0
 	for end < len(b) && !isBlank(b[end]) {
 		end++
@@ -113,32 +129,48 @@ func percentEscapes(b []byte) []byte {
 	return bytes.ReplaceAll(b, []byte(`\x`), []byte("%"))
 }
 
-// trailingDuration finds the request time after the status and size. A named
-// one wins. A bare whole number is passed over, as it may be a size or Apache's
-// microseconds.
-func trailingDuration(tail []byte) time.Duration {
-	_, tail = cutWord(tail)
-	_, tail = cutWord(tail)
-	var bare time.Duration
-	for haveBare := false; ; {
+// readTail reads what follows the request: the status, the size, the referrer,
+// the user agent, and then whatever the server adds.
+//
+// A named duration wins. A bare whole number is passed over, as it may be a size
+// or Apache's microseconds. Seconds with a fraction are nginx's, which stamps a
+// request's end. Apache and Traefik stamp its start.
+func readTail(r *record, tail []byte) {
+	const afterAgent = 4
+	quotes := 0
+	for column := 0; ; column++ {
 		word, rest := cutWord(tail)
 		if len(word) == 0 {
-			return bare
+			return
 		}
 		if word[0] == '"' {
-			_, tail, _ = cutQuoted(tail[len(tail)-len(rest)-len(word)+1:])
+			word, tail, _ = cutQuoted(skipBlanks(tail)[1:])
+			quotes++
+			if column == afterAgent && quotes == 3 {
+				r.format, r.text[fieldForwarded] = "nginx main", unlessDash(word)
+			}
 			continue
 		}
 		tail = rest
 		key, value, named := bytes.Cut(word, []byte("="))
 		switch {
+		case column < 2:
 		case named && (string(key) == "rt" || string(key) == "request_time"):
-			d, _ := parseDuration(bytes.Trim(value, `"`), time.Second)
-			return d
+			r.duration, r.timed = parseDuration(bytes.Trim(value, `"`), time.Second)
+			r.stampsEnd = true
+			return
 		case named && bytes.Count(value, []byte(`"`)) == 1:
 			_, tail, _ = cutQuoted(rest)
-		case !named && !haveBare && (bytes.IndexByte(word, '.') > 0 || bytes.HasSuffix(word, []byte("ms"))):
-			bare, haveBare = parseDuration(word, time.Second)
+		case named || r.timed:
+		case bytes.HasSuffix(word, []byte("ms")):
+			r.duration, r.timed = parseDuration(word, time.Second)
+			r.stampsEnd = false
+			if column == afterAgent+3 && quotes >= 4 { // after a count, a router and a server
+				r.format = "Traefik"
+			}
+		case bytes.IndexByte(word, '.') > 0:
+			r.duration, r.timed = parseDuration(word, time.Second)
+			r.stampsEnd = true
 		}
 	}
 }

@@ -11,9 +11,31 @@ import (
 
 func noon() time.Time { return time.Date(2025, 3, 1, 12, 0, 0, 0, time.UTC) }
 
+func compile(tb testing.TB, clients string) *policy.Compiled {
+	tb.Helper()
+	p, err := policy.Parse([]byte("clients: {" + clients + "}\nlimits: [{name: api, rate: 1/min}]"))
+	if err != nil {
+		tb.Fatal(err)
+	}
+	compiled, err := p.Compile()
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return compiled
+}
+
+// withPolicy gives opts a policy that trusts no proxy, unless it has one.
+func withPolicy(tb testing.TB, opts Options) Options {
+	tb.Helper()
+	if opts.Policy == nil {
+		opts.Policy = compile(tb, "")
+	}
+	return opts
+}
+
 func mustRead(t *testing.T, text string, opts Options) *Log {
 	t.Helper()
-	log, err := Read(strings.NewReader(text), opts)
+	log, err := Read(strings.NewReader(text), withPolicy(t, opts))
 	if err != nil {
 		t.Fatalf("%.200q: %v", text, err)
 	}
@@ -47,6 +69,9 @@ func TestCLF(t *testing.T) {
 		`192.0.2.1 - - @ "-" 200 5 "-" "-" 10.0.0.2 1234`:                   {Client: ip},
 	} {
 		want.Line, want.Time = 1, noon()
+		if strings.Contains(line, "request_time") {
+			want.Time = noon().Add(-time.Second) // nginx stamps the end
+		}
 		text := strings.Replace(line, " @ ", " [01/Mar/2025:07:00:00 -0500] ", 1)
 		if got := mustRead(t, text, Options{}).Entries[0]; got != want {
 			t.Errorf("%s\n got %+v\nwant %+v", line, got, want)

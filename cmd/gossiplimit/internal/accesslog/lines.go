@@ -17,6 +17,8 @@ const (
 	gzipMagic = "\x1f\x8b"
 )
 
+var errTooLong = errors.New("longer than 1 MiB")
+
 // lines yields the numbered lines of a log in bounded memory.
 type lines struct {
 	raw     countingReader
@@ -58,7 +60,7 @@ func (l *lines) next() bool {
 
 // text is valid until next. Joined files leave byte-order marks inside a log.
 func (l *lines) text() []byte {
-	return bytes.TrimSpace(bytes.TrimPrefix(l.scanner.Bytes(), []byte("\uFEFF")))
+	return bytes.TrimPrefix(l.scanner.Bytes(), []byte("\uFEFF"))
 }
 
 // split ends a line at LF, CRLF or CR. Unlike bufio.ScanLines, it outlives an

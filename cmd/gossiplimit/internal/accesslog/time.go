@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// epochSecondsDigits is the most digits that a time in seconds since 1970 has.
+const epochSecondsDigits = 11
+
 // parseTime reads a CLF, RFC 3339 or epoch time. One without a zone is UTC.
 func parseTime(s string) (time.Time, bool) {
 	// The bounds keep every time within UnixNano's range.
@@ -52,7 +55,7 @@ func parseEpoch(s string) (time.Time, bool) {
 	}
 	places := 0
 	switch digits := len(whole); {
-	case digits <= 11:
+	case digits <= epochSecondsDigits:
 		places = 9
 	case digits <= 14:
 		places = 6

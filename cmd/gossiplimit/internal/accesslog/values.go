@@ -2,8 +2,11 @@ package accesslog
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"net"
 	"net/netip"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -15,22 +18,34 @@ import (
 // maxShared caps each table of shared values. Past it, values are only copied.
 const maxShared = 1 << 20
 
+const longestHostName = 253
+
+var (
+	// hostName wants a letter in the last label, so that a broken address is not taken for a name.
+	hostName = regexp.MustCompile(`^(?:\w[\w-]*\.)*(?:\w[\w-]*)?[A-Za-z][\w-]*\.?$`)
+	// noClient has the words that servers log where they have no address.
+	noClient = []string{"unknown", "unix", "null", "none"}
+	schemes  = []string{"http", "https", "ws", "wss"}
+)
+
 // values reads the parts that all formats have in common, and keeps one copy
 // of each, since a log repeats them endlessly.
 type values struct {
+	policy    *policy.Compiled
 	strings   map[string]string
-	addresses map[string]string // from the spelling in the log
-	digests   map[policy.TokenDigest]*policy.TokenDigest
+	addresses map[string]string                         // from the spelling in the log
+	digests   map[[sha256.Size]byte]*policy.TokenDigest // from the digest of the spelling in the log
 
 	lastStamp string
 	lastTime  time.Time
 }
 
-func newValues() values {
+func newValues(p *policy.Compiled) values {
 	return values{
+		policy:    p,
 		strings:   map[string]string{},
 		addresses: map[string]string{},
-		digests:   map[policy.TokenDigest]*policy.TokenDigest{},
+		digests:   map[[sha256.Size]byte]*policy.TokenDigest{},
 	}
 }
 
@@ -68,22 +83,24 @@ func isText(b []byte) bool {
 	return utf8.Valid(b) && !bytes.ContainsFunc(b, unicode.IsControl)
 }
 
-// address returns the first address or name in b, without its port, and with
-// one spelling for each IP address.
+// address returns the first address or host name in b, without its port, and with
+// one spelling for each IP address. It returns nothing for any other text.
 func (v *values) address(b []byte) string {
+	if len(b) == 0 {
+		return ""
+	}
 	s, ok := v.addresses[string(b)]
 	if ok {
 		return s
 	}
 	spelling := string(b)
 	s, _, _ = strings.Cut(spelling, ",")
-	if host, port, err := net.SplitHostPort(s); err == nil && port != "" && isDigits(port) {
-		s = host
-	}
-	if addr, err := netip.ParseAddr(strings.Trim(s, "[]")); err == nil {
+	s = withoutPort(strings.TrimSpace(s))
+	addr, err := netip.ParseAddr(s)
+	switch {
+	case err == nil && isText(b):
 		s = addr.Unmap().String()
-	}
-	if s == "-" || !isText(b) {
+	case len(s) > longestHostName || !hostName.MatchString(s) || slices.Contains(noClient, strings.ToLower(s)):
 		s = ""
 	}
 	if len(v.addresses) < maxShared {
@@ -92,23 +109,32 @@ func (v *values) address(b []byte) string {
 	return s
 }
 
+func withoutPort(s string) string {
+	if host, port, err := net.SplitHostPort(s); err == nil && port != "" && isDigits(port) {
+		return host
+	}
+	return strings.Trim(s, "[]")
+}
+
 // token returns nil for the placeholder that Caddy and Traefik log in place of
 // a credential, which would otherwise make all clients one.
-func (v *values) token(header string) *policy.TokenDigest {
-	if scheme, rest, _ := strings.Cut(header, " "); strings.EqualFold(scheme, "Bearer") {
-		header = strings.TrimSpace(rest)
-	}
-	if header == "" || strings.EqualFold(strings.Trim(header, "[]<>"), "REDACTED") {
+func (v *values) token(header []byte) *policy.TokenDigest {
+	if len(header) == 0 {
 		return nil
 	}
-	digest := policy.DigestToken(header)
-	shared := v.digests[digest]
-	if shared == nil {
-		if shared = new(digest); len(v.digests) < maxShared {
-			v.digests[digest] = shared
-		}
+	spelling := sha256.Sum256(header)
+	digest, known := v.digests[spelling]
+	if known {
+		return digest
 	}
-	return shared
+	token := describe(v.policy, "", v.policy.TokenHeader(), string(header)).Token
+	if token != "" && !strings.EqualFold(strings.Trim(token, "[]<>"), "REDACTED") {
+		digest = new(policy.DigestToken(token))
+	}
+	if len(v.digests) < maxShared {
+		v.digests[spelling] = digest
+	}
+	return digest
 }
 
 // request fills e from a request line. Garbage, such as "-" or a TLS greeting,
@@ -131,7 +157,7 @@ func (v *values) target(e *Entry, b []byte) bool {
 	b, _, _ = bytes.Cut(b, []byte("?"))
 	if !bytes.HasPrefix(b, []byte("/")) && string(b) != "*" {
 		scheme, rest, _ := bytes.Cut(b, []byte("://"))
-		if !bytes.EqualFold(scheme, []byte("http")) && !bytes.EqualFold(scheme, []byte("https")) {
+		if !slices.ContainsFunc(schemes, func(s string) bool { return strings.EqualFold(s, string(scheme)) }) {
 			return false
 		}
 		authority, _, hasPath := bytes.Cut(rest, []byte("/"))

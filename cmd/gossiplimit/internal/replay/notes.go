@@ -12,7 +12,7 @@ import (
 // notes says where the log lacks what the policy needs, and where a figure of
 // the report has to be read with care.
 func (r *replay) notes(rep *report, durations bool) []string {
-	notes := []string{}
+	notes := r.readingNotes()
 	note := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
 	some := func(is func(accesslog.Entry) bool) bool { return slices.ContainsFunc(r.log.Entries, is) }
 	var tokens, unlisted, nowhere int
@@ -27,12 +27,16 @@ func (r *replay) notes(rep *report, durations bool) []string {
 		}
 	}
 	hosts := some(func(e accesslog.Entry) bool { return e.Host != "" })
+	methods := some(func(e accesslog.Entry) bool { return e.Method != "" })
 
 	for i, limit := range rep.Limits {
 		l, name := r.policy.Limit(i), "Limit "+limit.Name
 		if limit.Requests == 0 {
 			if len(r.source.Limits[i].Match.Hosts) > 0 && !hosts {
 				note("%s matches by host, and the log names no hosts.", name)
+			}
+			if len(r.source.Limits[i].Match.Methods) > 0 && !methods {
+				note("%s matches by method, and the log names no methods. For JSON, try -method-field.", name)
 			}
 			continue
 		}
@@ -65,6 +69,34 @@ func (r *replay) notes(rep *report, durations bool) []string {
 	}
 	if some(func(e accesslog.Entry) bool { return e.Duration > longestRequest }) {
 		note("Durations of over an hour were cut to an hour. If there should be none, check -duration-unit.")
+	}
+	return notes
+}
+
+// readingNotes says where the reading of the log may not be what its owner expects.
+func (r *replay) readingNotes() []string {
+	notes := []string{}
+	note := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
+	pathless := 0
+	for i := range r.log.Entries {
+		if r.log.Entries[i].Path == "" {
+			pathless++
+		}
+	}
+	switch {
+	case pathless == len(r.log.Entries):
+		note("The log has no paths, so no limit, cost or exemption for a route could apply. For JSON, name the field with -path-field.")
+	case pathless > 0 && slices.ContainsFunc(r.source.Limits, func(l policy.Limit) bool { return len(l.Match.Paths) > 0 }):
+		note("The log has no path for %s, to which no limit for a route could apply.", plural(pathless, "request"))
+	}
+	if n := r.log.Untrusted; n > 0 {
+		note("The forwarded address of %s was ignored, as it would be live, because the peer is not in trusted_proxies.", plural(n, "request"))
+	}
+	if n := r.log.Unforwarded; n > 0 {
+		note("The log has no readable %s for %s from trusted_proxies, so the proxy counted as the client.", r.policy.AddressHeader(), plural(n, "request"))
+	}
+	if r.log.UnitAssumed {
+		note("Nothing tells the unit of the log's durations, so they were read as seconds. Give it with -duration-unit.")
 	}
 	return notes
 }

@@ -22,9 +22,10 @@ const (
 const about = `-policy FILE [flags] [LOG]
 
 Runs an access log through a simulated cluster, and reports whom the policy would
-have refused and which limits would have refused no one. LOG is in the common,
-combined or JSON Lines format, plain or gzipped. Without it, or with -, standard
-input is read.`
+have refused and which limits would have refused no one. LOG is plain or gzipped,
+in the common, combined or JSON Lines format, or the default one of AWS ALB, ELB
+or CloudFront, Envoy, Istio or HAProxy. Without it, or with -, standard input is
+read.`
 
 type options struct {
 	policy, log, decisions string

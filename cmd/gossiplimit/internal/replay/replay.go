@@ -54,6 +54,7 @@ func run(ctx context.Context, opts *options, std cli.IO) error {
 
 	bar := newProgress(std.Err)
 	defer bar.end()
+	opts.read.Policy = compiled
 	log, err := readLog(ctx, in, opts.read, bar)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)

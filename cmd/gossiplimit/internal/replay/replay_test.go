@@ -129,6 +129,11 @@ func TestNotes(t *testing.T) {
 		{"by: ip, rate: 1/min", at(1, "", "token", "x"), "no address"},
 		{"rate: 1/min, match: {host: a.example}", plain, "names no hosts"},
 		{"rate: 1/min", at(0, "192.0.2.1", "duration", "1s"), "whole seconds"},
+		{"rate: 1/min, match: {method: POST}", at(1, "192.0.2.1", "method", ""), "names no methods"},
+		{"rate: 1/min", at(1, "192.0.2.1", "path", "", "route", "/a"), "has no paths"},
+		{"rate: 1/min, match: {path: /a}", plain + at(1, "192.0.2.1", "path", ""), "no path for 1 request"},
+		{"rate: 1/min", at(1, "192.0.2.1", "duration", "250"), "-duration-unit"},
+		{"rate: 1/min", at(1, "192.0.2.1", "x_forwarded_for", "203.0.113.9"), "not in trusted_proxies"},
 		{"concurrency: 1", at(1, "192.0.2.1", "duration", "9000000000s") + at(2, "192.0.2.1"), "cut to an hour"},
 	} {
 		if notes := reportOf(t, oneLimit(c.limit), c.log).Notes; len(notes) != 1 || !strings.Contains(notes[0], c.want) {
@@ -139,11 +144,16 @@ func TestNotes(t *testing.T) {
 
 func TestNoTokenOrControlIsPrinted(t *testing.T) {
 	const token = "tok-secret"
-	policy := oneLimit("by: token, rate: 1/min, overrides: {" + token + ": 2/min}")
-	log := strings.Repeat(at(0, "192.0.2.1", "token", "Bearer "+token)+at(0, "a\u202eb")+at(0, "c\x1b[2J"), 3) + token + "\x1b[2J\n"
+	policy := `clients: {tokens: {odd: {client: "a\u202eb"}}}` + "\n" + oneLimit("by: token, rate: 1/min, overrides: {"+token+": 2/min}") +
+		"- {name: account, rate: 9/min, match: {path: /odd}}\n"
+	log := strings.Repeat(at(0, "192.0.2.1", "token", "Bearer "+token)+at(0, "a\u202eb")+at(0, "192.0.2.2", "token", "odd", "path", "/odd")+at(0, "c\x1b[2J"), 3) + token + "\x1b[2J\n"
 	path := filepath.Join(t.TempDir(), "decisions")
-	for _, out := range []string{output(t, policy, log, "-decisions", path), output(t, policy, log, "-json"), read(t, path)} {
-		if strings.Contains(out, token) || strings.ContainsAny(out, "\x1b\u202e") || !strings.Contains(out, "sha256:") || !strings.Contains(out, `\u202e`) {
+	text, object := output(t, policy, log, "-decisions", path), output(t, policy, log, "-json")
+	if !strings.Contains(text, `a\u202eb`) || !strings.Contains(object, `a\\u202eb`) {
+		t.Errorf("the account's name is not escaped in %q or %q", text, object)
+	}
+	for _, out := range []string{text, object, read(t, path)} {
+		if strings.Contains(out, token) || strings.ContainsAny(out, "\x1b\u202e") || !strings.Contains(out, "sha256:") {
 			t.Errorf("got %q", out)
 		}
 	}

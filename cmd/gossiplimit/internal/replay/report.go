@@ -25,6 +25,9 @@ type report struct {
 	Nodes        int            `json:"nodes"`
 	From         time.Time      `json:"from"`
 	To           time.Time      `json:"to"`
+	Formats      []formatReport `json:"formats"`
+	Prefixes     []string       `json:"prefixes"`
+	Missing      []string       `json:"missing_fields"`
 	FirstSkips   []skipReport   `json:"first_skipped"`
 	SparePercent percent        `json:"spare_percent"`
 	PeakInFlight int64          `json:"peak_in_flight,omitempty"`
@@ -32,6 +35,12 @@ type report struct {
 	MostRefused  []clientReport `json:"most_refused"`
 	Busiest      []clientReport `json:"busiest"`
 	Notes        []string       `json:"notes"`
+}
+
+type formatReport struct {
+	Name      string `json:"name"`
+	Requests  int    `json:"requests"`
+	StampsEnd bool   `json:"stamps_end"`
 }
 
 type skipReport struct {
@@ -66,6 +75,10 @@ func (r *replay) report(ctx context.Context) (*report, error) {
 	rep := &report{
 		Requests: len(entries), Skipped: r.log.Skipped, Nodes: r.opts.nodes, SparePercent: r.opts.spare,
 		From: entries[0].Time, To: entries[len(entries)-1].Time, FirstSkips: []skipReport{},
+		Prefixes: append([]string{}, r.log.Prefixes...), Missing: append([]string{}, r.log.Missing...),
+	}
+	for _, f := range r.log.Formats {
+		rep.Formats = append(rep.Formats, formatReport(f))
 	}
 	for _, s := range r.log.FirstSkips {
 		rep.FirstSkips = append(rep.FirstSkips, skipReport(s))

@@ -103,6 +103,7 @@ func (rep *report) print(w io.Writer) error {
 func (p *page) totals(rep *report) {
 	fmt.Fprintf(p, "%s from %s, on %s\n%s to %s UTC\n", plural(rep.Requests, "request"), plural(rep.Clients, "client"),
 		plural(rep.Nodes, "node"), rep.From.Format(time.DateTime), rep.To.Format(time.DateTime))
+	p.source(rep)
 	rows := [][]string{
 		{"Admitted", commas(rep.Admitted), share(rep.Admitted, rep.Requests)},
 		{"Refused", commas(rep.Refused), share(rep.Refused, rep.Requests)},
@@ -124,6 +125,31 @@ func (p *page) totals(rep *report) {
 	}
 	if more := rep.Skipped - len(rep.FirstSkips); more > 0 {
 		fmt.Fprintf(p, "  and %s more\n", commas(more))
+	}
+}
+
+// source says how the log was read.
+func (p *page) source(rep *report) {
+	var formats []string
+	for _, f := range rep.Formats {
+		text := f.Name
+		if len(rep.Formats) > 1 {
+			text += " (" + commas(f.Requests) + ")"
+		}
+		switch {
+		case f.StampsEnd:
+			text += ", with each time taken as a request's end"
+		case rep.PeakInFlight > 0:
+			text += ", with each time taken as a request's start"
+		}
+		formats = append(formats, text)
+	}
+	p.wrap("Format: ", strings.Join(formats, "; "))
+	if len(rep.Prefixes) > 0 {
+		p.wrap("Prefixes removed: ", strings.Join(rep.Prefixes, ", "))
+	}
+	if len(rep.Missing) > 0 {
+		p.wrap("Fields not found: ", strings.Join(rep.Missing, ", "))
 	}
 }
 

@@ -1,0 +1,118 @@
+package accesslog
+
+import (
+	"bytes"
+	"net/http"
+	"net/netip"
+	"net/url"
+
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/httplimit"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+const forwardedFor = "X-Forwarded-For"
+
+// describe reads a request of one header as a running node would.
+func describe(p *policy.Compiled, peer, header, value string) node.Request {
+	return httplimit.Describe(p, &http.Request{URL: &url.URL{}, RemoteAddr: peer, Header: http.Header{header: {value}}})
+}
+
+// clients finds each request's client, from the peer that the server logged and
+// the address that the peer forwarded.
+type clients struct {
+	policy     *policy.Compiled
+	trustsSome bool
+	values     *values
+	chosen     bool              // a flag names the client's field, so no other stands in for it
+	forwarded  map[string]string // the client that a trusted peer's header names
+
+	// These count requests, and are described in Log.
+	untrusted, unforwarded int
+}
+
+func (c *clients) find(r *record) (string, error) {
+	logged, header := r.text[fieldClient], r.text[fieldForwarded]
+	usable := r.named || c.policy.AddressHeader() == forwardedFor
+	switch {
+	case len(logged) == 0 && (len(header) == 0 || c.chosen):
+		return "", errNoPeer
+	case len(logged) == 0:
+		// Envoy's default format has only the header, at whose end Envoy puts its peer.
+		header, logged = cutLast(header)
+		if !isAddress(c.values.address(logged)) {
+			return "", errClient
+		}
+	case c.trustsSome && bytes.IndexByte(logged, ',') >= 0:
+		// The server logged the header in the client's place.
+		header, logged = cutLast(logged)
+		usable = c.policy.AddressHeader() == forwardedFor
+	}
+	peer := c.values.address(logged)
+	if peer == "" {
+		return "", errClient
+	}
+	if !usable {
+		header = nil
+	}
+	if len(header) == 0 && !c.trustsSome {
+		return peer, nil
+	}
+	// Envoy logs the header as it sent it on, with the peer added.
+	before, last := cutLast(header)
+	if c.values.address(last) == peer {
+		header = before
+	}
+	return c.behind(peer, header), nil
+}
+
+// behind returns the client that peer speaks for, which is itself unless the policy trusts it.
+func (c *clients) behind(peer string, header []byte) string {
+	addr, _ := netip.ParseAddr(peer) // a host name is in no range
+	if !addr.IsValid() || !c.policy.Trusts(addr) {
+		if c.namesOthers(header, peer) {
+			c.untrusted++
+		}
+		return peer
+	}
+	client, known := c.forwarded[string(header)]
+	if !known {
+		// The answer for a header that cannot be read is the peer, so it is not kept.
+		named := describe(c.policy, peer, c.policy.AddressHeader(), string(header)).Addr
+		if named.IsValid() && named != addr {
+			client = named.Unmap().String()
+		}
+		if client != "" && len(c.forwarded) < maxShared {
+			c.forwarded[string(header)] = client
+		}
+	}
+	if client == "" {
+		c.unforwarded++
+		return peer
+	}
+	return client
+}
+
+// namesOthers reports whether a header has addresses, of which the peer is none. If
+// it is one, the server has applied the header itself.
+func (c *clients) namesOthers(header []byte, peer string) (others bool) {
+	for item := range bytes.SplitSeq(header, []byte(",")) {
+		addr := c.values.address(item)
+		if addr == peer {
+			return false
+		}
+		others = others || addr != "" && isAddress(addr)
+	}
+	return others
+}
+
+func isAddress(s string) bool {
+	_, err := netip.ParseAddr(s)
+	return err == nil
+}
+
+// cutLast cuts the last item from a list with commas.
+func cutLast(list []byte) (before, last []byte) {
+	i := bytes.LastIndexByte(list, ',')
+	return list[:max(i, 0)], bytes.TrimSpace(list[i+1:])
+}
