@@ -72,6 +72,9 @@ type Log struct {
 	// Untrusted counts requests with a forwarded address from a peer that the policy does
 	// not trust, and Unforwarded those with none from a peer that it does. The peer is their client.
 	Untrusted, Unforwarded int
+	// FirstOfList counts requests whose client is the first of a list, for want of trusted proxies.
+	FirstOfList int
+	Untimed     int // requests with no duration
 }
 
 // Read reads r to its end. It fails if r does, or if no line is readable.

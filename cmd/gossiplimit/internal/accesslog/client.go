@@ -28,12 +28,11 @@ type clients struct {
 	forwarded  map[string]string // the client that a trusted peer's header names
 
 	// These count requests, and are described in Log.
-	untrusted, unforwarded int
+	untrusted, unforwarded, firstOfList int
 }
 
 func (c *clients) find(r *record) (string, error) {
 	logged, header := r.text[fieldClient], r.text[fieldForwarded]
-	usable := r.named || c.policy.AddressHeader() == forwardedFor
 	switch {
 	case len(logged) == 0 && (len(header) == 0 || c.chosen):
 		return "", errNoPeer
@@ -43,16 +42,14 @@ func (c *clients) find(r *record) (string, error) {
 		if !isAddress(c.values.address(logged)) {
 			return "", errClient
 		}
-	case c.trustsSome && bytes.IndexByte(logged, ',') >= 0:
-		// The server logged the header in the client's place.
-		header, logged = cutLast(logged)
-		usable = c.policy.AddressHeader() == forwardedFor
+	case bytes.IndexByte(logged, ',') >= 0:
+		return c.fromList(logged)
 	}
 	peer := c.values.address(logged)
 	if peer == "" {
 		return "", errClient
 	}
-	if !usable {
+	if !r.named && c.policy.AddressHeader() != forwardedFor {
 		header = nil
 	}
 	if len(header) == 0 && !c.trustsSome {
@@ -63,23 +60,47 @@ func (c *clients) find(r *record) (string, error) {
 	if c.values.address(last) == peer {
 		header = before
 	}
-	return c.behind(peer, header), nil
+	if c.trusts(peer) {
+		return c.behind(peer, header), nil
+	}
+	if c.namesOthers(header, peer) {
+		c.untrusted++
+	}
+	return peer, nil
 }
 
-// behind returns the client that peer speaks for, which is itself unless the policy trusts it.
-func (c *clients) behind(peer string, header []byte) string {
-	addr, _ := netip.ParseAddr(peer) // a host name is in no range
-	if !addr.IsValid() || !c.policy.Trusts(addr) {
-		if c.namesOthers(header, peer) {
-			c.untrusted++
-		}
-		return peer
+// fromList reads an X-Forwarded-For that stands in the client's place, as Traefik logs it.
+func (c *clients) fromList(list []byte) (string, error) {
+	before, item := cutLast(list)
+	if !c.trustsSome {
+		item = list
 	}
+	client := c.values.address(item)
+	switch {
+	case client == "":
+		return "", errClient
+	case !c.trustsSome:
+		c.firstOfList++
+	case c.trusts(client) && c.policy.AddressHeader() == forwardedFor:
+		client = c.behind(client, before)
+	case c.trusts(client):
+		c.unforwarded++
+	}
+	return client, nil
+}
+
+func (c *clients) trusts(peer string) bool {
+	addr, err := netip.ParseAddr(peer)
+	return err == nil && c.policy.Trusts(addr)
+}
+
+// behind returns the client that a trusted peer speaks for, or else the peer.
+func (c *clients) behind(peer string, header []byte) string {
 	client, known := c.forwarded[string(header)]
 	if !known {
 		// The answer for a header that cannot be read is the peer, so it is not kept.
 		named := describe(c.policy, peer, c.policy.AddressHeader(), string(header)).Addr
-		if named.IsValid() && named != addr {
+		if named.IsValid() && named.Unmap().String() != peer {
 			client = named.Unmap().String()
 		}
 		if client != "" && len(c.forwarded) < maxShared {

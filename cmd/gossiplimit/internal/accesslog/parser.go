@@ -31,6 +31,7 @@ type parser struct {
 	formats     []Format
 	found       [fieldCount]bool
 	unitAssumed bool
+	untimed     int
 }
 
 func newParser(opts Options) *parser {
@@ -110,6 +111,9 @@ func (p *parser) count(r *record, e *Entry) {
 	p.formats[i].Requests++
 	p.formats[i].StampsEnd = p.formats[i].StampsEnd || r.stampsEnd && r.timed
 	p.unitAssumed = p.unitAssumed || r.unitAssumed
+	if !r.timed {
+		p.untimed++
+	}
 	has := [fieldCount]bool{
 		fieldTime: true, fieldClient: e.Client != "", fieldForwarded: len(r.text[fieldForwarded]) > 0, fieldToken: e.TokenDigest != nil,
 		fieldMethod: e.Method != "", fieldHost: e.Host != "", fieldPath: e.Path != "", fieldPlan: e.Plan != "", fieldDuration: r.timed,
@@ -122,7 +126,8 @@ func (p *parser) count(r *record, e *Entry) {
 // summarize fills in what the log's lines had in common.
 func (p *parser) summarize(log *Log) {
 	log.Formats, log.Prefixes, log.UnitAssumed = p.formats, p.unwrapper.seen, p.unitAssumed
-	log.Untrusted, log.Unforwarded = p.clients.untrusted, p.clients.unforwarded
+	log.Untrusted, log.Unforwarded, log.FirstOfList = p.clients.untrusted, p.clients.unforwarded, p.clients.firstOfList
+	log.Untimed = p.untimed
 	for f, spec := range p.names.specs {
 		if spec.name != "" && !p.found[f] {
 			log.Missing = append(log.Missing, spec.name)

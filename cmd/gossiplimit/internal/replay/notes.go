@@ -95,6 +95,12 @@ func (r *replay) readingNotes() []string {
 	if n := r.log.Unforwarded; n > 0 {
 		note("The log has no readable %s for %s from trusted_proxies, so the proxy counted as the client.", r.policy.AddressHeader(), plural(n, "request"))
 	}
+	if n := r.log.FirstOfList; n > 0 {
+		note("The log has a list of addresses as the client of %s. The first was taken, which a client can forge. With trusted_proxies, the list is read as it would be live.", plural(n, "request"))
+	}
+	if n := r.log.Untimed; n > 0 && n < len(r.log.Entries) {
+		note("The log has no readable duration for %s, which began and ended at the logged time.", plural(n, "request"))
+	}
 	if r.log.UnitAssumed {
 		note("Nothing tells the unit of the log's durations, so they were read as seconds. Give it with -duration-unit.")
 	}

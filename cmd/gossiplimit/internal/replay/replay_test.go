@@ -134,7 +134,9 @@ func TestNotes(t *testing.T) {
 		{"rate: 1/min, match: {path: /a}", plain + at(1, "192.0.2.1", "path", ""), "no path for 1 request"},
 		{"rate: 1/min", at(1, "192.0.2.1", "duration", "250"), "-duration-unit"},
 		{"rate: 1/min", at(1, "192.0.2.1", "x_forwarded_for", "203.0.113.9"), "not in trusted_proxies"},
-		{"concurrency: 1", at(1, "192.0.2.1", "duration", "9000000000s") + at(2, "192.0.2.1"), "cut to an hour"},
+		{"concurrency: 1", at(1, "192.0.2.1", "duration", "9000000000s") + at(2, "192.0.2.1", "duration", "0s"), "cut to an hour"},
+		{"rate: 1/min", at(1, "192.0.2.1", "duration", "1s") + at(2, "192.0.2.1", "duration", "n/a"), "no readable duration for 1 request"},
+		{"rate: 1/min", at(1, "192.0.2.1, 10.0.0.1"), "The first was taken"},
 	} {
 		if notes := reportOf(t, oneLimit(c.limit), c.log).Notes; len(notes) != 1 || !strings.Contains(notes[0], c.want) {
 			t.Errorf("%s: want one note with %q, got %q", c.limit, c.want, notes)
