@@ -9,10 +9,10 @@ import (
 var errCutOff = errors.New("cut off inside the request")
 
 // opensAsCLF reports whether the second word is the "-" that stands for an ident.
+// It spares the commonest lines the tests for every other kind.
 func opensAsCLF(line []byte) bool {
-	_, rest := cutWord(line)
-	second, _ := cutWord(rest)
-	return string(second) == "-"
+	space := bytes.IndexByte(line, ' ')
+	return space > 0 && bytes.HasPrefix(line[space:], []byte(" - ")) && bytes.IndexByte(line[:space], '\t') < 0
 }
 
 // readCLF reads `[vhost] client ident user [time] "request" ...`. All that

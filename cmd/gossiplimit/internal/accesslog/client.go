@@ -57,7 +57,7 @@ func (c *clients) find(r *record) (string, error) {
 	}
 	// Envoy logs the header as it sent it on, with the peer added.
 	before, last := cutLast(header)
-	if c.values.address(last) == peer {
+	if string(last) == peer {
 		header = before
 	}
 	if c.trusts(peer) {
@@ -118,7 +118,7 @@ func (c *clients) behind(peer string, header []byte) string {
 // it is one, the server has applied the header itself.
 func (c *clients) namesOthers(header []byte, peer string) (others bool) {
 	for item := range bytes.SplitSeq(header, []byte(",")) {
-		addr := c.values.address(item)
+		addr := c.values.address(bytes.TrimSpace(item))
 		if addr == peer {
 			return false
 		}

@@ -73,10 +73,10 @@ func (p *parser) cut(line []byte) (*record, error) {
 		return nil, errIsJSON
 	case object || p.opts.Format == formatJSON:
 		return p.names.readJSON(line)
-	case p.opts.Format == formatCLF:
+	case p.opts.Format == formatCLF || opensAsCLF(line):
 	case p.isCloudFront(line):
 		return p.readCloudFront(line)
-	case !opensAsCLF(line):
+	default:
 		for _, l := range layouts {
 			if l.read(&p.rec, line) {
 				return &p.rec, nil

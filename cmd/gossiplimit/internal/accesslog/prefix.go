@@ -55,11 +55,12 @@ func (u *unwrapper) cutPrefix(line []byte) (kind string, rest []byte) {
 	if len(line) > 0 && line[0] == '{' {
 		return u.cutDocker(line)
 	}
+	if opensAsCLF(line) {
+		return "", nil
+	}
 	first, afterFirst := cutWord(line)
 	second, afterSecond := cutWord(afterFirst)
 	switch {
-	case string(second) == "-":
-		return "", nil // the common log format, which needs no more tests
 	case bytes.HasPrefix(first, []byte("[pod/")):
 		return "kubectl", afterFirst
 	case bytes.HasPrefix(second, []byte("|")):

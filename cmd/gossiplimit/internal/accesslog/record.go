@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// year2100 is in seconds since 1970. A limiter's clock ends soon after.
+const year2100 = 4102444800
+
 var (
 	errTime   = errors.New("the time is not RFC 3339, 17/May/2015:10:05:03 +0000 or an epoch number")
 	errEra    = errors.New("dated before 1970 or after 2099")
@@ -89,8 +92,7 @@ func (p *parser) start(r *record) (time.Time, error) {
 	default:
 		at = at.Add(-r.duration)
 	}
-	// A limiter's clock ends soon after 2100.
-	if year := at.Year(); year < 1970 || year >= 2100 {
+	if at.Unix() < 0 || at.Unix() >= year2100 {
 		return at, errEra
 	}
 	return at, nil
