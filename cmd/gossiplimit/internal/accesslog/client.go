@@ -52,7 +52,7 @@ func (c *clients) find(r *record) (string, error) {
 	if !r.named && c.policy.AddressHeader() != forwardedFor {
 		header = nil
 	}
-	if len(header) == 0 && !c.trustsSome {
+	if len(header) == 0 && !c.trusts(peer) {
 		return peer, nil
 	}
 	// Envoy logs the header as it sent it on, with the peer added.
@@ -90,6 +90,9 @@ func (c *clients) fromList(list []byte) (string, error) {
 }
 
 func (c *clients) trusts(peer string) bool {
+	if !c.trustsSome {
+		return false
+	}
 	addr, err := netip.ParseAddr(peer)
 	return err == nil && c.policy.Trusts(addr)
 }
@@ -114,17 +117,18 @@ func (c *clients) behind(peer string, header []byte) string {
 	return client
 }
 
-// namesOthers reports whether a header has addresses, of which the peer is none. If
-// it is one, the server has applied the header itself.
-func (c *clients) namesOthers(header []byte, peer string) (others bool) {
-	for item := range bytes.SplitSeq(header, []byte(",")) {
-		addr := c.values.address(bytes.TrimSpace(item))
-		if addr == peer {
+// namesOthers reports whether a header ends in an address, and does not list the peer.
+// If it does, the server has applied the header itself.
+func (c *clients) namesOthers(header []byte, peer string) bool {
+	for rest := header; len(rest) > 0; {
+		var item []byte
+		rest, item = cutLast(rest)
+		if string(item) == peer {
 			return false
 		}
-		others = others || addr != "" && isAddress(addr)
 	}
-	return others
+	_, last := cutLast(header)
+	return len(last) > 0 && isAddress(c.values.address(last))
 }
 
 func isAddress(s string) bool {

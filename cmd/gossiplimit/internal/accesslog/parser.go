@@ -114,12 +114,13 @@ func (p *parser) count(r *record, e *Entry) {
 	if !r.timed {
 		p.untimed++
 	}
-	has := [fieldCount]bool{
+	for f, has := range [...]bool{
 		fieldTime: true, fieldClient: e.Client != "", fieldForwarded: len(r.text[fieldForwarded]) > 0, fieldToken: e.TokenDigest != nil,
 		fieldMethod: e.Method != "", fieldHost: e.Host != "", fieldPath: e.Path != "", fieldPlan: e.Plan != "", fieldDuration: r.timed,
-	}
-	for f := range has {
-		p.found[f] = p.found[f] || has[f]
+	} {
+		if has {
+			p.found[f] = true
+		}
 	}
 }
 

@@ -73,7 +73,7 @@ func (v *values) time(stamp []byte) (time.Time, bool) {
 
 // name returns b, or nothing if b would not stay text on a terminal.
 func (v *values) name(b []byte) string {
-	if !isText(b) {
+	if len(b) == 0 || !isText(b) {
 		return ""
 	}
 	return v.intern(b)
