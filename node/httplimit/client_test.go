@@ -13,7 +13,12 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
 )
 
-const oneEach = "limits: [{name: api, rate: 1/hour}]\n"
+const (
+	oneEach = "limits: [{name: api, rate: 1/hour}]\n"
+	proxy   = "10.0.0.1:4000"
+	xff     = "X-Forwarded-For"
+	viewer  = "CloudFront-Viewer-Address"
+)
 
 func TestToken(t *testing.T) {
 	p := start(t, oneEach).Policy()
@@ -33,7 +38,6 @@ func TestToken(t *testing.T) {
 }
 
 func TestAddress(t *testing.T) {
-	const proxy, xff = "10.0.0.1:4000", "X-Forwarded-For"
 	for _, c := range []struct {
 		name, header, peer string
 		sent               []string
@@ -53,6 +57,9 @@ func TestAddress(t *testing.T) {
 		{"another header", xff, proxy, []string{"X-Real-IP", "203.0.113.7"}, "10.0.0.1"},
 		{"peer with no port", xff, "198.51.100.1", nil, "198.51.100.1"},
 		{"Forwarded", "Forwarded", proxy, []string{"Forwarded", `for=192.0.2.1, for="[2001:db8::7]:1";proto=https`}, "2001:db8::7"},
+		{"hidden port", "Forwarded", proxy, []string{"Forwarded", `proto=http; For="203.0.113.7:_a", for=10.0.0.2`}, "203.0.113.7"},
+		{"CloudFront", viewer, proxy, []string{viewer, "2001:db8:1:1:a:b:c:d:50001"}, "2001:db8:1:1:a:b:c:d"},
+		{"CloudFront, port like a group", viewer, proxy, []string{viewer, "2001:db8::4:5:6:7:443"}, "2001:db8::4:5:6:7"},
 		{"X-Real-IP", "x-real-ip", proxy, []string{"X-Real-IP", "203.0.113.7", xff, "192.0.2.1"}, "203.0.113.7"},
 	} {
 		p := start(t, oneEach+"clients: {trusted_proxies: [10.0.0.0/8, 'fd00::/8'], address_header: "+c.header+"}").Policy()

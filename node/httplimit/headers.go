@@ -39,12 +39,18 @@ func (f *fields) set(h http.Header, res *node.Result, now time.Time) {
 	}
 	start := len(b)
 	b = appendParameter(appendQuoted(b, d.Name), ";r=", remaining)
-	if !d.Concurrent {
+	// Where no wait helps, a time of reset would invite the client to try again then.
+	resets := d.Allowed || d.RetryAfter > 0 || d.Concurrent && d.Limit > 0
+	if resets && !d.Concurrent {
 		b = appendParameter(b, ";t=", seconds(reset))
 	}
 	ends = append(ends, len(b))
-	for _, number := range [...]int64{d.Limit, remaining, resetAt(now, reset)} {
+	for _, number := range [...]int64{d.Limit, remaining} {
 		b = strconv.AppendInt(b, number, 10)
+		ends = append(ends, len(b))
+	}
+	if resets {
+		b = strconv.AppendInt(b, resetAt(now, reset), 10)
 		ends = append(ends, len(b))
 	}
 	if !d.Allowed && d.RetryAfter > 0 {

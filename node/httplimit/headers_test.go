@@ -22,7 +22,9 @@ func TestHeaderNumbers(t *testing.T) {
 		{node.Decision{Limit: 5, Window: 100 * ms, RetryAfter: 1, ResetAfter: 1}, `"a";q=50;w=1`, `"a";r=0;t=1`, "1001", "1"},
 		{node.Decision{Limit: 10, Window: 1500 * ms, RetryAfter: 1001 * ms, ResetAfter: 600 * ms}, `"a";q=13;w=2`, `"a";r=0;t=1`, "1002", "2"},
 		{node.Decision{Limit: 9, Window: time.Minute, RetryAfter: time.Second, ResetAfter: 7 * time.Second}, `"a";q=9;w=60`, `"a";r=0;t=7`, "1008", "7"},
-		{node.Decision{Limit: 9, Window: time.Minute, Remaining: -3}, `"a";q=9;w=60`, `"a";r=0;t=0`, "1001", ""},
+		{node.Decision{Limit: 9, Window: time.Minute, Remaining: -3}, `"a";q=9;w=60`, `"a";r=0`, "", ""},
+		{node.Decision{Window: time.Minute}, `"a";q=0;w=60`, `"a";r=0`, "", ""},
+		{node.Decision{Concurrent: true}, `"a";q=0;qu="concurrent-requests"`, `"a";r=0`, "", ""},
 		{node.Decision{Limit: 8, Concurrent: true}, `"a";q=8;qu="concurrent-requests"`, `"a";r=0`, "1001", ""},
 		{node.Decision{RetryAfter: time.Hour, ResetAfter: time.Hour}, `"a";q=0`, `"a";r=0;t=3600`, "4601", "3600"},
 		{

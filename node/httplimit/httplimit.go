@@ -26,6 +26,7 @@ func Middleware(n *node.Node, opts ...Option) func(http.Handler) http.Handler {
 	for _, opt := range opts {
 		opt(&l.options)
 	}
+	l.cors = newCORS(l.origins, n.Logger())
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { l.serve(w, r, next) })
 	}
@@ -34,6 +35,10 @@ func Middleware(n *node.Node, opts ...Option) func(http.Handler) http.Handler {
 // Describe reads a request's route, token and client address as [Middleware] does,
 // for a caller of [node.Node.Check].
 func Describe(p *policy.Compiled, r *http.Request) node.Request { return adapter.Describe(p, r) }
+
+// Token returns the token in a value of the policy's token header, as [Middleware]
+// reads it, for a caller that has the value and no request.
+func Token(p *policy.Compiled, value string) string { return adapter.Token(p, value) }
 
 // SetCost gives the true cost of the request that ctx belongs to. It replaces what
 // was charged on admission, once the handler ends, even if the client has gone by
@@ -48,6 +53,7 @@ type limiter struct {
 	options
 	node *node.Node
 	gate *adapter.Gate
+	cors cors
 	// The pool halves a request's garbage.
 	exchanges sync.Pool
 }
@@ -67,24 +73,36 @@ func (l *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 	if l.identify != nil {
 		id = l.identify(r)
 	}
+	req := l.gate.Describe(r, l.route, adapter.Identity(id))
+	origin := l.cors.allowedOrigin(r)
+	if origin != "" && isPreflight(r, &req) {
+		req.Limits = preflightLimits(l.node.Policy(), &req)
+		if len(req.Limits) == 0 {
+			next.ServeHTTP(w, r)
+			return
+		}
+	}
 	ctx := r.Context()
 	x, ok := l.exchanges.Get().(*exchange)
 	if !ok {
 		x = new(exchange)
 	}
 	res := &x.result
-	err := l.node.CheckInto(ctx, l.gate.Describe(r, l.route, adapter.Identity(id)), res)
+	err := l.node.CheckInto(ctx, req, res)
 	switch {
 	case err == nil && res.Allowed:
+		exposeFields(w.Header(), origin)
 		l.admit(w, r, next, x)
 	case err == nil:
 		x.fields.set(w.Header(), res, time.Now())
+		shareRefusal(w.Header(), origin)
 		leaveUnread(w, r)
 		l.refuse(w, r, res)
 		l.exchanges.Put(x)
 	case ctx.Err() != nil:
 		// The request was not checked, so it is not served. Its client may still be
 		// listening, and must not be told 200.
+		shareRefusal(w.Header(), origin)
 		leaveUnread(w, r)
 		w.WriteHeader(http.StatusServiceUnavailable)
 	default:

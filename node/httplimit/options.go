@@ -17,6 +17,7 @@ type options struct {
 	skip     func(*http.Request) bool
 	refuse   func(http.ResponseWriter, *http.Request, *node.Result)
 	trueCost bool
+	origins  []string
 }
 
 // Identity is what the application knows of a request. A zero field leaves the
@@ -67,4 +68,12 @@ func WithRefusal(refuse func(http.ResponseWriter, *http.Request, *node.Result)) 
 // request a new context.
 func WithTrueCost() Option {
 	return func(o *options) { o.trueCost = true }
+}
+
+// WithCORS suits the limiter to pages that call from these origins, each as
+// [ParseOrigin] takes it. Their preflights meet only the limits that name the method
+// OPTIONS, and they can read refusals. The handler still answers preflights, and
+// decides who may read its own responses.
+func WithCORS(origins ...string) Option {
+	return func(o *options) { o.origins = append(o.origins, origins...) }
 }

@@ -70,11 +70,15 @@ limits:
 	}
 }
 
-func TestNoRetryAfterWhereNoWaitHelps(t *testing.T) {
-	for _, limit := range []string{"rate: 0/min", "rate: 5/min, cost: 6"} {
-		w := expect(t, limited(start(t, "limits: [{name: api, "+limit+"}]")), request("/", stranger), 429)
-		if got := w.Header()["Retry-After"]; got != nil {
-			t.Errorf("%s: Retry-After is %q", limit, got)
+func TestNoTimeIsGivenWhereNoWaitHelps(t *testing.T) {
+	limits := []string{"concurrency: 0", "rate: 0/day"}
+	for _, algorithm := range []string{"sliding-window", "fixed-window", "token-bucket", "leaky-bucket"} {
+		limits = append(limits, "rate: 0/min, algorithm: "+algorithm, "rate: 5/min, cost: 600, algorithm: "+algorithm)
+	}
+	for _, limit := range limits {
+		h := expect(t, limited(start(t, "limits: [{name: api, "+limit+"}]")), request("/", stranger), 429).Header()
+		if h["Retry-After"] != nil || h["X-Ratelimit-Reset"] != nil || strings.Contains(h.Get("RateLimit"), ";t=") {
+			t.Errorf("%s: the headers are %v", limit, h)
 		}
 	}
 }

@@ -17,10 +17,10 @@ import (
 // Gate reads requests under whichever policy a node has in force. It is safe for
 // concurrent use.
 type Gate struct {
-	node      *node.Node
-	reader    atomic.Pointer[reader]
-	untrusted sync.Once
-	failures  rate.Sometimes
+	node     *node.Node
+	reader   atomic.Pointer[reader]
+	warned   [noPeer + 1]sync.Once
+	failures rate.Sometimes
 }
 
 // NewGate returns a gate for n.
@@ -42,13 +42,10 @@ func (g *Gate) Describe(r *http.Request, route Route, id Identity) node.Request 
 		x = newReader(p)
 		g.reader.Store(x)
 	}
-	if header := x.policy.AddressHeader(); x.trustsNone && len(r.Header[header]) > 0 {
-		g.untrusted.Do(func() {
-			g.node.Logger().Warn("forwarded requests arrive but no proxy is trusted, so all clients behind a proxy share its address; "+
-				"list the proxy under clients.trusted_proxies in the policy", "header", header, "peer", r.RemoteAddr)
-		})
+	req, fault := x.describe(r, route)
+	if fault != noFault {
+		g.warnOfAddress(fault, r, x.policy, id.Client != "" || req.Token != "")
 	}
-	req := x.describe(r, route)
 	req.Client, req.Plan, req.Priority = id.Client, id.Plan, id.Priority
 	// Any other cost, such as an unknown ContentLength, would be an error, and so pass for free.
 	if id.Cost > 0 || id.Cost == node.NoCost {
@@ -60,4 +57,14 @@ func (g *Gate) Describe(r *http.Request, route Route, id Identity) node.Request 
 // WarnOpen logs, at most once a minute, that a check failed and its request was let through.
 func (g *Gate) WarnOpen(err error) {
 	g.failures.Do(func() { g.node.Logger().Warn("requests are passing unlimited", "error", err) })
+}
+
+// warnOfAddress reports that a request is counted under an address that is not its client's.
+func (g *Gate) warnOfAddress(fault addressFault, r *http.Request, p *policy.Compiled, named bool) {
+	if fault == noPeer && named {
+		return
+	}
+	g.warned[fault].Do(func() {
+		g.node.Logger().Warn(fault.advice(), "header", p.AddressHeader(), "peer", r.RemoteAddr)
+	})
 }

@@ -1,0 +1,105 @@
+package httplimit
+
+import (
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+const anyOrigin = "*"
+
+// ParseOrigin returns an origin as browsers send it. It takes a scheme, a host and any
+// port, such as https://app.example.com, or * for every origin.
+func ParseOrigin(text string) (string, error) {
+	if text == anyOrigin {
+		return text, nil
+	}
+	origin := strings.ToLower(strings.TrimSuffix(strings.TrimSpace(text), "/"))
+	u, err := url.Parse(origin)
+	if err != nil || u.Hostname() == "" || origin != u.Scheme+"://"+u.Host || strings.Contains(origin, "*") {
+		return "", fmt.Errorf("%q is not an origin: give a scheme, a host and any port, such as https://app.example.com, or * alone", text)
+	}
+	switch u.Scheme {
+	case "http":
+		return strings.TrimSuffix(origin, ":80"), nil
+	case "https":
+		return strings.TrimSuffix(origin, ":443"), nil
+	}
+	return origin, nil
+}
+
+// cors is the set of origins given to [WithCORS].
+type cors map[string]bool
+
+func newCORS(origins []string, log *slog.Logger) cors {
+	c := cors{}
+	for _, text := range origins {
+		origin, err := ParseOrigin(text)
+		if err != nil {
+			log.Warn("ignoring an origin given to WithCORS", "error", err)
+			continue
+		}
+		c[origin] = true
+	}
+	return c
+}
+
+// allowedOrigin returns a refusal's Access-Control-Allow-Origin, or "" if it has none.
+func (c cors) allowedOrigin(r *http.Request) string {
+	if len(c) == 0 {
+		return ""
+	}
+	switch origin := r.Header.Get("Origin"); {
+	case c[origin]:
+		return origin
+	case origin != "" && c[anyOrigin]:
+		return anyOrigin
+	}
+	return ""
+}
+
+// isPreflight reports whether a request is a browser's question before a call. One with
+// a body or credentials is not, and could have the handler do real work for free.
+func isPreflight(r *http.Request, req *node.Request) bool {
+	return req.Method == http.MethodOptions && r.Header.Get("Access-Control-Request-Method") != "" &&
+		r.ContentLength == 0 && req.Token == "" && r.Header["Cookie"] == nil
+}
+
+// preflightLimits returns the limits that a request meets only because its method is OPTIONS.
+func preflightLimits(p *policy.Compiled, req *node.Request) []string {
+	const unnamedMethod = "?" // no policy can hold it
+	general := p.Match(nil, unnamedMethod, req.Host, req.Path).Hits
+	var names []string
+	for _, hit := range p.Match(nil, req.Method, req.Host, req.Path).Hits {
+		if !slices.ContainsFunc(general, func(h policy.Hit) bool { return h.Limit == hit.Limit }) {
+			names = append(names, p.Limit(hit.Limit).Name())
+		}
+	}
+	return names
+}
+
+// exposeFields lets a page that may read a response read the limiter's fields in it.
+func exposeFields(h http.Header, origin string) {
+	if origin != "" {
+		h.Add("Access-Control-Expose-Headers", "Retry-After, RateLimit, RateLimit-Policy, X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset")
+	}
+}
+
+// shareRefusal lets a page read a refusal, which the handler has no part in.
+func shareRefusal(h http.Header, origin string) {
+	if origin == "" {
+		return
+	}
+	exposeFields(h, origin)
+	h.Add("Vary", "Origin")
+	h.Set("Access-Control-Allow-Origin", origin)
+	if origin != anyOrigin {
+		h.Set("Access-Control-Allow-Credentials", "true")
+	}
+}

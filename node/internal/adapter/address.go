@@ -1,0 +1,166 @@
+package adapter
+
+import (
+	"net/http"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// addressFault says why a request is counted under an address that is not its client's.
+type addressFault uint8
+
+const (
+	noFault addressFault = iota
+	untrustedProxy
+	unreadableHeader
+	missingHeader
+	noPeer
+)
+
+func (f addressFault) advice() string {
+	switch f {
+	case untrustedProxy:
+		return "forwarded requests arrive but no proxy is trusted, so all clients behind a proxy share its address; " +
+			"list the proxy under clients.trusted_proxies in the policy"
+	case unreadableHeader:
+		return "a trusted proxy sends an address that cannot be read, so such clients share the proxy's; " +
+			"check what the proxy writes in the policy's clients.address_header"
+	case missingHeader:
+		return "a trusted proxy sends X-Forwarded-For but not the policy's clients.address_header, so its clients share its address; " +
+			"have the proxy send that header, or name another"
+	}
+	return "a peer has an address that cannot be read, as on a Unix socket, so such clients share one counter; " +
+		"name them by token or with WithIdentity"
+}
+
+// addressForm is the way that a header gives addresses.
+type addressForm uint8
+
+const (
+	formSingle    addressForm = iota // one address
+	formWithPort                     // one address, always with a port, and IPv6 with no brackets
+	formList                         // an address for each hop
+	formForwarded                    // RFC 7239: an element for each hop
+)
+
+func formOf(header string) addressForm {
+	switch header {
+	case "X-Forwarded-For":
+		return formList
+	case "Forwarded":
+		return formForwarded
+	case "Cloudfront-Viewer-Address":
+		return formWithPort
+	}
+	return formSingle
+}
+
+// addr returns the client's address or, with a fault, that of the nearest proxy.
+func (x *reader) addr(r *http.Request) (netip.Addr, addressFault) {
+	peer, values := parsePeer(r.RemoteAddr), r.Header[x.policy.AddressHeader()]
+	switch {
+	case !peer.IsValid():
+		return peer, noPeer
+	case len(values) > 0 && x.trustsNone:
+		return peer, untrustedProxy
+	case !x.policy.Trusts(peer):
+		return peer, noFault
+	case len(values) == 0 && len(r.Header["X-Forwarded-For"]) > 0:
+		return peer, missingHeader
+	case len(values) == 0: // the proxy's own request, such as a health check
+		return peer, noFault
+	case x.form == formList || x.form == formForwarded:
+		return x.firstUntrusted(peer, values)
+	}
+	addr, ok := x.form.parse(values[len(values)-1])
+	if !ok {
+		return peer, unreadableHeader
+	}
+	return addr, noFault
+}
+
+// firstUntrusted reads hops from the right, since a client can forge those on the left.
+// If all are trusted, the client is the one that the peer saw.
+func (x *reader) firstUntrusted(peer netip.Addr, lines []string) (netip.Addr, addressFault) {
+	nearest, hops := peer, 0
+	for _, line := range slices.Backward(lines) {
+		for end := len(line); end >= 0; hops++ {
+			comma := strings.LastIndexByte(line[:end], ',')
+			addr, ok := x.form.parse(line[comma+1 : end])
+			switch {
+			case !ok:
+				return nearest, unreadableHeader
+			case !x.policy.Trusts(addr):
+				return addr, noFault
+			case hops == 0:
+				nearest = addr
+			}
+			end = comma
+		}
+	}
+	return nearest, noFault
+}
+
+// parse reads one hop.
+func (f addressForm) parse(text string) (netip.Addr, bool) {
+	if f == formForwarded {
+		text = forParameter(text)
+	}
+	text = strings.TrimSpace(text)
+	// 2001:db8::1:443 is an address with or without its last group, and only the header tells which.
+	first, second := bareAddr, addrBeforePort
+	if f == formWithPort {
+		first, second = second, first
+	}
+	addr := first(text)
+	if !addr.IsValid() {
+		addr = second(text)
+	}
+	addr = addr.Unmap().WithZone("")
+	return addr, addr.IsValid() && !addr.IsUnspecified()
+}
+
+// forParameter returns the value of for= in an element of Forwarded.
+func forParameter(element string) string {
+	for pair := range strings.SplitSeq(element, ";") {
+		name, value, _ := strings.Cut(pair, "=")
+		if strings.EqualFold(strings.TrimSpace(name), "for") {
+			return strings.Trim(value, "\" \t")
+		}
+	}
+	return ""
+}
+
+// bareAddr reads an address with no port, and gives the zero address for anything else.
+func bareAddr(text string) netip.Addr {
+	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
+		text = text[1 : len(text)-1]
+	}
+	addr, _ := netip.ParseAddr(text)
+	return addr
+}
+
+// addrBeforePort also takes the ports that RFC 7239 lets a proxy hide, such as _a.
+func addrBeforePort(text string) netip.Addr {
+	colon := strings.LastIndexByte(text, ':')
+	if colon < 0 {
+		return netip.Addr{}
+	}
+	port := text[colon+1:]
+	_, err := strconv.ParseUint(port, 10, 16)
+	if err != nil && !strings.HasPrefix(port, "_") {
+		return netip.Addr{}
+	}
+	return bareAddr(text[:colon])
+}
+
+// parsePeer reads a RemoteAddr, which other middleware may have left with no port.
+// A Unix socket's peer gives the zero address.
+func parsePeer(remote string) netip.Addr {
+	if peer, err := netip.ParseAddrPort(remote); err == nil {
+		return peer.Addr()
+	}
+	return bareAddr(remote)
+}
