@@ -2,6 +2,7 @@ package serve
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -16,10 +17,23 @@ import (
 )
 
 // forwardAuth tells a gateway whether to pass a request on.
-func forwardAuth(n *node.Node, refuseStatus int) http.Handler {
-	g := &gateway{node: n, refuseStatus: refuseStatus}
-	limit := httplimit.Middleware(n, httplimit.WithRoute(g.route), httplimit.WithRefusal(g.refuse))
-	return limit(http.HandlerFunc(dropBody))
+func forwardAuth(n *node.Node, cfg *config) http.Handler {
+	g := &gateway{node: n, refuseStatus: cfg.refuseStatus}
+	limit := httplimit.Middleware(n, httplimit.WithRoute(g.route), httplimit.WithRefusal(g.refuse), httplimit.WithCORS(cfg.corsOrigins...))
+	limited := limit(http.HandlerFunc(dropBody))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		asked := r.Context()
+		if cfg.maxWait > 0 {
+			// A request whose turn would come after the deadline is refused at once.
+			ctx, cancel := context.WithTimeout(asked, cfg.maxWait)
+			defer cancel()
+			r = r.WithContext(ctx)
+		}
+		limited.ServeHTTP(w, r)
+		if asked.Err() != nil {
+			g.warnOfHangUp(r)
+		}
+	})
 }
 
 // refuseConcurrency keeps a limit from seeming to work while its slots are freed at once.
@@ -34,9 +48,16 @@ func refuseConcurrency(p *policy.Compiled) error {
 }
 
 type gateway struct {
-	node         *node.Node
-	refuseStatus int
-	warning      sync.Once
+	node            *node.Node
+	refuseStatus    int
+	warning, hangUp sync.Once
+}
+
+func (g *gateway) warnOfHangUp(r *http.Request) {
+	g.hangUp.Do(func() {
+		g.node.Logger().Warn("the gateway hung up before its answer; if it timed out, it may have let the request pass: "+
+			"keep -max-wait under the gateway's timeout", "peer", r.RemoteAddr)
+	})
 }
 
 // route is that of the request which a trusted gateway holds.
@@ -44,14 +65,14 @@ func (g *gateway) route(r *http.Request) (method, host, path string) {
 	method, host = r.Method, r.Host
 	forwardedMethod, forwardedHost, uri := last(r.Header["X-Forwarded-Method"]), last(r.Header["X-Forwarded-Host"]), last(r.Header["X-Forwarded-Uri"])
 	if forwardedMethod == "" && forwardedHost == "" && uri == "" {
-		return method, host, r.URL.EscapedPath()
+		return method, host, sentPath(r)
 	}
 	if !trusted(g.node.Policy(), r) {
 		g.warning.Do(func() {
 			g.node.Logger().Warn("ignoring X-Forwarded-Method, -Host and -Uri from a peer that is not trusted; "+
 				"if it is your gateway, list it under clients.trusted_proxies in the policy", "peer", r.RemoteAddr)
 		})
-		return method, host, r.URL.EscapedPath()
+		return method, host, sentPath(r)
 	}
 	if forwardedMethod != "" {
 		method = forwardedMethod
@@ -60,8 +81,9 @@ func (g *gateway) route(r *http.Request) (method, host, path string) {
 		host = strings.TrimSpace(forwardedHost[strings.LastIndexByte(forwardedHost, ',')+1:])
 	}
 	if uri == "" {
-		return method, host, r.URL.EscapedPath()
+		return method, host, sentPath(r)
 	}
+	uri, _, _ = strings.Cut(uri, "#")
 	return method, host, pathOf(uri)
 }
 
@@ -71,20 +93,6 @@ func last(values []string) string {
 		return ""
 	}
 	return values[len(values)-1]
-}
-
-// pathOf cuts the path from a request's target. It does not parse it, since a path
-// that net/url refuses may still be served, and has to meet its limits.
-func pathOf(target string) string {
-	target, _, _ = strings.Cut(target, "?")
-	target, _, _ = strings.Cut(target, "#")
-	if strings.HasPrefix(target, "/") {
-		return target
-	}
-	if _, rest, absolute := strings.Cut(target, "://"); absolute {
-		_, target, _ = strings.Cut(rest, "/")
-	}
-	return "/" + target
 }
 
 func trusted(p *policy.Compiled, r *http.Request) bool {

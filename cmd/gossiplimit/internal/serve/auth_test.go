@@ -56,3 +56,11 @@ func TestForwardAuthRefusesConcurrencyInALiveChange(t *testing.T) {
 	in.awaitLog(t, "forward-auth cannot see a request end")
 	get(in.Listen, "/").expect(t, 200)
 }
+
+const paced = "limits: [{name: paced, rate: 1/min, algorithm: leaky-bucket, queue: 5}]"
+
+func TestMaxWaitRefusesALongerWait(t *testing.T) {
+	in := start(t, paced, "-max-wait", "10s")
+	get(in.Listen, "/").expect(t, 200)
+	get(in.Listen, "/").expect(t, 429)
+}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/httplimit"
 )
 
 const about = `-policy FILE [flags]
@@ -31,7 +32,9 @@ type config struct {
 	upstreamText               string
 	upstream                   *url.URL // nil for forward-auth
 	rewriteHost                bool
+	upgrades, corsOrigins      []string
 	refuseStatus               int
+	maxWait                    time.Duration
 	plansDSNFile, plansQuery   string
 	drainDelay                 time.Duration
 	shutdownTimeout            time.Duration
@@ -45,6 +48,9 @@ func (c *config) flags() *flag.FlagSet {
 	fs.StringVar(&c.listen, "listen", "127.0.0.1:8080", "`address` for the requests to limit")
 	fs.StringVar(&c.upstreamText, "upstream", "", "`URL` to pass admitted requests to; without it, answer a gateway's forward-auth")
 	fs.BoolVar(&c.rewriteHost, "rewrite-host", false, "send the upstream its own name as Host, in place of the client's")
+	fs.Func("allow-upgrade", "`protocols` besides WebSocket that a connection may switch to, with commas between; no limit applies inside them", c.addUpgrades)
+	fs.Func("cors-origins", "`origins` of pages whose preflights are free and that may read refusals, with commas between, or *", c.addOrigins)
+	fs.DurationVar(&c.maxWait, "max-wait", 0, "longest `time` that forward-auth keeps a request in a leaky bucket; keep it under the gateway's timeout")
 	fs.IntVar(&c.refuseStatus, "refuse-status", 0, "forward-auth's `status` in place of 429 and 503; nginx needs 403")
 	fs.StringVar(&c.admin, "admin", "", "`address` for /metrics, /healthz, /readyz and the admin API; off if empty")
 	fs.StringVar(&c.adminTokenFile, "admin-token-file", "", "`file` with the admin API's bearer token; the API is off without one")
@@ -57,6 +63,25 @@ func (c *config) flags() *flag.FlagSet {
 	fs.BoolVar(&c.logJSON, "log-json", false, "log JSON Lines in place of text")
 	return fs
 }
+
+func (c *config) addUpgrades(list string) error {
+	c.upgrades = append(c.upgrades, splitList(list)...)
+	return nil
+}
+
+func (c *config) addOrigins(list string) error {
+	for _, text := range splitList(list) {
+		origin, err := httplimit.ParseOrigin(text)
+		if err != nil {
+			return err
+		}
+		c.corsOrigins = append(c.corsOrigins, origin)
+	}
+	return nil
+}
+
+// splitList cuts a list at its commas and spaces.
+func splitList(list string) []string { return strings.Fields(strings.ReplaceAll(list, ",", " ")) }
 
 func parse(args []string, std cli.IO) (*config, error) {
 	c := new(config)
@@ -90,6 +115,12 @@ func (c *config) validate() (err error) {
 		return errors.New("-refuse-status is for forward-auth: leave out either it or -upstream")
 	case c.rewriteHost && c.upstreamText == "":
 		return errors.New("-rewrite-host needs -upstream")
+	case len(c.upgrades) > 0 && c.upstreamText == "":
+		return errors.New("-allow-upgrade needs -upstream")
+	case c.maxWait != 0 && c.upstreamText != "":
+		return errors.New("-max-wait is for forward-auth: leave out either it or -upstream")
+	case c.maxWait < 0:
+		return errors.New("-max-wait cannot be negative")
 	case c.adminTokenFile != "" && c.admin == "":
 		return errors.New("-admin-token-file needs -admin, the address of the admin API")
 	case (c.plansDSNFile == "") != (c.plansQuery == ""):

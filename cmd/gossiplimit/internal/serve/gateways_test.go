@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
@@ -24,7 +25,7 @@ type gatewayRunner func(t *testing.T, limiter, app string) string
 
 func TestNginx(t *testing.T) {
 	program := find(t, "nginx")
-	testGateway(t, 403, func(t *testing.T, limiter, app string) string {
+	testGateway(t, traits{refuseStatus: 403, marksAdmitted: true}, func(t *testing.T, limiter, app string) string {
 		addr, dir := freeAddr(t), t.TempDir()
 		site := documented(t, "nginx.conf", "127.0.0.1:8000", addr, "127.0.0.1:8080", limiter, "127.0.0.1:3000", app)
 		conf := "daemon off; master_process off; pid nginx.pid; events {}\nhttp {\naccess_log off; types { text/css css; }\n"
@@ -38,7 +39,7 @@ func TestNginx(t *testing.T) {
 
 func TestCaddy(t *testing.T) {
 	program := find(t, "caddy")
-	testGateway(t, 0, func(t *testing.T, limiter, app string) string {
+	testGateway(t, traits{marksAdmitted: true}, func(t *testing.T, limiter, app string) string {
 		addr, spare, dir := freeAddr(t), freeAddr(t), t.TempDir()
 		port := func(addr string) string { return addr[strings.LastIndexByte(addr, ':'):] }
 		site := documented(t, "Caddyfile", ":8000", port(addr), ":8081", port(spare), "127.0.0.1:8080", limiter, "127.0.0.1:3000", app)
@@ -50,8 +51,33 @@ func TestCaddy(t *testing.T) {
 	})
 }
 
-func testGateway(t *testing.T, refuseStatus int, startGateway gatewayRunner) {
+func TestTraefik(t *testing.T) {
+	program := find(t, "traefik")
+	testGateway(t, traits{}, func(t *testing.T, limiter, app string) string {
+		addr, inner := freeAddr(t), freeAddr(t)
+		routes := documented(t, "traefik-routes.yaml", "127.0.0.1:8081", inner, "127.0.0.1:8080", limiter, "127.0.0.1:3000", app)
+		conf := documented(t, "traefik.yaml", "127.0.0.1:8000", addr, "127.0.0.1:8081", inner,
+			"/etc/traefik/traefik-routes.yaml", writeFile(t, "routes.yaml", routes))
+		conf += "global: {checkNewVersion: false, sendAnonymousUsage: false}\n"
+		run(t, addr, exec.Command(program, "--configFile", writeFile(t, "traefik.yaml", conf)))
+		eventually(t, "Traefik has read its routes", func() bool { return get(addr, "/healthz").status != 404 })
+		return addr
+	})
+}
+
+// traits are the ways in which gateways differ.
+type traits struct {
+	refuseStatus  int
+	marksAdmitted bool // with the RateLimit fields
+}
+
+func testGateway(t *testing.T, kind traits, startGateway gatewayRunner) {
+	refuseStatus := kind.refuseStatus
 	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header["Upgrade"] != nil {
+			switchToAnything(w, r)
+			return
+		}
 		if r.URL.Path == "/private" {
 			w.WriteHeader(http.StatusForbidden)
 		}
@@ -64,12 +90,16 @@ clients: {trusted_proxies: [127.0.0.1], tokens: {tok: {client: acme}}}
 exempt: {paths: [/healthz, /private]}
 limits:
   - {name: 'log "in"', rate: 2/hour, match: {method: POST, path: /login}}
-  - {name: closed, rate: 0/hour, match: {host: closed.example.com}}`, "-refuse-status", fmt.Sprint(refuseStatus))
+  - {name: closed, rate: 0/hour, match: {host: closed.example.com}}
+  - {name: paced, rate: 1/min, algorithm: leaky-bucket, queue: 5, match: {path: /paced}}`,
+		"-refuse-status", fmt.Sprint(refuseStatus), "-max-wait", "500ms", "-cors-origins", page)
 	addr := startGateway(t, in.Listen, app.Listener.Addr().String())
 
 	for _, remaining := range []string{"1", "0"} {
 		got := send("POST", addr, "/login?next=a", "body").expect(t, 200)
-		expectFields(t, got, remaining)
+		if kind.marksAdmitted {
+			expectFields(t, got, remaining)
+		}
 		if got.body != "POST /login?next=a body" || got.header["Retry-After"] != nil {
 			t.Errorf("admitted: %+v", got)
 		}
@@ -80,7 +110,10 @@ limits:
 	if got.header.Get("Retry-After") == "" {
 		t.Errorf("refused: %+v", got)
 	}
-	expectFields(t, send("POST", addr, "/login", "", "Authorization", "Bearer tok").expect(t, 200), "1")
+	got = send("POST", addr, "/login", "", "Authorization", "Bearer tok").expect(t, 200)
+	if kind.marksAdmitted {
+		expectFields(t, got, "1")
+	}
 	expectProblem(t, get(addr, "/a.css", "Host", "closed.example.com", "X-Forwarded-Host", "open").expect(t, 429), "#quota-exceeded")
 	for path, status := range map[string]int{"/login": 200, "/healthz": 200, "/private": 403} {
 		if got := get(addr, path).expect(t, status); got.body != "GET "+path+" " || got.header["Ratelimit"] != nil {
@@ -88,6 +121,38 @@ limits:
 		}
 	}
 
+	t.Run("upgrades", func(t *testing.T) { expectOnlyWebSockets(t, addr) })
+	t.Run("browser", func(t *testing.T) {
+		send("OPTIONS", addr, "/", "", "Host", "closed.example.com", "Origin", page, "Access-Control-Request-Method", "PUT").expect(t, 200)
+		expectReadable(t, get(addr, "/", "Host", "closed.example.com", "Origin", page).expect(t, 429))
+	})
+	t.Run("a wait that outlasts the gateway's timeout", func(t *testing.T) {
+		get(addr, "/paced").expect(t, 200)
+		get(addr, "/paced").expect(t, 429)
+	})
+	t.Run("limiter frozen", func(t *testing.T) {
+		// The kernel completes connections to a listener that accepts none, as it does for a stopped process.
+		frozen, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer frozen.Close()
+		// The samples wait 0.7 s. A busy machine adds to that, so the best of a few fresh gateways counts.
+		best := patience
+		for try := 0; try < 5 && best >= time.Second; try++ {
+			addr := startGateway(t, frozen.Addr().String(), app.Listener.Addr().String())
+			began := time.Now()
+			got := send("POST", addr, "/login", "body").expect(t, 200)
+			best = min(best, time.Since(began))
+			if got.body != "POST /login body" {
+				t.Errorf("got %+v", got)
+			}
+		}
+		t.Logf("a request passes in %v", best)
+		if best >= time.Second {
+			t.Error("want under a second")
+		}
+	})
 	t.Run("limiter down", func(t *testing.T) {
 		addr := startGateway(t, rawServer(t, func(net.Conn) {}), app.Listener.Addr().String())
 		if got := send("POST", addr, "/login", "body").expect(t, 200); got.body != "POST /login body" {
@@ -132,7 +197,7 @@ func find(t testing.TB, name string) string {
 			return path
 		}
 	}
-	t.Skipf("%s is not installed; on Debian, apt-get install %[1]s", name)
+	t.Skipf("%s is not installed; .ci/run shows where to get it", name)
 	return ""
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"log"
 	"log/slog"
@@ -11,7 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -33,20 +34,20 @@ const (
 
 // proxy passes admitted requests to the upstream.
 type proxy struct {
-	node        *node.Node
-	upstream    *url.URL
-	rewriteHost bool
-	transport   *http.Transport
-	buffers     bufferPool
-	errorLog    *log.Logger
-	failures    rate.Sometimes
+	node      *node.Node
+	cfg       *config
+	transport *http.Transport
+	buffers   bufferPool
+	errorLog  *log.Logger
+	failures  rate.Sometimes
+	declined  sync.Once
 	// inFlight includes WebSockets, which an http.Server forgets once they are upgraded.
 	inFlight atomic.Int64
 }
 
-func newProxy(n *node.Node, upstream *url.URL, rewriteHost bool) *proxy {
+func newProxy(n *node.Node, cfg *config) *proxy {
 	return &proxy{
-		node: n, upstream: upstream, rewriteHost: rewriteHost,
+		node: n, cfg: cfg,
 		errorLog: slog.NewLogLogger(n.Logger().Handler(), slog.LevelDebug),
 		failures: rate.Sometimes{Interval: time.Second},
 		transport: &http.Transport{
@@ -62,7 +63,7 @@ func (p *proxy) handler() http.Handler {
 	limited := httplimit.Middleware(p.node, httplimit.WithRefusal(func(w http.ResponseWriter, r *http.Request, res *node.Result) {
 		dropBody(w, r)
 		httplimit.Refuse(w, r, res)
-	}))(http.HandlerFunc(p.pass))
+	}), httplimit.WithCORS(p.cfg.corsOrigins...))(http.HandlerFunc(p.pass))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A target such as "http:login" has no path to match, yet an upstream may find one in it.
 		if r.URL.Opaque != "" || r.Method == http.MethodConnect {
@@ -95,7 +96,7 @@ func (p *proxy) pass(w http.ResponseWriter, r *http.Request) {
 			}
 		},
 		ModifyResponse: func(res *http.Response) error {
-			maps.Copy(res.Header, limits)
+			mergeLimits(res.Header, limits, time.Now())
 			if res.Header["Content-Type"] == nil {
 				w.Header()["Content-Type"] = nil // or the server would guess one
 			}
@@ -106,7 +107,9 @@ func (p *proxy) pass(w http.ResponseWriter, r *http.Request) {
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			if r.Context().Err() == nil {
-				p.failures.Do(func() { p.node.Logger().Warn("the upstream failed", "upstream", p.upstream.Host, "error", cause(err)) })
+				p.failures.Do(func() {
+					p.node.Logger().Warn("the upstream failed", "upstream", p.cfg.upstream.Host, "error", cause(err))
+				})
 			}
 			maps.Copy(w.Header(), limits)
 			if unread() {
@@ -120,10 +123,12 @@ func (p *proxy) pass(w http.ResponseWriter, r *http.Request) {
 
 func (p *proxy) rewrite(pr *httputil.ProxyRequest) {
 	in, out, policy := pr.In.Header, pr.Out.Header, p.node.Policy()
-	pr.SetURL(p.upstream)
+	pr.SetURL(p.cfg.upstream)
+	setPath(pr.Out.URL, strings.TrimSuffix(p.cfg.upstream.EscapedPath(), "/")+sentPath(pr.In))
 	// ReverseProxy drops the parameters it cannot parse. Nothing here reads them.
 	pr.Out.URL.RawQuery = pr.In.URL.RawQuery
-	if !p.rewriteHost {
+	p.narrowUpgrade(out)
+	if !p.cfg.rewriteHost {
 		pr.Out.Host = pr.In.Host
 	}
 	if !trusted(policy, pr.In) {
@@ -142,6 +147,29 @@ func (p *proxy) rewrite(pr *httputil.ProxyRequest) {
 			out[name] = values
 		}
 	}
+}
+
+// narrowUpgrade leaves a request at most one protocol to switch to, and only one that
+// is allowed. After a switch to such as h2c, requests would flow that no limit sees.
+// A server may ignore an upgrade, so the request itself goes on.
+func (p *proxy) narrowUpgrade(h http.Header) {
+	offered := splitList(h.Get("Upgrade"))
+	if len(offered) == 0 {
+		return
+	}
+	for _, protocol := range offered {
+		same := func(allowed string) bool { return strings.EqualFold(allowed, protocol) }
+		if same("websocket") || slices.ContainsFunc(p.cfg.upgrades, same) {
+			h.Set("Upgrade", protocol)
+			return
+		}
+	}
+	p.declined.Do(func() {
+		p.node.Logger().Info("ignoring an upgrade to a protocol that -allow-upgrade does not list", "protocol", fmt.Sprintf("%.32s", offered[0]))
+	})
+	h.Del("Upgrade")
+	h.Del("Connection")
+	h.Del("Http2-Settings")
 }
 
 // cause describes a failure without its own words where those may quote the

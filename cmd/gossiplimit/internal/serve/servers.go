@@ -60,10 +60,10 @@ func startServers(cfg *config, n *node.Node, metrics prometheus.Gatherer, socket
 		s.start(s.envoy.Serve, sockets.envoy)
 	}
 	if cfg.upstream != nil {
-		s.proxy = newProxy(n, cfg.upstream, cfg.rewriteHost)
+		s.proxy = newProxy(n, cfg)
 		s.main = newServer(s.proxy.handler(), n.Logger())
 	} else {
-		s.main = newServer(forwardAuth(n, cfg.refuseStatus), n.Logger())
+		s.main = newServer(forwardAuth(n, cfg), n.Logger())
 	}
 	base, abort := context.WithCancel(context.Background())
 	s.main.BaseContext, s.abort = func(net.Listener) context.Context { return base }, abort

@@ -34,7 +34,7 @@ limits: [{name: api, rate: 1000000000/min}]`),
 		b.Fatal(err)
 	}
 	defer n.Close()
-	limiter, sample := forwardAuth(n, 0), httptest.NewRecorder()
+	limiter, sample := forwardAuth(n, new(config)), httptest.NewRecorder()
 	limiter.ServeHTTP(sample, httptest.NewRequest(http.MethodGet, "/", nil))
 	headersOnly := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		for name, values := range sample.Header() {
