@@ -1,5 +1,5 @@
 # gossiplimit as a limiting proxy in front of a service named "api".
-# Set the image and the upstream, and make the gossip key first:
+# Set the image, the upstream and the cluster name, and make the gossip key first:
 #
 #   gossiplimit keygen > keys
 #   kubectl create secret generic gossiplimit-keys --from-file=keys
@@ -57,16 +57,34 @@ spec:
       terminationGracePeriodSeconds: 35
       # Service links would set GOSSIPLIMIT_* variables, where serve looks for flags.
       enableServiceLinks: false
-      securityContext: {runAsNonRoot: true, runAsUser: 65532}
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      # Losing a zone or a machine then leaves pods that hold every count.
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app: gossiplimit}
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app: gossiplimit}
       containers:
         - name: gossiplimit
-          image: registry.example.com/gossiplimit # yours, with the binary as its entrypoint
+          image: registry.example.com/gossiplimit # built from the Dockerfile
           args:
             - serve
             - -policy=/etc/gossiplimit/policy/policy.yaml
             - -listen=:8080
             - -admin=:9090
             - -upstream=http://api
+            - -cluster-name=api
             - -gossip-bind=$(POD_IP)
             - -gossip-join=gossiplimit-peers
             - -gossip-key-file=/etc/gossiplimit/keys/keys
@@ -77,6 +95,9 @@ spec:
             - name: POD_IP
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}
+          # No CPU limit: a throttled pod answers its peers late.
+          resources:
+            requests: {cpu: 500m, memory: 512Mi}
           ports:
             - {name: http, containerPort: 8080}
             - {name: admin, containerPort: 9090}
@@ -87,7 +108,10 @@ spec:
             periodSeconds: 2
           livenessProbe:
             httpGet: {path: /healthz, port: admin}
-          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
           volumeMounts:
             # No subPath: a file mounted that way is never updated.
             - {name: policy, mountPath: /etc/gossiplimit/policy, readOnly: true}

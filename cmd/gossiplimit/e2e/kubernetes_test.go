@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,9 +51,15 @@ type probe struct {
 	Get struct{ Path, Port string } `yaml:"httpGet"`
 }
 
-func readManifest(t *testing.T) map[string]object {
+// manifests gives the workload of each file in docs.
+var manifests = map[string]string{
+	"kubernetes.yaml":          "Deployment/gossiplimit",
+	"kubernetes-stateful.yaml": "StatefulSet/gossiplimit",
+}
+
+func readManifest(t *testing.T, file string) map[string]object {
 	objects := map[string]object{}
-	for dec := yaml.NewDecoder(strings.NewReader(readFile(t, checkout, "docs", "kubernetes.yaml"))); ; {
+	for dec := yaml.NewDecoder(strings.NewReader(readFile(t, checkout, "docs", file))); ; {
 		var o object
 		err := dec.Decode(&o)
 		if errors.Is(err, io.EOF) {
@@ -63,9 +70,30 @@ func readManifest(t *testing.T) map[string]object {
 	}
 }
 
-func TestKubernetesManifest(t *testing.T) {
-	objects := readManifest(t)
-	pod := objects["Deployment/gossiplimit"].Spec.Template.Spec
+func TestKubernetesManifests(t *testing.T) {
+	for file, workload := range manifests {
+		t.Run(file, func(t *testing.T) { testManifest(t, readManifest(t, file), workload) })
+	}
+}
+
+// The variant is a copy, so that it can be applied alone. It must not fall behind.
+func TestStatefulManifestHasAllOfThePlainOne(t *testing.T) {
+	stateful := readFile(t, checkout, "docs", "kubernetes-stateful.yaml")
+	ofDeployment := regexp.MustCompile(`^\s*(#|kind: Deployment|strategy:|rollingUpdate:)`)
+	for line := range strings.Lines(readFile(t, checkout, "docs", "kubernetes.yaml")) {
+		if ofDeployment.MatchString(line) {
+			continue
+		}
+		_, rest, found := strings.Cut(stateful, line)
+		if !found {
+			t.Fatalf("kubernetes-stateful.yaml lacks %q", line)
+		}
+		stateful = rest
+	}
+}
+
+func testManifest(t *testing.T, objects map[string]object, workload string) {
+	pod := objects[workload].Spec.Template.Spec
 	if len(pod.Containers) != 1 {
 		t.Fatalf("%d containers", len(pod.Containers))
 	}
@@ -93,6 +121,12 @@ func TestKubernetesManifest(t *testing.T) {
 	if path.Dir(flags["-policy"]) != mounts["policy"] || path.Dir(flags["-gossip-key-file"]) != mounts["keys"] {
 		t.Errorf("the mounts %v do not hold the flags' files", mounts)
 	}
+	if flags["-state-dir"] != mounts["state"] {
+		t.Errorf("-state-dir is %q, and the volume is at %q", flags["-state-dir"], mounts["state"])
+	}
+	if flags["-cluster-name"] == "" {
+		t.Error("there is no -cluster-name")
+	}
 	var stop time.Duration
 	for _, name := range []string{"-drain-delay", "-shutdown-timeout", "-leave-timeout"} {
 		d, err := time.ParseDuration(flags[name])
@@ -108,6 +142,9 @@ func TestKubernetesManifest(t *testing.T) {
 	flags["-policy"] = writeFile(t, dir, "policy", objects["ConfigMap/gossiplimit-policy"].Data[path.Base(flags["-policy"])])
 	flags["-gossip-key-file"] = writeFile(t, dir, "keys", run(t, "", binary, "keygen"))
 	flags["-upstream"] = startSlowUpstream(t).url
+	if flags["-state-dir"] != "" {
+		flags["-state-dir"] = t.TempDir()
+	}
 	var args []string
 	for _, name := range slices.Sorted(maps.Keys(flags)) {
 		if !slices.Contains([]string{"-listen", "-admin", "-gossip-bind", "-gossip-join"}, name) {
