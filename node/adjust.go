@@ -1,0 +1,45 @@
+package node
+
+import (
+	"context"
+
+	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+)
+
+// Charge counts a cost that has been spent already, under each limit of rate and
+// whether or not it fits. It is [Result.Finish] for a caller that has no Result, as
+// when another instance admitted the request. Several descriptions of one request are
+// read as [Node.CheckAll] reads them. An exempt or blocked client is not charged.
+func (n *Node) Charge(ctx context.Context, reqs ...Request) error {
+	if err := n.usable(ctx); err != nil {
+		return err
+	}
+	c := n.newCall()
+	defer n.endCall(c)
+	return n.replica.Settings.Decider().Charge(ctx, n.now(), innerRequests(reqs), &c.Check)
+}
+
+// Refund gives back what [Node.Charge] would count, down to a usage of 0. Under a
+// window it reaches only what was charged in the present slice of time, and reports a
+// shortfall as a mistake. So prefer [Result.Finish] where there is a Result.
+func (n *Node) Refund(ctx context.Context, reqs ...Request) error {
+	if err := n.usable(ctx); err != nil {
+		return err
+	}
+	c := n.newCall()
+	defer n.endCall(c)
+	short, err := n.replica.Settings.Decider().Refund(ctx, n.now(), innerRequests(reqs), &c.Check)
+	for _, limit := range short {
+		n.ReportMistake("refund_short", limit, "a refund came after the slice of time in which the usage was counted, "+
+			"and not all of it was given back; write algorithm: token-bucket for this limit")
+	}
+	return err
+}
+
+func innerRequests(reqs []Request) []decide.Request {
+	all := make([]decide.Request, len(reqs))
+	for i := range reqs {
+		all[i] = decide.Request(reqs[i])
+	}
+	return all
+}
