@@ -1,87 +1,164 @@
 package envoy
 
 import (
+	"cmp"
 	"math"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"strings"
 
 	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 
-	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/httplimit"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
-// requestOf reads a descriptor. It is known if it names a limit, or if it does
-// nothing but describe a request. The error is a gRPC status.
-func requestOf(p *policy.Compiled, d *common.RateLimitDescriptor, hits uint32) (req node.Request, known bool, err error) {
-	if d.GetIsNegativeHits() {
-		return req, false, status.Error(codes.Unimplemented, "is_negative_hits is not supported")
-	}
-	req.Cost = int64(hits)
-	if own := d.GetHitsAddend(); own != nil {
-		if req.Cost = int64(min(own.GetValue(), math.MaxInt64)); req.Cost == 0 {
-			req.Cost = node.NoCost
+// descriptor is one of a call's descriptors, read under a policy.
+type descriptor struct {
+	source *common.RateLimitDescriptor
+	req    node.Request
+	// keyed says that an entry gives a key to count by.
+	keyed bool
+	// badAddress says that its remote_address cannot be read.
+	badAddress bool
+	// ifAdmitted says that its hits are a price, which a refused request does not pay.
+	ifAdmitted bool
+}
+
+// readCall reads a call's descriptors. Envoy makes one call for a request, so what
+// one descriptor says of the request holds for those that leave it out.
+func readCall(p *policy.Compiled, in *rls.RateLimitRequest) []descriptor {
+	all := make([]descriptor, len(in.GetDescriptors()))
+	var whole node.Request
+	for i, source := range in.GetDescriptors() {
+		d := &all[i]
+		*d = readDescriptor(p, source, in.GetHitsAddend())
+		completeOrigin(&whole, &d.req)
+		// A client or a plan beside a limit's name may be meant for that limit alone.
+		if d.describes() {
+			completeIdentity(&whole, &d.req)
 		}
 	}
+	for i := range all {
+		completeOrigin(&all[i].req, &whole)
+		completeIdentity(&all[i].req, &whole)
+	}
+	return all
+}
+
+func completeOrigin(req, from *node.Request) {
+	req.Method, req.Host, req.Path = cmp.Or(req.Method, from.Method), cmp.Or(req.Host, from.Host), cmp.Or(req.Path, from.Path)
+	req.Addr = cmp.Or(req.Addr, from.Addr)
+}
+
+func completeIdentity(req, from *node.Request) {
+	req.Token, req.Client, req.Plan = cmp.Or(req.Token, from.Token), cmp.Or(req.Client, from.Client), cmp.Or(req.Plan, from.Plan)
+	for name, values := range from.Header {
+		addHeader(req, name, values[0])
+	}
+}
+
+// addHeader keeps a header's first value, which is the one that a limit counts by.
+func addHeader(req *node.Request, name, value string) {
+	if req.Header == nil {
+		req.Header = make(http.Header)
+	}
+	if req.Header[name] == nil {
+		req.Header[name] = []string{value}
+	}
+}
+
+func readDescriptor(p *policy.Compiled, source *common.RateLimitDescriptor, callHits uint32) descriptor {
+	d := descriptor{source: source, req: node.Request{Cost: costOf(source, callHits)}}
 	var keys []string
-	for _, e := range d.GetEntries() {
+	for _, e := range source.GetEntries() {
 		key, value := e.GetKey(), e.GetValue()
-		if fill(&req, key, value) {
+		if d.fill(p, key, value) {
 			continue
 		}
-		names := key == "limit" || key == "generic_key"
 		l, found := p.LimitNamed(value)
-		if !names || !found {
+		if !namesLimit(key) || !found {
 			l, found = p.LimitNamed(key)
 			keys = append(keys, value)
 		}
-		if !found {
-			continue
+		if found {
+			d.req.Limits = append(d.req.Limits, l.Name())
 		}
-		if l.Algorithm() == bucket.Concurrency {
-			return req, false, status.Errorf(codes.FailedPrecondition,
-				"limit %q counts requests in flight, and Envoy does not say when one ends: name a limit of rate", l.Name())
-		}
-		req.Limits = append(req.Limits, l.Name())
 	}
 	// No header's value holds a NUL, so different lists give different keys.
-	req.Key = strings.Join(keys, "\x00")
-	return req, len(req.Limits) > 0 || len(keys) == 0 && len(d.GetEntries()) > 0, nil
+	d.req.Key, d.keyed = strings.Join(keys, "\x00"), len(keys) > 0
+	return d
+}
+
+func namesLimit(key string) bool { return key == "limit" || key == "generic_key" }
+
+// costOf returns a descriptor's hits as a request's cost. Only a descriptor can say 0:
+// a call's 0 means that it gives none.
+func costOf(source *common.RateLimitDescriptor, callHits uint32) int64 {
+	own := source.GetHitsAddend()
+	if own == nil {
+		return int64(callHits)
+	}
+	return cmp.Or(int64(min(own.GetValue(), math.MaxInt64)), node.NoCost)
 }
 
 // fill reports whether an entry describes the request, and if so notes it.
-func fill(req *node.Request, key, value string) bool {
+func (d *descriptor) fill(p *policy.Compiled, key, value string) bool {
 	switch key {
 	case "remote_address":
-		req.Addr, _ = netip.ParseAddr(value) // requests with no valid address share one counter
+		d.req.Addr = parseAddress(value)
+		d.badAddress = !d.req.Addr.IsValid()
 	case "method":
-		req.Method = value
+		d.req.Method = value
 	case "host":
-		req.Host = value
+		d.req.Host = value
 	case "path":
-		req.Path, _, _ = strings.Cut(value, "?")
+		d.req.Path, _, _ = strings.Cut(value, "?")
 	case "token":
-		if scheme, token, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "Bearer") {
-			value = token
-		}
-		req.Token = strings.TrimSpace(value)
+		d.req.Token = httplimit.Token(p, value)
 	case "client":
-		req.Client = value
+		d.req.Client = value
 	case "plan":
-		req.Plan = value
+		d.req.Plan = value
+	case "charge":
+		d.ifAdmitted = value == "if_admitted"
+		return d.ifAdmitted
 	default:
-		name := policy.By(key).Header()
+		name := http.CanonicalHeaderKey(policy.By(key).Header())
 		if name == "" {
 			return false
 		}
-		if req.Header == nil {
-			req.Header = make(http.Header)
+		if name == "Host" { // as the middleware does, or each spelling would have a counter
+			value = strings.ToLower(strings.TrimRight((&url.URL{Host: value}).Hostname(), "."))
 		}
-		http.Header(req.Header).Add(name, value)
+		addHeader(&d.req, name, value)
 	}
 	return true
 }
+
+// parseAddress reads an address with or without a port, or returns the zero one.
+func parseAddress(text string) netip.Addr {
+	text = strings.TrimSpace(text)
+	if withPort, err := netip.ParseAddrPort(text); err == nil {
+		return withPort.Addr()
+	}
+	addr, _ := netip.ParseAddr(strings.Trim(text, "[]"))
+	return addr
+}
+
+// describes reports whether the descriptor does nothing but describe the request, and
+// so leaves the choice of limits to the policy.
+func (d *descriptor) describes() bool {
+	return len(d.req.Limits) == 0 && !d.keyed && len(d.source.GetEntries()) > 0
+}
+
+// understood reports whether the descriptor is a question for the node.
+func (d *descriptor) understood() bool { return len(d.req.Limits) > 0 || d.describes() }
+
+// spent reports whether the hits count even if the call is refused. The call at a
+// stream's end looks like any other and its answer is ignored, so hits that were
+// dropped for not fitting would leave a budget that never runs out.
+func (d *descriptor) spent() bool { return d.req.Cost > 0 && !d.ifAdmitted }

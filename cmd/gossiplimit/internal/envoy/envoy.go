@@ -1,87 +1,146 @@
-// Package envoy serves Envoy's rate limit service, version 3.
 package envoy
 
 import (
 	"context"
 	"errors"
-	"math"
+	"fmt"
 	"strconv"
-	"sync"
 	"time"
 
 	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	health "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/policy"
 )
-
-const (
-	maxDescriptors = 64
-	maxMessage     = 256 << 10
-	maxStreams     = 4096 // on one connection
-)
-
-// NewServer returns a server of the rate limit service and of gRPC health, which
-// follows ready. It believes what its callers say, so only the gateway should be
-// able to reach it.
-func NewServer(n *node.Node, ready func() bool) *grpc.Server {
-	s := grpc.NewServer(grpc.MaxRecvMsgSize(maxMessage), grpc.MaxConcurrentStreams(maxStreams))
-	rls.RegisterRateLimitServiceServer(s, &service{node: n})
-	health.RegisterHealthServer(s, readiness{ready: ready})
-	return s
-}
 
 type service struct {
 	rls.UnimplementedRateLimitServiceServer
-	node      *node.Node
-	warnSlots sync.Once
+	node *node.Node
 }
 
-// ShouldRateLimit charges the limits of all of the descriptors, or of none.
+// question is a descriptor that the node is asked about, and the place for its answer.
+type question struct {
+	*descriptor
+	status *rls.RateLimitResponse_DescriptorStatus
+}
+
+// ShouldRateLimit gives back the negative hits, and then decides on the other
+// descriptors together.
 func (s *service) ShouldRateLimit(ctx context.Context, in *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
-	if count := len(in.GetDescriptors()); count > maxDescriptors {
-		return nil, status.Errorf(codes.InvalidArgument, "the request has %d descriptors: send at most %d", count, maxDescriptors)
+	if len(in.GetDescriptors()) > maxDescriptors {
+		return nil, s.fail(codes.InvalidArgument, fmt.Sprintf("a call has too many descriptors: send at most %d", maxDescriptors))
 	}
-	out, policy := &rls.RateLimitResponse{OverallCode: rls.RateLimitResponse_OK}, s.node.Policy()
-	var reqs []node.Request
-	var statuses []*rls.RateLimitResponse_DescriptorStatus // of reqs
-	for _, descriptor := range in.GetDescriptors() {
-		st := &rls.RateLimitResponse_DescriptorStatus{Code: rls.RateLimitResponse_OK}
-		out.Statuses = append(out.Statuses, st)
-		req, known, err := requestOf(policy, descriptor, in.GetHitsAddend())
-		if err != nil {
+	out, p := &rls.RateLimitResponse{OverallCode: rls.RateLimitResponse_OK}, s.node.Policy()
+	var checks, refunds []question
+	descriptors := readCall(p, in)
+	for i := range descriptors {
+		q := question{&descriptors[i], &rls.RateLimitResponse_DescriptorStatus{Code: rls.RateLimitResponse_OK}}
+		out.Statuses = append(out.Statuses, q.status)
+		if err := s.refuseSlots(p, q.req.Limits); err != nil {
 			return nil, err
 		}
-		if known {
-			reqs, statuses = append(reqs, req), append(statuses, st)
+		s.audit(p, q.descriptor)
+		switch {
+		case !q.understood():
+		case q.source.GetIsNegativeHits():
+			refunds = append(refunds, q)
+		default:
+			checks = append(checks, q)
 		}
 	}
-	result, each, err := s.node.CheckAll(ctx, reqs...)
-	switch {
-	case errors.Is(err, node.ErrClosed), errors.Is(err, node.ErrUnknownLimit): // the policy has just changed
-		return nil, status.Error(codes.Unavailable, err.Error())
-	case err != nil:
-		return nil, status.FromContextError(err).Err()
+	if err := s.refund(ctx, refunds); err != nil {
+		return nil, statusOf(err)
 	}
-	s.release(result)
-	for i, d := range each {
-		describe(statuses[i], d)
+	decision, err := s.check(ctx, checks)
+	if err != nil {
+		return nil, statusOf(err)
 	}
-	if !result.Allowed {
+	if !decision.Allowed {
 		out.OverallCode = rls.RateLimitResponse_OVER_LIMIT
 	}
-	if result.RetryAfter > 0 {
-		seconds := strconv.FormatInt(int64(wholeSeconds(result.RetryAfter)/time.Second), 10)
+	if decision.RetryAfter > 0 {
+		seconds := strconv.FormatInt(int64(wholeSeconds(decision.RetryAfter)/time.Second), 10)
 		out.ResponseHeadersToAdd = []*core.HeaderValue{{Key: "retry-after", Value: seconds}}
 	}
 	return out, nil
+}
+
+func (s *service) check(ctx context.Context, questions []question) (node.Decision, error) {
+	reqs := make([]node.Request, len(questions))
+	var spent []node.Request
+	overdrawn := false
+	for i, q := range questions {
+		reqs[i] = q.req
+		if q.spent() {
+			spent, overdrawn = append(spent, q.req), overdrawn || s.exceeds(ctx, q.req, q.req.Cost)
+		}
+		// No hits ask whether any of a budget is left, but the node admits a cost of
+		// nothing until the budget is overdrawn.
+		if q.req.Cost == node.NoCost && s.exceeds(ctx, q.req, 1) {
+			reqs[i].Cost = 1
+		}
+	}
+	// Hits that are sure to be refused count first, so that the answer's wait allows for them.
+	if overdrawn {
+		if err := s.node.Charge(ctx, spent...); err != nil {
+			return node.Decision{}, err
+		}
+	}
+	result, each, err := s.node.CheckAll(ctx, reqs...)
+	if err != nil {
+		return node.Decision{}, err
+	}
+	s.release(result)
+	for i, d := range each {
+		describe(questions[i].status, d)
+	}
+	if !result.Allowed && !overdrawn {
+		err = s.node.Charge(ctx, spent...)
+	}
+	return result.Decision, err
+}
+
+// exceeds reports whether a cost does not fit one of a request's limits of rate. It
+// leaves an error to the check that follows.
+func (s *service) exceeds(ctx context.Context, req node.Request, cost int64) bool {
+	req.Cost = cost
+	d, err := s.node.Peek(ctx, req)
+	return err == nil && !d.Concurrent && (d.Reason == node.ReasonLimited || d.Reason == node.ReasonTooCostly || d.Reason == node.ReasonShed)
+}
+
+// refund answers OK whatever is left, as envoyproxy/ratelimit does.
+func (s *service) refund(ctx context.Context, questions []question) error {
+	reqs := make([]node.Request, len(questions))
+	for i, q := range questions {
+		reqs[i] = q.req
+	}
+	if err := s.node.Refund(ctx, reqs...); err != nil {
+		return err
+	}
+	for _, q := range questions {
+		q.req.Cost = node.NoCost
+		after, err := s.node.Peek(ctx, q.req)
+		if err != nil {
+			return err
+		}
+		after.Allowed = true
+		describe(q.status, after)
+	}
+	return nil
+}
+
+func (s *service) refuseSlots(p *policy.Compiled, names []string) error {
+	for _, name := range names {
+		if l, _ := p.LimitNamed(name); l.Algorithm() == bucket.Concurrency {
+			return s.fail(codes.FailedPrecondition,
+				fmt.Sprintf("limit %q counts requests in flight, and Envoy does not say when one ends: name a limit of rate", name))
+		}
+	}
+	return nil
 }
 
 // release frees slots at once, since Envoy does not say when a request ends. To
@@ -90,69 +149,21 @@ func (s *service) release(result *node.Result) {
 	result.Finish()
 	for _, d := range result.Limits {
 		if d.Concurrent {
-			s.warnSlots.Do(func() {
-				s.node.Logger().Warn("requests from Envoy hold no concurrency slot, as it does not say when they end; "+
-					"use serve -upstream or the middleware for this limit", "limit", d.Name)
-			})
+			s.node.ReportMistake(noSlot, d.Name, noSlotAdvice)
 		}
 	}
 }
 
-func describe(st *rls.RateLimitResponse_DescriptorStatus, d node.Decision) {
-	if !d.Allowed {
-		st.Code = rls.RateLimitResponse_OVER_LIMIT
-	}
-	if d.Name == "" || d.Concurrent {
-		return
-	}
-	st.CurrentLimit, st.LimitRemaining = currentLimit(d), saturate(d.Remaining)
-	// Envoy drops the fraction, and would tell a client to return too soon.
-	st.DurationUntilReset = durationpb.New(wholeSeconds(max(d.ResetAfter, d.RetryAfter)))
+// fail reports the cause here as well, since Envoy logs none.
+func (s *service) fail(code codes.Code, cause string) error {
+	s.node.ReportMistake(failedCall, cause, "a call from Envoy fails, and by default Envoy then admits the request; "+cause)
+	return status.Error(code, cause)
 }
 
-func wholeSeconds(d time.Duration) time.Duration { return (d + time.Second - 1).Truncate(time.Second) }
-
-func saturate(n int64) uint32 { return uint32(min(n, math.MaxUint32)) }
-
-// currentLimit gives a window in the longest unit that divides it. One that is no
-// whole number of seconds has no unit.
-func currentLimit(d node.Decision) *rls.RateLimitResponse_RateLimit {
-	limit := &rls.RateLimitResponse_RateLimit{Name: d.Name, RequestsPerUnit: saturate(d.Limit)}
-	for _, u := range [...]struct {
-		length time.Duration
-		unit   rls.RateLimitResponse_RateLimit_Unit
-	}{
-		{365 * bucket.Day, rls.RateLimitResponse_RateLimit_YEAR},
-		{bucket.Month, rls.RateLimitResponse_RateLimit_MONTH},
-		{7 * bucket.Day, rls.RateLimitResponse_RateLimit_WEEK},
-		{bucket.Day, rls.RateLimitResponse_RateLimit_DAY},
-		{time.Hour, rls.RateLimitResponse_RateLimit_HOUR},
-		{time.Minute, rls.RateLimitResponse_RateLimit_MINUTE},
-		{time.Second, rls.RateLimitResponse_RateLimit_SECOND},
-	} {
-		if d.Window >= u.length && d.Window%u.length == 0 {
-			if limit.Unit = u.unit; d.Window > u.length {
-				limit.UnitMultiplier = wrapperspb.UInt32(uint32(d.Window / u.length))
-			}
-			break
-		}
+func statusOf(err error) error {
+	// A limit is unknown if the policy has just changed.
+	if errors.Is(err, node.ErrClosed) || errors.Is(err, node.ErrUnknownLimit) {
+		return status.Error(codes.Unavailable, err.Error())
 	}
-	return limit
-}
-
-// readiness answers health checks as /readyz does.
-type readiness struct {
-	health.UnimplementedHealthServer
-	ready func() bool
-}
-
-// Check knows the server as a whole, and the rate limit service by its name.
-func (r readiness) Check(_ context.Context, in *health.HealthCheckRequest) (*health.HealthCheckResponse, error) {
-	if name := in.GetService(); name != "" && name != rls.RateLimitService_ServiceDesc.ServiceName {
-		return nil, status.Error(codes.NotFound, "unknown service")
-	}
-	if r.ready() {
-		return &health.HealthCheckResponse{Status: health.HealthCheckResponse_SERVING}, nil
-	}
-	return &health.HealthCheckResponse{Status: health.HealthCheckResponse_NOT_SERVING}, nil
+	return status.FromContextError(err).Err()
 }

@@ -11,6 +11,7 @@ import (
 
 	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -35,15 +36,18 @@ func must[T any](v T, err error) T {
 }
 
 type client struct {
-	t    *testing.T
-	node *node.Node
-	conn *grpc.ClientConn
+	t        *testing.T
+	node     *node.Node
+	conn     *grpc.ClientConn
+	registry *prometheus.Registry
+	log      *logBuffer
 }
 
 func start(t *testing.T, text string, join ...string) client {
+	registry, log := prometheus.NewRegistry(), new(logBuffer)
 	n := must(node.Start(t.Context(), node.Config{
 		Policy: must(policy.Parse([]byte(text))), GossipBind: "127.0.0.1:0", GossipJoin: join, ClusterName: t.Name(),
-		StrictHold: 10 * time.Second, Logger: slog.New(slog.DiscardHandler),
+		StrictHold: 10 * time.Second, Logger: slog.New(slog.NewTextHandler(log, nil)), Registerer: registry,
 	}))
 	s, listener := NewServer(n, n.Ready), must(net.Listen("tcp", "127.0.0.1:0"))
 	go func() { _ = s.Serve(listener) }()
@@ -53,11 +57,11 @@ func start(t *testing.T, text string, join ...string) client {
 		s.Stop()
 		_ = n.Close()
 	})
-	return client{t, n, conn}
+	return client{t, n, conn, registry, log}
 }
 
-// descriptor reads "key=value,key=value".
-func descriptor(text string) *common.RateLimitDescriptor {
+// parse reads "key=value,key=value".
+func parse(text string) *common.RateLimitDescriptor {
 	d := new(common.RateLimitDescriptor)
 	for entry := range strings.SplitSeq(text, ",") {
 		key, value, _ := strings.Cut(entry, "=")
@@ -74,7 +78,7 @@ func (c client) send(hits uint32, descriptors ...*common.RateLimitDescriptor) (*
 func (c client) ask(texts ...string) *rls.RateLimitResponse {
 	var descriptors []*common.RateLimitDescriptor
 	for _, text := range texts {
-		descriptors = append(descriptors, descriptor(text))
+		descriptors = append(descriptors, parse(text))
 	}
 	return must(c.send(0, descriptors...))
 }
@@ -153,7 +157,7 @@ func TestDescriptorsAreChargedAllOrNone(t *testing.T) {
 	}
 }
 
-func TestHitsAddend(t *testing.T) {
+func TestHitsAsAPrice(t *testing.T) {
 	c := start(t, "limits: [{name: api, rate: 100/90s, cost: 2}]")
 	for _, tc := range []struct {
 		request   uint32
@@ -164,7 +168,7 @@ func TestHitsAddend(t *testing.T) {
 		{0, nil, ok, 98}, {8, nil, ok, 90}, {8, wrapperspb.UInt64(30), ok, 60}, {8, wrapperspb.UInt64(0), ok, 60},
 		{61, nil, over, 60}, {0, wrapperspb.UInt64(math.MaxUint64), over, 60},
 	} {
-		d := descriptor("api=a")
+		d := parse("api=a,charge=if_admitted")
 		d.HitsAddend = tc.own
 		st := must(c.send(tc.request, d)).GetStatuses()[0]
 		if st.GetCode() != tc.code || st.GetLimitRemaining() != tc.remaining || st.GetCurrentLimit().GetUnitMultiplier().GetValue() != 90 {
@@ -180,18 +184,19 @@ func TestWhatCannotBeServed(t *testing.T) {
 			t.Errorf("request %d, which should hold no slot and meet the rate: %v", i, r)
 		}
 	}
-	negative := descriptor("api=a")
-	negative.IsNegativeHits = true
 	for want, descriptors := range map[codes.Code][]*common.RateLimitDescriptor{
-		codes.FailedPrecondition: {descriptor("slots=a")},
-		codes.Unimplemented:      {negative},
-		codes.InvalidArgument:    slices.Repeat([]*common.RateLimitDescriptor{descriptor("api=a")}, maxDescriptors+1),
-		codes.ResourceExhausted:  {descriptor("api=" + strings.Repeat("a", maxMessage))},
+		codes.FailedPrecondition: {parse("slots=a")},
+		codes.Internal:           {parse(strings.Repeat("a=b,", maxEntries) + "api=a")},
+		codes.InvalidArgument:    slices.Repeat([]*common.RateLimitDescriptor{parse("api=a")}, maxDescriptors+1),
+		codes.ResourceExhausted:  {parse("api=" + strings.Repeat("a", maxMessage))},
 		codes.OK:                 {{}},
 	} {
 		if _, err := c.send(0, descriptors...); status.Code(err) != want {
 			t.Errorf("got %v, want %v", err, want)
 		}
+	}
+	if got := c.mistakes(); got[noSlot] != 3 || got[failedCall] != 2 {
+		t.Errorf("the mistakes counted are %v", got)
 	}
 }
 
@@ -202,7 +207,7 @@ func TestHealthFollowsTheNode(t *testing.T) {
 	}
 	before := check()
 	_ = c.node.Close()
-	_, err := c.send(0, descriptor("api=a"))
+	_, err := c.send(0, parse("api=a"))
 	if after := check(); before != health.HealthCheckResponse_SERVING || after != health.HealthCheckResponse_NOT_SERVING || status.Code(err) != codes.Unavailable {
 		t.Errorf("%v, and once closed %v and %v", before, after, err)
 	}

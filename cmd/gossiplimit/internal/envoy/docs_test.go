@@ -1,0 +1,141 @@
+package envoy
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+)
+
+// rateLimit is as much of an entry of Envoy's rate_limits as the docs use.
+type rateLimit struct {
+	Actions []struct {
+		RemoteAddress *struct{} `yaml:"remote_address"`
+		Header        struct {
+			Name     string `yaml:"header_name"`
+			Key      string `yaml:"descriptor_key"`
+			Optional bool   `yaml:"skip_if_absent"`
+		} `yaml:"request_headers"`
+	}
+	Hits *struct {
+		Number uint64
+		Format string
+	} `yaml:"hits_addend"`
+	AtEnd bool `yaml:"apply_on_stream_done"`
+}
+
+type headers map[string]string
+
+// descriptor returns what Envoy makes of a request whose response used 300, or nil.
+func (r *rateLimit) descriptor(h headers) *common.RateLimitDescriptor {
+	d := new(common.RateLimitDescriptor)
+	for _, a := range r.Actions {
+		key, value := a.Header.Key, h[a.Header.Name]
+		if a.RemoteAddress != nil {
+			key, value = "remote_address", h["peer"]
+		}
+		if value != "" {
+			d.Entries = append(d.Entries, &common.RateLimitDescriptor_Entry{Key: key, Value: value})
+		} else if !a.Header.Optional {
+			return nil
+		}
+	}
+	if r.Hits != nil {
+		d.HitsAddend = wrapperspb.UInt64(r.Hits.Number)
+		if r.Hits.Format != "" {
+			d.HitsAddend.Value = 300
+		}
+	}
+	return d
+}
+
+// findRateLimits returns the entries with actions, at any depth.
+func findRateLimits(n *yaml.Node) (found []rateLimit) {
+	var r rateLimit
+	if n.Kind == yaml.MappingNode && n.Decode(&r) == nil && len(r.Actions) > 0 {
+		return []rateLimit{r}
+	}
+	for _, child := range n.Content {
+		found = append(found, findRateLimits(child)...)
+	}
+	return found
+}
+
+// admitted counts how many of 120 requests pass.
+func (c client) admitted(config []rateLimit, h headers) (count int) {
+	for range 120 {
+		byEnd := make(map[bool][]*common.RateLimitDescriptor)
+		for _, r := range config {
+			if d := r.descriptor(h); d != nil {
+				byEnd[r.AtEnd] = append(byEnd[r.AtEnd], d)
+			}
+		}
+		if must(c.send(0, byEnd[false]...)).GetOverallCode() != ok {
+			break
+		}
+		count++
+		if len(byEnd[true]) > 0 {
+			must(c.send(0, byEnd[true]...))
+		}
+	}
+	return count
+}
+
+func TestTheDocsConfigurations(t *testing.T) {
+	type flood struct {
+		want int
+		h    headers
+	}
+	post := func(peer, path, name, value string) headers {
+		return headers{"peer": peer, ":method": "POST", ":authority": "example.com", ":path": path, name: value}
+	}
+	sections := map[string][]flood{
+		"Set-up": {
+			{100, post("203.0.113.1", "/", "authorization", "Bearer a")},
+			{5, post("203.0.113.1", "/login", "", "")}, {5, post("203.0.113.2", "/login?x", "", "")},
+		},
+		"A budget charged at a stream's end": {{4, headers{"x-tenant": "a"}}, {4, headers{"x-tenant": "b"}}},
+		"Coming from envoyproxy/ratelimit": {
+			{5, headers{"x-to-number": "1", "x-message-type": "marketing"}}, {95, headers{"x-to-number": "1"}},
+			{100, headers{"x-to-number": "2", "x-message-type": "receipt"}}, {120, headers{"x-to-number": "2065550100"}},
+		},
+		"Istio": {{1, headers{":path": "/productpage"}}, {100, headers{":path": "/a"}}, {100, headers{":path": "/b"}}},
+		"Envoy Gateway": {
+			{3, post("203.0.113.1", "/", "x-user-id", "one")}, {3, post("203.0.113.1", "/", "x-user-id", "two")},
+			{5, post("203.0.113.1", "/login", "x-user-id", "admin")}, {95, post("203.0.113.1", "/", "x-user-id", "admin")},
+		},
+	}
+	page := string(must(os.ReadFile("../../../../docs/envoy.md")))
+	tested := 0
+	for _, section := range regexp.MustCompile(`\n##+ `).Split(page, -1) {
+		title, _, _ := strings.Cut(section, "\n")
+		blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(section, -1)
+		if len(blocks) == 0 {
+			continue
+		}
+		tested++
+		t.Run(strings.ReplaceAll(title, "/", " "), func(t *testing.T) {
+			var config yaml.Node
+			if err := yaml.Unmarshal([]byte(blocks[0][1]), &config); err != nil || len(blocks) != 2 || sections[title] == nil {
+				t.Fatalf("want Envoy's configuration, a policy, and cases here: %v", err)
+			}
+			// A fixed window may end during the test.
+			c := start(t, strings.ReplaceAll(blocks[1][1], "fixed-window", "sliding-window"))
+			for _, f := range sections[title] {
+				if got := c.admitted(findRateLimits(&config), f.h); got != f.want {
+					t.Errorf("%v: %d were admitted, want %d", f.h, got, f.want)
+				}
+			}
+			if got := c.mistakes(); len(got) > 0 {
+				t.Errorf("the mistakes counted are %v", got)
+			}
+		})
+	}
+	if tested != len(sections) {
+		t.Errorf("the page has %d configurations, want %d", tested, len(sections))
+	}
+}

@@ -1,0 +1,113 @@
+package envoy
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// The kinds of mistake, which label the node's metric.
+const (
+	unknownDescriptor = "envoy_unknown_descriptor"
+	noLimitMatches    = "envoy_no_limit_matches"
+	noClient          = "envoy_no_client"
+	badAddress        = "envoy_bad_address"
+	ownLimitIgnored   = "envoy_own_limit"
+	noSlot            = "envoy_concurrency"
+	failedCall        = "envoy_failed_call"
+)
+
+const noSlotAdvice = "requests from Envoy hold no concurrency slot, as it does not say when they end; " +
+	"use serve -upstream or the middleware for this limit"
+
+// audit reports whatever keeps a descriptor from meeting the limits that it was meant
+// to, or from being counted for its own client.
+func (s *service) audit(p *policy.Compiled, d *descriptor) {
+	if d.source.GetLimit() != nil {
+		s.node.ReportMistake(ownLimitIgnored, d.shape(p), "an Envoy descriptor brings its own limit, and the policy's rate applies in its place; "+
+			"write that rate under the limit's plans, and send the plan's name with descriptor_key: plan")
+	}
+	if d.badAddress {
+		s.node.ReportMistake(badAddress, d.shape(p), "an Envoy descriptor's remote_address is not one IP address; "+
+			"send it with the action remote_address: {}")
+	}
+	if !d.understood() {
+		s.node.ReportMistake(unknownDescriptor, d.shape(p), "an Envoy descriptor meets no limit; "+d.remedy(p))
+		return
+	}
+	for _, name := range d.req.Limits {
+		l, _ := p.LimitNamed(name)
+		s.auditClient(p, l, &d.req)
+	}
+	if !d.describes() {
+		return
+	}
+	route := p.Match(nil, d.req.Method, d.req.Host, d.req.Path)
+	if len(route.Hits) == 0 && !route.Exempt {
+		s.node.ReportMistake(noLimitMatches, d.shape(p), "an Envoy descriptor matches no limit; "+
+			"send the method, host and path that the policy matches on, or list the route under exempt")
+	}
+	for _, hit := range route.Hits {
+		s.auditClient(p, p.Limit(hit.Limit), &d.req)
+	}
+}
+
+func (s *service) auditClient(p *policy.Compiled, l *policy.CompiledLimit, req *node.Request) {
+	if !tellsApart(p, l, req) {
+		s.node.ReportMistake(noClient, l.Name(), "Envoy sends no address for this limit to count by, so clients that it cannot "+
+			"otherwise tell apart share one counter; add the action remote_address: {}, or write by: global if that is meant")
+	}
+}
+
+// tellsApart reports whether a request is sure to have a counter of its own under a limit.
+func tellsApart(p *policy.Compiled, l *policy.CompiledLimit, req *node.Request) bool {
+	if req.Addr.IsValid() || req.Key != "" {
+		return true
+	}
+	switch l.By() {
+	case policy.ByGlobal:
+		return true
+	case policy.ByIP:
+		return false
+	case policy.ByToken:
+		return req.Token != "" || req.Client != ""
+	case policy.ByClient:
+		_, listed := p.Account(policy.DigestToken(req.Token))
+		return listed || req.Client != ""
+	default:
+		return http.Header(req.Header).Get(l.Header()) != ""
+	}
+}
+
+// shape shows a descriptor's keys, which Envoy's configuration sets. A value may be a
+// client's secret, so it shows only if it is a limit's name.
+func (d *descriptor) shape(p *policy.Compiled) string {
+	var entries []string
+	for _, e := range d.source.GetEntries() {
+		entry := e.GetKey()
+		if l, found := p.LimitNamed(e.GetValue()); found && entry != "token" {
+			entry += "=" + l.Name()
+		}
+		entries = append(entries, entry)
+	}
+	return "[" + strings.Join(entries, ", ") + "]"
+}
+
+// remedy says what to write for a descriptor that is not understood.
+func (d *descriptor) remedy(p *policy.Compiled) string {
+	const shown = 8
+	for _, e := range d.source.GetEntries() {
+		if l, found := p.LimitNamed(e.GetValue()); found && e.GetKey() != "token" {
+			return fmt.Sprintf("to name the limit %q, write descriptor_key: limit in the action that sends that value", l.Name())
+		}
+	}
+	names := make([]string, min(p.NumLimits(), shown))
+	for i := range names {
+		names[i] = p.Limit(i).Name()
+	}
+	return fmt.Sprintf("name one with the action generic_key: {descriptor_value: NAME}, where the policy's names include %q, "+
+		"or use only the keys remote_address, method, host, path, token, client, plan and header:<Name>, in lower case", names)
+}
