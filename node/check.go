@@ -16,7 +16,7 @@ import (
 var (
 	ErrClosed       = errors.New("the node is closed")
 	ErrUnknownLimit = decide.ErrUnknownLimit
-	ErrNeedsCheck   = errors.New("a concurrency slot has to be freed: use Check or WaitFor, and Finish")
+	ErrNeedsCheck   = decide.ErrNeedsCheck
 )
 
 // call is the working memory of a check.
@@ -43,7 +43,7 @@ func (n *Node) newCall() *call {
 
 func (n *Node) endCall(c *call) {
 	c.Forget()
-	c.bare.Key = ""
+	c.bare.Key, c.RatesOnly = "", false
 	n.calls.Put(c)
 }
 
@@ -51,12 +51,12 @@ func (n *Node) endCall(c *call) {
 // Check, with the key as [Request.Key]. It allocates only when the key's counts need
 // more room, a few times in its first window.
 func (n *Node) Allow(ctx context.Context, limit, key string) (dec Decision, err error) {
-	if n.decider().Concurrent(limit) {
-		return Decision{}, ErrNeedsCheck
-	}
 	c := n.newCall()
-	c.limit[0], c.bare.Key = limit, key
-	err = n.decide(ctx, c, &c.bare, (*decide.Decision)(&dec), nil)
+	c.limit[0], c.bare.Key, c.RatesOnly = limit, key, true
+	err = n.attempt(ctx, c, &c.bare)
+	if err == nil {
+		err = n.conclude(ctx, c, (*decide.Decision)(&dec), nil)
+	}
 	n.endCall(c)
 	if err != nil {
 		return Decision{}, err
@@ -73,7 +73,7 @@ func (n *Node) Allow(ctx context.Context, limit, key string) (dec Decision, err 
 func (n *Node) Check(ctx context.Context, req Request) (*Result, error) {
 	c := n.newCall()
 	defer n.endCall(c)
-	if err := n.decide(ctx, c, (*decide.Request)(&req), &c.overall, c.noDecisions()); err != nil {
+	if err := n.decide(ctx, c, (*decide.Request)(&req)); err != nil {
 		return nil, err
 	}
 	return n.newResult(c), nil
@@ -85,7 +85,7 @@ func (n *Node) CheckInto(ctx context.Context, req Request, res *Result) error {
 	*res = Result{Limits: res.Limits[:0], receipts: res.receipts[:0]}
 	c := n.newCall()
 	defer n.endCall(c)
-	if err := n.decide(ctx, c, (*decide.Request)(&req), &c.overall, c.noDecisions()); err != nil {
+	if err := n.decide(ctx, c, (*decide.Request)(&req)); err != nil {
 		return err
 	}
 	n.fillResult(res, c)
@@ -102,20 +102,16 @@ func (n *Node) CheckAll(ctx context.Context, reqs ...Request) (*Result, []Decisi
 	if err := n.usable(ctx); err != nil {
 		return nil, nil, err
 	}
-	c, all := n.newCall(), make([]decide.Request, len(reqs))
+	c := n.newCall()
 	defer n.endCall(c)
-	for i := range reqs {
-		all[i] = decide.Request(reqs[i])
-	}
-	hold, err := n.replica.CheckAll(ctx, n.now(), all, &c.Call)
+	hold, err := n.replica.CheckAll(ctx, n.now(), innerRequests(reqs), &c.Call)
 	if err == nil {
 		err = n.complete(ctx, c, hold)
 	}
-	if err != nil {
-		return nil, nil, err
+	if err == nil {
+		err = n.conclude(ctx, c, &c.overall, c.noDecisions())
 	}
-	n.conclude(c, &c.overall, c.noDecisions())
-	if err := n.takeTurn(ctx, c); err != nil {
+	if err != nil {
 		return nil, nil, err
 	}
 	each := make([]Decision, len(reqs))
@@ -143,16 +139,11 @@ func (c *call) noDecisions() *[]decide.Decision {
 	return &c.each
 }
 
-// decide gives the overall decision and, if each is not nil, that of each limit.
-func (n *Node) decide(ctx context.Context, c *call, req *decide.Request, overall *decide.Decision, each *[]decide.Decision) error {
+func (n *Node) decide(ctx context.Context, c *call, req *decide.Request) error {
 	if err := n.attempt(ctx, c, req); err != nil {
 		return err
 	}
-	n.conclude(c, overall, each)
-	if c.turn == 0 {
-		return nil
-	}
-	return n.takeTurn(ctx, c)
+	return n.conclude(ctx, c, &c.overall, c.noDecisions())
 }
 
 func (n *Node) usable(ctx context.Context) error {
@@ -167,9 +158,9 @@ func (n *Node) attempt(ctx context.Context, c *call, req *decide.Request) error 
 	if err := n.usable(ctx); err != nil {
 		return err
 	}
-	hold, err := n.replica.Check(ctx, n.now(), req, &c.Call)
-	c.turn, c.decided = 0, c.Began
-	if err != nil || hold == nil && c.Delay() == 0 {
+	c.turn, c.decided = 0, n.now()
+	hold, err := n.replica.Check(ctx, c.decided, req, &c.Call)
+	if err != nil || hold == nil && !c.Paced() {
 		return err
 	}
 	return n.complete(ctx, c, hold)
@@ -177,14 +168,14 @@ func (n *Node) attempt(ctx context.Context, c *call, req *decide.Request) error 
 
 // complete waits for the hold, if there is one, and finds the request's turn.
 func (n *Node) complete(ctx context.Context, c *call, hold *engine.Hold) error {
-	c.turn, c.decided = 0, c.Began
+	c.turn, c.decided = 0, c.Began()
 	if hold != nil {
 		if err := n.await(ctx, hold); err != nil {
 			return err
 		}
 		c.Resume(hold)
 		c.decided = n.now()
-		n.metrics.holdTime.Observe(n.since(c.Began).Seconds())
+		n.metrics.holdTime.Observe(n.since(c.Began()).Seconds())
 	}
 	now := n.now()
 	if delay := n.replica.Pace(now, &c.Call, patience(ctx)); delay > 0 {
@@ -193,13 +184,17 @@ func (n *Node) complete(ctx context.Context, c *call, hold *engine.Hold) error {
 	return nil
 }
 
-// conclude counts the call's decision. Only a sample is timed, since reading the clock
-// is a good part of a check.
-func (n *Node) conclude(c *call, overall *decide.Decision, each *[]decide.Decision) {
+// conclude counts the call's decision, gives it as the replica's End does, and waits for
+// the request's turn. Only a sample is timed, since reading the clock is a good part of a check.
+func (n *Node) conclude(ctx context.Context, c *call, overall *decide.Decision, each *[]decide.Decision) error {
 	sampled := n.replica.End(&c.Call, overall, each)
 	if sampled {
-		n.metrics.checkTime.Observe(n.since(c.Began).Seconds())
+		n.metrics.checkTime.Observe(n.since(c.Began()).Seconds())
 	}
+	if c.turn == 0 {
+		return nil
+	}
+	return n.takeTurn(ctx, c)
 }
 
 // patience is how long the context has left.
@@ -213,9 +208,6 @@ func patience(ctx context.Context) time.Duration {
 // takeTurn delays an admitted request until its turn in a leaky bucket. If the
 // wait is cut short, the request is given back.
 func (n *Node) takeTurn(ctx context.Context, c *call) error {
-	if c.turn == 0 {
-		return nil
-	}
 	err := n.sleep(ctx, c.turn, nil)
 	if err != nil {
 		n.replica.Withdraw(n.now(), &c.Call)

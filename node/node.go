@@ -152,7 +152,12 @@ func (n *Node) connect(ctx context.Context, testHost *host.Host) error {
 }
 
 // now is the node's monotonic clock, which the engine needs to be positive.
-func (n *Node) now() int64 { return int64(n.clock.Since(n.started)) + 1 }
+func (n *Node) now() int64 {
+	if _, system := n.clock.(host.System); system {
+		return int64(time.Since(n.started)) + 1 // it reads one clock, where Now reads two
+	}
+	return int64(n.clock.Now().Sub(n.started)) + 1
+}
 
 // timeAt returns when now will be t.
 func (n *Node) timeAt(t int64) time.Time { return n.started.Add(time.Duration(t - 1)) }

@@ -51,9 +51,8 @@ func (n *Node) WaitFor(ctx context.Context, req Request) (*Result, error) {
 	if err := n.waitInLine(ctx, c, (*decide.Request)(&req)); err != nil {
 		return nil, err
 	}
-	n.conclude(c, &c.overall, c.noDecisions())
 	// The line has moved on by now, so that its requests wait for their turns side by side.
-	if err := n.takeTurn(ctx, c); err != nil {
+	if err := n.conclude(ctx, c, &c.overall, c.noDecisions()); err != nil {
 		return nil, err
 	}
 	return n.newResult(c), nil
@@ -95,7 +94,7 @@ func (n *Node) persist(ctx context.Context, c *call, req *decide.Request, w *wai
 		w.asking.Store(false)
 		o := c.Obstacle()
 		if err := hopeless(&o, patience(ctx)); err != nil {
-			n.conclude(c, &c.overall, c.noDecisions())
+			n.replica.End(&c.Call, &c.overall, nil)
 			return err
 		}
 		if o.Concurrent {

@@ -51,8 +51,6 @@ func (m *machine) now() time.Duration { return time.Duration(m.elapsed.Load()) }
 
 func (m *machine) Now() time.Time { return m.epoch.Add(m.now()) }
 
-func (m *machine) Since(t time.Time) time.Duration { return m.Now().Sub(t) }
-
 // change alters what the machine has to do.
 func (m *machine) change(alter func()) {
 	m.mu.Lock()

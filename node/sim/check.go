@@ -131,7 +131,7 @@ func (m *member) collect() {
 func (m *member) end(ch *check) {
 	var dec decide.Decision
 	m.replica.End(&ch.Call, &dec, nil)
-	out := Outcome{Decision: node.Decision(dec), Held: ch.hold != nil, Waited: time.Duration(m.now() - ch.Began)}
+	out := Outcome{Decision: node.Decision(dec), Held: ch.hold != nil, Waited: time.Duration(m.now() - ch.Began())}
 	if dec.Allowed {
 		out.Delay, out.bill = ch.Delay(), &bill{member: m}
 		out.bill.receipts = ch.Receipts(out.bill.first[:0])

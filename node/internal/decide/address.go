@@ -53,12 +53,13 @@ func (d *Decider) group(addr netip.Addr) netip.Prefix {
 }
 
 // addressSubject gives requests with no address at all one counter.
-func (d *Decider) addressSubject(addr netip.Addr, now int64) Subject {
+func (d *Decider) addressSubject(addr netip.Addr, now int64) (s Subject) {
 	if addr.Is6() {
 		addr = d.group(addr).Addr()
 	}
 	bytes := addr.As16()
-	return d.subject(KindAddress, string(bytes[:]), now)
+	d.digests.name(&s, KindAddress, string(bytes[:]), now)
+	return s
 }
 
 func (d *Decider) addressOf(w *who) Subject {
@@ -70,6 +71,9 @@ func (d *Decider) addressOf(w *who) Subject {
 
 // addressOverride prefers what the policy says of an embedded IPv4 address.
 func (l *limit) addressOverride(addr netip.Addr) (tier int, found bool) {
+	if !l.singlesOut {
+		return 0, false
+	}
 	client, _ := embedded(addr)
 	tier, found = l.AddressOverride(client)
 	if found || client == addr {

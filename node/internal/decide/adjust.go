@@ -59,7 +59,7 @@ func (d *Decider) gather(ctx context.Context, now int64, reqs []Request, ck *Che
 	ck.peeking = true
 	defer func() { ck.peeking = false }()
 	for i := range reqs {
-		if _, err := d.add(ctx, now, &reqs[i], ck); err != nil {
+		if err := d.add(ctx, now, &reqs[i], ck); err != nil {
 			return err
 		}
 	}
@@ -71,7 +71,7 @@ func (ck *Check) rates() iter.Seq2[string, *engine.Charge] {
 	return func(yield func(string, *engine.Charge) bool) {
 		for i := range ck.parts {
 			pt := &ck.parts[i]
-			if pt.repeated || pt.limit.concurrent() {
+			if pt.repeated || pt.limit.concurrent {
 				continue
 			}
 			for j := pt.first; j < pt.tallies; j++ {

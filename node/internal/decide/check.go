@@ -13,17 +13,24 @@ import (
 // Check is the working state of one decision. The zero value is ready, and reusing
 // one saves its allocations.
 type Check struct {
+	// RatesOnly makes a concurrency limit an error, for a caller that cannot free a slot.
+	RatesOnly bool
+	// Stripe spreads the counting of decisions. Checks in use at once should differ in it.
+	Stripe uint8
+
 	who     who
+	route   policy.Route // of the latest request, if it named no limit
 	hits    []policy.Hit
 	parts   []part
 	charges []engine.Charge
 	gauges  []gauge // one for each part, after Line
 	ends    []int   // where the parts of each request of BeginAll end
 	now     int64   // when it began
+	refused bool    // a part refuses it whatever has been counted
+	paced   bool    // it is charged to a leaky bucket
 	checked bool    // the charges have verdicts
 	late    bool    // it was admitted, and withdrawn
 	peeking bool    // nothing is to be counted
-	stripe  uint8
 }
 
 // part is one limit's part in a request. The first of its charges is the limit
@@ -56,8 +63,7 @@ func (pt *part) engineLimit() *engine.Limit {
 // mistake, and nothing has been charged.
 func (d *Decider) Begin(ctx context.Context, now int64, req *Request, ck *Check) (*engine.Hold, error) {
 	ck.reset()
-	refused, err := d.add(ctx, now, req, ck)
-	if err != nil || refused || len(ck.parts) == 0 {
+	if err := d.add(ctx, now, req, ck); err != nil {
 		return nil, err
 	}
 	return d.submit(now, ck), nil
@@ -67,21 +73,21 @@ func (d *Decider) Begin(ctx context.Context, now int64, req *Request, ck *Check)
 // that more than one reaches is charged once, at the highest of their costs.
 func (d *Decider) BeginAll(ctx context.Context, now int64, reqs []Request, ck *Check) (*engine.Hold, error) {
 	ck.reset()
-	refused := false
+	ck.now = now
 	for i := range reqs {
-		r, err := d.add(ctx, now, &reqs[i], ck)
-		if err != nil {
+		if err := d.add(ctx, now, &reqs[i], ck); err != nil {
 			return nil, err
 		}
-		refused, ck.ends = refused || r, append(ck.ends, len(ck.parts))
-	}
-	if refused || len(ck.parts) == 0 {
-		return nil, nil
+		ck.ends = append(ck.ends, len(ck.parts))
 	}
 	return d.submit(now, ck), nil
 }
 
+// submit gives the charges to the engine, if the decision depends on them.
 func (d *Decider) submit(now int64, ck *Check) *engine.Hold {
+	if ck.refused || len(ck.parts) == 0 {
+		return nil
+	}
 	ck.checked = true
 	if d.now != nil {
 		now = d.now() // or a lookup would use up the hold, and no peer would be asked
@@ -90,28 +96,51 @@ func (d *Decider) submit(now int64, ck *Check) *engine.Hold {
 }
 
 func (ck *Check) reset() {
-	ck.parts, ck.charges, ck.ends, ck.checked, ck.late = ck.parts[:0], ck.charges[:0], ck.ends[:0], false, false
+	ck.parts = ck.parts[:0]
+	ck.charges = ck.charges[:0]
+	ck.ends = ck.ends[:0]
+	ck.refused, ck.paced, ck.checked, ck.late = false, false, false, false
 }
 
-// add gives the check a request's parts and charges, and reports whether a part
-// refuses it outright.
-func (d *Decider) add(ctx context.Context, now int64, req *Request, ck *Check) (refused bool, err error) {
+// add gives the check a request's parts, and their charges unless it is refused outright.
+func (d *Decider) add(ctx context.Context, now int64, req *Request, ck *Check) error {
 	from := len(ck.parts)
-	route, err := d.selectLimits(ctx, req, ck)
-	if err != nil || len(ck.parts) == from {
-		return false, err
-	}
-	if d.placeAll(ck, from, now) {
-		return true, nil
-	}
 	ck.now = now
-	class := d.classOf(req, route, ck.who.plan, ck.parts[from:])
+	if err := d.selectLimits(ctx, req, ck); err != nil {
+		return err
+	}
+	kept, refused := from, false
 	for i := from; i < len(ck.parts); i++ {
-		if pt := &ck.parts[i]; from == 0 || !ck.join(pt, ck.parts[:from], pt.cost(req)) {
-			d.charge(ck, pt, pt.cost(req), class)
+		pt := &ck.parts[i]
+		d.place(pt, &ck.who, now)
+		if d.skips(pt, &ck.who) {
+			ck.countExempt(pt)
+			continue
+		}
+		refused = refused || pt.refusal != Allowed
+		if kept != i {
+			ck.parts[kept] = *pt
+		}
+		kept++
+	}
+	ck.parts = ck.parts[:kept]
+	if refused {
+		ck.refused = true
+		return nil
+	}
+	class := min(req.Priority, policy.PriorityCritical)
+	if class == 0 && d.top != 0 {
+		class = d.classOf(req, ck, ck.parts[from:])
+	}
+	for i := from; i < kept; i++ {
+		pt := &ck.parts[i]
+		cost := pt.cost(req)
+		joined := from > 0 && ck.join(pt, ck.parts[:from], cost)
+		if !joined {
+			d.charge(ck, pt, cost, class)
 		}
 	}
-	return false, nil
+	return nil
 }
 
 // join lets a part use the charges of an earlier one on its counter, if there is one.
@@ -129,45 +158,69 @@ func (ck *Check) join(pt *part, earlier []part, cost int64) bool {
 	return false
 }
 
+// Began returns the now of Begin.
+func (ck *Check) Began() int64 { return ck.now }
+
 // Resume takes the verdicts of a Hold that is done.
 func (ck *Check) Resume(h *engine.Hold) { copy(ck.charges, h.Charges) }
 
 // selectLimits gives the check a part for each limit that the request names or
 // that its route matches, and finds who the client is.
-func (d *Decider) selectLimits(ctx context.Context, req *Request, ck *Check) (route policy.Route, err error) {
+func (d *Decider) selectLimits(ctx context.Context, req *Request, ck *Check) error {
 	if req.Cost < 0 && req.Cost != NoCost {
-		return route, errors.New("a cost cannot be negative")
+		return errors.New("a cost cannot be negative")
 	}
-	from := len(ck.parts)
 	if len(req.Limits) == 0 {
-		route = d.policy.Match(ck.hits[:0], req.Method, req.Host, req.Path)
-		for _, hit := range route.Hits {
-			ck.addPart(&d.limits[hit.Limit]).hit = hit
-		}
-		if cap(route.Hits) > cap(ck.hits) {
-			ck.hits = route.Hits
-		}
+		d.matchRoute(ctx, req, ck)
+		return nil
 	}
-	for i, name := range req.Limits {
-		l, err := d.limitNamed(name)
-		if err != nil {
-			return route, err
+	byToken := false
+	for i := range req.Limits {
+		l := d.find(req.Limits[i])
+		if l == nil || l.concurrent || l.kept != nil || i > 0 {
+			applies, err := d.vet(l, req.Limits[:i], ck)
+			if err != nil {
+				return err
+			}
+			if !applies {
+				continue
+			}
 		}
-		if l.kept != nil {
-			l.kept.Store(true)
-		}
-		if !slices.Contains(req.Limits[:i], name) {
-			ck.addPart(l)
-		}
+		ck.addPart(l)
+		byToken = byToken || l.by == KindToken
 	}
-	if added := ck.parts[from:]; len(added) > 0 {
-		byToken := false
-		for i := range added {
-			byToken = byToken || added[i].limit.by == KindToken
-		}
+	d.identify(ctx, &ck.who, req, byToken)
+	return nil
+}
+
+// vet reports whether a named limit, which may be nil, gets a part beside the earlier ones.
+func (d *Decider) vet(l *limit, earlier []string, ck *Check) (applies bool, err error) {
+	switch {
+	case l == nil:
+		return false, d.unknownLimit()
+	case l.concurrent && ck.RatesOnly:
+		return false, ErrNeedsCheck
+	case l.kept != nil:
+		l.kept.Store(true)
+	}
+	return !slices.Contains(earlier, l.name), nil
+}
+
+// matchRoute is selectLimits for a request that names no limit.
+func (d *Decider) matchRoute(ctx context.Context, req *Request, ck *Check) {
+	ck.route = d.policy.Match(ck.hits[:0], req.Method, req.Host, req.Path)
+	if cap(ck.route.Hits) > cap(ck.hits) {
+		ck.hits = ck.route.Hits
+	}
+	byToken := false
+	for _, hit := range ck.route.Hits {
+		l := &d.limits[hit.Limit]
+		ck.addPart(l).hit = hit
+		byToken = byToken || l.by == KindToken
+	}
+	if len(ck.route.Hits) > 0 {
 		d.identify(ctx, &ck.who, req, byToken)
 	}
-	return route, nil
 }
 
 func (ck *Check) addPart(l *limit) *part {
@@ -177,53 +230,37 @@ func (ck *Check) addPart(l *limit) *part {
 	return pt
 }
 
-// placeAll drops the parts that do not apply to the client, and reports whether
-// one of the rest refuses it outright.
-func (d *Decider) placeAll(ck *Check, from int, now int64) (refused bool) {
-	exempt, kept := ck.who.exempt(d.policy.Exempt()), from
-	for i := from; i < len(ck.parts); i++ {
-		pt := &ck.parts[i]
-		d.place(pt, &ck.who, now)
-		if pt.skipped(&ck.who, exempt) {
-			if !ck.peeking {
-				ck.count(pt, Exempt)
-			}
-			continue
-		}
-		refused = refused || pt.refusal != Allowed
-		if kept != i {
-			ck.parts[kept] = *pt
-		}
-		kept++
-	}
-	ck.parts = ck.parts[:kept]
-	return refused
+// skips reports whether a placed part does not apply. A block beats an exemption.
+func (d *Decider) skips(pt *part, w *who) bool {
+	return pt.refusal != Blocked && (pt.tier.Unlimited || pt.limit.exempts && d.exempt(pt.limit, w))
 }
 
-// skipped reports whether a placed part does not apply. A block beats an exemption.
-func (pt *part) skipped(w *who, exemptFromAll bool) bool {
-	return pt.refusal != Blocked && (exemptFromAll || pt.tier.Unlimited || w.exempt(pt.limit.Exempt()))
+func (d *Decider) exempt(l *limit, w *who) bool {
+	return w.exempt(d.policy.Exempt()) || w.exempt(l.Exempt())
 }
 
 // place finds a part's subject and terms.
 func (d *Decider) place(pt *part, w *who, now int64) {
 	w.now = now
 	d.aim(&pt.target, pt.limit, w)
-	if len(d.blocks) > 0 || len(pt.limit.overrides) > 0 {
+	if pt.limit.overridden {
 		clock := d.engine.Time(now)
 		if until := d.applyOverride(&pt.target, pt.limit, w, clock); until != 0 {
 			pt.refusal, pt.retryAfter = Blocked, time.Duration(until-clock)
 			return
 		}
 	}
-	if pt.tier.OnPartition == policy.PartitionDeny && !pt.limit.Shadow() && d.inMinority() {
+	if pt.tier.OnPartition == policy.PartitionDeny && !pt.limit.shadow && d.inMinority() {
 		pt.refusal = Partitioned
 	}
 }
 
 func (pt *part) cost(req *Request) int64 {
-	if req.Cost != 0 && !pt.limit.concurrent() {
+	if req.Cost != 0 && !pt.limit.concurrent {
 		return max(0, req.Cost)
+	}
+	if len(req.Limits) > 0 {
+		return pt.tier.Cost // a named limit has no route
 	}
 	return pt.hit.Cost(pt.tier.Cost)
 }
@@ -233,10 +270,12 @@ func (d *Decider) charge(ck *Check, pt *part, cost int64, class policy.Priority)
 	pt.first = len(ck.charges)
 	ck.charges = append(ck.charges, engine.Charge{})
 	c := &ck.charges[pt.first]
-	c.Limit, c.Key, c.Cost = pt.engineLimit(), pt.limit.key(&pt.Subject), cost
+	c.Limit, c.Cost = pt.engineLimit(), cost
+	pt.limit.keyInto(&c.Key, &pt.Subject)
+	ck.paced = ck.paced || pt.limit.leaky
 	// An address's counter is not the one that the client's plan will apply to.
 	c.Provisional = ck.who.planUnknown && pt.Kind != KindAddress
-	if pt.limit.Shadow() {
+	if pt.limit.shadow {
 		c.Mode = engine.Shadow
 	}
 	if pt.tier.OnPartition > policy.PartitionLocal {
@@ -252,7 +291,12 @@ func (d *Decider) charge(ck *Check, pt *part, cost int64, class policy.Priority)
 	pt.end = len(ck.charges)
 }
 
+func (ck *Check) countExempt(pt *part) {
+	if !ck.peeking {
+		ck.count(pt, Exempt)
+	}
+}
+
 func (ck *Check) count(pt *part, r Reason) {
-	ck.stripe++
-	pt.limit.counts[(pt.Digest[0]+ck.stripe/64)%stripes].byReason[r].Add(1)
+	pt.limit.counts[ck.Stripe%stripes].byReason[r].Add(1)
 }

@@ -21,6 +21,9 @@ import (
 // ErrUnknownLimit is returned for a limit that the policy does not name.
 var ErrUnknownLimit = errors.New("unknown limit")
 
+// ErrNeedsCheck is node.ErrNeedsCheck.
+var ErrNeedsCheck = errors.New("a concurrency slot has to be freed: use Check or WaitFor, and Finish")
+
 // Accounts finds a token's account, and may wait briefly for it.
 type Accounts func(context.Context, policy.TokenDigest) (policy.Account, Answer)
 
@@ -76,12 +79,18 @@ type Decider struct {
 // limit is a limit of the policy, ready for the engine.
 type limit struct {
 	*policy.CompiledLimit
-	name      string
-	by        Kind
-	salts     [kinds]engine.Key
-	tiers     []tier
-	overrides map[Subject]*override
-	counts    *Counts
+	name string
+	by   Kind
+	// A check reads these so often that it pays to have them at hand.
+	shadow, concurrent, leaky bool
+	exempts                   bool // the policy or the limit exempts some clients
+	singlesOut                bool // the policy has overrides for it
+	overridden                bool // a temporary override or a block may apply
+	defaultTier               int  // that of the default plan
+	salts                     [kinds]engine.Key
+	tiers                     []tier
+	overrides                 map[Subject]*override
+	counts                    *Counts
 	// kept is set for a limit of Config.Own, and says whether a request has named it.
 	kept *atomic.Bool
 }
@@ -158,6 +167,9 @@ func (d *Decider) Kept() (names []string) {
 
 func (d *Decider) prepare(l *limit, source *policy.CompiledLimit) error {
 	*l = limit{CompiledLimit: source, name: source.Name(), by: kindOf(source.By()), counts: new(Counts)}
+	l.shadow, l.concurrent, l.leaky = source.Shadow(), source.Algorithm() == bucket.Concurrency, source.Algorithm() == bucket.LeakyBucket
+	l.exempts = !d.policy.Exempt().Empty() || !source.Exempt().Empty()
+	l.singlesOut, l.defaultTier = source.Tier(source.NumTiers()-1).Override != "", source.PlanTier(d.policy.DefaultPlan())
 	for kind := range l.salts {
 		sum := sha256.Sum256(append([]byte{byte(kind)}, l.name...))
 		l.salts[kind] = engine.Key(sum[:])
@@ -221,23 +233,24 @@ func (d *Decider) find(name string) *limit {
 	return nil
 }
 
-func (d *Decider) limitNamed(name string) (*limit, error) {
-	if l := d.find(name); l != nil {
-		return l, nil
-	}
+func (d *Decider) unknownLimit() error {
 	// The name is not echoed, in case a token was passed in its place.
 	names := make([]string, min(len(d.limits), 8))
 	for i := range names {
 		names[i] = d.limits[i].name
 	}
-	return nil, fmt.Errorf("%w: the policy's limits include %q", ErrUnknownLimit, names)
+	return fmt.Errorf("%w: the policy's limits include %q", ErrUnknownLimit, names)
 }
-
-func (l *limit) concurrent() bool { return l.Algorithm() == bucket.Concurrency }
 
 // key returns the counter of a subject under the limit. Each of the two digests
 // in it is a SHA-256, so no one can steer a key into another's.
-func (l *limit) key(s *Subject) engine.Key { return xor(s.Digest, l.salts[s.Kind]) }
+func (l *limit) key(s *Subject) (key engine.Key) {
+	l.keyInto(&key, s)
+	return key
+}
+
+// keyInto is key without the copies, which a check would notice.
+func (l *limit) keyInto(key *engine.Key, s *Subject) { xorInto(key, &s.Digest, &l.salts[s.Kind]) }
 
 // derived returns a further counter that belongs to a key, for a purpose that
 // label tells from all others.
@@ -248,8 +261,12 @@ func derived(key engine.Key, label ...byte) engine.Key {
 }
 
 func xor(a, b engine.Key) engine.Key {
-	le := binary.LittleEndian
-	le.PutUint64(a[:8], le.Uint64(a[:8])^le.Uint64(b[:8]))
-	le.PutUint64(a[8:], le.Uint64(a[8:])^le.Uint64(b[8:]))
+	xorInto(&a, &a, &b)
 	return a
+}
+
+func xorInto(dst, a, b *engine.Key) {
+	le := binary.LittleEndian
+	le.PutUint64(dst[:8], le.Uint64(a[:8])^le.Uint64(b[:8]))
+	le.PutUint64(dst[8:], le.Uint64(a[8:])^le.Uint64(b[8:]))
 }

@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -18,8 +17,9 @@ func TestDigestsAreRightWhileEntriesAreFoughtOver(t *testing.T) {
 			r := rand.New(rand.NewPCG(worker, 0))
 			for now := range int64(20_000) {
 				key := fmt.Sprint(r.IntN(2 * len(d.entries)))
-				sum := policy.DigestToken(key)
-				if first, second := d.of(key, now); first != binary.LittleEndian.Uint64(sum[:8]) || second != binary.LittleEndian.Uint64(sum[8:]) {
+				var s Subject
+				d.name(&s, KindClient, key, now)
+				if s != subjectOf(KindClient, policy.DigestToken(key)) {
 					t.Errorf("wrong digest for %s", key)
 					return
 				}
@@ -39,7 +39,7 @@ func BenchmarkDigest(b *testing.B) {
 	b.Run("remembered", func(b *testing.B) {
 		d := newDigests()
 		for now := int64(0); b.Loop(); now++ {
-			d.of(key, now)
+			d.name(new(Subject), KindClient, key, now)
 		}
 	})
 }

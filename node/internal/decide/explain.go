@@ -23,10 +23,9 @@ type Explanation struct {
 // charges and counts nothing. The check is only its scratch space.
 func (d *Decider) Explain(ctx context.Context, req *Request, ck *Check, yield func(Explanation)) error {
 	ck.reset()
-	if _, err := d.selectLimits(ctx, req, ck); err != nil || len(ck.parts) == 0 {
+	if err := d.selectLimits(ctx, req, ck); err != nil || len(ck.parts) == 0 {
 		return err
 	}
-	exempt := ck.who.exempt(d.policy.Exempt())
 	for i := range ck.parts {
 		pt := &ck.parts[i]
 		if pt.limit.kept != nil {
@@ -35,7 +34,7 @@ func (d *Decider) Explain(ctx context.Context, req *Request, ck *Check, yield fu
 		d.aim(&pt.target, pt.limit, &ck.who)
 		e := Explanation{
 			Limit: pt.limit.Index(), As: pt.countedAs(), Client: pt.label, Addr: pt.addr, Tier: int(pt.tierIndex),
-			Cost: pt.cost(req), Exempt: exempt || ck.who.exempt(pt.limit.Exempt()),
+			Cost: pt.cost(req), Exempt: d.exempt(pt.limit, &ck.who),
 		}
 		yield(e)
 	}

@@ -17,36 +17,54 @@ func unlimited() Decision {
 // The decision is that of the limit which asks for the longest wait, or, if all
 // admit the request, of the one with the least left.
 func (ck *Check) End(overall *Decision, each *[]Decision) {
-	admitted, hidden := ck.Admitted(), false
-	*overall = unlimited()
+	admitted := ck.Admitted()
 	for i := range ck.parts {
-		pt := &ck.parts[i]
-		var dec Decision
-		if pt.repeated || !ck.describe(pt, &dec, admitted) {
-			continue
+		// The first decision is written in place, which spares most checks a copy.
+		told := ck.endPart(&ck.parts[i], overall, each, admitted)
+		if told && i+1 < len(ck.parts) {
+			ck.endRest(ck.parts[i+1:], overall, each, ck.parts[i].limit.shadow)
 		}
-		if pt.class != 0 && (dec.Reason == Limited || dec.Reason == Shed) {
-			pt.tier.shedder.noteRefusal(pt.class, ck.now)
-		}
-		if pt.silent() {
-			if !dec.Allowed {
-				ck.count(pt, Shadowed)
-			} else if admitted {
-				ck.count(pt, Allowed)
-			}
-			continue
-		}
-		if admitted || !dec.Allowed {
-			ck.count(pt, dec.Reason)
-		}
-		if each != nil && !pt.limit.Shadow() {
-			*each = append(*each, dec)
-		}
-		// A block under every limit is told of by one that the client may know of.
-		if dec.outranks(overall) && (overall.Allowed || !pt.limit.Shadow()) || !dec.Allowed && hidden {
-			*overall, hidden = dec, pt.limit.Shadow()
+		if told {
+			return
 		}
 	}
+	*overall = unlimited()
+}
+
+// endRest ends the parts that follow the first of which the client is told. Hidden says
+// that the overall decision is so far a shadow limit's.
+func (ck *Check) endRest(parts []part, overall *Decision, each *[]Decision, hidden bool) {
+	admitted := ck.Admitted()
+	for i := range parts {
+		var dec Decision
+		told, shadow := ck.endPart(&parts[i], &dec, each, admitted), parts[i].limit.shadow
+		// A block under every limit is told of by one that the client may know of.
+		if told && (dec.outranks(overall) && (overall.Allowed || !shadow) || !dec.Allowed && hidden) {
+			*overall, hidden = dec, shadow
+		}
+	}
+}
+
+// endPart counts a part's decision. It reports whether the client is told of that, which
+// is then in dec.
+func (ck *Check) endPart(pt *part, dec *Decision, each *[]Decision, admitted bool) (told bool) {
+	if pt.repeated || !ck.checked && pt.refusal == Allowed {
+		return false
+	}
+	pt.describe(dec, ck.charges[pt.first:pt.tallies], admitted)
+	if pt.class != 0 && (dec.Reason == Limited || dec.Reason == Shed) {
+		pt.tier.shedder.noteRefusal(pt.class, ck.now)
+	}
+	switch {
+	case !dec.Allowed && pt.silent():
+		ck.count(pt, Shadowed)
+	case !dec.Allowed || admitted:
+		ck.count(pt, dec.Reason)
+	}
+	if each != nil && !pt.limit.shadow {
+		*each = append(*each, *dec)
+	}
+	return !pt.silent()
 }
 
 // Each returns what its own limits say to each request of BeginAll.
@@ -71,7 +89,7 @@ func (ck *Check) overall(parts []part) Decision {
 }
 
 // silent reports whether the client hears nothing of the part.
-func (pt *part) silent() bool { return pt.limit.Shadow() && pt.refusal == Allowed }
+func (pt *part) silent() bool { return pt.limit.shadow && pt.refusal == Allowed }
 
 // describe reports false for a part that was never asked.
 func (ck *Check) describe(pt *part, dec *Decision, admitted bool) bool {
@@ -84,7 +102,10 @@ func (ck *Check) describe(pt *part, dec *Decision, admitted bool) bool {
 
 // Admitted reports whether the request may go ahead.
 func (ck *Check) Admitted() bool {
-	return len(ck.parts) == 0 || ck.checked && !ck.late && engine.Admitted(ck.charges)
+	if !ck.checked {
+		return len(ck.parts) == 0
+	}
+	return !ck.late && engine.Admitted(ck.charges)
 }
 
 func (d *Decision) outranks(o *Decision) bool {
@@ -101,7 +122,8 @@ func (d *Decision) outranks(o *Decision) bool {
 
 // describe gives a part's decision.
 func (pt *part) describe(dec *Decision, charges []engine.Charge, admitted bool) {
-	dec.Name, dec.Limit, dec.Concurrent = pt.limit.name, pt.tier.Rule.Amount, pt.limit.concurrent()
+	dec.Name, dec.Limit, dec.Concurrent = pt.limit.name, pt.tier.Rule.Amount, pt.limit.concurrent
+	dec.Allowed, dec.Reason, dec.Window, dec.Remaining, dec.RetryAfter = false, Allowed, 0, 0, 0
 	if !dec.Concurrent {
 		dec.Window = pt.tier.Rule.Window
 	}
@@ -141,6 +163,9 @@ func reasonOf(c *engine.Charge) Reason {
 	}
 	return Limited
 }
+
+// Paced reports whether the request may have a Delay.
+func (ck *Check) Paced() bool { return ck.paced }
 
 // Delay is how long an admitted request must wait for its turn in a leaky bucket.
 func (ck *Check) Delay() (delay time.Duration) {
@@ -188,13 +213,13 @@ type Receipt struct {
 func (r *Receipt) Limit() string { return r.limit.name }
 
 // Concurrent reports whether the charge is for a slot.
-func (r *Receipt) Concurrent() bool { return r.limit.concurrent() }
+func (r *Receipt) Concurrent() bool { return r.limit.concurrent }
 
 // Receipts appends the receipts of an admitted request.
 func (ck *Check) Receipts(dst []Receipt) []Receipt {
 	for i := range ck.parts {
 		pt := &ck.parts[i]
-		slots := pt.limit.concurrent()
+		slots := pt.limit.concurrent
 		for j := pt.first; j < pt.end && !pt.repeated; j++ {
 			// A tally of who has lately taken slots outlasts the slot.
 			if c := &ck.charges[j]; c.Counted && (!slots || j < pt.tallies || c.Limit.Rule().Algorithm == bucket.Concurrency) {
@@ -211,11 +236,11 @@ func (ck *Check) Forget() { ck.who.key, ck.who.header = "", nil }
 // Concurrent reports whether the limit counts requests in flight.
 func (d *Decider) Concurrent(limit string) bool {
 	l := d.find(limit)
-	return l != nil && l.concurrent()
+	return l != nil && l.concurrent
 }
 
 // HasRate reports whether there is a limit of that name that can take a cost.
 func (d *Decider) HasRate(limit string) bool {
 	l := d.find(limit)
-	return l != nil && !l.concurrent()
+	return l != nil && !l.concurrent
 }

@@ -46,7 +46,7 @@ func (d *Decider) Validate(ctx context.Context, o Override, req *Request) (Who, 
 	if err != nil {
 		return Who{}, err
 	}
-	if o.Block && found[0].limit.Shadow() {
+	if o.Block && found[0].limit.shadow {
 		return Who{}, fmt.Errorf("limit %q is a shadow and never refuses: block under another limit, or under all", o.Limit)
 	}
 	_, err = d.overrideTier(found[0].limit, o)
@@ -81,9 +81,9 @@ func (d *Decider) overrideTier(l *limit, o Override) (tier, error) {
 	switch {
 	case o.Block:
 		return l.tiers[0], nil
-	case l.concurrent() && o.Slots == 0:
+	case l.concurrent && o.Slots == 0:
 		return tier{}, fmt.Errorf("limit %q counts requests in flight: give a concurrency, not a rate", l.name)
-	case l.concurrent():
+	case l.concurrent:
 		terms.Rule = bucket.Rule{Algorithm: bucket.Concurrency, Amount: max(0, int64(o.Slots)), Window: policy.Lease}
 	case o.Rate.IsZero():
 		return tier{}, fmt.Errorf("limit %q is a rate: give a rate, not a concurrency", l.name)
@@ -120,6 +120,9 @@ func (d *Decider) addOverride(o Override) {
 			d.blocks = make(map[Subject]int64)
 		}
 		d.blocks[o.Subject] = o.Until
+		for i := range d.limits {
+			d.limits[i].overridden = true
+		}
 		return
 	}
 	l := d.byName[o.Limit]
@@ -127,11 +130,11 @@ func (d *Decider) addOverride(o Override) {
 		return
 	}
 	// An override that no longer fits its limit waits for a policy that it does.
-	if t, err := d.overrideTier(l, o); err == nil && (!o.Block || !l.Shadow()) {
+	if t, err := d.overrideTier(l, o); err == nil && (!o.Block || !l.shadow) {
 		if l.overrides == nil {
 			l.overrides = make(map[Subject]*override)
 		}
-		l.overrides[o.Subject] = &override{Override: o, tier: t}
+		l.overrides[o.Subject], l.overridden = &override{Override: o, tier: t}, true
 	}
 }
 

@@ -119,11 +119,15 @@ func portion(n int64, fraction float64) int64 {
 }
 
 // classOf returns a request's class, or 0 if neither it nor the policy uses any.
-func (d *Decider) classOf(req *Request, route policy.Route, plan string, parts []part) policy.Priority {
+func (d *Decider) classOf(req *Request, ck *Check, parts []part) policy.Priority {
 	if req.Priority != 0 || d.top == 0 {
 		return min(req.Priority, policy.PriorityCritical)
 	}
-	class := d.policy.Priority(route, plan)
+	var route policy.Route
+	if len(req.Limits) == 0 {
+		route = ck.route
+	}
+	class := d.policy.Priority(route, ck.who.plan)
 	if class == 0 {
 		for i := range parts {
 			class = max(class, parts[i].tier.Priority)

@@ -3,7 +3,6 @@ package decide
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"net/netip"
 	"strings"
 
@@ -42,20 +41,12 @@ func kindOf(by policy.By) Kind {
 
 // Subject is whom a limit counts. It holds no text, so it may be stored and sent.
 type Subject struct {
-	Kind   Kind
 	Digest engine.Key
+	Kind   Kind
 }
 
 func subjectOf(kind Kind, digest policy.TokenDigest) Subject {
 	return Subject{Kind: kind, Digest: engine.Key(digest[:])}
-}
-
-func (d *Decider) subject(kind Kind, text string, now int64) (s Subject) {
-	first, second := d.digests.of(text, now)
-	binary.LittleEndian.PutUint64(s.Digest[:8], first)
-	binary.LittleEndian.PutUint64(s.Digest[8:], second)
-	s.Kind = kind
-	return s
 }
 
 // who is what a request says of its client, worked out once for all its limits.
@@ -70,7 +61,8 @@ type who struct {
 	hasToken bool
 	verified bool // an account owns the token
 	// planUnknown says that the plan source may yet give the client another plan.
-	planUnknown bool
+	planUnknown   bool
+	onDefaultPlan bool
 
 	name, address Subject // once they have been needed
 }
@@ -78,7 +70,12 @@ type who struct {
 // identify finds the client's account and plan. A Key stands for the token only
 // under a limit by token, since elsewhere it may be any name.
 func (d *Decider) identify(ctx context.Context, w *who, req *Request, keyIsToken bool) {
-	*w = who{key: req.Key, client: req.Client, header: req.Header, addr: req.Addr.Unmap(), plan: req.Plan}
+	// Field by field, since building a whole who and copying it takes a tenth of a check.
+	w.key, w.client, w.header, w.addr, w.plan = req.Key, req.Client, req.Header, req.Addr, req.Plan
+	w.hasToken, w.verified, w.planUnknown, w.name.Kind, w.address.Kind = false, false, false, 0, 0
+	if w.addr.Is4In6() {
+		w.addr = w.addr.Unmap()
+	}
 	switch {
 	case req.Key != "" && keyIsToken:
 		w.token, w.hasToken = policy.DigestToken(req.Key), true
@@ -93,7 +90,8 @@ func (d *Decider) identify(ctx context.Context, w *who, req *Request, keyIsToken
 	if w.hasToken {
 		d.findAccount(ctx, w)
 	}
-	if w.plan == "" {
+	w.onDefaultPlan = w.plan == ""
+	if w.onDefaultPlan {
 		w.plan = d.policy.DefaultPlan()
 	}
 }
@@ -126,42 +124,56 @@ type target struct {
 	addr  netip.Addr
 }
 
-// aim finds whom a limit counts for a request, and on what terms.
+// aim finds whom a limit counts for a request, and on what terms. The target is zero.
 func (d *Decider) aim(t *target, l *limit, w *who) {
-	*t = target{}
 	index, overridden := 0, false
-	switch value := w.value(l); {
+	switch {
+	case l.by == KindClient && w.key != "":
+		d.digests.name(&t.Subject, KindClient, w.key, w.now)
+		if l.singlesOut {
+			index, overridden = l.KeyOverride(w.key)
+		}
 	case l.by == KindGlobal:
 		t.known = true
-	case l.by == KindToken && w.hasToken, l.by == KindClient && w.key == "" && w.client == "" && w.verified:
+	default:
+		index, overridden = d.aimAtClient(t, l, w)
+	}
+	switch {
+	case overridden:
+		t.known = true
+	case w.onDefaultPlan:
+		index = l.defaultTier
+	default:
+		index = l.PlanTier(w.plan)
+	}
+	t.tier, t.tierIndex = &l.tiers[index], int32(index)
+}
+
+// aimAtClient counts by what the limit asks for, or else by the next best thing that the
+// request has. It returns the tier of the policy's override for that, if there is one.
+func (d *Decider) aimAtClient(t *target, l *limit, w *who) (tier int, overridden bool) {
+	switch value := w.value(l); {
+	case l.by == KindToken && w.hasToken, l.by == KindClient && w.client == "" && w.verified:
 		t.Subject, t.known = subjectOf(KindToken, w.token), w.verified
-		index, overridden = l.TokenOverride(w.token)
+		return l.TokenOverride(w.token)
 	case l.by == KindHeader && value != "":
 		digest := policy.DigestToken(value)
 		t.Subject = subjectOf(KindHeader, digest)
-		index, overridden = l.TokenOverride(digest)
+		return l.TokenOverride(digest)
 	case l.by == KindAddress && w.key != "":
 		t.addr = parseAddress(w.key)
 		if !t.addr.IsValid() {
-			t.Subject = d.subject(KindClient, w.key, w.now)
-			break
+			d.digests.name(&t.Subject, KindClient, w.key, w.now)
+			return 0, false
 		}
 		t.Subject = d.addressSubject(t.addr, w.now)
-		index, overridden = l.addressOverride(t.addr)
-	case l.by == KindClient && w.key != "":
-		t.Subject = d.subject(KindClient, w.key, w.now)
-		index, overridden = l.KeyOverride(w.key)
+		return l.addressOverride(t.addr)
 	case l.by <= KindToken && w.client != "":
 		t.Subject, t.known, t.label = d.nameOf(w), true, w.client
-		index, overridden = l.KeyOverride(w.client)
-	default:
-		t.Subject, t.addr = d.addressOf(w), w.addr
-		index, overridden = l.addressOverride(w.addr)
+		return l.KeyOverride(w.client)
 	}
-	if !overridden && w.plan != "" {
-		index = l.PlanTier(w.plan)
-	}
-	t.tier, t.tierIndex, t.known = &l.tiers[index], int32(index), t.known || overridden
+	t.Subject, t.addr = d.addressOf(w), w.addr
+	return l.addressOverride(w.addr)
 }
 
 // value returns what a limit by header counts.
@@ -177,7 +189,7 @@ func (w *who) value(l *limit) string {
 
 func (d *Decider) nameOf(w *who) Subject {
 	if w.name.Kind != KindClient {
-		w.name = d.subject(KindClient, w.client, w.now)
+		d.digests.name(&w.name, KindClient, w.client, w.now)
 	}
 	return w.name
 }

@@ -26,9 +26,9 @@ func (c *Counter) Who() Who { return c.aim.shown() }
 // on no shared counter, since acting on that would reach other clients.
 func (d *Decider) Locate(ctx context.Context, limit string, req *Request) ([]Counter, error) {
 	if limit != "" {
-		l, err := d.limitNamed(limit)
-		if err != nil {
-			return nil, err
+		l := d.find(limit)
+		if l == nil {
+			return nil, d.unknownLimit()
 		}
 		c, err := d.locate(ctx, l, req)
 		if err != nil {
@@ -76,9 +76,9 @@ func (d *Decider) locate(ctx context.Context, l *limit, req *Request) (Counter, 
 
 // Usage reads the counter that a request would be charged to under a limit.
 func (d *Decider) Usage(ctx context.Context, now int64, limit string, req *Request) (used int64, dec Decision, err error) {
-	l, err := d.limitNamed(limit)
-	if err != nil {
-		return 0, Decision{}, err
+	l := d.find(limit)
+	if l == nil {
+		return 0, Decision{}, d.unknownLimit()
 	}
 	c := Counter{limit: l}
 	d.identify(ctx, &c.who, req, l.by == KindToken)
@@ -91,8 +91,7 @@ func (d *Decider) Usage(ctx context.Context, now int64, limit string, req *Reque
 func (d *Decider) Read(now int64, c *Counter) (used int64, dec Decision) {
 	pt := part{limit: c.limit}
 	d.place(&pt, &c.who, now)
-	exempt := pt.tier.Unlimited || c.who.exempt(d.policy.Exempt()) || c.who.exempt(c.limit.Exempt())
-	if exempt && pt.refusal != Blocked {
+	if d.skips(&pt, &c.who) {
 		dec = unlimited()
 		dec.Name = c.limit.name
 		return 0, dec
@@ -116,12 +115,12 @@ func (c *Counter) Cost() int64 { return c.aim.tier.Cost }
 func (d *Decider) Peek(ctx context.Context, now int64, req *Request, ck *Check) (Decision, error) {
 	ck.reset()
 	ck.peeking = true
-	refused, err := d.add(ctx, now, req, ck)
+	err := d.add(ctx, now, req, ck)
 	ck.peeking = false
 	if err != nil {
 		return Decision{}, err
 	}
-	ck.checked = !refused
+	ck.checked = !ck.refused
 	for i := range ck.charges {
 		c := &ck.charges[i]
 		_, c.Verdict = d.engine.Usage(now, c.Limit, c.Key)

@@ -32,19 +32,18 @@ type gauge struct {
 // one, as no limit applies or it is refused outright. It charges and counts nothing.
 func (d *Decider) Line(ctx context.Context, now int64, req *Request, ck *Check) (line Line, waits bool, err error) {
 	ck.reset()
-	route, err := d.selectLimits(ctx, req, ck)
-	if err != nil {
+	if err := d.selectLimits(ctx, req, ck); err != nil {
 		return line, false, err
 	}
 	for i := range ck.parts {
-		if d.place(&ck.parts[i], &ck.who, now); ck.parts[i].refusal == Blocked {
+		d.place(&ck.parts[i], &ck.who, now)
+		if ck.parts[i].refusal == Blocked {
 			return line, false, nil
 		}
 	}
-	exempt := ck.who.exempt(d.policy.Exempt())
-	ck.parts = slices.DeleteFunc(ck.parts, func(pt part) bool { return pt.skipped(&ck.who, exempt) })
-	class := d.classOf(req, route, ck.who.plan, ck.parts)
-	ck.parts = slices.DeleteFunc(ck.parts, func(pt part) bool { return pt.limit.Shadow() })
+	ck.parts = slices.DeleteFunc(ck.parts, func(pt part) bool { return d.skips(&pt, &ck.who) })
+	class := d.classOf(req, ck, ck.parts)
+	ck.parts = slices.DeleteFunc(ck.parts, func(pt part) bool { return pt.limit.shadow })
 	line.Cost, ck.gauges = math.MaxInt64, ck.gauges[:0]
 	for i := range ck.parts {
 		pt := &ck.parts[i]
@@ -68,7 +67,7 @@ func (ck *Check) Soonest(req *Request, ahead int64) (wait time.Duration) {
 	for i := range ck.parts {
 		pt := &ck.parts[i]
 		rule, cost := pt.tier.Rule, pt.cost(req)
-		if pt.limit.concurrent() || rule.Amount == 0 || cost > rule.Capacity() {
+		if pt.limit.concurrent || rule.Amount == 0 || cost > rule.Capacity() {
 			continue
 		}
 		used := ck.gauges[i].used

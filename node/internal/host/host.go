@@ -17,7 +17,6 @@ const Never time.Duration = math.MaxInt64
 // Clock tells the time, and runs a node's background work.
 type Clock interface {
 	Now() time.Time
-	Since(time.Time) time.Duration
 	// Timer is for a wait that a caller has asked for.
 	Timer(at time.Time) Timer
 	// BriefTimer is for a wait on the node's peers, which is needless once done is closed.
@@ -86,9 +85,6 @@ type System struct{}
 
 // Now implements Clock.
 func (System) Now() time.Time { return time.Now() }
-
-// Since implements Clock.
-func (System) Since(t time.Time) time.Duration { return time.Since(t) }
 
 // Timer implements Clock.
 func (System) Timer(at time.Time) Timer {

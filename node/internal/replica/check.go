@@ -19,7 +19,6 @@ const sampleEvery = 64
 // A check is Check, then Resume if it was held, then Pace if it has a Delay, then End.
 type Call struct {
 	decide.Check
-	Began int64
 	noise uint32
 }
 
@@ -29,13 +28,11 @@ type Call struct {
 // The context bounds only the lookup of an account. An error is the caller's mistake,
 // and nothing has been charged.
 func (r *Replica) Check(ctx context.Context, now int64, req *decide.Request, c *Call) (*engine.Hold, error) {
-	c.Began = now
 	return r.Settings.Decider().Begin(ctx, now, req, &c.Check)
 }
 
 // CheckAll is Check for several requests that stand or fall together.
 func (r *Replica) CheckAll(ctx context.Context, now int64, reqs []decide.Request, c *Call) (*engine.Hold, error) {
-	c.Began = now
 	return r.Settings.Decider().BeginAll(ctx, now, reqs, &c.Check)
 }
 
@@ -59,13 +56,14 @@ func (r *Replica) End(c *Call, overall *decide.Decision, each *[]decide.Decision
 	c.Check.End(overall, each)
 	if c.noise == 0 {
 		c.noise = r.seeds.Add(0x9e3779b9)
+		c.Stripe = uint8(c.noise)
 	}
 	// The sample follows no period, so that periodic traffic cannot hide a key.
 	c.noise = c.noise*1664525 + 1013904223
 	if c.noise >= 1<<32/sampleEvery {
 		return false
 	}
-	r.hotKeys.observe(c.Began, &c.Check)
+	r.hotKeys.observe(c.Began(), &c.Check)
 	return true
 }
 
