@@ -16,7 +16,7 @@ func (n *Node) Charge(ctx context.Context, reqs ...Request) error {
 	}
 	c := n.newCall()
 	defer n.endCall(c)
-	return n.replica.Settings.Decider().Charge(ctx, n.now(), innerRequests(reqs), &c.Check)
+	return n.replica.Charge(ctx, n.now(), innerRequests(reqs), &c.Call)
 }
 
 // Refund gives back what [Node.Charge] would count, down to a usage of 0. Under a
@@ -28,12 +28,7 @@ func (n *Node) Refund(ctx context.Context, reqs ...Request) error {
 	}
 	c := n.newCall()
 	defer n.endCall(c)
-	short, err := n.replica.Settings.Decider().Refund(ctx, n.now(), innerRequests(reqs), &c.Check)
-	for _, limit := range short {
-		n.ReportMistake("refund_short", limit, "a refund came after the slice of time in which the usage was counted, "+
-			"and not all of it was given back; write algorithm: token-bucket for this limit")
-	}
-	return err
+	return n.replica.Refund(ctx, n.now(), innerRequests(reqs), &c.Call)
 }
 
 func innerRequests(reqs []Request) []decide.Request {

@@ -311,18 +311,6 @@ func TestCheckSettlesTheTrueCost(t *testing.T) {
 	}
 }
 
-func TestCheckSettlementReachesPeers(t *testing.T) {
-	t.Parallel()
-	rigs := startRigs(t, 2, Config{})
-	n := checkNode{rigs[0].Node, t}
-	for key, units := range map[string]int64{"down": 5, "up": 130} {
-		res := n.check(Request{Limits: []string{"api"}, Key: key, Cost: 20})
-		awaitUsed(t, "api", key, 20, rigs...)
-		res.Finish(Cost{Units: units})
-		awaitUsed(t, "api", key, units, rigs...)
-	}
-}
-
 // BenchmarkSlotAgainstAllow reports the cost of taking and freeing a slot as a
 // multiple of Allow. The two take turns, so that both see the same machine.
 func BenchmarkSlotAgainstAllow(b *testing.B) {

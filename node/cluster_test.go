@@ -171,6 +171,9 @@ func TestSlowPeersAreToldAHoldThatTheFlagTakes(t *testing.T) {
 	rigs := startRigs(t, 2, Config{MaxHold: time.Microsecond})
 	rigs[0].spend("exact", "alice", 10)
 	rigs[0].awaitLog(warning)
+	if peer := rigs[0].Status().Members[1]; peer.RoundTripSeconds <= 0 {
+		t.Errorf("the peer is %+v", peer)
+	}
 	named := regexp.MustCompile(warning + `([^" ]+)`).FindStringSubmatch(rigs[0].output.String())[1]
 	if cfg, err := parseNodeFlags(Config{}, "", "-max-hold "+named); err != nil || cfg.MaxHold <= time.Microsecond {
 		t.Errorf("the warning names %q, which is no longer hold: %v", named, err)

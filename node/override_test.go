@@ -44,33 +44,6 @@ func liveOverride(t *testing.T, r *rig, s Subject, o Override, lasts time.Durati
 	return active
 }
 
-func TestOverrideReachesEveryMemberAndKeepsUsage(t *testing.T) {
-	t.Parallel()
-	rigs := startRigs(t, 2, liveLayered(t))
-	acme := Request{Token: "tok-2", Limits: []string{"api"}}
-	liveCheck(t, rigs[1], acme)
-	o := liveOverride(t, rigs[0], Subject{Token: "tok-1"}, Override{Limit: "api", Rate: policy.PerHour(500)}, time.Hour)
-	if o.Subject != "client acme" {
-		t.Errorf("the subject is %q", o.Subject)
-	}
-	awaitEqual(t, "overrides", 1, func() float64 { return rigs[1].metric("overrides", "") })
-	if d := liveCheck(t, rigs[1], acme); d.Limit != 500 || d.Remaining != 498 {
-		t.Errorf("got %+v, want 498 of 500", d)
-	}
-	liveSet(t, rigs[1], strings.Replace(liveLayers, "20/hour", "30/hour", 1))
-	late := liveJoin(t, liveLayered(t), 10, rigs[1])
-	if d, all := liveCheck(t, late, acme), late.Overrides(); d.Limit != 500 || len(all) != 1 || all[0] != o {
-		t.Errorf("a later member gave %+v and %+v", d, all)
-	}
-	if err := late.RemoveOverride(o.ID); err != nil {
-		t.Fatal(err)
-	}
-	awaitEqual(t, "the limit", 30, func() int64 { return liveCheck(t, rigs[0], acme).Limit })
-	if err := rigs[0].RemoveOverride(o.ID); !errors.Is(err, ErrNoOverride) {
-		t.Errorf("removing it again gave %v", err)
-	}
-}
-
 func TestBlocks(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, liveLayered(t))
@@ -157,22 +130,6 @@ func TestBadOverridesSayWhy(t *testing.T) {
 	if _, err := r.SetOverride(t.Context(), acme, Override{Block: true}, 0); err == nil || len(r.Overrides()) != 0 {
 		t.Errorf("got %v and %v", err, r.Overrides())
 	}
-}
-
-func TestResetCoversWhatPeersHaveNotSent(t *testing.T) {
-	t.Parallel()
-	cfg := liveFile(t, 1_000_000)
-	cfg.SyncInterval = 500 * time.Millisecond
-	rigs := startRigs(t, 2, cfg)
-	rigs[1].spend("api", "alice", 7)
-	rigs[1].spend("api", "bob", 2)
-	if err := rigs[0].ResetUsage(t.Context(), "", Subject{Key: "alice"}); err != nil {
-		t.Fatal(err)
-	}
-	awaitUsed(t, "api", "bob", 2, rigs...)
-	awaitUsed(t, "api", "alice", 0, rigs...)
-	rigs[1].spend("api", "alice", 1)
-	awaitUsed(t, "api", "alice", 1, rigs...)
 }
 
 func TestUsageWaitsForASlowPlanSource(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/node/internal/settings"
@@ -66,14 +65,8 @@ func (n *Node) Status() Status {
 		Keys: f.Keys, MaxKeys: int64(n.cfg.MaxKeys), Overrides: f.Settings.Overrides,
 		Members: n.memberStatus(f), Problems: n.diagnose(f),
 	}
-	for name, counts := range n.decider().Counts() {
-		l := LimitStatus{Name: name, Decisions: map[string]uint64{}}
-		for r := range decide.Reasons {
-			if count := counts.Load(r); count > 0 {
-				l.Decisions[r.String()] = count
-			}
-		}
-		st.Limits = append(st.Limits, l)
+	for _, l := range n.replica.Decisions() {
+		st.Limits = append(st.Limits, LimitStatus(l))
 	}
 	hottest, mostRefused := n.replica.HotKeys(n.now())
 	st.Hottest, st.MostRefused = hotKeys(hottest), hotKeys(mostRefused)

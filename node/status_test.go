@@ -12,24 +12,6 @@ import (
 	"time"
 )
 
-func TestStatusShowsMembersAndTheirPolicies(t *testing.T) {
-	t.Parallel()
-	rigs := startRigs(t, 2, liveFile(t, 2))
-	rigs[0].spend("api", "alice", 3)
-	st := rigs[0].Status()
-	if len(st.Members) != 2 || !st.Members[0].Self || len(st.Problems) != 0 || !st.Ready {
-		t.Fatalf("got %+v", st)
-	}
-	if m := st.Members[1]; m.Addr != rigs[1].GossipAddr() || m.RoundTripSeconds <= 0 || m.PolicyVersion != st.Policy.Version {
-		t.Errorf("the peer is %+v", m)
-	}
-	if got := fmt.Sprint(st.Limits); got != "[{api map[allowed:2 limited:1]}]" {
-		t.Errorf("decisions are %s", got)
-	}
-	info := liveSet(t, rigs[1], liveText(3))
-	awaitEqual(t, "the peer's version", info.Version, func() string { return rigs[0].Status().Members[1].PolicyVersion })
-}
-
 func TestSeedOfAnotherClusterIsNoPeer(t *testing.T) {
 	t.Parallel()
 	lost := startRig(t, Config{ClusterName: "elsewhere", ClusterSize: 3}, startRig(t, Config{}))

@@ -63,8 +63,13 @@ func (n *Node) ResetUsage(ctx context.Context, limit string, of Subject) error {
 	if err != nil || n.Members() == 1 {
 		return err
 	}
-	if err := n.sleep(ctx, n.now()+int64(min(2*n.cfg.SyncInterval, 2*time.Second)), nil); err != nil {
-		return fmt.Errorf("reset, but for what peers had not yet sent: %w", err)
+	// A second reset covers what peers had not yet sent.
+	timer := n.clock.BriefTimer(n.clock.Now().Add(min(2*n.cfg.SyncInterval, 2*time.Second)), nil)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+		return fmt.Errorf("reset, but for what peers had not yet sent: %w", ctx.Err())
 	}
 	return n.replica.Reset(ctx, n.now(), limit, of.request())
 }

@@ -3,26 +3,19 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
-	"math/rand/v2"
-	"time"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 )
 
 // The errors of [Node.Wait] and [Node.WaitFor], beside those of a check.
 var (
 	// ErrNeverAdmitted is for a cost above the limit or its burst, a limit of 0,
 	// and a blocked client.
-	ErrNeverAdmitted = errors.New("no wait would admit the request")
+	ErrNeverAdmitted = replica.ErrNeverAdmitted
 	// ErrTooManyWaiters is returned at once while 10,000 calls wait on the node.
 	ErrTooManyWaiters = errors.New("too many requests are waiting")
-
-	errTooLate = fmt.Errorf("the request's turn would come after its deadline: %w", context.DeadlineExceeded)
 )
-
-// firstPoll is the first wait after a refusal that names no time. It doubles.
-const firstPoll = 5 * time.Millisecond
 
 // Wait blocks until a limit admits one request for a key. It is the short form of
 // [Node.WaitFor], as Allow is of Check, and makes a Node a retry.Pacer.
@@ -61,7 +54,7 @@ func (n *Node) WaitFor(ctx context.Context, req Request) (*Result, error) {
 // waitInLine returns once the request is admitted. Only the head of a line asks.
 func (n *Node) waitInLine(ctx context.Context, c *call, req *decide.Request) error {
 	w := &waiter{wake: make(signal, 1)}
-	line, waits, err := n.decider().Line(ctx, n.now(), req, &c.Check)
+	line, waits, err := n.replica.Line(ctx, n.now(), req, &c.Call)
 	if err != nil {
 		return err
 	}
@@ -73,7 +66,7 @@ func (n *Node) waitInLine(ctx context.Context, c *call, req *decide.Request) err
 		}
 		if !first {
 			if c.Soonest(req, ahead) > patience(ctx) {
-				return errTooLate
+				return replica.ErrTooLate
 			}
 			if err := n.sleep(ctx, 0, w.wake); err != nil {
 				return err
@@ -83,43 +76,23 @@ func (n *Node) waitInLine(ctx context.Context, c *call, req *decide.Request) err
 	return n.persist(ctx, c, req, w)
 }
 
-// persist tries until the request is admitted. It looks again at least every sync
-// interval, since a new policy, a reset or a peer's refund may end the wait early.
+// persist tries until the request is admitted.
 func (n *Node) persist(ctx context.Context, c *call, req *decide.Request, w *waiter) error {
-	for poll := firstPoll; ; poll = min(2*poll, n.cfg.SyncInterval) {
+	for refusals := 0; ; refusals++ {
 		w.asking.Store(true)
 		if err := n.attempt(ctx, c, req); err != nil || c.Admitted() {
 			return err
 		}
 		w.asking.Store(false)
-		o := c.Obstacle()
-		if err := hopeless(&o, patience(ctx)); err != nil {
-			n.replica.End(&c.Call, &c.overall, nil)
+		retry, err := n.replica.Retry(&c.Call, refusals, patience(ctx))
+		if err != nil {
 			return err
 		}
-		if o.Concurrent {
-			n.queues.watch(w, o.Slot)
+		if retry.Concurrent {
+			n.queues.watch(w, retry.Slot)
 		}
-		pause := poll
-		if o.RetryAfter > 0 {
-			pause = min(o.RetryAfter, n.cfg.SyncInterval)
-		}
-		if n.Members() > 1 {
-			// Every node's head is told the same instant.
-			pause += rand.N(min(pause, max(0, patience(ctx)-pause))/8 + 1)
-		}
-		if err := n.sleep(ctx, c.decided+int64(pause), w.wake); err != nil {
+		if err := n.sleep(ctx, c.decided+int64(retry.After), w.wake); err != nil {
 			return err
 		}
 	}
-}
-
-func hopeless(o *decide.Obstacle, patience time.Duration) error {
-	switch {
-	case o.Final:
-		return fmt.Errorf("%w: limit %q of %d refuses it as %v", ErrNeverAdmitted, o.Name, o.Limit, o.Reason)
-	case o.Late, o.RetryAfter > patience:
-		return errTooLate
-	}
-	return nil
 }

@@ -119,11 +119,35 @@ func (c *Cluster) PolicyInfo(number int) node.PolicyInfo {
 // Problems returns those that [node.Node.Status] would show.
 func (c *Cluster) Problems(number int) (all []node.Problem) {
 	m := c.members[number]
-	f := m.replica.Figures(m.now(), replica.Surroundings{HasSeeds: c.Nodes() > 1, PlansFailing: m.plans.failing})
-	for _, p := range m.replica.Diagnose(f) {
+	for _, p := range m.replica.Diagnose(m.figures()) {
 		all = append(all, node.Problem{Kind: node.ProblemKind(p.Kind), Advice: p.Advice, Detail: p.Detail})
 	}
 	return all
+}
+
+func (m *member) figures() *replica.Figures {
+	return m.replica.Figures(m.now(), replica.Surroundings{HasSeeds: m.Nodes() > 1, PlansFailing: m.plans.failing})
+}
+
+// Decisions returns the Limits of [node.Node.Status].
+func (c *Cluster) Decisions(number int) (all []node.LimitStatus) {
+	for _, l := range c.members[number].replica.Decisions() {
+		all = append(all, node.LimitStatus(l))
+	}
+	return all
+}
+
+// HotKeys returns the Hottest and MostRefused of [node.Node.Status].
+func (c *Cluster) HotKeys(number int) (hottest, mostRefused []node.HotKey) {
+	m := c.members[number]
+	all, refused := m.replica.HotKeys(m.now())
+	for _, k := range all {
+		hottest = append(hottest, node.HotKey(k))
+	}
+	for _, k := range refused {
+		mostRefused = append(mostRefused, node.HotKey(k))
+	}
+	return hottest, mostRefused
 }
 
 // Mistakes returns what gossiplimit_mistakes_total would show for a node, by kind.

@@ -56,7 +56,19 @@ func (o Outcome) FinishWith(costs ...node.Cost) {
 type check struct {
 	replica.Call
 	hold *engine.Hold
-	done func(Outcome)
+	// One of these is set.
+	done   func(Outcome)
+	waiter *waiter
+}
+
+func (m *member) newCheck(done func(Outcome)) *check {
+	ch := m.spare
+	m.spare = nil
+	if ch == nil {
+		ch = new(check)
+	}
+	ch.done, ch.waiter = done, nil
+	return ch
 }
 
 // Check gives a request to a node. It calls done at once, or from Run if the check
@@ -67,23 +79,67 @@ func (c *Cluster) Check(number int, req node.Request, done func(Outcome)) error 
 		return node.ErrClosed
 	}
 	m := c.members[number]
-	ch := m.spare
-	m.spare = nil
-	if ch == nil {
-		ch = new(check)
+	return m.begin(m.newCheck(done), (*decide.Request)(&req))
+}
+
+func (m *member) begin(ch *check, req *decide.Request) error {
+	hold, err := m.replica.Check(context.Background(), m.now(), req, &ch.Call)
+	if err == nil {
+		m.await(ch, hold)
 	}
-	var err error
-	ch.done = done
-	ch.hold, err = m.replica.Check(context.Background(), m.now(), (*decide.Request)(&req), &ch.Call)
-	if err != nil {
-		return err
+	return err
+}
+
+// CheckAll is Check for [node.Node.CheckAll], and gives done the same two results.
+func (c *Cluster) CheckAll(number int, reqs []node.Request, done func(Outcome, []node.Decision)) error {
+	if !c.Running(number) {
+		return node.ErrClosed
 	}
-	if ch.hold == nil {
+	m := c.members[number]
+	ch := m.newCheck(nil)
+	ch.done = func(out Outcome) {
+		var each []node.Decision
+		for _, dec := range ch.Each() {
+			each = append(each, node.Decision(dec))
+		}
+		done(out, each)
+	}
+	hold, err := m.replica.CheckAll(context.Background(), m.now(), requestsOf(reqs), &ch.Call)
+	if err == nil {
+		m.await(ch, hold)
+	}
+	return err
+}
+
+func requestsOf(reqs []node.Request) (all []decide.Request) {
+	for _, req := range reqs {
+		all = append(all, decide.Request(req))
+	}
+	return all
+}
+
+// await ends a check now, or once its hold is done.
+func (m *member) await(ch *check, hold *engine.Hold) {
+	ch.hold = hold
+	if hold == nil {
 		m.end(ch)
 	} else {
 		m.waiting = append(m.waiting, ch)
 	}
-	return nil
+}
+
+// Charge is [node.Node.Charge] on one node.
+func (c *Cluster) Charge(number int, reqs ...node.Request) error {
+	return c.operate(number, func(r *replica.Replica, now int64) error {
+		return r.Charge(context.Background(), now, requestsOf(reqs), new(replica.Call))
+	})
+}
+
+// Refund is [node.Node.Refund] on one node.
+func (c *Cluster) Refund(number int, reqs ...node.Request) error {
+	return c.operate(number, func(r *replica.Replica, now int64) error {
+		return r.Refund(context.Background(), now, requestsOf(reqs), new(replica.Call))
+	})
 }
 
 // Usage returns how much of a limit the request's client has used, as far as one
@@ -129,6 +185,17 @@ func (m *member) collect() {
 }
 
 func (m *member) end(ch *check) {
+	if ch.waiter != nil {
+		ch.waiter.decided()
+		return
+	}
+	out := m.outcome(ch)
+	m.spare = ch
+	ch.done(out)
+}
+
+// outcome counts a check's decision, and returns it.
+func (m *member) outcome(ch *check) Outcome {
 	var dec decide.Decision
 	m.replica.End(&ch.Call, &dec, nil)
 	out := Outcome{Decision: node.Decision(dec), Held: ch.hold != nil, Waited: time.Duration(m.now() - ch.Began())}
@@ -136,6 +203,5 @@ func (m *member) end(ch *check) {
 		out.Delay, out.bill = ch.Delay(), &bill{member: m}
 		out.bill.receipts = ch.Receipts(out.bill.first[:0])
 	}
-	m.spare = ch
-	ch.done(out)
+	return out
 }

@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"context"
+	"log/slog"
 	"math"
 	"time"
 
@@ -38,11 +40,14 @@ type member struct {
 	flushAt    int64 // when the next Flush is due, by the member's clock
 	changed    bool  // settings have come, and Follow is due
 	waiting    []*check
+	lines      map[engine.Key][]*waiter
+	watcher    replica.Watcher
 	spare      *check
 }
 
 func (c *Cluster) newMember(number int, own *policy.Compiled) (*member, error) {
 	m := &member{Cluster: c, number: number, id: max(wire.FirstID, c.rand.Uint64()), born: c.now, own: own, flushAt: math.MaxInt64}
+	m.lines = make(map[engine.Key][]*waiter)
 	cfg := replica.Config{
 		Engine: engine.Config{
 			ID: m.id, SyncInterval: c.cfg.SyncInterval, MaxHold: c.cfg.MaxHold, StrictHold: c.cfg.StrictHold,
@@ -68,6 +73,9 @@ func (c *Cluster) newMember(number int, own *policy.Compiled) (*member, error) {
 	m.every(engine.TendInterval, func() {
 		m.engine.Tend(m.now(), m.wall())
 		m.replica.Tick(m.now())
+		if c.cfg.Logger.Enabled(context.Background(), slog.LevelWarn) {
+			m.watcher.Look(m.replica, m.figures())
+		}
 	})
 	return m, nil
 }

@@ -53,18 +53,23 @@ func (r *Replica) Pace(now int64, c *Call, patience time.Duration) time.Duration
 // End counts the decision and gives it, as decide.Check's End does. It reports whether
 // the check is one of the sample.
 func (r *Replica) End(c *Call, overall *decide.Decision, each *[]decide.Decision) (sampled bool) {
-	c.Check.End(overall, each)
-	if c.noise == 0 {
-		c.noise = r.seeds.Add(0x9e3779b9)
-		c.Stripe = uint8(c.noise)
-	}
+	c.End(overall, each)
 	// The sample follows no period, so that periodic traffic cannot hide a key.
-	c.noise = c.noise*1664525 + 1013904223
-	if c.noise >= 1<<32/sampleEvery {
+	if r.random(c) >= 1<<32/sampleEvery {
 		return false
 	}
 	r.hotKeys.observe(c.Began(), &c.Check)
 	return true
+}
+
+// random returns the call's next pseudo-random number.
+func (r *Replica) random(c *Call) uint32 {
+	if c.noise == 0 {
+		c.noise = r.seeds.Add(0x9e3779b9)
+		c.Stripe = uint8(c.noise)
+	}
+	c.noise = c.noise*1664525 + 1013904223
+	return c.noise
 }
 
 // Withdraw gives back all that an admitted request was charged.
@@ -112,4 +117,19 @@ func (r *Replica) Free(now int64, receipts []decide.Receipt) {
 			r.Engine.Settle(now, &receipts[i].Receipt, 0)
 		}
 	}
+}
+
+// Charge counts costs that have been spent already, whether or not they fit.
+func (r *Replica) Charge(ctx context.Context, now int64, reqs []decide.Request, c *Call) error {
+	return r.Settings.Decider().Charge(ctx, now, reqs, &c.Check)
+}
+
+// Refund gives back what Charge would count, as far as it can.
+func (r *Replica) Refund(ctx context.Context, now int64, reqs []decide.Request, c *Call) error {
+	short, err := r.Settings.Decider().Refund(ctx, now, reqs, &c.Check)
+	for _, limit := range short {
+		r.Mistakes.Report("refund_short", limit, "a refund came after the slice of time in which the usage was counted, "+
+			"and not all of it was given back; write algorithm: token-bucket for this limit")
+	}
+	return err
 }

@@ -73,6 +73,7 @@ type Replica struct {
 func New(cfg Config, now, wall int64) (*Replica, error) {
 	r := &Replica{cfg: cfg, Engine: engine.New(cfg.Engine, now, wall), Mistakes: mistakes.New(cfg.Logger)}
 	var err error
+	r.seeds.Store(uint32(cfg.Engine.ID))
 	r.Settings, err = settings.New(settings.Config{
 		Decide: decide.Config{
 			Engine: r.Engine, OnPartition: cfg.OnPartition, Accounts: cfg.Accounts, Now: cfg.Now, Mistakes: r.Mistakes,

@@ -39,3 +39,23 @@ func (r *Replica) Reset(ctx context.Context, now int64, limit string, of *decide
 	}
 	return err
 }
+
+// LimitStatus is node.LimitStatus, which documents it.
+type LimitStatus struct {
+	Name      string
+	Decisions map[string]uint64
+}
+
+// Decisions returns what each limit has decided.
+func (r *Replica) Decisions() (all []LimitStatus) {
+	for name, counts := range r.Settings.Decider().Counts() {
+		l := LimitStatus{Name: name, Decisions: map[string]uint64{}}
+		for reason := range decide.Reasons {
+			if count := counts.Load(reason); count > 0 {
+				l.Decisions[reason.String()] = count
+			}
+		}
+		all = append(all, l)
+	}
+	return all
+}

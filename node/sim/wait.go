@@ -1,0 +1,119 @@
+package sim
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/crdt"
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/internal/replica"
+)
+
+// longestWait keeps the time of an event from overflowing.
+const longestWait = 100 * 365 * 24 * time.Hour
+
+// waiter is a call of WaitFor.
+type waiter struct {
+	check
+	member   *member
+	req      decide.Request
+	line     decide.Line
+	began    int64
+	patience time.Duration
+	refusals int
+	ended    bool
+	answer   func(Outcome, error)
+}
+
+// WaitFor is [node.Node.WaitFor] with a context that ends after patience. It calls done as
+// Check does. The Outcome's Waited is the whole wait, but for a leaky bucket's Delay.
+// Unlike a node, it learns of a freed slot only when it next looks.
+func (c *Cluster) WaitFor(number int, req node.Request, patience time.Duration, done func(Outcome, error)) error {
+	if !c.Running(number) {
+		return node.ErrClosed
+	}
+	m := c.members[number]
+	w := &waiter{member: m, req: decide.Request(req), began: m.now(), patience: patience, answer: done}
+	w.waiter = w
+	line, waits, err := m.replica.Line(context.Background(), m.now(), &w.req, &w.Call)
+	if err != nil {
+		return err
+	}
+	var ahead []*waiter
+	if waits {
+		w.line, ahead = line, m.lines[line.Key]
+		m.lines[line.Key] = append(ahead, w)
+	}
+	switch {
+	case len(ahead) == 0:
+		w.try()
+	case w.Soonest(&w.req, costOf(ahead)) > patience:
+		w.end(Outcome{}, replica.ErrTooLate)
+	default:
+		m.after(min(patience, longestWait), w.giveUp)
+	}
+	return nil
+}
+
+func costOf(waiters []*waiter) (sum int64) {
+	for _, w := range waiters {
+		sum = crdt.Sum(sum, w.line.Cost)
+	}
+	return sum
+}
+
+func (w *waiter) waited() time.Duration { return time.Duration(w.member.now() - w.began) }
+
+// giveUp ends a wait that has not reached the head of its line. The head watches its own time.
+func (w *waiter) giveUp() {
+	if !w.ended && w.member.lines[w.line.Key][0] != w {
+		w.end(Outcome{}, context.DeadlineExceeded)
+	}
+}
+
+func (w *waiter) try() {
+	switch {
+	case w.member.leaving:
+		w.end(Outcome{}, node.ErrClosed)
+	case w.waited() > w.patience:
+		w.end(Outcome{}, context.DeadlineExceeded)
+	default:
+		if err := w.member.begin(&w.check, &w.req); err != nil {
+			w.end(Outcome{}, err)
+		}
+	}
+}
+
+func (w *waiter) decided() {
+	m, left := w.member, max(0, w.patience-w.waited())
+	m.replica.Pace(m.now(), &w.Call, left)
+	if w.Admitted() {
+		w.end(m.outcome(&w.check), nil)
+		return
+	}
+	retry, err := m.replica.Retry(&w.Call, w.refusals, left)
+	if err != nil {
+		w.end(Outcome{}, err)
+		return
+	}
+	w.refusals++
+	m.after(min(retry.After, min(left, longestWait)+1), w.try)
+}
+
+// end lets the next in line try.
+func (w *waiter) end(out Outcome, err error) {
+	m, key := w.member, w.line.Key
+	place := slices.Index(m.lines[key], w)
+	if place >= 0 {
+		m.lines[key] = slices.Delete(m.lines[key], place, place+1)
+	}
+	if len(m.lines[key]) == 0 {
+		delete(m.lines, key)
+	} else if place == 0 {
+		m.after(0, m.lines[key][0].try)
+	}
+	w.ended, out.Waited = true, w.waited()
+	w.answer(out, err)
+}
