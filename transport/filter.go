@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/hashicorp/memberlist"
@@ -31,8 +33,6 @@ var errUnrelated = errors.New("the two have no limit in common, so they seem to 
 // accepts one of its members, and so they have a member in common. A member that lists
 // no limits, as in the first release, fits every side.
 type filter struct {
-	addr    netip.AddrPort
-	log     *logger
 	limits  func() []string // nil accepts everyone
 	atStart []uint32
 	// accepted holds names of members. It outlasts their death, so that a partition
@@ -40,14 +40,18 @@ type filter struct {
 	accepted *lru.Cache[string, struct{}]
 	// doubtful gives the addresses of members that gossip spoke of, and that were refused.
 	doubtful chan netip.AddrPort
+
+	log           *logger
+	grace         time.Duration
+	refusingSince atomic.Pointer[time.Time] // nil after a merge
 }
 
-func newFilter(id uint64, addr netip.AddrPort, limits func() []string, log *logger) *filter {
-	f := &filter{addr: addr, log: log, limits: limits, doubtful: make(chan netip.AddrPort, maxAttempts)}
+func newFilter(set settings, log *logger) *filter {
+	f := &filter{log: log, grace: set.timing.probe, limits: set.Limits, doubtful: make(chan netip.AddrPort, maxAttempts)}
 	f.accepted, _ = lru.New[string, struct{}](maxAccepted) // it fails only for a size below 1
-	f.accept(memberName(id))
-	if limits != nil {
-		f.atStart = limitSums(limits())
+	f.accept(memberName(set.ID))
+	if f.limits != nil {
+		f.atStart = limitSums(f.limits())
 	}
 	return f
 }
@@ -105,20 +109,24 @@ func (f *filter) NotifyMerge(side []*memberlist.Node) error {
 	}
 	known := slices.ContainsFunc(side, func(n *memberlist.Node) bool { return f.accepted.Contains(n.Name) })
 	if !known && !slices.ContainsFunc(live, f.fits) {
-		// An invitation also begins with a refusal, which is no cause for a warning.
-		if slices.ContainsFunc(side, f.diedHere) {
-			f.log.reject(errUnrelated, nodeAddr(live[0]))
-		}
+		f.warnIfLasting(nodeAddr(live[0]))
 		return refusal{member: live[0].Name, size: len(live)}
 	}
+	f.refusingSince.Store(nil)
 	for _, n := range live {
 		f.accept(n.Name)
 	}
 	return nil
 }
 
-func (f *filter) diedHere(n *memberlist.Node) bool {
-	return nodeAddr(n) == f.addr && n.State != memberlist.StateLeft
+// warnIfLasting is silent at first, because an invitation also begins with a refusal.
+func (f *filter) warnIfLasting(peer netip.AddrPort) {
+	now := time.Now()
+	f.refusingSince.CompareAndSwap(nil, &now)
+	since := f.refusingSince.Load()
+	if since != nil && now.Sub(*since) >= f.grace {
+		f.log.reject(errUnrelated, peer)
+	}
 }
 
 // NotifyAlive implements memberlist.AliveDelegate. Gossip does not say who sent it, and

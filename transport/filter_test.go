@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/memberlist"
 )
@@ -36,14 +37,15 @@ func TestUnrelatedServiceAtADeadMembersAddress(t *testing.T) {
 	for _, deadWasSeed := range []bool{false, true} {
 		t.Run(fmt.Sprint("seed=", deadWasSeed), func(t *testing.T) {
 			a, b, addr := threeWithOneKilled(t, deadWasSeed)
-			other := start(t, Config{Bind: addr, Limits: limits("mail")})
-			// Neither the periodic exchange nor gossip is a join, and both still go to that address.
-			must(t, a.list.UpdateNode(0))
+			other := start(t, Config{timing: brisk, Bind: addr, Limits: limits("mail")})
+			// Gossip is no join, and goes to a dead member's address for a while.
+			_ = a.list.UpdateNode(time.Millisecond) // it goes out whether or not this waits for it
 			eventually(t, "both sides warn", func() bool {
 				return strings.Contains(a.logged()+b.logged(), errUnrelated.Error()) && strings.Contains(other.logged(), errUnrelated.Error())
 			})
-			failures := a.Stats().JoinFailures
-			eventually(t, "the address has been tried again", func() bool { return a.Stats().JoinFailures > failures+3 })
+			tries := func() uint64 { return a.Stats().JoinFailures + b.Stats().JoinFailures }
+			failures := tries()
+			eventually(t, "the address has been tried again", func() bool { return tries() > failures+3 })
 			converge(t, a, b)
 			if other.history() != "" {
 				t.Errorf("the other service saw the events %q", other.history())

@@ -139,11 +139,18 @@ func must(t testing.TB, err error) {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(2 * time.Millisecond) {
+	if !within(30*time.Second, holds) {
+		t.Fatal("timed out waiting until", what)
+	}
+}
+
+func within(patience time.Duration, holds func() bool) bool {
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatal("timed out waiting until", what)
+			return false
 		}
 	}
+	return true
 }
 
 // converge waits until each node and its Handler see exactly the given nodes.

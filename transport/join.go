@@ -112,6 +112,7 @@ func (j *joiner) run(ctx context.Context) {
 		if j.t.closed.Load() {
 			return
 		}
+		j.t.roster.warnOfLosses(j.set.timing.probe / 2)
 		lost := j.t.roster.missing()
 		unsettled := j.unsettled.Swap(false)
 		if unsettled || quick > 0 || len(lost) > 0 || j.alone() || j.deploying() || time.Since(lastSeeds) >= j.set.timing.idle {

@@ -136,6 +136,7 @@ func TestPartitionHealsAfterMemberlistForgets(t *testing.T) {
 	cut.Store(&[]string{nodes[0].Addr(), nodes[1].Addr()})
 	converge(t, nodes[:2]...)
 	converge(t, nodes[2:]...)
+	eventually(t, "the loss is logged", func() bool { return strings.Contains(nodes[0].logged(), "lost a member") })
 	// memberlist gossips to the dead for 30 probe intervals, and sends at least a ping in each.
 	pings := func() uint32 {
 		s := nodes[0].sockets
@@ -175,6 +176,7 @@ func TestRosterInAnyOrderOfEvents(t *testing.T) {
 		{"join1 dead1 join2", "+1 -1 +2", 0},
 		{"join1 join2 bye2 dead2 dead1", "+1 -1 +2 -2", 0},
 		{"join1 dead1", "+1 -1", 1},
+		{"join1 dead1 bye1", "+1 -1", 0}, // news of the leave overtook the goodbye
 		{"join1 dead1 join1", "+1 -1 +1", 0},
 		{"join1 bye1 ack1 dead1", "+1 -1", 0},
 		{"join2 join1 ack1 dead2", "+2 -2 +1", 0}, // the clock stepped back

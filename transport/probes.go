@@ -2,6 +2,7 @@ package transport
 
 import (
 	"net"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/memberlist"
@@ -22,11 +23,12 @@ func (s *sockets) noteProbe(packet []byte) error {
 	seq, isPing := s.pingNumber(packet)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.life.Err() != nil {
-		return ErrClosed
-	}
+	// A ping on another member's behalf waits for its ack even if it could not be sent.
 	if isPing {
 		s.probes = append(s.probes[max(0, len(s.probes)+1-maxProbes):], seq)
+	}
+	if s.life.Err() != nil {
+		return ErrClosed
 	}
 	return nil
 }
@@ -52,13 +54,23 @@ func (s *sockets) pingNumber(packet []byte) (uint32, bool) {
 
 // releaseProbes runs after close and before memberlist's Shutdown.
 func (s *sockets) releaseProbes() {
-	for _, seq := range s.probes {
-		if ack, err := msgpack.Marshal(probe{seq}); err == nil {
-			s.packets <- &memberlist.Packet{
-				Buf:       s.envelope.seal(nil, typeAck, ack),
-				From:      net.UDPAddrFromAddrPort(s.bound),
-				Timestamp: time.Now(),
-			}
+	// memberlist takes a packet only when done with the last, which may have asked for a
+	// ping. No probe has the number 0.
+	s.ack(0)
+	s.mu.Lock()
+	probes := slices.Clone(s.probes)
+	s.mu.Unlock()
+	for _, seq := range probes {
+		s.ack(seq)
+	}
+}
+
+func (s *sockets) ack(seq uint32) {
+	if ack, err := msgpack.Marshal(probe{seq}); err == nil {
+		s.packets <- &memberlist.Packet{
+			Buf:       s.envelope.seal(nil, typeAck, ack),
+			From:      net.UDPAddrFromAddrPort(s.bound),
+			Timestamp: time.Now(),
 		}
 	}
 }

@@ -28,6 +28,13 @@ type peer struct {
 	started int64 // Unix nanoseconds, by the peer's clock
 }
 
+// loss is a member that went with no goodbye.
+type loss struct {
+	id     uint64
+	since  time.Time
+	warned bool
+}
+
 func memberName(id uint64) string { return strconv.FormatUint(id, 16) }
 
 // nodeAddr is invalid if the node's address is.
@@ -55,7 +62,7 @@ type roster struct {
 
 	mu      sync.Mutex       // taken after gate; serialises Joined and Gone
 	listed  map[uint64]*peer // alive to memberlist, and no goodbye seen
-	lost    map[netip.AddrPort]time.Time
+	lost    map[netip.AddrPort]*loss
 	lastBye time.Time
 }
 
@@ -65,7 +72,7 @@ func newRoster(id uint64, addr netip.AddrPort, h Handler, log *logger, count *co
 		handler: h, log: log, count: count,
 		changed: make(chan struct{}, 1),
 		listed:  make(map[uint64]*peer),
-		lost:    make(map[netip.AddrPort]time.Time),
+		lost:    make(map[netip.AddrPort]*loss),
 	}
 	r.view.Store(&map[uint64]*peer{})
 	return r
@@ -95,8 +102,20 @@ func (r *roster) at(addr netip.AddrPort) *peer {
 func (r *roster) missing() []netip.AddrPort {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.lost, func(_ netip.AddrPort, since time.Time) bool { return time.Since(since) > lostFor })
+	maps.DeleteFunc(r.lost, func(_ netip.AddrPort, l *loss) bool { return time.Since(l.since) > lostFor })
 	return slices.Collect(maps.Keys(r.lost))
+}
+
+// warnOfLosses waits out a grace first, since news of a leave can overtake the goodbye.
+func (r *roster) warnOfLosses(grace time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for addr, l := range r.lost {
+		if !l.warned && time.Since(l.since) >= grace {
+			l.warned = true
+			r.log.warn("lost a member; still trying its address", "member", memberName(l.id), "addr", addr)
+		}
+	}
 }
 
 func (r *roster) isLost(addr netip.AddrPort) bool { return slices.Contains(r.missing(), addr) }
@@ -194,12 +213,11 @@ func (r *roster) NotifyLeave(n *memberlist.Node) {
 		}
 		if len(r.lost) == maxLost {
 			oldest := slices.MinFunc(slices.Collect(maps.Keys(r.lost)), func(a, b netip.AddrPort) int {
-				return r.lost[a].Compare(r.lost[b])
+				return r.lost[a].since.Compare(r.lost[b].since)
 			})
 			delete(r.lost, oldest)
 		}
-		r.lost[p.addr] = time.Now()
-		r.log.warn("lost a member; still trying its address", "member", n.Name, "addr", p.Addr)
+		r.lost[p.addr] = &loss{id: id, since: time.Now()}
 		r.hide(p, "failed")
 	})
 }
@@ -213,6 +231,7 @@ func (r *roster) someoneLeftWithin(d time.Duration) bool {
 func (r *roster) bye(id uint64) {
 	r.update(func() {
 		r.lastBye = time.Now()
+		maps.DeleteFunc(r.lost, func(_ netip.AddrPort, l *loss) bool { return l.id == id })
 		delete(r.listed, id)
 		if p := r.peers()[id]; p != nil {
 			r.hide(p, "left")

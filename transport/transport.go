@@ -119,7 +119,7 @@ func Start(ctx context.Context, cfg Config, h Handler) (*Transport, error) {
 	if t.sockets, err = listen(set, newEnvelope(set.Cluster, keys), t.log, &t.count); err != nil {
 		return nil, err
 	}
-	t.filter = newFilter(set.ID, t.sockets.advertise, set.Limits, t.log)
+	t.filter = newFilter(set, t.log)
 	t.roster = newRoster(set.ID, t.sockets.advertise, h, t.log, &t.count)
 	t.roster.meta = t.filter.meta()
 
