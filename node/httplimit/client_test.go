@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
@@ -79,6 +82,61 @@ func TestUntrustedForwardingIsIgnoredAndWarnedOfOnce(t *testing.T) {
 	if got := strings.Count(log.String(), "no proxy is trusted"); got != 1 {
 		t.Errorf("%d warnings, want 1:\n%s", got, &log)
 	}
+}
+
+func TestASharedAddressIsWarnedOfOnceAndCounted(t *testing.T) {
+	for _, c := range []struct {
+		kind, header, peer string
+		sent               []string
+	}{
+		{"unreadable_address", viewer, proxy, []string{viewer, "2001:db8:1:1:a:b:c:d:70000"}},
+		{"unreadable_address", xff, proxy, []string{xff, "unknown"}},
+		{"unreadable_address", xff, proxy, []string{xff, "203.0.113.7, unknown, 10.0.0.2"}},
+		{"unreadable_address", xff, proxy, []string{xff, ""}},
+		{"unreadable_address", "Forwarded", proxy, []string{"Forwarded", "for=_hidden"}},
+		{"unreadable_address", "X-Real-IP", proxy, []string{"X-Real-IP", "203.0.113.7, 192.0.2.1"}},
+		{"missing_address", viewer, proxy, []string{xff, "203.0.113.7"}},
+		{"no_peer_address", xff, "@", nil},
+		{"", xff, "@", []string{"Authorization", "a"}},
+		{"", xff, proxy, nil},
+		{"", xff, proxy, []string{xff, "junk, 203.0.113.7"}},
+		{"", xff, proxy, []string{xff, "10.0.0.3, 10.0.0.2"}},
+		{"", xff, stranger, []string{xff, "junk"}},
+	} {
+		var log bytes.Buffer
+		registry := prometheus.NewRegistry()
+		n := startWith(t, oneEach+"clients: {trusted_proxies: [10.0.0.0/8], address_header: "+c.header+"}",
+			node.Config{Logger: slog.New(slog.NewTextHandler(&log, nil)), Registerer: registry})
+		expect(t, limited(n), request("/", c.peer, c.sent...), 204)
+		expect(t, limited(n), request("/", c.peer, c.sent...), 429)
+		want := map[string]float64{}
+		if c.kind != "" {
+			want[c.kind] = 2
+		}
+		got := mistakes(t, registry)
+		n.Close()
+		if !maps.Equal(got, want) || strings.Count(log.String(), "mistake=") != len(want) {
+			t.Errorf("%+v: the counts are %v, and the log is\n%s", c, got, &log)
+		}
+	}
+}
+
+// mistakes returns the counts that are above 0, by kind.
+func mistakes(t *testing.T, registry prometheus.Gatherer) map[string]float64 {
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	counts := map[string]float64{}
+	for _, family := range families {
+		for _, metric := range family.GetMetric() {
+			count := metric.GetCounter().GetValue()
+			if family.GetName() == "gossiplimit_mistakes_total" && count > 0 {
+				counts[metric.GetLabel()[0].GetValue()] = count
+			}
+		}
+	}
+	return counts
 }
 
 func TestTrustFollowsThePolicy(t *testing.T) {

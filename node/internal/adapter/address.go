@@ -19,22 +19,6 @@ const (
 	noPeer
 )
 
-func (f addressFault) advice() string {
-	switch f {
-	case untrustedProxy:
-		return "forwarded requests arrive but no proxy is trusted, so all clients behind a proxy share its address; " +
-			"list the proxy under clients.trusted_proxies in the policy"
-	case unreadableHeader:
-		return "a trusted proxy sends an address that cannot be read, so such clients share the proxy's; " +
-			"check what the proxy writes in the policy's clients.address_header"
-	case missingHeader:
-		return "a trusted proxy sends X-Forwarded-For but not the policy's clients.address_header, so its clients share its address; " +
-			"have the proxy send that header, or name another"
-	}
-	return "a peer has an address that cannot be read, as on a Unix socket, so such clients share one counter; " +
-		"name them by token or with WithIdentity"
-}
-
 // addressForm is the way that a header gives addresses.
 type addressForm uint8
 

@@ -3,8 +3,8 @@
 package adapter
 
 import (
+	"net"
 	"net/http"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,7 +19,6 @@ import (
 type Gate struct {
 	node     *node.Node
 	reader   atomic.Pointer[reader]
-	warned   [noPeer + 1]sync.Once
 	failures rate.Sometimes
 }
 
@@ -44,7 +43,7 @@ func (g *Gate) Describe(r *http.Request, route Route, id Identity) node.Request 
 	}
 	req, fault := x.describe(r, route)
 	if fault != noFault {
-		g.warnOfAddress(fault, r, x.policy, id.Client != "" || req.Token != "")
+		g.report(fault, x.policy, r, id.Client != "" || req.Token != "")
 	}
 	req.Client, req.Plan, req.Priority = id.Client, id.Plan, id.Priority
 	// Any other cost, such as an unknown ContentLength, would be an error, and so pass for free.
@@ -59,12 +58,23 @@ func (g *Gate) WarnOpen(err error) {
 	g.failures.Do(func() { g.node.Logger().Warn("requests are passing unlimited", "error", err) })
 }
 
-// warnOfAddress reports that a request is counted under an address that is not its client's.
-func (g *Gate) warnOfAddress(fault addressFault, r *http.Request, p *policy.Compiled, named bool) {
-	if fault == noPeer && named {
-		return
+// report tells the node that a request is counted under an address that is not its client's.
+func (g *Gate) report(fault addressFault, p *policy.Compiled, r *http.Request, named bool) {
+	switch fault {
+	case untrustedProxy:
+		peer, _, _ := net.SplitHostPort(r.RemoteAddr)
+		g.node.ReportMistake("untrusted_proxy", peer, "forwarded requests arrive but no proxy is trusted, so all clients "+
+			"behind a proxy share its address; list the proxy under clients.trusted_proxies in the policy")
+	case unreadableHeader:
+		g.node.ReportMistake("unreadable_address", p.AddressHeader(), "a trusted proxy sends an address that cannot be read, "+
+			"so such clients share the proxy's; check what the proxy writes in this header")
+	case missingHeader:
+		g.node.ReportMistake("missing_address", p.AddressHeader(), "a trusted proxy sends X-Forwarded-For but not the policy's "+
+			"clients.address_header, so its clients share its address; have the proxy send this header, or name another")
+	case noPeer:
+		if !named {
+			g.node.ReportMistake("no_peer_address", "", "a peer's address cannot be read, as on a Unix socket, "+
+				"so such clients share one counter; name them by token or with WithIdentity")
+		}
 	}
-	g.warned[fault].Do(func() {
-		g.node.Logger().Warn(fault.advice(), "header", p.AddressHeader(), "peer", r.RemoteAddr)
-	})
 }

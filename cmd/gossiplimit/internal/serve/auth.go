@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"net/netip"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/node"
@@ -31,7 +31,8 @@ func forwardAuth(n *node.Node, cfg *config) http.Handler {
 		}
 		limited.ServeHTTP(w, r)
 		if asked.Err() != nil {
-			g.warnOfHangUp(r)
+			n.ReportMistake("gateway_hung_up", "", "the gateway hung up before its answer; if it timed out, "+
+				"it may have let the request pass: keep -max-wait under the gateway's timeout")
 		}
 	})
 }
@@ -48,16 +49,8 @@ func refuseConcurrency(p *policy.Compiled) error {
 }
 
 type gateway struct {
-	node            *node.Node
-	refuseStatus    int
-	warning, hangUp sync.Once
-}
-
-func (g *gateway) warnOfHangUp(r *http.Request) {
-	g.hangUp.Do(func() {
-		g.node.Logger().Warn("the gateway hung up before its answer; if it timed out, it may have let the request pass: "+
-			"keep -max-wait under the gateway's timeout", "peer", r.RemoteAddr)
-	})
+	node         *node.Node
+	refuseStatus int
 }
 
 // route is that of the request which a trusted gateway holds.
@@ -68,10 +61,9 @@ func (g *gateway) route(r *http.Request) (method, host, path string) {
 		return method, host, sentPath(r)
 	}
 	if !trusted(g.node.Policy(), r) {
-		g.warning.Do(func() {
-			g.node.Logger().Warn("ignoring X-Forwarded-Method, -Host and -Uri from a peer that is not trusted; "+
-				"if it is your gateway, list it under clients.trusted_proxies in the policy", "peer", r.RemoteAddr)
-		})
+		peer, _, _ := net.SplitHostPort(r.RemoteAddr)
+		g.node.ReportMistake("untrusted_gateway", peer, "ignoring X-Forwarded-Method, -Host and -Uri from a peer that is not trusted; "+
+			"if it is your gateway, list it under clients.trusted_proxies in the policy")
 		return method, host, sentPath(r)
 	}
 	if forwardedMethod != "" {

@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -63,4 +64,12 @@ func TestMaxWaitRefusesALongerWait(t *testing.T) {
 	in := start(t, paced, "-max-wait", "10s")
 	get(in.Listen, "/").expect(t, 200)
 	get(in.Listen, "/").expect(t, 429)
+}
+
+func TestAGatewayThatGivesUpIsReported(t *testing.T) {
+	in := start(t, paced)
+	_, conn, _ := exchange(t, in.Listen, "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+	fmt.Fprint(conn, "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+	conn.Close()
+	in.awaitLog(t, "gateway_hung_up")
 }
