@@ -1,6 +1,10 @@
 package bucket
 
-import "github.com/gossiplimit/gossiplimit/crdt"
+import (
+	"iter"
+
+	"github.com/gossiplimit/gossiplimit/crdt"
+)
 
 // Spend is a charge that may yet be given back.
 type Spend struct {
@@ -31,6 +35,25 @@ func (m *Meter) Refund(s *State, r *Reading, replica crdt.Replica, spend Spend, 
 	}
 	m.Add(s, r.now, spend.Slice, replica.Refunds(), n)
 	return spend.Slice, replica
+}
+
+// Latest yields the charges that make up the last n units of a state's usage, newest
+// first, with their units. It is for a refund whose own charge is not known.
+func (m *Meter) Latest(s *State, r *Reading, n int64) iter.Seq2[Spend, int64] {
+	return func(yield func(Spend, int64) bool) {
+		left := min(n, r.Used)
+		if m.rule.Algorithm.drains() {
+			yield(Spend{Slice: r.Slice, After: r.Used}, left)
+			return
+		}
+		for i := s.counts.Len() - 1; i >= 0 && left > 0; i-- {
+			part := min(left, s.counts.Value(i))
+			if !yield(Spend{Slice: s.counts.Slice(i), After: r.Used}, part) {
+				return
+			}
+			left -= part
+		}
+	}
 }
 
 // keptEverywhere reports whether a bucket's slice is at most half way to being
@@ -85,4 +108,26 @@ func (m *Meter) Renew(s *State, r *Reading, replica crdt.Replica) (from int64, m
 		}
 	}
 	return from, from < r.Slice
+}
+
+// MayBeFree returns how many of the slots that other replicas hold may have been freed
+// without word yet: one for each replica whose slots come and go.
+func (m *Meter) MayBeFree(s *State, self crdt.Replica) (n int64) {
+	if !m.Holds() {
+		return 0
+	}
+	for _, replica := range s.counts.Replicas(make([]crdt.Replica, 0, 64)) {
+		if replica == self || replica < crdt.FirstReplica || replica > crdt.LastReplica {
+			continue
+		}
+		// A slot that is merely renewed is charged once in each slice.
+		held := s.counts.Spent(replica, 0)
+		for i := 0; held > 0 && i < s.counts.Len(); i++ {
+			if s.counts.Get(s.counts.Slice(i), replica) > held {
+				n++
+				break
+			}
+		}
+	}
+	return n
 }

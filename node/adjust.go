@@ -19,9 +19,7 @@ func (n *Node) Charge(ctx context.Context, reqs ...Request) error {
 	return n.replica.Charge(ctx, n.now(), innerRequests(reqs), &c.Call)
 }
 
-// Refund gives back what [Node.Charge] would count, down to a usage of 0. Under a
-// window it reaches only what was charged in the present slice of time, and reports a
-// shortfall as a mistake. So prefer [Result.Finish] where there is a Result.
+// Refund gives back what [Node.Charge] would count, down to a usage of 0.
 func (n *Node) Refund(ctx context.Context, reqs ...Request) error {
 	if err := n.usable(ctx); err != nil {
 		return err

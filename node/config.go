@@ -16,10 +16,16 @@ import (
 // overshoot then does not hold.
 const NoHold time.Duration = -1
 
+// AutoHold is the [Config.MaxHold] that follows the measured round trips, from
+// [DefaultMaxHold] up to [Config.MaxAutoHold]. It is for slow networks, and for nodes
+// that are short of CPU.
+const AutoHold time.Duration = -2
+
 // The defaults of [Config].
 const (
 	DefaultSyncInterval = 200 * time.Millisecond
-	DefaultMaxHold      = time.Millisecond
+	DefaultMaxHold      = 1800 * time.Microsecond
+	DefaultMaxAutoHold  = 50 * time.Millisecond
 	DefaultStrictHold   = 250 * time.Millisecond
 	DefaultMaxKeys      = 1_000_000
 
@@ -72,13 +78,16 @@ type Config struct {
 
 	// SyncInterval is how often changed counters go out.
 	SyncInterval time.Duration
-	// MaxHold is the longest that a check waits for peers, or [NoHold].
+	// MaxHold is the longest that a check waits for its key's home, or [NoHold], or
+	// [AutoHold].
 	MaxHold time.Duration
-	// StrictHold is the same for a strict limit, which then refuses.
+	// MaxAutoHold caps the hold under [AutoHold].
+	MaxAutoHold time.Duration
+	// StrictHold is MaxHold for a strict limit, which then refuses.
 	StrictHold time.Duration
 
-	// OnPartition applies to limits that set none. Share and deny need
-	// ClusterSize, the number of nodes there should be.
+	// OnPartition applies to limits that set none. ClusterSize is the number of nodes
+	// there should be, by which share and deny go. If it is 0 the number is learned.
 	OnPartition policy.OnPartition
 	ClusterSize int
 
@@ -107,6 +116,7 @@ func (c Config) withDefaults() Config {
 	c.ClusterName = cmp.Or(c.ClusterName, defaultClusterName)
 	c.SyncInterval = cmp.Or(c.SyncInterval, DefaultSyncInterval)
 	c.MaxHold = cmp.Or(c.MaxHold, DefaultMaxHold)
+	c.MaxAutoHold = cmp.Or(c.MaxAutoHold, DefaultMaxAutoHold)
 	c.StrictHold = cmp.Or(c.StrictHold, DefaultStrictHold)
 	c.OnPartition = cmp.Or(c.OnPartition, policy.PartitionLocal)
 	c.MaxKeys = cmp.Or(c.MaxKeys, DefaultMaxKeys)
@@ -116,6 +126,15 @@ func (c Config) withDefaults() Config {
 	c.PlanTTL = cmp.Or(c.PlanTTL, defaultPlanTTL)
 	c.PlanLookups = cmp.Or(c.PlanLookups, defaultPlanLookups)
 	return c
+}
+
+// holds returns the least and the most that the engine's hold may be. The second is 0 if
+// the hold is fixed.
+func (c *Config) holds() (least, most time.Duration) {
+	if c.MaxHold == AutoHold {
+		return min(DefaultMaxHold, c.MaxAutoHold), c.MaxAutoHold
+	}
+	return max(0, c.MaxHold), 0
 }
 
 // validate is given a Config with its defaults.
@@ -129,13 +148,12 @@ func (c *Config) validate() error {
 	require(c.PolicyFile != "" || c.Policy != nil, "no policy: give a file with -policy, or set Config.Policy")
 	require(c.PolicyFile == "" || c.Policy == nil, "both -policy and Config.Policy are set: give one of them")
 	require(c.SyncInterval >= minSyncInterval, "-sync-interval is %v: give %v or more", c.SyncInterval, minSyncInterval)
-	require(c.MaxHold == NoHold || c.MaxHold > 0 && c.MaxHold <= longestHold,
-		"-max-hold is %v: give up to %v, or 0 (node.NoHold in code) never to wait", c.MaxHold, longestHold)
+	require(c.MaxHold == NoHold || c.MaxHold == AutoHold || c.MaxHold > 0 && c.MaxHold <= longestHold,
+		"-max-hold is %v: give up to %v, or auto, or 0 (node.NoHold in code) never to wait", c.MaxHold, longestHold)
+	require(c.MaxAutoHold > 0 && c.MaxAutoHold <= longestHold, "-max-auto-hold is %v: give up to %v", c.MaxAutoHold, longestHold)
 	require(c.StrictHold > 0 && c.StrictHold <= longestHold, "-strict-hold is %v: give up to %v", c.StrictHold, longestHold)
 	require(c.OnPartition <= policy.PartitionDeny, "-on-partition is not local, share or deny")
 	require(c.ClusterSize >= 0, "-cluster-size is %d: give the number of nodes", c.ClusterSize)
-	require(c.OnPartition == policy.PartitionLocal || c.ClusterSize != 0,
-		"-on-partition %v needs -cluster-size, the number of nodes there should be", c.OnPartition)
 	require(c.MaxKeys > 0 && c.MaxKeys <= mostKeys, "-max-keys is %d: give 1 to %d", c.MaxKeys, mostKeys)
 	require(c.SnapshotInterval > 0, "-snapshot-interval is %v: give a positive time", c.SnapshotInterval)
 	require(c.ReadyTimeout > 0, "-ready-timeout is %v: give a positive time", c.ReadyTimeout)

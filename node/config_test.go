@@ -24,7 +24,6 @@ func TestBadConfigNamesTheFlag(t *testing.T) {
 	if err := os.WriteFile(file, []byte("not a key\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	sharing := rigParse(t, "limits: [{name: api, rate: 1/min, on_partition: share}]")
 	for _, c := range []struct {
 		want  string
 		spoil func(*Config)
@@ -37,8 +36,7 @@ func TestBadConfigNamesTheFlag(t *testing.T) {
 		{"-max-hold is 1m0s", func(c *Config) { c.MaxHold = time.Minute }},
 		{"-strict-hold is -1ns", func(c *Config) { c.StrictHold = NoHold }},
 		{"-on-partition is not", func(c *Config) { c.OnPartition = 99 }},
-		{"-on-partition deny needs -cluster-size", func(c *Config) { c.OnPartition = policy.PartitionDeny }},
-		{"on_partition needs -cluster-size", func(c *Config) { c.Policy = sharing }},
+		{"-max-auto-hold is -1s", func(c *Config) { c.MaxAutoHold = -time.Second }},
 		{"-cluster-size is -1", func(c *Config) { c.ClusterSize = -1 }},
 		{"-max-keys is -1", func(c *Config) { c.MaxKeys = -1 }},
 		{"-snapshot-interval is -1ns", func(c *Config) { c.SnapshotInterval = -1 }},
@@ -108,7 +106,7 @@ func TestFlagDefaults(t *testing.T) {
 	fs := flag.NewFlagSet("", flag.ContinueOnError)
 	cfg.RegisterFlags(fs)
 	for name, want := range map[string]string{
-		"gossip-bind": "127.0.0.1:7946", "cluster-name": "gossiplimit", "sync-interval": "200ms", "max-hold": "1ms",
+		"gossip-bind": "127.0.0.1:7946", "cluster-name": "gossiplimit", "sync-interval": "200ms", "max-hold": "1.8ms",
 		"on-partition": "local", "max-keys": "1000000", "state-dir": "set in code",
 	} {
 		if got := fs.Lookup(name).DefValue; got != want {

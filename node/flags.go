@@ -30,11 +30,12 @@ func (c *Config) RegisterFlagsWithPrefix(prefix string, fs *flag.FlagSet) {
 	fs.BoolVar(&c.GossipInsecure, prefix+"gossip-insecure", c.GossipInsecure, "allow gossip off loopback with no key")
 	text(&c.ClusterName, "cluster-name", "`name` that keeps clusters apart on one network")
 	duration(&c.SyncInterval, "sync-interval", "`time` between sends of changed counters")
-	fs.Var(&durationFlag{value: &c.MaxHold, zero: NoHold}, prefix+"max-hold", "longest `time` a check waits for peers; 0 never waits")
+	fs.Var(&holdFlag{durationFlag{value: &c.MaxHold}}, prefix+"max-hold",
+		"longest `time` a check waits for another node; 0 never waits, and auto follows the round trips")
+	duration(&c.MaxAutoHold, "max-auto-hold", "longest `time` that -"+prefix+"max-hold auto may come to")
 	duration(&c.StrictHold, "strict-hold", "longest `time` a strict limit's check waits, before it is refused")
-	fs.TextVar(&c.OnPartition, prefix+"on-partition", c.OnPartition,
-		"`mode` in a partition: local, share or deny; the last two need -"+prefix+"cluster-size")
-	number(&c.ClusterSize, "cluster-size", "`number` of nodes there should be")
+	fs.TextVar(&c.OnPartition, prefix+"on-partition", c.OnPartition, "`mode` in a partition: local, share or deny")
+	number(&c.ClusterSize, "cluster-size", "`number` of nodes there should be; 0 learns it")
 	number(&c.MaxKeys, "max-keys", "`size` of the key table")
 	text(&c.StateDir, "state-dir", "`folder` for snapshots, so that usage outlives a stop of every node")
 	duration(&c.SnapshotInterval, "snapshot-interval", "`time` between snapshots")
@@ -44,12 +45,9 @@ func (c *Config) RegisterFlagsWithPrefix(prefix string, fs *flag.FlagSet) {
 	number(&c.PlanLookups, "plan-lookups", "`number` of new tokens a second that a plan source may be asked about")
 }
 
-// durationFlag keeps a typed 0 from silently meaning the default, as it does in a
-// Config. It stands for zero instead, or is refused if that is not set.
-type durationFlag struct {
-	value *time.Duration
-	zero  time.Duration
-}
+// durationFlag refuses a typed 0, which would silently mean the default, as it does in
+// a Config.
+type durationFlag struct{ value *time.Duration }
 
 func (f *durationFlag) String() string {
 	if f.value == nil {
@@ -63,12 +61,32 @@ func (f *durationFlag) Set(text string) error {
 	switch {
 	case err != nil:
 		return errors.New("give a time with its unit, such as 200ms or 5s")
-	case d == 0 && f.zero != 0:
-		d = f.zero
 	case d <= 0:
 		return errors.New("give a positive time")
 	}
 	*f.value = d
+	return nil
+}
+
+// holdFlag is a durationFlag that also takes 0 and auto.
+type holdFlag struct{ durationFlag }
+
+func (f *holdFlag) String() string {
+	if f.value != nil && *f.value == AutoHold {
+		return "auto"
+	}
+	return f.durationFlag.String()
+}
+
+func (f *holdFlag) Set(text string) error {
+	switch d, err := time.ParseDuration(text); {
+	case strings.EqualFold(text, "auto"):
+		*f.value = AutoHold
+	case err == nil && d == 0:
+		*f.value = NoHold
+	default:
+		return f.durationFlag.Set(text)
+	}
 	return nil
 }
 

@@ -64,7 +64,7 @@ func newMetrics(n *Node) *metrics {
 	m.snapshots = m.counterVec("snapshots_total", "Snapshots, by result.", "result", "written", "failed", "set_aside")
 	m.addDecisions()
 	m.addCluster()
-	m.addRounds()
+	m.addAdmission()
 	m.addPlans()
 	m.addSettings()
 	return m
@@ -154,18 +154,19 @@ func (m *metrics) addCluster() {
 		func(f *figures) float64 { return f.ClockSkew().Seconds() })
 }
 
-func (m *metrics) addRounds() {
+func (m *metrics) addAdmission() {
 	m.gauge("peer_round_trip_seconds", "Usual round trip to the slowest peer.", func(f *figures) float64 {
 		return f.Worst(func(p engine.PeerStats) time.Duration { return p.RTT }).Seconds()
 	})
-	m.gauge("max_hold_seconds", "The longest that a check waits for peers.",
-		func(*figures) float64 { return max(0, m.node.cfg.MaxHold).Seconds() })
-	m.gauge("waiting_checks", "Checks that wait for peers now.", func(f *figures) float64 { return float64(f.Waiting) })
-	m.counter("holds_total", "Checks that waited for peers.", func(f *figures) uint64 { return f.Holds })
-	m.counter("hold_deadlines_total", "Checks whose wait ended without every answer.", func(f *figures) uint64 { return f.Deadlines })
-	m.counter("holds_past_budget_total", "Checks decided at once, because rounds or waiting places had run out.",
+	m.gauge("max_hold_seconds", "The longest that a check waits for its key's home at present.",
+		func(f *figures) float64 { return f.Hold.Seconds() })
+	m.gauge("waiting_checks", "Checks that wait for a home now.", func(f *figures) float64 { return float64(f.Waiting) })
+	m.counter("holds_total", "Checks that waited for a home.", func(f *figures) uint64 { return f.Holds })
+	m.counter("hold_deadlines_total", "Checks whose wait ended without their home's answer.", func(f *figures) uint64 { return f.Deadlines })
+	m.counter("holds_past_budget_total", "Checks decided at once, because too many were waiting.",
 		func(f *figures) uint64 { return f.PastBudget })
-	m.counter("rounds_total", "Rounds that this node began.", func(f *figures) uint64 { return f.Rounds })
+	m.counter("rounds_total", "Times that this node asked a key's home, for one check or several.", func(f *figures) uint64 { return f.Rounds })
+	m.counter("recalls_total", "Times that this node, as a home, collected a key from every peer.", func(f *figures) uint64 { return f.Recalls })
 	m.counter("pushes_total", "Times that counts went out ahead of a sync.", func(f *figures) uint64 { return f.Pushes })
 }
 

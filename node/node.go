@@ -89,9 +89,10 @@ func (n *Node) newReplica() error {
 	if err != nil {
 		return err
 	}
+	hold, holdCap := n.cfg.holds()
 	cfg := replica.Config{
 		Engine: engine.Config{
-			ID: n.id, SyncInterval: n.cfg.SyncInterval, MaxHold: max(0, n.cfg.MaxHold), StrictHold: n.cfg.StrictHold,
+			ID: n.id, SyncInterval: n.cfg.SyncInterval, MaxHold: hold, HoldCap: holdCap, StrictHold: n.cfg.StrictHold,
 			MaxKeys: n.cfg.MaxKeys, ClusterSize: n.cfg.ClusterSize,
 			Send: n.send, Wake: n.flusher.wake, Changed: n.follower.wake, Zone: time.LoadLocation,
 		},

@@ -59,18 +59,6 @@ func (n *Node) ResetUsage(ctx context.Context, limit string, of Subject) error {
 	if err := n.awaitAccount(ctx, of.Token); err != nil {
 		return err
 	}
-	err := n.replica.Reset(ctx, n.now(), limit, of.request())
-	if err != nil || n.Members() == 1 {
-		return err
-	}
-	// A second reset covers what peers had not yet sent.
-	timer := n.clock.BriefTimer(n.clock.Now().Add(min(2*n.cfg.SyncInterval, 2*time.Second)), nil)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-		return fmt.Errorf("reset, but for what peers had not yet sent: %w", ctx.Err())
-	}
 	return n.replica.Reset(ctx, n.now(), limit, of.request())
 }
 

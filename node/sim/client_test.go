@@ -34,8 +34,10 @@ type witness struct {
 	observe func(on *member, cost int64, o Outcome)
 
 	pending              int64
+	late                 int64 // admitted at the end of the hold, and so perhaps without the home
 	sent, held           int
 	refused, unconfirmed int
+	unheard              int // refused for want of a slot when the answer may have been lost
 	longest              time.Duration
 	err                  error
 }
@@ -62,13 +64,20 @@ func (w *witness) send(number int, cost int64) {
 		if w.longest = max(w.longest, o.Waited); o.Held {
 			w.held++
 		}
+		// A check may join a ticket that began a twelfth of the hold before it.
+		late := o.Held && o.Waited >= c.cfg.MaxHold*11/12
 		switch {
 		case o.Allowed:
+			if late {
+				w.late += cost
+			}
 			if w.admit(c.now, cost); w.rule.Algorithm == bucket.Concurrency {
-				c.After(w.serveFor, func() { o.Finish(); w.release(cost) })
+				c.After(w.serveFor, func() { w.release(cost); o.Finish() })
 			}
 		case o.Reason == node.ReasonUnconfirmed:
 			w.unconfirmed++
+		case late && w.rule.Algorithm == bucket.Concurrency && c.cfg.Network.Loss > 0:
+			w.unheard++
 		default:
 			w.refused++
 		}

@@ -51,6 +51,7 @@ type Config struct {
 
 // Cluster is a simulated cluster. Its nodes are numbered from 0.
 type Cluster struct {
+	holdCap time.Duration // under node.AutoHold
 	cfg     Config
 	policy  *policy.Compiled
 	rand    *rand.Rand
@@ -67,6 +68,10 @@ type Cluster struct {
 func New(cfg Config) (*Cluster, error) {
 	cfg.Nodes = cmp.Or(cfg.Nodes, 1)
 	cfg.SyncInterval = cmp.Or(cfg.SyncInterval, node.DefaultSyncInterval)
+	var holdCap time.Duration
+	if cfg.MaxHold == node.AutoHold {
+		cfg.MaxHold, holdCap = 0, node.DefaultMaxAutoHold
+	}
 	cfg.MaxHold = max(0, cmp.Or(cfg.MaxHold, node.DefaultMaxHold))
 	cfg.StrictHold = cmp.Or(cfg.StrictHold, node.DefaultStrictHold)
 	cfg.MaxKeys = cmp.Or(cfg.MaxKeys, node.DefaultMaxKeys)
@@ -84,7 +89,7 @@ func New(cfg Config) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{
-		cfg: cfg, policy: compiled, rand: rand.New(rand.NewPCG(cfg.Seed, 0)),
+		cfg: cfg, holdCap: holdCap, policy: compiled, rand: rand.New(rand.NewPCG(cfg.Seed, 0)),
 		now: cfg.Start.Add(-warmUp).UnixNano(), byID: make(map[uint64]*member),
 	}
 	for i := range cfg.Nodes {

@@ -91,23 +91,3 @@ func TestGuaranteeMadeUpKeys(t *testing.T) {
 		}
 	}
 }
-
-// Bursts on ever new keys use up a node's rounds. Its checks are then decided on
-// what is known, which is where the bound ends.
-func TestPastTheBudget(t *testing.T) {
-	c, _ := nearLinks.start(t, 1, policy.Limit{Rate: policy.PerMinute(100)})
-	before := c.Stats()
-	for i := range 1000 {
-		w := newWitness(c, strconv.Itoa(i))
-		w.send(0, 50)
-		if c.Run(time.Millisecond); w.total != 50 {
-			t.Fatalf("honest request %d was not admitted", i)
-		}
-	}
-	after := c.Stats()
-	holds, past := after.Holds-before.Holds, after.PastBudget-before.PastBudget
-	t.Logf("%d checks waited, %d were past the budget, and %d packets were sent", holds, past, after.Packets-before.Packets)
-	if holds > 230 || holds+past != 1000 {
-		t.Error("want 200 rounds and 26 a second more, and every other check counted as past the budget")
-	}
-}

@@ -37,9 +37,12 @@ var (
 	lossyLinks = setting{name: "10% loss", network: Network{Loss: 0.1}}
 	deadPeer   = setting{name: "dead peer", deadPeer: true}
 	threeZones = setting{name: "3 zones", network: Network{Zones: 3, ZoneDelay: time.Millisecond}}
-	slowLinks  = setting{name: "5 ms", network: Network{Delay: 5 * time.Millisecond}}
-	slowHeld   = setting{name: "5 ms, 15 ms hold", network: slowLinks.network, hold: 15 * time.Millisecond}
-	neverHold  = setting{name: "no hold", hold: node.NoHold}
+	realZones  = setting{name: "zones", network: Network{
+		Delay: 150 * time.Microsecond, Jitter: 200 * time.Microsecond, Zones: 3, ZoneDelay: 500 * time.Microsecond,
+	}}
+	slowLinks = setting{name: "5 ms", network: Network{Delay: 5 * time.Millisecond}}
+	slowHeld  = setting{name: "5 ms, 15 ms hold", network: slowLinks.network, hold: 15 * time.Millisecond}
+	neverHold = setting{name: "no hold", hold: node.NoHold}
 )
 
 func (s setting) start(t *testing.T, seed uint64, limit policy.Limit) (*Cluster, *rand.Rand) {

@@ -50,7 +50,7 @@ func (c *Cluster) newMember(number int, own *policy.Compiled) (*member, error) {
 	m.lines = make(map[engine.Key][]*waiter)
 	cfg := replica.Config{
 		Engine: engine.Config{
-			ID: m.id, SyncInterval: c.cfg.SyncInterval, MaxHold: c.cfg.MaxHold, StrictHold: c.cfg.StrictHold,
+			ID: m.id, SyncInterval: c.cfg.SyncInterval, MaxHold: c.cfg.MaxHold, HoldCap: c.holdCap, StrictHold: c.cfg.StrictHold,
 			MaxKeys: c.cfg.MaxKeys, ClusterSize: c.cfg.ClusterSize, Zone: time.LoadLocation,
 			Send:    func(to uint64, msg []byte, reliable bool) { c.send(m, to, msg, reliable) },
 			Wake:    func() { m.flushBy(m.now()) },

@@ -59,16 +59,17 @@ func (t *trial) promise() error {
 	}
 	capacity := t.flood.rule.Capacity()
 	bound := capacity + max(capacity/10, int64(t.Nodes()-1))
-	if t.limit.Strict {
+	switch {
+	case t.limit.Strict:
 		bound = capacity
+	case t.cfg.Network.Loss > 0:
+		bound += t.flood.late // the answer may have been lost, with no time to repeat it
 	}
 	if t.flood.peak > bound {
-		errs = append(errs, fmt.Errorf("the flood got %d, and the bound is %d (%d past the budget)", t.flood.peak, bound, t.Stats().PastBudget))
+		errs = append(errs, fmt.Errorf("the flood got %d, and the bound is %d", t.flood.peak, bound))
 	}
-	// Only a round can tell that a peer has freed a slot since its last sync.
-	stale := t.honest.rule.Algorithm == bucket.Concurrency && t.Stats().PastBudget > 0
-	if t.honest.refused > 0 && !stale {
-		errs = append(errs, fmt.Errorf("%d honest requests were refused (%d past the budget)", t.honest.refused, t.Stats().PastBudget))
+	if t.honest.refused > 0 {
+		errs = append(errs, fmt.Errorf("%d honest requests were refused", t.honest.refused))
 	}
 	if t.honest.unconfirmed > 0 && t.cfg.Network.Loss == 0 {
 		errs = append(errs, fmt.Errorf("%d honest requests were not confirmed", t.honest.unconfirmed))

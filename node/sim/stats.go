@@ -7,8 +7,10 @@ type Stats struct {
 	// without those of the membership protocol.
 	Packets, Bytes uint64
 	// Holds counts the checks that waited, and PastBudget those that would have but
-	// for the budget of rounds.
+	// for the cap on how many may wait.
 	Holds, PastBudget uint64
+	// Late counts the checks whose wait ended without their home's answer.
+	Late uint64
 	// Keys is the size of the largest key table of any live node.
 	Keys int64
 }
@@ -18,6 +20,7 @@ func (s *Stats) add(m *member) {
 	s.Packets += st.PacketsSent
 	s.Bytes += st.BytesSent
 	s.Holds += st.Holds
+	s.Late += st.Deadlines
 	s.PastBudget += st.PastBudget
 	if !m.dead {
 		s.Keys = max(s.Keys, st.Keys)

@@ -165,7 +165,7 @@ func (c *coder) length(n, size int) int {
 }
 
 // list codes a length and that many items. Reading appends to items.
-func list[T int64 | Position | Document | Claim](c *coder, items *[]T, size int, item func(*coder, *T)) {
+func list[T int64 | Position | Document | Claim | Ticket | Grant](c *coder, items *[]T, size int, item func(*coder, *T)) {
 	n := c.length(len(*items), size)
 	for i := 0; i < n && c.err == nil; i++ {
 		if c.reading {

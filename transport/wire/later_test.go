@@ -16,3 +16,12 @@ func TestARecordsLaterFieldsAreSkipped(t *testing.T) {
 		t.Errorf("got %+v, %v", records, err)
 	}
 }
+
+func TestTheProtocolIsZeroUnlessItIsSaid(t *testing.T) {
+	for protocol := range int64(3) {
+		m, err := decode(encode(Message{Kind: Pong, Vitals: Vitals{Note: "v1", Protocol: protocol}}))
+		if err != nil || m.Vitals != (Vitals{Note: "v1", Protocol: protocol}) {
+			t.Errorf("protocol %d: got %+v, %v", protocol, m.Vitals, err)
+		}
+	}
+}

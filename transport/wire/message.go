@@ -59,11 +59,12 @@ const (
 	// Chunk has the keys from Cursor to Next as Payload. Next is 0 in the last.
 	// The first also has Positions, Documents, Expected and Vitals.Clock.
 	Chunk
-	// Ask opens the round Stamp on the keys in Payload.
+	// Ask asks for the receiver's own counts of the keys in Payload. It is for nodes
+	// whose Vitals.Protocol is 0.
 	Ask
-	// Answer replies to the round Stamp on the keys in Payload, and has Echo.
+	// Answer has the counts that an Ask wanted as Payload, its Stamp, and Echo.
 	Answer
-	// Tell reports on the keys in Payload, and needs no reply.
+	// Tell has counts in Payload ahead of the next Sync, and needs no reply.
 	Tell
 	// Publish has Documents.
 	Publish
@@ -71,7 +72,22 @@ const (
 	Leave
 	// Release answers Leave once every batch has arrived.
 	Release
+	// ToHome has records with a Statement as Payload. Echo is set if it answers a
+	// message at once.
+	ToHome
+	// FromHome is the same for records with a Ruling.
+	FromHome
+	// Collect asks for the receiver's own counts of Key, under every rule.
+	Collect
+	// Collected has those counts as Payload, and the Stamp of the Collect.
+	Collected
+
+	lastKind = Collected
 )
+
+// HomeProtocol is the [Vitals.Protocol] of a node that knows the kinds up to
+// Collected. A node of protocol 0 knows those up to Release.
+const HomeProtocol = 1
 
 // Message is any message. See Kind for the fields that each uses.
 type Message struct {
@@ -94,6 +110,7 @@ type Message struct {
 	Stamp        int64
 	Cursor, Next int64
 	Expected     int64
+	Key          Key
 
 	Vitals    Vitals
 	Positions []Position
@@ -114,6 +131,8 @@ type Vitals struct {
 	Documents uint64
 	// Note is a short text for operators.
 	Note string
+	// Protocol says which kinds of message the node knows. See [HomeProtocol].
+	Protocol int64
 }
 
 // Position says that all of an origin's batches up to Seq have been merged.
@@ -165,7 +184,7 @@ func (c *coder) message(m *Message) {
 		c.fail(fmt.Errorf("%w: version %d", ErrNewer, version))
 	}
 	c.count(&kind)
-	if kind > int64(Release) {
+	if kind > int64(lastKind) {
 		c.fail(fmt.Errorf("%w: kind %d", ErrNewer, kind))
 	}
 	c.require(version > 0 && kind > 0)
@@ -196,7 +215,10 @@ func (c *coder) message(m *Message) {
 		list(c, &m.Positions, 3, (*coder).position)
 		list(c, &m.Documents, 5, (*coder).document)
 		c.bytes(&m.Payload)
-	case Ask, Answer, Tell:
+	case Collect:
+		c.count(&m.Stamp)
+		c.key(&m.Key)
+	case Ask, Answer, Tell, ToHome, FromHome, Collected:
 		c.count(&m.Stamp, &m.Echo)
 		c.bytes(&m.Payload)
 	case Publish:
@@ -217,6 +239,9 @@ func (c *coder) vitals(v *Vitals) {
 	c.flag(&v.Ready)
 	c.id(&v.Documents)
 	c.name(&v.Note)
+	if c.reading && c.in.Len() > 0 || !c.reading && v.Protocol != 0 {
+		c.count(&v.Protocol)
+	}
 }
 
 func (c *coder) document(d *Document) {

@@ -5,12 +5,15 @@ import "slices"
 // Reader decodes payloads. The zero value is ready. It is not safe for
 // concurrent use.
 type Reader struct {
-	c coder
+	c, later coder
 	tables
 	defined []Shape
 	records []Record
 	cells   []Cell
 	claims  []Claim
+
+	statements []Statement
+	rulings    []Ruling
 }
 
 // Records decodes a whole payload that origin wrote, or none of it. The result
@@ -19,6 +22,7 @@ func (r *Reader) Records(payload []byte, origin uint64) ([]Record, error) {
 	r.c.startReading(payload)
 	r.reset(origin)
 	r.defined, r.records, r.cells, r.claims = r.defined[:0], r.records[:0], r.cells[:0], r.claims[:0]
+	r.statements, r.rulings = r.statements[:0], r.rulings[:0]
 	for r.c.in.Len() > 0 {
 		r.records = append(r.records, Record{})
 		r.record(&r.records[len(r.records)-1])
@@ -46,10 +50,7 @@ func (r *Reader) record(rec *Record) {
 	}
 	rec.Shape = r.shapes[index].shape
 
-	var key []byte
-	c.bytes(&key)
-	c.require(len(key) == len(rec.Key))
-	copy(rec.Key[:], key)
+	c.key(&rec.Key)
 
 	n, first := 1, len(r.cells)
 	if head&hasCells != 0 {
@@ -71,9 +72,34 @@ func (r *Reader) record(rec *Record) {
 
 	if head&hasMore != 0 {
 		first = len(r.claims)
-		c.more(rec, 0, &r.claims)
+		bits := c.more(rec, 0, &r.claims)
 		rec.Report.Claims = slices.Clip(r.claims[first:])
+		if bits >= hasStatement {
+			r.laterParts(rec, bits)
+		}
 	}
+}
+
+func (r *Reader) laterParts(rec *Record, bits int64) {
+	var field []byte
+	r.c.bytes(&field)
+	if bits&hasStatement != 0 {
+		rec.Statement = reuse(&r.statements)
+		rec.Statement.Tickets = rec.Statement.Tickets[:0]
+	}
+	if bits&hasRuling != 0 {
+		rec.Ruling = reuse(&r.rulings)
+		rec.Ruling.Grants = rec.Ruling.Grants[:0]
+	}
+	r.later.startReading(field)
+	r.later.later(rec)
+	r.c.require(r.later.err == nil)
+}
+
+// reuse lengthens a list by one item, which keeps the memory that it last had.
+func reuse[T Statement | Ruling](items *[]T) *T {
+	*items = slices.Grow(*items, 1)[:len(*items)+1]
+	return &(*items)[len(*items)-1]
 }
 
 func (r *Reader) replica(cell *Cell) {

@@ -17,7 +17,7 @@ type Shape struct {
 	Strict bool
 }
 
-// FirstID is the lowest replica ID. Those below name the derived slots of
+// FirstID is the lowest replica ID. Those below name the derived columns of
 // package crdt.
 const FirstID = 16
 
@@ -40,9 +40,12 @@ type Record struct {
 	Reset bool
 	// Report is set in the payloads of Ask, Answer and Tell.
 	Report Report
+	// Statement is set in the payload of ToHome, and Ruling in that of FromHome.
+	Statement *Statement
+	Ruling    *Ruling
 }
 
-// Report is a node's account of a key, for peers that decide on it.
+// Report is what a node of protocol 0 says of a key, for peers that decide on it.
 type Report struct {
 	// Spent is what the node has charged from the slice From onward. Omitted is
 	// the part of that for which the record had no room. In a Chunk, an Omitted of 1
@@ -65,12 +68,15 @@ const (
 	formBits = iota
 )
 
-// The bits that follow hasMore. If any higher one is set, the record ends with one
-// more field of bytes, in which a later release may put what this one skips.
+// The bits that follow hasMore. The parts from hasStatement on lie in one last field
+// of bytes, in the order of their bits, so that a reader can skip those that a later
+// release has added.
 const (
 	hasCheckpoint = 1 << iota
 	hasReset
 	hasReport
+	hasStatement
+	hasRuling
 	moreEnd
 )
 
@@ -102,8 +108,18 @@ func (c *coder) shape(s *Shape) {
 	c.flag(&s.Strict)
 }
 
-// more codes the optional parts of a record. Reading appends to claims.
-func (c *coder) more(r *Record, bits int64, claims *[]Claim) {
+func (c *coder) key(k *Key) {
+	b := k[:]
+	c.bytes(&b)
+	c.require(len(b) == len(k))
+	if c.reading {
+		copy(k[:], b)
+	}
+}
+
+// more codes the optional parts of a record that every release knows, and returns
+// its bits. Reading appends to claims.
+func (c *coder) more(r *Record, bits int64, claims *[]Claim) int64 {
 	c.count(&bits)
 	r.Reset = bits&hasReset != 0
 	if bits&hasCheckpoint != 0 {
@@ -113,8 +129,15 @@ func (c *coder) more(r *Record, bits int64, claims *[]Claim) {
 		c.count(&r.Report.From, &r.Report.Spent, &r.Report.Omitted, &r.Report.Seen)
 		list(c, claims, 2, func(c *coder, cl *Claim) { c.count(&cl.Stamp, &cl.Amount) })
 	}
-	if bits >= moreEnd {
-		var later []byte
-		c.bytes(&later)
+	return bits
+}
+
+// later codes the parts in a record's last field.
+func (c *coder) later(r *Record) {
+	if r.Statement != nil {
+		c.statement(r.Statement)
+	}
+	if r.Ruling != nil {
+		c.ruling(r.Ruling)
 	}
 }

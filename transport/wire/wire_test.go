@@ -64,6 +64,15 @@ func samples() []sample {
 		{"publish", Message{Kind: Publish, Documents: documents}, nil},
 		{"leave", Message{Kind: Leave, Head: 812}, nil},
 		{"release", Message{Kind: Release, Head: 812}, nil},
+		{"tohome", Message{Kind: ToHome, Echo: 79}, []Record{{Key: key(1), Shape: minute, Cells: deltas[0].Cells, Statement: &Statement{
+			Tickets: []Ticket{{Number: 7, Amount: 30, Least: 2, Ceiling: 95, Patience: 400_000, Joint: clock}},
+			Used:    60, Withheld: 5, From: 358_000_000, Counted: 3, Checks: 16, At: 5000, Spent: 3, Recall: 9, Flooded: true,
+		}}}},
+		{"fromhome", Message{Kind: FromHome, Echo: 80}, []Record{{Key: key(1), Shape: minute, Ruling: &Ruling{
+			Grants: []Grant{{Number: 7, Ahead: 80, Delay: 1000}}, Kept: 8, Room: 10, Flooded: true, At: 5000, Full: 5e9, Spent: 3, Recall: 10,
+		}}}},
+		{"collect", Message{Kind: Collect, Stamp: 11, Key: key(2)}, nil},
+		{"collected", Message{Kind: Collected, Stamp: 11}, deltas},
 	}
 	for i := range all {
 		m := &all[i].message
@@ -106,7 +115,7 @@ func (s sample) golden(t testing.TB) []byte {
 }
 
 func TestGoldenFiles(t *testing.T) {
-	if len(samples()) != int(Release) {
+	if len(samples()) != int(lastKind) {
 		t.Error("some kind has no sample")
 	}
 	for _, s := range samples() {
@@ -126,6 +135,9 @@ func TestGoldenFiles(t *testing.T) {
 		}
 		if m.Payload = payload(new(Writer), records); !bytes.Equal(encode(m), data) {
 			t.Errorf("%s: encoded %x, want %x", s.name, encode(m), data)
+		}
+		if s.message.Kind == Ping || s.message.Kind == Pong {
+			data = append(data, 0) // the protocol, which these files do not have
 		}
 		if m, err := decode(append(data, 0x2a, 0xa1, 'x')); err != nil || !reflect.DeepEqual(m, s.message) {
 			t.Errorf("%s with trailing fields: %+v, %v", s.name, m, err)
@@ -157,7 +169,7 @@ func TestRefusals(t *testing.T) {
 		want error
 	}{
 		"newer version":  {[]byte{Version + 1}, ErrNewer},
-		"unknown kind":   {[]byte{Version, byte(Release) + 1, 1, 1}, ErrNewer},
+		"unknown kind":   {[]byte{Version, byte(lastKind) + 1, 1, 1}, ErrNewer},
 		"kind past 255":  {[]byte{Version, 0xcd, 1, 1, 1, 1}, ErrNewer},
 		"version 0":      {[]byte{0, byte(Leave), 1, 1, 1}, ErrMalformed},
 		"kind 0":         {[]byte{Version, 0, 1, 1}, ErrMalformed},
@@ -181,7 +193,7 @@ func TestMaxPayloadFitsAPacket(t *testing.T) {
 		From: math.MaxUint64, Origin: math.MaxUint64, Sent: n, Echo: n, Head: n, Ack: n, Seq: n,
 		Stamp: n, Cursor: n, Next: n, Expected: n, Vitals: Vitals{Clock: n}, Payload: make([]byte, MaxPayload),
 	}
-	for m.Kind = Sync; m.Kind <= Release; m.Kind++ {
+	for m.Kind = Sync; m.Kind <= lastKind; m.Kind++ {
 		if size := len(encode(m)); size > MaxPacket {
 			t.Errorf("kind %d takes %d bytes", m.Kind, size)
 		}

@@ -4,7 +4,7 @@ import "slices"
 
 // Writer builds a payload, record by record. It is not safe for concurrent use.
 type Writer struct {
-	c coder
+	c, later coder
 	tables
 }
 
@@ -72,6 +72,11 @@ func (w *Writer) record(r *Record) {
 	if more != 0 {
 		c.more(r, more, &r.Report.Claims)
 	}
+	if more >= hasStatement {
+		w.later.startWriting(w.later.out.bytes[:0])
+		w.later.later(r)
+		c.writeBytes(w.later.out.bytes)
+	}
 }
 
 func (w *Writer) replica(cell Cell) {
@@ -99,6 +104,12 @@ func moreBits(r *Record) (bits int64) {
 	}
 	if p := &r.Report; p.From|p.Spent|p.Omitted|p.Seen != 0 || len(p.Claims) > 0 {
 		bits |= hasReport
+	}
+	if r.Statement != nil {
+		bits |= hasStatement
+	}
+	if r.Ruling != nil {
+		bits |= hasRuling
 	}
 	return bits
 }

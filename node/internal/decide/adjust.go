@@ -22,35 +22,15 @@ func (d *Decider) Charge(ctx context.Context, now int64, reqs []Request, ck *Che
 	return nil
 }
 
-// Refund gives back what Charge would count, down to a usage of 0. It returns the
-// limits under which less came back than that.
-func (d *Decider) Refund(ctx context.Context, now int64, reqs []Request, ck *Check) (short []string, err error) {
+// Refund gives back what Charge would count, down to a usage of 0.
+func (d *Decider) Refund(ctx context.Context, now int64, reqs []Request, ck *Check) error {
 	if err := d.gather(ctx, now, reqs, ck); err != nil {
-		return nil, err
+		return err
 	}
-	for name, c := range ck.rates() {
-		if !d.giveBack(now, c) {
-			short = append(short, name)
-		}
+	for _, c := range ck.rates() {
+		d.engine.GiveBack(now, c.Limit, c.Key, c.Cost)
 	}
-	return short, nil
-}
-
-// giveBack reports whether all came back. A receipt reaches only its own slice, and
-// the one slice for which a receipt can be had is the present one.
-func (d *Decider) giveBack(now int64, c *engine.Charge) bool {
-	before, _ := d.engine.Usage(now, c.Limit, c.Key)
-	units := min(c.Cost, before)
-	if units == 0 {
-		return true
-	}
-	present := []engine.Charge{{Limit: c.Limit, Key: c.Key, Mode: engine.Tally}}
-	d.engine.Check(now, present) // a tally is never held
-	present[0].Cost = units
-	receipt := present[0].Receipt()
-	d.engine.Settle(now, &receipt, 0)
-	after, _ := d.engine.Usage(now, c.Limit, c.Key)
-	return after <= before-units
+	return nil
 }
 
 // gather finds the charges of some requests, and decides and counts nothing.

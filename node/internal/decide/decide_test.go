@@ -31,10 +31,11 @@ func newLone(t testing.TB, text string, args ...any) *lone {
 		t.Fatal(err)
 	}
 	e := engine.New(engine.Config{
-		ID: wire.FirstID, SyncInterval: time.Second, MaxKeys: 10_000, Zone: time.LoadLocation, Wake: func() {}, Changed: func() {},
+		ID: wire.FirstID, SyncInterval: time.Second, StrictHold: time.Second, MaxKeys: 10_000,
+		Zone: time.LoadLocation, Wake: func() {}, Changed: func() {},
 		Send: func(engine.ID, []byte, bool) {},
 	}, 1, time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC).UnixNano())
-	e.SetReady()
+	e.SetReady(1)
 	d, err := New(Config{Engine: e, Policy: compiled})
 	if err != nil {
 		t.Fatal(err)

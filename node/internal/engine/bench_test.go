@@ -7,20 +7,13 @@ import (
 	"slices"
 	"testing"
 	"time"
-	"unsafe"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node/internal/table"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
-func TestAPageFillsItsAllocation(t *testing.T) {
-	const header, class = 8, 4096
-	if size := unsafe.Sizeof(entry{}); size*pageSize+header > class || size*(pageSize+1)+header <= class {
-		t.Errorf("an entry is now %d bytes: choose pageSize again", size)
-	}
-}
-
-// BenchmarkMerge shows what lockGroup gains in a table larger than the caches.
+// BenchmarkMerge shows what LockGroup gains in a table larger than the caches.
 func BenchmarkMerge(b *testing.B) {
 	const keys = 1_000_000
 	e := New(Config{ID: wire.FirstID, MaxKeys: 2 * keys}, 1, time.Now().UnixNano())
@@ -29,15 +22,15 @@ func BenchmarkMerge(b *testing.B) {
 		b.Fatal(err)
 	}
 	cells := []wire.Cell{{Slice: l.Slice(e.Time(1)), Replica: wire.FirstID + 1, Count: 1}}
-	all := changes{records: make([]wire.Record, keys), shapes: []*wire.Shape{&l.shape}, limits: []*Limit{l}}
+	all := changes{records: make([]wire.Record, keys), shapes: []*wire.Shape{&l.Shape}, limits: []*Limit{l}}
 	r := rand.New(rand.NewPCG(1, 2))
 	for i := range all.records {
-		all.records[i] = wire.Record{Shape: &l.shape, Cells: cells}
+		all.records[i] = wire.Record{Shape: &l.Shape, Cells: cells}
 		binary.LittleEndian.PutUint64(all.records[i].Key[:], r.Uint64())
 	}
 	e.mergeEach(1, all, false, nil)
 	r.Shuffle(keys, func(i, j int) { all.records[i], all.records[j] = all.records[j], all.records[i] })
-	for _, size := range []int{1, groupSize} {
+	for _, size := range []int{1, table.GroupSize} {
 		b.Run(fmt.Sprint("group=", size), func(b *testing.B) {
 			for b.Loop() {
 				cells[0].Count++

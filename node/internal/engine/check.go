@@ -5,6 +5,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/crdt"
+	"github.com/gossiplimit/gossiplimit/node/internal/table"
 )
 
 // Mode says what a charge does to its request.
@@ -35,8 +36,7 @@ type Charge struct {
 	// Verdict is this limit's answer. If another refuses, nothing is charged,
 	// though Remaining has the cost taken off.
 	Verdict bucket.Verdict
-	// Unconfirmed marks a refusal by a strict limit that could not reach every
-	// member.
+	// Unconfirmed marks a refusal by a strict limit whose home did not answer.
 	Unconfirmed bool
 	// Counted says that the cost, which may be 0, has been counted.
 	Counted bool
@@ -44,11 +44,12 @@ type Charge struct {
 	// coarse counter, which this replica alone keeps for many clients.
 	Overflow bool
 
-	hash     uint64
-	entry    *entry
-	reading  bucket.Reading
-	standing standing
-	fresh    bool
+	need    need
+	hash    uint64
+	entry   *table.Entry
+	contest *contest // the entry's, if it has one
+	ticket  *ticket  // set while the charge waits for its home
+	reading bucket.Reading
 }
 
 // Admitted reports whether a decided request may go ahead.
@@ -65,70 +66,55 @@ func Admitted(charges []Charge) bool {
 // charges may have one key.
 //
 // It nearly always fills in the verdicts and returns nil. Otherwise the request
-// has to wait for peers, and the verdicts will be in the Hold.
+// has to wait for a home, and the verdicts will be in the Hold.
 func (e *Engine) Check(now int64, charges []Charge) *Hold {
-	if len(charges) == 1 && e.CheckOne(now, &charges[0]) {
+	locks := e.open(charges)
+	admit, most := e.assess(now, charges)
+	if most == needNothing {
+		e.conclude(now, charges, admit)
+	}
+	e.table.Unlock(&locks)
+	if most == needNothing {
 		return nil
 	}
-	locks := e.open(charges)
-	admit, worst := e.assess(now, charges)
-	if worst >= contested {
-		// mu comes before the shards, so start again.
-		e.table.unlock(&locks)
-		return e.checkSlowly(now, charges)
-	}
-	e.conclude(charges, admit)
-	e.table.unlock(&locks)
-	if admit && worst == lastOfShare {
-		e.push(now, charges)
-	}
-	return nil
+	return e.checkWithHomes(now, charges) // mu comes before the shards, so it starts again
 }
 
-// CheckOne is Check for a single charge that needs no word to the peers, as most
-// are. For any other it charges nothing and reports false.
+// CheckOne is Check for a single charge that needs no word to its home, as most do.
+// For any other it charges nothing and reports false.
 func (e *Engine) CheckOne(now int64, c *Charge) (decided bool) {
-	sh, hash := e.table.lock(&c.Key)
-	if en := sh.open(hash, &c.Key, c.Limit); en != nil && en.limit == c.Limit {
+	sh, hash := e.table.Lock(&c.Key)
+	if en := sh.Open(hash, &c.Key, c.Limit); en != nil && en.Limit == c.Limit {
 		c.hash, c.entry = hash, en
 		e.assessOne(now, c)
-		if decided = c.standing == withinShare; decided {
-			e.concludeOne(c, c.Mode != Enforce || c.Verdict.Allowed)
-		}
+		decided = c.need == needNothing
 	}
-	sh.mu.Unlock()
+	if decided {
+		e.concludeOne(now, c, c.Mode != Enforce || c.Verdict.Allowed)
+	}
+	sh.Unlock()
 	return decided
 }
 
-func (e *Engine) checkSlowly(now int64, charges []Charge) *Hold {
-	e.mu.Lock()
-	locks := e.open(charges)
-	admit, worst := e.assess(now, charges)
-	var hold *Hold
-	if worst >= contested {
-		hold, admit = e.holdOrDecide(now, charges, admit, worst)
+// lockAll locks the shards of a request.
+func (e *Engine) lockAll(charges []Charge) (locks table.Locks) {
+	for i := range charges {
+		c := &charges[i]
+		c.hash = e.table.Hash(&c.Key)
+		locks.Add(c.hash)
 	}
-	if hold == nil {
-		e.conclude(charges, admit)
-	}
-	e.table.unlock(&locks)
-	e.mu.Unlock()
-	if hold != nil {
-		e.cfg.Wake()
-	} else if admit {
-		e.push(now, charges)
-	}
-	return hold
+	e.table.LockEach(&locks)
+	return locks
 }
 
 // open locks the charges' shards, and finds or adds their entries.
-func (e *Engine) open(charges []Charge) lockSet {
+func (e *Engine) open(charges []Charge) table.Locks {
 	for {
-		locks := e.table.lockAll(charges)
+		locks := e.lockAll(charges)
 		if e.findEntries(charges) {
 			return locks
 		}
-		e.table.unlock(&locks)
+		e.table.Unlock(&locks)
 	}
 }
 
@@ -137,164 +123,139 @@ func (e *Engine) open(charges []Charge) lockSet {
 func (e *Engine) findEntries(charges []Charge) bool {
 	for i := range charges {
 		c := &charges[i]
-		sh := e.table.shard(c.hash)
-		switch c.entry = sh.open(c.hash, &c.Key, c.Limit); {
+		sh := e.table.Shard(c.hash)
+		c.entry = sh.Open(c.hash, &c.Key, c.Limit)
+		switch {
 		case c.entry != nil:
 		case c.Overflow:
-			c.entry = sh.add(c.hash, &c.Key, c.Limit)
+			c.entry = sh.Add(c.hash, &c.Key, c.Limit)
 		default:
-			c.Key, c.Overflow = e.table.overflowKey(c.Limit, &c.Key), true
+			c.Key, c.Overflow = e.table.OverflowKey(c.Limit, &c.Key), true
 			e.stats.overflows.Add(1)
 			return false
 		}
 		if c.Provisional {
-			c.Limit = c.entry.limit
+			c.Limit = c.entry.Limit
 		}
-		c.entry.limit = c.Limit
+		c.entry.Limit = c.Limit
 		if c.Overflow {
-			c.entry.flags |= flagLocal
+			c.entry.KeepLocal()
 		}
 	}
 	return true
 }
 
 // read brings an entry up to date and returns its usage.
-func (e *Engine) read(sh *shard, en *entry, now int64) (r bucket.Reading) {
+func (e *Engine) read(sh *table.Shard, en *table.Entry, now int64) (r bucket.Reading) {
 	e.readInto(&r, sh, en, now)
 	return r
 }
 
-func (e *Engine) readInto(r *bucket.Reading, sh *shard, en *entry, now int64) {
+func (e *Engine) readInto(r *bucket.Reading, sh *table.Shard, en *table.Entry, now int64) {
 	clock := e.Time(now)
-	if en.has(flagInherit) {
-		sh.inherit(en, clock)
-	}
-	en.limit.ReadInto(r, &en.state, clock, e.maxDebt(en))
+	sh.Inherit(en, clock)
+	en.Limit.ReadInto(r, &en.State, clock, tolerance(en.Limit, e.members.Load()))
 }
 
-// maxDebt is the overshoot that is carried as debt: what the bound allows. More
-// than that comes of a partition or a lowered limit, which is not the client's
-// doing.
-func (e *Engine) maxDebt(en *entry) int64 {
-	if peers := e.members.Load() - 1; peers > 0 {
-		return max(en.limit.Capacity()/10, peers)
-	}
-	return 0
+func (c *Charge) decide(promised int64) {
+	c.Limit.DecideInto(&c.Verdict, &c.entry.State, &c.reading, bucket.Demand{Cost: c.Cost, Withheld: c.Withheld, Promised: promised})
 }
 
-func (c *Charge) demand(promised int64) bucket.Demand {
-	return bucket.Demand{Cost: c.Cost, Withheld: c.Withheld, Promised: promised}
-}
+// ceiling is the highest usage at which the charge may leave its key.
+func (c *Charge) ceiling() int64 { return max(0, c.Limit.Capacity()-c.Withheld) }
 
 // assess gives each charge its verdict on what is known. It returns whether all
-// allow the request, and their worst standing if peers could change the answer.
-func (e *Engine) assess(now int64, charges []Charge) (admit bool, worst standing) {
+// allow the request, and the most that any needs of its home.
+func (e *Engine) assess(now int64, charges []Charge) (admit bool, most need) {
 	certain := false
 	admit = true
 	for i := range charges {
 		c := &charges[i]
-		if e.assessOne(now, c); c.Mode == Enforce && !c.Verdict.Allowed {
-			admit, certain = false, certain || c.standing == withinShare
+		e.assessOne(now, c)
+		if c.Mode == Enforce && !c.Verdict.Allowed {
+			admit, certain = false, certain || c.need == needNothing
 		}
-		worst = max(worst, c.standing)
+		most = max(most, c.need)
 	}
 	if certain {
-		return false, withinShare
+		return false, needNothing
 	}
-	return admit, worst
+	return admit, most
 }
 
 func (e *Engine) assessOne(now int64, c *Charge) {
-	en, members := c.entry, e.members.Load()
-	e.readInto(&c.reading, e.table.shard(c.hash), en, now)
-	demand := c.demand(en.promised(now, &c.reading))
-	c.Limit.DecideInto(&c.Verdict, &en.state, &c.reading, demand)
-	if en.has(flagOver) && crdt.Sum(c.reading.Used, demand.Promised) <= c.Limit.Capacity()/2 {
-		en.flags &^= flagOver
+	sh, members := e.table.Shard(c.hash), e.members.Load()
+	e.readInto(&c.reading, sh, c.entry, now)
+	c.need, c.contest, c.ticket = needNothing, e.contestOf(sh, c.entry), nil
+	switch k := c.contest; {
+	case k == nil:
+		c.decide(0)
+	case c.Cost > 0 && k.full(now):
+		k.refuse(now, c)
+		return
+	default:
+		c.decide(k.waiting) // the client's own requests, which came first
 	}
-	switch c.standing = withinShare; {
-	case c.Mode != Enforce || members == 1:
-	case !c.Verdict.Allowed:
-		if c.doubtful() {
-			c.standing = pastShare
-		}
-	case c.Cost > 0 && (!c.Overflow || c.Limit.shape.Strict):
-		c.standing = e.standing(now, en, c.Cost, c.Verdict.Remaining+c.Cost, members)
+	if members > 1 && c.Mode == Enforce && c.Cost > 0 {
+		c.need = e.needOf(now, c, members)
 	}
 }
 
-// doubtful reports whether a refusal rests on slots that peers may have freed
-// since they last said.
-func (c *Charge) doubtful() bool {
-	if !c.Limit.is(bucket.Concurrency) || c.Verdict.Never {
-		return false
-	}
-	own := c.entry.state.Counts().Spent(self, 0)
-	if h := c.entry.hot; h != nil {
-		own += h.waiting
-	}
-	return own <= c.Limit.Capacity()-c.Withheld-c.Cost
-}
-
-// conclude ends a check that did not wait.
-func (e *Engine) conclude(charges []Charge, admit bool) {
+// conclude ends a check whose verdicts are final.
+func (e *Engine) conclude(now int64, charges []Charge, admit bool) {
 	for i := range charges {
-		e.concludeOne(&charges[i], admit)
+		e.concludeOne(now, &charges[i], admit)
 	}
 }
 
-func (e *Engine) concludeOne(c *Charge, admit bool) {
-	switch {
-	case admit:
-		if e.commit(c); c.Counted && c.Cost > 0 {
-			e.spendFreely(c.entry, c.Cost)
-		}
-	case c.Mode == Enforce && !c.Verdict.Allowed && !c.Verdict.Never && !c.Unconfirmed:
-		e.noteRefusal(c)
-	}
-}
-
-// commit counts a charge of an admitted request.
-func (e *Engine) commit(c *Charge) {
-	c.fresh, c.Counted = c.reading.Used == 0, c.Mode != Shadow || c.Verdict.Allowed
+func (e *Engine) concludeOne(now int64, c *Charge, admit bool) {
+	sh, en, k := e.table.Shard(c.hash), c.entry, c.contest
+	c.Counted = admit && (c.Mode != Shadow || c.Verdict.Allowed)
 	if c.Counted && c.Cost > 0 {
-		e.table.shard(c.hash).charge(c.entry, &c.reading, c.Cost)
+		charge(sh, en, &c.reading, c.Cost)
+		if c.ticket == nil {
+			e.spendShare(en, k, c.Cost)
+		}
+		return
+	}
+	if c.Mode == Enforce && !c.Verdict.Allowed && !c.Verdict.Never && !c.Unconfirmed {
+		en.Refused = true
+		e.stats.observe(en, c.reading.Used)
+		if k != nil && c.Withheld == 0 {
+			k.refusedAt = now
+		}
+	}
+	// A request that is not counted leaves no key behind. Two overflow charges may
+	// share an entry, which the first has then removed.
+	if en.Limit != nil && en.Idle() {
+		sh.Remove(en)
 	}
 }
 
-func (sh *shard) charge(en *entry, r *bucket.Reading, cost int64) {
-	if en.limit.is(bucket.Concurrency) {
-		sh.lease(en, r)
+func charge(sh *table.Shard, en *table.Entry, r *bucket.Reading, cost int64) {
+	if en.Limit.Holds() {
+		renewLease(sh, en, r)
 	}
-	en.limit.Charge(&en.state, r, self, cost)
-	if !en.has(flagDirty) {
-		sh.markDirty(en, r.Slice)
+	en.Limit.Charge(&en.State, r, self, cost)
+	if !en.Dirty() {
+		sh.MarkDirty(en, r.Slice)
 	}
-	sh.changed(en)
-}
-
-// spendFreely counts a charge against the share. The entry is already dirty, so
-// the sync that ends the epoch read here is sure to send it.
-func (e *Engine) spendFreely(en *entry, cost int64) {
-	en.spent.add(e.epoch.Load(), cost)
-	if en.hot != nil {
-		en.hot.freeSpent += cost
-	}
-}
-
-func (e *Engine) noteRefusal(c *Charge) {
-	en := c.entry
-	if c.Withheld == 0 {
-		en.flags |= flagOver
-	}
-	if h := en.hot; h != nil && h.waiting > 0 {
-		h.turnedAway = crdt.Sum(h.turnedAway, c.Cost)
-	}
-	e.stats.observe(en, c.reading.Used)
+	sh.Changed(en)
 }
 
 // refuseForNow turns a verdict into a refusal that the next syncs will clear up.
 func (e *Engine) refuseForNow(c *Charge) {
 	wait := max(time.Second, 3*e.cfg.SyncInterval)
 	c.Verdict = bucket.Verdict{RetryAfter: wait, ResetAfter: wait}
+}
+
+// ownSlots returns how many of a key's slots this replica holds or waits for.
+func (c *Charge) ownSlots() (n int64) {
+	if c.contest != nil {
+		n = c.contest.waiting
+	}
+	if c.Limit.Holds() {
+		n = crdt.Sum(n, max(0, c.entry.State.Counts().Spent(self, 0)))
+	}
+	return n
 }

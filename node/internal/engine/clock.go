@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node/internal/table"
 )
 
 const (
@@ -72,7 +73,7 @@ func (e *Engine) steerClock(now, wall, elapsed int64) {
 	e.stepClock(now)
 	own := wall - e.Time(now)
 	behind := e.median(own, func(p *peer, ahead int64) int64 {
-		if theirs := ahead + p.vitals.Drift; max(theirs-own, own-theirs) > p.vagueBy {
+		if theirs := ahead + p.vitals.Drift; max(theirs-own, own-theirs) > p.offsetError {
 			return theirs
 		}
 		return own // for all that can be told, the two wall clocks agree
@@ -97,7 +98,7 @@ func (e *Engine) stepClock(now int64) {
 	e.transfer.wanted, e.transfer.donor = true, 0
 	if behind < 0 {
 		e.stream.confirmedAt += behind
-		e.unlocked(func() { e.forgetFuture(now) })
+		e.forgetFuture(now)
 	}
 }
 
@@ -106,24 +107,24 @@ func (e *Engine) stepClock(now int64) {
 // are counted anew, unless a peer may yet accept them under their old date.
 func (e *Engine) forgetFuture(now int64) {
 	clock := e.Time(now)
-	e.table.scan(func(en *entry) {
-		counts, past, latest := en.state.Counts(), en.state.Checkpoint(), en.limit.Slice(clock+int64(MaxSkew))
+	e.table.Scan(func(sh *table.Shard, en *table.Entry) {
+		counts, past, latest := en.State.Counts(), en.State.Checkpoint(), en.Limit.Slice(clock+int64(MaxSkew))
 		if past.Through <= latest && (counts.Len() == 0 || counts.Newest() <= latest) {
 			return
 		}
-		cells, own := counts.Cells(nil), counts.Spent(self, en.limit.Slice(clock+redateBeyond)+1)
-		if en.state = (bucket.State{}); past.Through <= latest {
-			en.limit.MergeCheckpoint(&en.state, past)
+		cells, own := counts.Cells(nil), counts.Spent(self, en.Limit.Slice(clock+redateBeyond)+1)
+		en.State = bucket.State{}
+		if past.Through <= latest {
+			en.Limit.MergeCheckpoint(&en.State, past)
 		}
 		for _, cell := range cells {
 			if cell.Slice <= latest {
-				en.limit.Merge(&en.state, clock, cell)
+				en.Limit.Merge(&en.State, clock, cell)
 			}
 		}
 		if own > 0 {
-			sh := e.table.shard(e.table.hash(&en.key))
 			reading := e.read(sh, en, now)
-			sh.charge(en, &reading, own)
+			charge(sh, en, &reading, own)
 		}
 	})
 }

@@ -10,11 +10,14 @@
 //
 //   - The stream carries each replica's changed cells to its peers in numbered
 //     batches, and repairs losses (stream.go, repair.go, transfer.go).
-//   - Shares let a replica admit a part of the remainder at once (share.go).
-//   - Rounds settle what goes past a share, while the check waits (round.go).
+//   - A share lets a replica admit a little of a key's room at once (share.go).
+//   - Past its share a check waits (hold.go) while a ticket (ticket.go, asker.go)
+//     asks the key's home (ranking.go), which puts tickets in order (home.go) and
+//     takes the shares back as the room runs out (recall.go).
 //
-// Locks are taken in this order: syncMu, tendMu, mu, shards by rising index,
-// then any other. A check within its share takes only its keys' shards.
+// Each message and each timer is one step, which holds mu from first to last. What it
+// sends goes out afterwards. Locks are taken in this order: syncMu, tendMu, mu, shards
+// by rising index, then any other. A check within its share takes only its keys' shards.
 package engine
 
 import (
@@ -22,6 +25,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/gossiplimit/gossiplimit/node/internal/table"
+	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
 // ID names a replica across the cluster. It is new at every start, and at least
@@ -31,15 +37,18 @@ type ID = uint64
 // TendInterval is how often the driver must call Tend.
 const TendInterval = 250 * time.Millisecond
 
-// Config is what an engine needs from its driver. Every field must be set.
+// Config is what an engine needs from its driver. Every field must be set, but for
+// HoldCap and ClusterSize.
 type Config struct {
 	ID           ID
 	SyncInterval time.Duration
 	// MaxHold is the longest that a check waits for peers, and may be 0.
 	// StrictHold is the same for a strict limit.
 	MaxHold, StrictHold time.Duration
-	MaxKeys             int
-	// ClusterSize is the number of replicas expected, or 0 if it is not known.
+	// HoldCap, if it is not 0, lets the hold follow the round trips from MaxHold up to it.
+	HoldCap time.Duration
+	MaxKeys int
+	// ClusterSize is the number of replicas expected, or 0 to learn it.
 	ClusterSize int
 
 	// Send passes a message to the network. It is called with no lock held but
@@ -57,11 +66,10 @@ type Config struct {
 type Engine struct {
 	cfg     Config
 	started int64
-	table   table
+	table   table.Table
 	limits  limits
 	names   names
 	clock   clock
-	pushes  pushQueue
 	stats   counters
 	scratch sync.Pool
 
@@ -84,7 +92,13 @@ type Engine struct {
 	peers    roster
 	stream   stream
 	transfer transfer
-	rounds   rounds
+	self     *peer // this replica, as a home and as an asker
+	hold     int64 // how long a check may wait
+	size     size
+	ranking  ranking
+	contests contests
+	pushes   pushes
+	resets   []*reset
 	docs     documents
 }
 
@@ -93,15 +107,17 @@ type Engine struct {
 func New(cfg Config, now, wall int64) *Engine {
 	e := &Engine{cfg: cfg, started: now, rand: rand.New(rand.NewPCG(cfg.ID, 0))}
 	e.scratch.New = func() any { return new(scratch) }
-	e.table.init(cfg.MaxKeys, e.rand)
+	e.table.Init(cfg.MaxKeys, [2]uint64{e.rand.Uint64(), e.rand.Uint64()})
 	e.names.init(cfg.ID)
-	e.peers = roster{byID: make(map[ID]*peer), left: make(map[ID]int64), knocking: make(map[ID]int64)}
+	e.peers = roster{byID: make(map[ID]*peer), left: make(map[ID]int64), newcomers: make(map[ID]int64)}
 	e.clock.offset.Store(wall - now)
 	e.members.Store(1)
-	e.expected.Store(int64(cfg.ClusterSize))
+	e.expect(int64(cfg.ClusterSize))
 	e.epoch.Store(1)
 	e.stream.own = e.stream.origin(cfg.ID)
-	e.rounds.budget.init(now)
+	e.self = &peer{id: cfg.ID, rank: starting, vitals: wire.Vitals{Protocol: wire.HomeProtocol}}
+	e.hold, e.contests.flushAt, e.ranking.tendedAt = int64(cfg.MaxHold), never, now
+	e.noteMove(now, cfg.ID)
 	e.tendedAt = now
 	return e
 }
@@ -115,6 +131,10 @@ func (e *Engine) Tend(now, wall int64) {
 	e.mu.Lock()
 	e.steerClock(now, wall, now-e.tendedAt)
 	e.probe(s)
+	e.tendRanking(now)
+	e.followRoundTrips()
+	e.learnSize(now)
+	e.dropIdleContests(now)
 	e.tendTransfer(s)
 	e.docs.expire(e.Time(now))
 	e.stream.forget(e.Time(now), e.peers.byID)
@@ -129,8 +149,18 @@ func (e *Engine) Tend(now, wall int64) {
 }
 
 // SetReady says that the replica has caught up, or has given up on that. Until
-// then it asks its peers before it admits anything.
-func (e *Engine) SetReady() { e.ready.Store(true) }
+// then it has no share, and is no key's home while another member is ready.
+func (e *Engine) SetReady(now int64) {
+	s := e.begin(now)
+	defer e.end(s)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.ready.Store(true)
+	e.rerank(now, e.self)
+	for _, p := range e.peers.list {
+		e.ping(s, p) // keys move here, and all should agree on that soon
+	}
+}
 
 // CaughtUp reports whether the replica has copied a peer's table.
 func (e *Engine) CaughtUp() bool { return e.caughtUp.Load() }
@@ -138,17 +168,11 @@ func (e *Engine) CaughtUp() bool { return e.caughtUp.Load() }
 // Members returns how many members are live, this one included.
 func (e *Engine) Members() int { return int(e.members.Load()) }
 
-// Side returns how many members this replica can reach, itself included, and
-// how many there would be without a partition. The second is 0 if unknown.
-func (e *Engine) Side() (live, expected int64) {
-	return max(1, e.members.Load()-e.cutOff.Load()), e.expected.Load()
-}
-
 // Idle reports whether the replica has nothing to send, repair or decide, so
 // that a simulation may skip ahead.
 func (e *Engine) Idle() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.rounds.waiting == 0 && !e.pushes.pending.Load() && !e.table.dirty.any() && !e.table.leased.any() &&
+	return e.contests.waiting == 0 && e.contests.flushAt == never && e.table.Quiet() &&
 		e.transfer.donor == 0 && e.stream.settled(e.peers.list) && e.confirmed.Load() >= e.stream.spentIn
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	"github.com/gossiplimit/gossiplimit/crdt"
 )
@@ -9,7 +10,7 @@ import (
 // maxWaiting caps the checks that wait at one time.
 const maxWaiting = 10_000
 
-// Hold is a check that waits for peers. It holds no lock.
+// Hold is a check that waits for the homes of its keys. It holds no lock.
 type Hold struct {
 	// Charges has the verdicts, once Done is closed.
 	Charges []Charge
@@ -17,101 +18,224 @@ type Hold struct {
 	Deadline int64
 
 	done    chan struct{}
+	tickets int // that it still waits for
 	decided bool
 }
 
 // Done is closed when the check has been decided or cancelled.
 func (h *Hold) Done() <-chan struct{} { return h.done }
 
-// waits reports whether a charge takes part in its check's round.
-func (c *Charge) waits() bool { return c.Mode == Enforce && c.Cost > 0 && !c.Overflow }
-
-// holdOrDecide makes a check wait if a round is needed and can be afforded.
-// Otherwise it returns the verdict. The caller holds mu and the shards.
-func (e *Engine) holdOrDecide(now int64, charges []Charge, known bool, worst standing) (hold *Hold, admit bool) {
-	strict := slices.ContainsFunc(charges, func(c Charge) bool { return c.waits() && c.Limit.shape.Strict })
-	full := e.rounds.waiting >= maxWaiting
+// checkWithHomes is Check for a request that has something to tell or to ask.
+func (e *Engine) checkWithHomes(now int64, charges []Charge) *Hold {
+	s := e.begin(now)
+	defer e.end(s)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	locks := e.open(charges)
+	var h *Hold
+	switch admit, most := e.assess(now, charges); {
+	case most < needAsk:
+		e.conclude(now, charges, admit)
+		e.passOn(now, charges)
+	case e.mayWait(charges):
+		h = e.wait(now, charges)
+	default:
+		e.decideAtOnce(now, charges)
+	}
+	e.table.Unlock(&locks)
+	e.advance(s)
 	switch {
-	case refuseStrict(charges, func(c *Charge) bool { return full || c.Overflow }):
-		return nil, false
-	case strict:
-		return e.hold(now, charges, &e.rounds.strict, int64(e.cfg.StrictHold)), false
-	case e.cfg.MaxHold == 0 || !slices.ContainsFunc(e.peers.list, func(p *peer) bool { return !p.silent(now) }):
-		return nil, known
-	case full:
-	case e.roundsAreCheap(now):
-		return e.hold(now, charges, &e.rounds.plain, int64(e.cfg.MaxHold)), false
-	case worst == contested:
-		return nil, known
-	case e.refuseFloods(charges):
+	case h == nil:
+	case h.decided: // this replica is the home
+		copy(charges, h.Charges)
+	default:
+		e.stats.holds.Add(1)
+		return h
+	}
+	return nil
+}
+
+// mayWait reports whether every charge that must ask its home can do so.
+func (e *Engine) mayWait(charges []Charge) bool {
+	if e.contests.waiting >= maxWaiting {
 		e.stats.pastBudget.Add(1)
-		return nil, false
-	case e.roundsLeft(now) > 0:
-		return e.hold(now, charges, &e.rounds.plain, int64(e.cfg.MaxHold)), false
+		return false
 	}
-	e.stats.pastBudget.Add(1)
-	return nil, known && !e.refuseFloods(charges)
-}
-
-// refuseStrict refuses as unconfirmed the strict charges that are chosen, and
-// reports whether there were any.
-func refuseStrict(charges []Charge, chosen func(*Charge) bool) (refused bool) {
-	for i := range charges {
-		if c := &charges[i]; c.Mode == Enforce && c.Cost > 0 && c.Limit.shape.Strict && chosen(c) {
-			c.Verdict.Allowed, c.Verdict.Delay, c.Unconfirmed, refused = false, 0, true, true
-		}
-	}
-	return refused
-}
-
-// refuseFloods holds keys that are already over their limit to their share, so
-// that they cannot use up the rounds that other clients need. They still get their
-// limit, a share at a time.
-func (e *Engine) refuseFloods(charges []Charge) (refused bool) {
+	asks := false
 	for i := range charges {
 		c := &charges[i]
-		if c.standing != pastShare || !c.entry.has(flagOver) {
-			continue
+		if c.need == needAsk && c.Overflow {
+			return false
 		}
-		if !c.Verdict.Allowed {
-			refused = true
-		} else if c.entry.spent.age(e.confirmed.Load()) > 0 || c.Cost == 1 {
-			e.refuseForNow(c)
-			refused = true
-		}
+		asks = asks || c.need == needAsk && e.patience(c.Limit) > 0
 	}
-	return refused
+	return asks
 }
 
-func (e *Engine) hold(now int64, charges []Charge, queue *[]*Hold, patience int64) *Hold {
-	h := &Hold{Charges: slices.Clone(charges), Deadline: now + patience, done: make(chan struct{})}
-	for i := range h.Charges {
-		c := &h.Charges[i]
-		hot := c.entry.heat()
-		if hot.pins++; c.waits() {
-			hot.waiting = crdt.Sum(hot.waiting, c.Cost)
+// patience is how long a check may wait for the home of a limit's key.
+func (e *Engine) patience(l *Limit) int64 {
+	if l.Shape.Strict {
+		return int64(e.cfg.StrictHold)
+	}
+	return e.hold
+}
+
+func (e *Engine) decideAtOnce(now int64, charges []Charge) {
+	for i := range charges {
+		if c := &charges[i]; c.need == needAsk {
+			e.decideAlone(now, c, nil)
 		}
 	}
-	*queue = append(*queue, h)
-	e.rounds.waiting++
-	e.stats.holds.Add(1)
+	e.conclude(now, charges, Admitted(charges))
+	e.passOn(now, charges)
+}
+
+// passOn lets others know of a request that has been counted, where they need to.
+func (e *Engine) passOn(now int64, charges []Charge) {
+	for i := range charges {
+		c := &charges[i]
+		if !c.Counted || c.Overflow || c.need == needNothing {
+			continue
+		}
+		k := e.contest(now, e.table.Shard(c.hash), c.entry)
+		switch {
+		case c.need == needTell:
+			k.withheld = c.Withheld
+			e.tell(now, k)
+		case c.ticket == nil || !c.ticket.granted:
+			e.push(k)
+		}
+	}
+}
+
+// wait makes a check wait. The caller holds mu and the shards.
+func (e *Engine) wait(now int64, charges []Charge) *Hold {
+	h := &Hold{Charges: slices.Clone(charges), done: make(chan struct{})}
+	for i := range h.Charges {
+		c := &h.Charges[i]
+		k := e.contest(now, e.table.Shard(c.hash), c.entry)
+		c.contest = k
+		k.pins++
+		k.waiting = crdt.Sum(k.waiting, c.Cost)
+		if c.need != needAsk && scarce(now, c) && e.patience(c.Limit) > 0 {
+			c.need = needAsk
+		}
+		if c.need != needAsk {
+			k.unasked = crdt.Sum(k.unasked, c.Cost)
+			continue
+		}
+		c.ticket = e.joinTicket(now, c, h)
+		h.tickets++
+		h.Deadline = max(h.Deadline, c.ticket.deadline)
+	}
+	for i := range h.Charges {
+		if t := h.Charges[i].ticket; t != nil && h.tickets > 1 && t.Joint == 0 {
+			t.Joint = e.Time(now)
+		}
+	}
+	e.contests.waiting++
 	return h
+}
+
+// scarce reports whether a key has so little room that its home may recall the shares.
+// A check that waits anyway then asks, since a recall would miss what it spends later.
+func scarce(now int64, c *Charge) bool {
+	room := c.contest.narrow(now, c.Verdict.Remaining, c.Withheld)
+	return c.Mode == Enforce && c.Cost > 0 && !c.Overflow && room < c.Limit.Capacity()/2
+}
+
+// decideHold gives a check its verdicts, now that it has no ticket to wait for.
+func (e *Engine) decideHold(s *scratch, h *Hold) {
+	if h.decided {
+		return
+	}
+	locks := e.lockAll(h.Charges)
+	defer e.table.Unlock(&locks)
+	late := false
+	for i := range h.Charges {
+		c := &h.Charges[i]
+		c.entry.Limit = c.Limit
+		e.readInto(&c.reading, c.contest.shard, c.entry, s.now)
+		switch t := c.ticket; {
+		case t == nil || !t.ended: // the latter only if another home has refused
+			c.decide(0)
+		case t.granted:
+			e.decideGranted(c, t)
+		default:
+			e.decideAlone(s.now, c, t)
+			late = true
+		}
+	}
+	if late {
+		e.stats.deadlines.Add(1)
+	}
+	e.conclude(s.now, h.Charges, Admitted(h.Charges))
+	e.passOn(s.now, h.Charges)
+	e.finish(h)
+}
+
+// decideGranted puts a charge behind what the home has said comes first. That beats
+// this replica's own counts, which may lack refunds.
+func (e *Engine) decideGranted(c *Charge, t *ticket) {
+	ahead := crdt.Sum(t.grant.Ahead, t.taken)
+	if t.byDeputy {
+		ahead = lessFreed(c, ahead)
+	}
+	c.reading.Used = min(c.reading.Used, ahead)
+	c.decide(ahead - c.reading.Used)
+	if c.Verdict.Allowed && c.Limit.Queues() {
+		c.Verdict.Delay = time.Duration(t.grant.Delay) + c.Limit.Turns(t.taken)
+	}
+}
+
+// lessFreed discounts a count of slots that does not come from the key's home. A client
+// that sends one request at a time must not be refused for a release that is on its way.
+func lessFreed(c *Charge, used int64) int64 {
+	return max(0, used-c.Limit.MayBeFree(&c.entry.State, self))
+}
+
+// decideAlone decides a charge that is past its share without the home's verdict.
+// The ticket is nil if the check could not wait.
+//
+// A client within its limit must not pay for a fault, so what is known decides. Only
+// a client that is known to want more than its limit is held to less, since every
+// member may be admitting it in the same way.
+func (e *Engine) decideAlone(now int64, c *Charge, t *ticket) {
+	c.reading.Used = lessFreed(c, c.reading.Used)
+	k := c.contest
+	if k != nil && t == nil {
+		c.decide(k.waiting)
+	} else {
+		c.decide(0)
+	}
+	switch {
+	case !c.Verdict.Allowed:
+	case c.Limit.Shape.Strict:
+		c.Verdict.Allowed, c.Verdict.Delay, c.Unconfirmed = false, 0, true
+	case t == nil || c.Limit.Holds():
+	case now < k.newsUntil && k.flooded && k.room-c.Withheld < crdt.Sum(t.taken, c.Cost):
+		e.refuseForNow(c)
+	case e.refusedLately(now, k) && e.near(t.home) && t.taken > c.Verdict.Remaining/e.members.Load():
+		e.refuseForNow(c)
+	}
 }
 
 // finish ends a hold. The caller holds mu and the shards.
 func (e *Engine) finish(h *Hold) {
 	for i := range h.Charges {
 		c := &h.Charges[i]
-		hot := c.entry.hot
-		if hot.pins--; c.waits() {
-			hot.waiting = max(0, hot.waiting-c.Cost)
+		k := c.contest
+		k.pins--
+		k.waiting = max(0, k.waiting-c.Cost)
+		if c.ticket == nil {
+			k.unasked = max(0, k.unasked-c.Cost)
+		} else {
+			e.leaveTicket(c)
 		}
-		if hot.waiting == 0 {
-			hot.turnedAway = 0
-		}
+		c.contest, c.ticket = nil, nil
 	}
 	h.decided = true
-	e.rounds.waiting--
+	e.contests.waiting--
 	close(h.done)
 }
 
@@ -123,8 +247,16 @@ func (e *Engine) Cancel(h *Hold) bool {
 	if h.decided {
 		return false
 	}
-	locks := e.table.lockAll(h.Charges)
+	locks := e.lockAll(h.Charges)
 	e.finish(h)
-	e.table.unlock(&locks)
+	e.table.Unlock(&locks)
+	e.flushBy(0) // the homes are owed a word
 	return true
+}
+
+// Waiting returns how many checks wait for a home.
+func (e *Engine) Waiting() int {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.contests.waiting
 }

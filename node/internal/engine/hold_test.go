@@ -26,8 +26,8 @@ func TestACheckWithinItsShareAllocatesNothing(t *testing.T) {
 func TestCancelCostsNothing(t *testing.T) {
 	for _, asked := range []bool{false, true} {
 		m, spec := newMesh(3), hourly(100)
-		e := m.engines[0]
-		_, hold := m.begin(t, 0, spec, 100)
+		e := m.engines[m.asker()]
+		_, hold := m.begin(t, m.asker(), spec, 100)
 		if asked {
 			e.Flush(m.now())
 		}
@@ -38,8 +38,8 @@ func TestCancelCostsNothing(t *testing.T) {
 		m.deliver()
 		m.wantUsage(t, spec, Key{}, 0)
 
-		_, hold = m.begin(t, 1, spec, 100)
-		if m.deliver(); m.engines[1].Cancel(hold) || !Admitted(hold.Charges) {
+		_, hold = m.begin(t, m.asker(), spec, 100)
+		if m.deliver(); e.Cancel(hold) || !Admitted(hold.Charges) {
 			t.Errorf("asked %v: want the whole limit still free, and that verdict to stand", asked)
 		}
 	}
@@ -47,17 +47,15 @@ func TestCancelCostsNothing(t *testing.T) {
 
 func TestWaitingChecksAreCapped(t *testing.T) {
 	m, spec := newMesh(2), hourly(10)
-	e, strict := m.engines[0], LimitSpec{Name: "login", Rule: bucket.Rule{Amount: 50, Window: time.Minute}, Strict: true}
+	e, strict := m.engines[m.asker()], LimitSpec{Name: "login", Rule: bucket.Rule{Amount: 50, Window: time.Minute}, Strict: true}
 	l := mustLimit(t, e, spec)
-	for i := range maxWaiting {
-		if e.Check(m.now(), []Charge{{Limit: l, Key: numbered(i + 1), Cost: 10}}) == nil {
-			t.Fatalf("check %d did not wait", i)
-		}
+	for i := 1; e.Waiting() < maxWaiting && i < 3*maxWaiting; i++ {
+		e.Check(m.now(), []Charge{{Limit: l, Key: numbered(i), Cost: 10}})
 	}
-	if charges, hold := m.begin(t, 0, spec, 10); hold != nil || !Admitted(charges) || e.Stats(m.now()).PastBudget != 1 {
+	if charges, hold := m.begin(t, m.asker(), spec, 10); hold != nil || !Admitted(charges) || e.Stats(m.now()).PastBudget != 1 {
 		t.Error("want one more check admitted at once, and counted")
 	}
-	if charges, hold := m.begin(t, 0, strict, 1); hold != nil || !charges[0].Unconfirmed {
+	if charges, hold := m.begin(t, m.asker(), strict, 1); hold != nil || !charges[0].Unconfirmed {
 		t.Error("want a strict check refused at once as unconfirmed")
 	}
 	if e.Expire(m.now() + int64(e.cfg.MaxHold)); e.Waiting() != 0 {
@@ -65,21 +63,20 @@ func TestWaitingChecksAreCapped(t *testing.T) {
 	}
 }
 
-// Peers fold a long list of claims, which must not put a round behind itself.
-func TestManyRoundsInFlightAllFit(t *testing.T) {
-	const rounds = 3 * maxReportClaims
-	m, spec := newMesh(2), hourly(rounds)
+func TestMoreTicketsThanFitAPacketAllPass(t *testing.T) {
+	const tickets = 3 * maxTickets
+	m, spec := newMesh(2), hourly(tickets)
 	spec.Strict = true
 	var holds []*Hold
-	for range rounds {
-		_, hold := m.begin(t, 0, spec, 1)
+	for range tickets {
+		_, hold := m.begin(t, m.asker(), spec, 1)
 		holds = append(holds, hold)
-		m.engines[0].Flush(m.clock.Add(minGap))
+		m.engines[m.asker()].Flush(m.clock.Add(int64(time.Millisecond)))
 	}
 	m.deliver()
 	for i, hold := range holds {
 		if <-hold.Done(); !Admitted(hold.Charges) {
-			t.Errorf("request %d of a limit of %d was refused", i+1, rounds)
+			t.Errorf("request %d of a limit of %d was refused", i+1, tickets)
 		}
 	}
 }
@@ -88,15 +85,36 @@ func TestWhatIsKeptBackMayBeRetriedSoon(t *testing.T) {
 	m, spec := newMesh(10), hourly(100)
 	var holds []*Hold
 	for range 200 {
-		if _, hold := m.begin(t, 0, spec, 1); hold != nil {
+		if _, hold := m.begin(t, m.asker(), spec, 1); hold != nil {
 			holds = append(holds, hold)
 		}
 	}
-	m.engines[0].Expire(m.now() + int64(time.Millisecond))
+	m.engines[m.asker()].Expire(m.now() + int64(time.Millisecond))
 	first, last := holds[0].Charges[0].Verdict, holds[len(holds)-1].Charges[0].Verdict
 	if !first.Allowed || last.Allowed || last.RetryAfter != time.Second {
-		t.Errorf("with no peer heard the first got %+v and the last %+v", first, last)
+		t.Errorf("with no home heard the first got %+v and the last %+v", first, last)
 	}
+}
+
+// A late answer, or the same one twice, must not count.
+func TestALateOrRepeatedRulingCountsNothing(t *testing.T) {
+	m, spec := newMesh(3), hourly(10)
+	var tape [][]byte
+	m.record = func(msg []byte) { tape = append(tape, msg) }
+	_, hold := m.begin(t, m.asker(), spec, 4)
+	m.engines[m.asker()].Expire(m.clock.Add(int64(time.Millisecond)))
+	m.deliver()
+	for _, msg := range tape {
+		for _, e := range m.engines {
+			e.Receive(m.now(), msg)
+		}
+	}
+	m.deliver()
+	if !Admitted(hold.Charges) || !m.allow(t, m.asker(), spec, 6) || m.allow(t, m.asker(), spec, 1) {
+		t.Error("want 4 admitted alone, then 6 more and no other")
+	}
+	m.run(time.Second)
+	m.wantUsage(t, spec, Key{}, 10)
 }
 
 func TestResetReachesEveryMember(t *testing.T) {

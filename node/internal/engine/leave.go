@@ -12,14 +12,14 @@ const (
 	// freshVector is how long before a Leave its Vector may have been sent.
 	freshVector = int64(50 * time.Millisecond)
 	// One who gets no pong pings again at each Tend.
-	knockLife   = 2 * int64(TendInterval)
-	maxKnocking = 64
+	newcomerLife = 2 * int64(TendInterval)
+	maxNewcomers = 64
 )
 
-// knock notes a ping from one who is not yet known to be a member.
-func (r *roster) knock(now int64, id ID) {
-	if _, left := r.left[id]; !left && len(r.knocking) < maxKnocking {
-		r.knocking[id] = now
+// noteNewcomer notes a ping from one who is not yet known to be a member.
+func (r *roster) noteNewcomer(now int64, id ID) {
+	if _, left := r.left[id]; !left && len(r.newcomers) < maxNewcomers {
+		r.newcomers[id] = now
 	}
 }
 
@@ -33,25 +33,25 @@ func (e *Engine) Leave(now int64) (done bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	done = true
-	for _, at := range e.peers.knocking {
+	for _, at := range e.peers.newcomers {
 		// It is about to be a member, and may by then be the only one.
-		done = done && now-at > knockLife
+		done = done && now-at > newcomerLife
 	}
-	legacy := wire.Message{Kind: wire.Vector, Positions: e.legacy()}
+	vector := wire.Message{Kind: wire.Vector, Positions: e.departed()}
 	for _, p := range e.peers.list {
 		if !p.released {
 			done = done && p.silent(now)
 			p.expect(now)
-			e.send(s, &legacy, p)
+			e.send(s, &vector, p)
 			e.send(s, &wire.Message{Kind: wire.Leave, Head: e.stream.own.have}, p)
 		}
 	}
 	return done
 }
 
-// legacy returns where this replica stands with those that went most lately. In a
+// departed returns where this replica stands with those that went most lately. In a
 // quick deploy it may be the last to have their batches.
-func (e *Engine) legacy() []wire.Position {
+func (e *Engine) departed() []wire.Position {
 	positions := slices.DeleteFunc(e.stream.positions(nil), func(pos wire.Position) bool {
 		return pos.Origin == e.cfg.ID || e.peers.byID[pos.Origin] != nil
 	})
@@ -81,9 +81,6 @@ func (e *Engine) onLeave(s *scratch, p *peer) {
 	}
 	e.send(s, &wire.Message{Kind: wire.Release}, p)
 	e.peers.left[p.id] = s.now
-	e.remove(p)
-	// A scale-down is not a partition: one member fewer is expected from now on.
-	if expected := e.expected.Load(); expected > e.members.Load() {
-		e.expected.Store(expected - 1)
-	}
+	e.remove(s.now, p)
+	e.scaleDown()
 }

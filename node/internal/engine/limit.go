@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node/internal/table"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -21,16 +22,12 @@ type LimitSpec struct {
 	// Known says that strangers cannot make up keys under this limit. Such keys
 	// may use the room in the table that is kept from the others.
 	Known bool
-	// Strict allows no share: every admission is confirmed by every member.
+	// Strict allows no share: every admission has its home's verdict.
 	Strict bool
 }
 
 // Limit is a rule as the engine holds it. It never changes.
-type Limit struct {
-	*bucket.Meter
-	shape wire.Shape
-	keys  *atomic.Int64 // in the table under this limit's name
-}
+type Limit = table.Limit
 
 // maxLimits bounds the caches of shapes and of names. Overrides and policy
 // changes keep making new ones.
@@ -103,9 +100,7 @@ func (ls *limits) add(shape wire.Shape, r bucket.Rule) (*Limit, error) {
 	if ls.byGroup[shape.Group] == nil {
 		ls.byGroup[shape.Group] = new(atomic.Int64)
 	}
-	l := &Limit{Meter: meter, shape: shape, keys: ls.byGroup[shape.Group]}
+	l := &Limit{Meter: meter, Shape: shape, Keys: ls.byGroup[shape.Group]}
 	ls.byShape[shape] = l
 	return l, nil
 }
-
-func (l *Limit) is(a bucket.Algorithm) bool { return l.shape.Algorithm == int64(a) }

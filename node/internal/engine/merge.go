@@ -6,11 +6,12 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/crdt"
+	"github.com/gossiplimit/gossiplimit/node/internal/table"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
-// rumourSweeps outlasts the time that a cluster takes to declare a member dead.
-const rumourSweeps = 4
+// unrepairedSweeps outlasts the time that a cluster takes to declare a member dead.
+const unrepairedSweeps = 4
 
 // changes is the records of a payload whose rules this replica can apply.
 type changes struct {
@@ -34,36 +35,42 @@ func (e *Engine) resolve(records []wire.Record) (c changes, skipped error) {
 	return c, skipped
 }
 
-// mergeEach merges every record into the table. Rumour says that they have come
+// mergeEach merges every record into the table. Unordered says that they have come
 // outside the stream's order. If then is not nil it is called for each record
 // under the lock, with a nil entry if the table has no room.
-func (e *Engine) mergeEach(now int64, c changes, rumour bool, then func(*wire.Record, *Limit, *entry)) {
+func (e *Engine) mergeEach(now int64, c changes, unordered bool, then func(*table.Shard, *wire.Record, *Limit, *table.Entry)) {
 	m := merger{Engine: e, clock: e.Time(now)}
-	var g group
-	for records := range slices.Chunk(c.records, groupSize) {
-		e.table.lockGroup(&g, records)
+	var g table.Group
+	for records := range slices.Chunk(c.records, table.GroupSize) {
+		e.table.LockGroup(&g, records)
 		for i := range records {
-			rec := &records[i]
+			rec, sh := &records[i], e.table.Shard(g.Hashes[i])
 			if m.shape != rec.Shape {
 				m.shape, m.limit = rec.Shape, c.limits[slices.Index(c.shapes, rec.Shape)]
 				m.latest = m.limit.Slice(m.clock + int64(MaxSkew))
 			}
-			if en := m.mergeInto(g.hashes[i], rec, rumour); then != nil {
-				then(rec, m.limit, en)
+			en := m.mergeInto(sh, g.Hashes[i], rec, unordered)
+			if then != nil {
+				then(sh, rec, m.limit, en)
 			}
 		}
-		e.table.unlock(&g.locks)
+		e.table.Unlock(&g.Locks)
 	}
 }
 
-func (m *merger) mergeInto(hash uint64, rec *wire.Record, rumour bool) *entry {
-	sh := m.table.shard(hash)
-	en := sh.open(hash, &rec.Key, m.limit)
+func (m *merger) mergeInto(sh *table.Shard, hash uint64, rec *wire.Record, unordered bool) *table.Entry {
+	en := sh.Open(hash, &rec.Key, m.limit)
 	if en == nil {
 		m.stats.drop(DropTableFull)
-	} else if m.merge(en, rec) {
-		if sh.changed(en); rumour {
-			en.rumour = rumourSweeps
+		return nil
+	}
+	if rec.Reset {
+		m.forgetNews(sh, en)
+	}
+	if m.merge(en, rec) {
+		sh.Changed(en)
+		if unordered {
+			en.Unrepaired = unrepairedSweeps
 		}
 	}
 	return en
@@ -80,25 +87,24 @@ type merger struct {
 	replica crdt.Replica // the zero values of the two belong together
 }
 
-func (m *merger) merge(en *entry, rec *wire.Record) (changed bool) {
+func (m *merger) merge(en *table.Entry, rec *wire.Record) (changed bool) {
 	if rec.Through != 0 && rec.Through <= m.latest {
-		m.limit.MergeCheckpoint(&en.state, bucket.Checkpoint{Through: rec.Through, Carry: rec.Carry})
+		m.limit.MergeCheckpoint(&en.State, bucket.Checkpoint{Through: rec.Through, Carry: rec.Carry})
 	}
 	if rec.Reset {
-		m.limit.ResetCheckpoint(&en.state)
-		en.flags &^= flagOver
+		m.limit.ResetCheckpoint(&en.State)
 	}
 	for i := range rec.Cells {
 		changed = m.mergeCell(en, &rec.Cells[i]) || changed
 	}
 	if changed {
 		// New counts show the amount in force, by which debt and drain are reckoned.
-		en.limit = m.limit
+		en.Limit = m.limit
 	}
 	return changed
 }
 
-func (m *merger) mergeCell(en *entry, c *wire.Cell) bool {
+func (m *merger) mergeCell(en *table.Entry, c *wire.Cell) bool {
 	if c.Slice > m.latest {
 		m.stats.drop(DropFuture)
 		return false
@@ -115,13 +121,5 @@ func (m *merger) mergeCell(en *entry, c *wire.Cell) bool {
 	if c.Refunds {
 		cell.Replica = cell.Replica.Refunds()
 	}
-	if en.hot == nil {
-		return m.limit.Merge(&en.state, m.clock, cell)
-	}
-	before := en.state.Counts().Get(cell.Slice, cell.Replica)
-	changed := m.limit.Merge(&en.state, m.clock, cell)
-	if changed {
-		en.hot.merged(cell, cell.Count-before)
-	}
-	return changed
+	return m.limit.Merge(&en.State, m.clock, cell)
 }

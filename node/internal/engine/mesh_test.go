@@ -41,7 +41,7 @@ func newMesh(n int) *mesh {
 			ID: wire.FirstID + ID(i), SyncInterval: TendInterval, MaxHold: time.Millisecond, StrictHold: time.Second,
 			MaxKeys: 100_000, Send: m.send, Wake: func() {}, Changed: func() { m.changed.Add(1) }, Zone: time.LoadLocation,
 		}, 1, meshEpoch)
-		e.SetReady()
+		e.SetReady(1)
 		m.engines = append(m.engines, e)
 	}
 	for _, e := range m.engines {
@@ -51,6 +51,15 @@ func newMesh(n int) *mesh {
 	}
 	m.deliver()
 	return m
+}
+
+// asker returns a member that is not the home of key 0.
+func (m *mesh) asker() int {
+	e := m.engines[0]
+	if e.first(&Key{}, func(*peer) bool { return false }) == e.self {
+		return 1
+	}
+	return 0
 }
 
 func (m *mesh) now() int64 { return m.clock.Load() }
@@ -119,8 +128,9 @@ func (m *mesh) begin(t testing.TB, i int, spec LimitSpec, cost int64) ([]Charge,
 func (m *mesh) allow(t testing.TB, i int, spec LimitSpec, cost int64) bool {
 	charges, hold := m.begin(t, i, spec, cost)
 	if hold != nil {
-		m.deliver()
-		<-hold.Done()
+		for m.deliver(); m.engines[i].Waiting() > 0; m.deliver() {
+			m.clock.Add(int64(100 * time.Microsecond))
+		}
 		charges = hold.Charges
 	}
 	return Admitted(charges)

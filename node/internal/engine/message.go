@@ -23,6 +23,9 @@ type scratch struct {
 	writer wire.Writer
 	cells  []crdt.Cell
 	wired  []wire.Cell
+	from   *peer         // the sender of in
+	chunk  *wire.Message // the answer to a Pull
+	mailbag
 
 	encoded []byte
 	outbox  []packet
@@ -36,7 +39,7 @@ type packet struct {
 
 func (e *Engine) begin(now int64) *scratch {
 	s := e.scratch.Get().(*scratch) //nolint:forcetypeassert // the pool holds nothing else
-	s.now = now
+	s.now, s.from = now, nil
 	return s
 }
 
@@ -71,7 +74,7 @@ func (e *Engine) send(s *scratch, m *wire.Message, to ...*peer) {
 }
 
 // reliable says which kinds go over a stream. A Pull would fit a datagram, but its
-// chunk takes milliseconds to write, and rounds would wait behind it.
+// chunk takes milliseconds to write, and held checks would wait behind it.
 func reliable(k wire.Kind) bool { return k == wire.Pull || k == wire.Chunk || k == wire.Publish }
 
 // Receive takes in a message, and keeps no part of it. What cannot be read is
@@ -109,21 +112,48 @@ func (e *Engine) receive(s *scratch, data []byte) error {
 	}
 	changes, skipped := e.resolve(records)
 
+	// A chunk takes milliseconds, and has to do with the table alone. It is read or
+	// merged before the step, so that no held check waits for it.
+	if (m.Kind == wire.Pull || m.Kind == wire.Chunk) && !e.isMember(m.From) {
+		e.stats.drop(DropStranger)
+		return nil
+	}
+	switch m.Kind {
+	case wire.Pull:
+		s.chunk = e.tableChunk(s, m.Cursor)
+	case wire.Chunk:
+		e.mergeChunk(s.now, changes)
+	}
+	e.step(s, changes)
+	return skipped
+}
+
+func (e *Engine) isMember(id ID) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	p := e.peers.byID[m.From]
-	switch {
+	return e.peers.byID[id] != nil
+}
+
+// step handles one message, under mu from first to last.
+func (e *Engine) step(s *scratch, changes changes) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	m := &s.in
+	switch p := e.peers.byID[m.From]; {
 	case p == nil:
-		if e.stats.drop(DropStranger); m.Kind == wire.Ping && m.From != e.cfg.ID {
-			e.peers.knock(s.now, m.From)
+		e.stats.drop(DropStranger)
+		if m.Kind == wire.Ping && m.From != e.cfg.ID {
+			e.peers.noteNewcomer(s.now, m.From)
 		}
 	case m.Sent < p.lastSent-replayWindow && !reliable(m.Kind):
 		e.stats.drop(DropStale)
 	default:
+		s.from = p
 		p.hear(m.Sent)
 		e.dispatch(s, p, changes)
+		e.rerank(s.now, p)
+		e.advance(s)
 	}
-	return skipped
 }
 
 func (e *Engine) dispatch(s *scratch, p *peer, changes changes) {
@@ -143,9 +173,19 @@ func (e *Engine) dispatch(s *scratch, p *peer, changes changes) {
 	case wire.Pull:
 		e.onPull(s, p)
 	case wire.Chunk:
-		e.onChunk(s, p, changes)
-	case wire.Ask, wire.Answer, wire.Tell:
-		e.onReports(s, p, changes)
+		e.onChunk(s, p)
+	case wire.ToHome, wire.FromHome:
+		e.onAdmission(s, p, changes)
+	case wire.Tell:
+		e.mergeEach(s.now, changes, true, nil)
+	case wire.Ask:
+		e.onAsk(s, p, changes)
+	case wire.Answer:
+		e.onAnswer(s, p, changes)
+	case wire.Collect:
+		e.onCollect(s, p)
+	case wire.Collected:
+		e.onCollected(s, p, changes)
 	case wire.Publish:
 		e.mergeDocuments(s.now, s.in.Documents)
 	case wire.Leave:
@@ -153,11 +193,4 @@ func (e *Engine) dispatch(s *scratch, p *peer, changes changes) {
 	case wire.Release:
 		p.released = true
 	}
-}
-
-// unlocked runs table work with mu let go, so that it delays no round.
-func (e *Engine) unlocked(work func()) {
-	e.mu.Unlock()
-	defer e.mu.Lock()
-	work()
 }

@@ -17,7 +17,7 @@ func TestBadMessagesAreCountedAndChangeNothing(t *testing.T) {
 	spec := hourly(100)
 	sync := func(change func(*wire.Message, *wire.Record)) []byte {
 		l := mustLimit(t, newMesh(1).engines[0], spec)
-		shape := l.shape
+		shape := l.Shape
 		msg := wire.Message{Kind: wire.Sync, From: wire.FirstID + 1, Sent: sent, Seq: 1, Head: 1}
 		rec := wire.Record{Shape: &shape, Cells: []wire.Cell{{Slice: l.Slice(meshEpoch), Replica: msg.From, Count: 5}}}
 		change(&msg, &rec)
@@ -130,9 +130,13 @@ func everyKind(t testing.TB, m *mesh) {
 		m.allow(t, 0, spec, 1)
 		m.allow(t, 1, spec, 60)
 	}
+	home := m.engines[1-m.asker()]
+	home.peers.list[0].vitals.Protocol = 0
+	m.allow(t, 1-m.asker(), LimitSpec{Name: "login", Rule: bucket.Rule{Amount: 5, Window: time.Minute}, Strict: true}, 1)
 	m.cut = true
 	m.run(TendInterval)
 	m.cut = false
+	m.run(3 * time.Second)
 	m.engines[1].Reset(m.now(), Key{})
 	if err := m.engines[1].Put(m.now(), "policy", []byte("text"), 0); err != nil {
 		t.Fatal(err)
@@ -151,7 +155,7 @@ func FuzzReceive(f *testing.F) {
 			f.Add(msg, msg)
 		}
 	}
-	if everyKind(f, m); len(kinds) != int(wire.Release) {
+	if everyKind(f, m); len(kinds) != int(wire.Collected) {
 		f.Fatalf("the seeds have only these kinds: %v", kinds)
 	}
 	f.Fuzz(func(t *testing.T, first, second []byte) {
@@ -185,13 +189,13 @@ func TestARuleFromALaterReleaseSpoilsOnlyItsOwnKeys(t *testing.T) {
 	m.run(time.Second)
 	e := m.engines[0]
 	l := mustLimit(t, e, hourly(100))
-	later, from := l.shape, m.engines[1].cfg.ID
+	later, from := l.Shape, m.engines[1].cfg.ID
 	later.Algorithm = 99
 	cells := []wire.Cell{{Slice: l.Slice(meshEpoch), Replica: from, Count: 7}}
 	var w wire.Writer
 	w.Reset(from)
 	w.Add(&wire.Record{Key: Key{1}, Shape: &later, Cells: cells}, wire.MaxPayload)
-	w.Add(&wire.Record{Key: Key{2}, Shape: &l.shape, Cells: cells}, wire.MaxPayload)
+	w.Add(&wire.Record{Key: Key{2}, Shape: &l.Shape, Cells: cells}, wire.MaxPayload)
 	e.Receive(m.now(), new(wire.Codec).Append(nil, &wire.Message{Kind: wire.Sync, From: from, Sent: m.now(), Seq: 1, Head: 1, Payload: w.Bytes()}))
 	if used, _ := e.Usage(m.now(), l, Key{2}); used != 7 || e.stream.origin(from).have != 1 || e.Stats(m.now()).Drops[DropNewer] != 1 {
 		t.Errorf("usage %d, stream at %d, drops %v", used, e.stream.origin(from).have, e.Stats(m.now()).Drops)

@@ -16,13 +16,13 @@ const manyNames = 1024
 
 // names maps replica IDs to the short names that counters store.
 type names struct {
-	mu    sync.Mutex
-	byID  map[ID]crdt.Replica
-	slots []nameSlot // by name
-	free  []crdt.Replica
+	mu      sync.Mutex
+	byID    map[ID]crdt.Replica
+	holders []holder // by name
+	free    []crdt.Replica
 }
 
-type nameSlot struct {
+type holder struct {
 	id     ID
 	unused uint8 // whole sweeps since the name was last seen
 }
@@ -30,12 +30,12 @@ type nameSlot struct {
 func (n *names) init(id ID) {
 	n.byID = map[ID]crdt.Replica{id: self}
 	for derived := range self {
-		n.slots = append(n.slots, nameSlot{id: ID(derived)})
+		n.holders = append(n.holders, holder{id: ID(derived)})
 	}
-	n.slots = append(n.slots, nameSlot{id: id})
+	n.holders = append(n.holders, holder{id: id})
 }
 
-// name returns the name for an ID. It fails for a derived slot that this release
+// name returns the name for an ID. It fails for a derived column that this release
 // does not know, and if every name is in use.
 func (n *names) name(id ID) (crdt.Replica, bool) {
 	if id < wire.FirstID {
@@ -48,12 +48,13 @@ func (n *names) name(id ID) (crdt.Replica, bool) {
 	case ok:
 	case len(n.free) > 0:
 		r, n.free = n.free[len(n.free)-1], n.free[:len(n.free)-1]
-	case len(n.slots) > int(crdt.LastReplica):
+	case len(n.holders) > int(crdt.LastReplica):
 		return 0, false
 	default:
-		r, n.slots = crdt.Replica(len(n.slots)), append(n.slots, nameSlot{})
+		r, n.holders = crdt.Replica(len(n.holders)), append(n.holders, holder{})
 	}
-	if n.slots[r] = (nameSlot{id: id}); !ok {
+	n.holders[r] = holder{id: id}
+	if !ok {
 		n.byID[id] = r
 	}
 	return r, true
@@ -65,7 +66,7 @@ func (n *names) toWire(dst []wire.Cell, cells []crdt.Cell) []wire.Cell {
 	defer n.mu.Unlock()
 	for _, c := range cells {
 		owner, refunds := c.Replica.Owner()
-		dst = append(dst, wire.Cell{Slice: c.Slice, Replica: n.slots[owner].id, Refunds: refunds, Count: c.Count})
+		dst = append(dst, wire.Cell{Slice: c.Slice, Replica: n.holders[owner].id, Refunds: refunds, Count: c.Count})
 	}
 	return dst
 }
@@ -81,7 +82,7 @@ func (n *names) mark(used []crdt.Replica) {
 	defer n.mu.Unlock()
 	for _, r := range used {
 		owner, _ := r.Owner()
-		n.slots[owner].unused = 0
+		n.holders[owner].unused = 0
 	}
 }
 
@@ -90,14 +91,15 @@ func (n *names) mark(used []crdt.Replica) {
 func (n *names) recycle() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for r := self + 1; int(r) < len(n.slots); r++ {
-		slot := &n.slots[r]
-		if slot.id == 0 {
+	for r := self + 1; int(r) < len(n.holders); r++ {
+		h := &n.holders[r]
+		if h.id == 0 {
 			continue
 		}
-		if slot.unused++; slot.unused > 2 {
-			delete(n.byID, slot.id)
-			*slot, n.free = nameSlot{}, append(n.free, r)
+		h.unused++
+		if h.unused > 2 {
+			delete(n.byID, h.id)
+			*h, n.free = holder{}, append(n.free, r)
 		}
 	}
 }

@@ -11,13 +11,15 @@ import (
 const (
 	pingEvery = int64(2 * time.Second)
 	// A peer is silent once it has let silentAfter messages go unanswered, over
-	// at least silentFor. Nothing but a strict round waits for it then.
+	// at least silentFor. The stream does not wait for it then.
 	silentAfter = 4
 	silentFor   = int64(250 * time.Millisecond)
+	// After awayAfter its keys move to other homes.
+	awayAfter = int64(500 * time.Millisecond)
 	// After cutOffAfter it is taken to be beyond a partition. The membership
 	// protocol can take ten times as long to say so of half a cluster.
 	cutOffAfter = int64(2 * time.Second)
-	rttSamples  = 7
+	repingAfter = int64(250 * time.Microsecond)
 )
 
 // peer is another live member.
@@ -27,22 +29,23 @@ type peer struct {
 
 	unanswered int
 	owedSince  int64
-	cutOff     bool
+	// These are the stages of silence. It is absent once a ticket has lapsed with no
+	// word from it, and then deputies are asked at once. Any word from it ends both
+	// absent and away. A peer that is gone is no longer a member, and is away for good.
+	absent, away, cutOff, gone bool
+	rank                       rank
+	roundTrips
 
-	rtts       [rttSamples]int64 // a ring
-	measured   int
-	measuredAt int64
-	rtt        int64 // their median
-
-	pingedAt int64
-	pongSent int64 // the Sent of its last pong, or 0
-	vitals   wire.Vitals
+	answeredAt int64 // when the last ping that it has answered was sent
+	pingedAt   int64
+	pongSent   int64 // the Sent of its last pong, or 0
+	vitals     wire.Vitals
 	// offset is how far its clock is ahead of the driver's, if timed, to
-	// within vagueBy.
-	vagueBy int64
-	offset  int64
-	timed   bool
-	started int64 // in seconds, by the driver's clock
+	// within offsetError.
+	offsetError int64
+	offset      int64
+	timed       bool
+	started     int64 // in seconds, by the driver's clock
 
 	ack, ackSent int64 // the last batch it has acked, and the last acked to it
 	ackedAt      int64 // when ack last rose, or the peer joined
@@ -61,10 +64,10 @@ type roster struct {
 	byID   map[ID]*peer
 	left   map[ID]int64 // members that said they were leaving, and when
 	failed []ID         // members that vanished since the last Tend
-	// knocking is those who take this replica for a member though it has not been
+	// newcomers is those who take this replica for a member though it has not been
 	// told of them, and when each last pinged.
-	knocking map[ID]int64
-	note     string
+	newcomers map[ID]int64
+	note      string
 }
 
 func (r *roster) takeFailed() []ID {
@@ -76,13 +79,14 @@ func (r *roster) takeFailed() []ID {
 // hear takes only news as a sign of life, since anything else may be a replay.
 func (p *peer) hear(sent int64) {
 	if sent > p.lastSent {
-		p.lastSent, p.unanswered = sent, 0
+		p.lastSent, p.unanswered, p.absent, p.away = sent, 0, false, false
 	}
 }
 
 // expect notes that the peer has been sent something that it should answer.
 func (p *peer) expect(now int64) {
-	if p.unanswered++; p.unanswered == 1 {
+	p.unanswered++
+	if p.unanswered == 1 {
 		p.owedSince = now
 	}
 }
@@ -90,28 +94,6 @@ func (p *peer) expect(now int64) {
 func (p *peer) silent(now int64) bool {
 	return p.unanswered >= silentAfter && now-p.owedSince > max(silentFor, 4*p.rtt)
 }
-
-// measure takes the round trip of a message that has been answered. Trips that
-// overlap count once, or one stall would fill the ring.
-func (p *peer) measure(sent, now int64) {
-	if sent < p.measuredAt {
-		return
-	}
-	// Sent runs ahead of the clock where several messages share an instant.
-	p.rtts[p.measured%rttSamples], p.measuredAt = max(0, now-sent), now
-	p.measured++
-	sorted := p.rtts
-	n := min(p.measured, rttSamples)
-	slices.Sort(sorted[:n])
-	p.rtt = sorted[(n-1)/2]
-}
-
-// HoldFor returns the hold that a round trip fits. A check may spend a quarter of
-// its hold waiting for a round to start.
-func HoldFor(rtt time.Duration) time.Duration { return rtt + rtt/3 }
-
-// near reports whether a peer's usual round trip fits the hold.
-func (e *Engine) near(p *peer) bool { return HoldFor(time.Duration(p.rtt)) <= e.cfg.MaxHold }
 
 // Joined adds a live member.
 func (e *Engine) Joined(now int64, id ID) {
@@ -123,32 +105,32 @@ func (e *Engine) Joined(now int64, id ID) {
 	if _, left := r.left[id]; left || r.byID[id] != nil || id == e.cfg.ID || id < wire.FirstID {
 		return
 	}
-	delete(r.knocking, id)
+	delete(r.newcomers, id)
 	p := &peer{id: id, ackedAt: now}
 	r.byID[id], r.list = p, append(r.list, p)
-	live := e.members.Add(1)
-	e.expected.Store(min(int64(e.cfg.ClusterSize), max(e.expected.Load(), live)))
+	e.members.Add(1)
+	e.size.joinedAt = now
 	e.ping(s, p)
 }
 
 // Gone removes a member. Its counts stand until their window ends. Unless it had
 // said that it was leaving, it is taken to have failed or to be cut off.
-func (e *Engine) Gone(id ID) {
+func (e *Engine) Gone(now int64, id ID) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if p := e.peers.byID[id]; p != nil {
-		e.remove(p)
+		e.remove(now, p)
 		e.peers.failed = append(e.peers.failed, id)
 	}
 }
 
-func (e *Engine) remove(p *peer) {
+func (e *Engine) remove(now int64, p *peer) {
 	delete(e.peers.byID, p.id)
 	e.peers.list = slices.DeleteFunc(e.peers.list, func(other *peer) bool { return other == p })
 	e.setCutOff(p, false)
 	e.members.Add(-1)
-	e.rounds.excuse(p)
-	e.cfg.Wake()
+	p.gone, p.away = true, true
+	e.rerank(now, p)
 }
 
 func (e *Engine) setCutOff(p *peer, cutOff bool) {
@@ -168,30 +150,39 @@ func (e *Engine) SetNote(note string) {
 	e.peers.note = note[:min(len(note), wire.MaxName)]
 }
 
-// probe pings all peers together, so that the round trips are those of a round.
+// probe pings all peers together, now and then and after a member has joined.
 // A peer that has not answered is pinged again each time.
 func (e *Engine) probe(s *scratch) {
-	due := s.now/pingEvery != e.tendedAt/pingEvery
+	due := s.now/pingEvery != e.tendedAt/pingEvery || e.size.joinedAt >= e.tendedAt
 	for _, p := range e.peers.list {
 		e.setCutOff(p, p.unanswered >= 2*silentAfter && s.now-p.owedSince > cutOffAfter)
+		p.away = p.silent(s.now) && s.now-p.owedSince > awayAfter
+		e.rerank(s.now, p)
 		if due || p.pingedAt != 0 || p.unanswered > 1 {
 			e.ping(s, p)
 		}
 	}
 	maps.DeleteFunc(e.peers.left, func(_ ID, at int64) bool { return s.now-at > int64(time.Minute) })
-	maps.DeleteFunc(e.peers.knocking, func(_ ID, at int64) bool { return s.now-at > knockLife })
+	maps.DeleteFunc(e.peers.newcomers, func(_ ID, at int64) bool { return s.now-at > newcomerLife })
+}
+
+// doubt pings a home that another member has given up on.
+func (e *Engine) doubt(s *scratch, home *peer) {
+	if home != e.self && s.now-home.pingedAt > silentFor/silentAfter {
+		e.ping(s, home)
+	}
 }
 
 func (e *Engine) ping(s *scratch, p *peer) {
 	p.pingedAt = s.now
 	p.expect(s.now)
-	e.send(s, &wire.Message{Kind: wire.Ping, Vitals: wire.Vitals{Ready: e.ready.Load()}}, p)
+	e.send(s, &wire.Message{Kind: wire.Ping, Vitals: wire.Vitals{Ready: e.ready.Load(), Protocol: wire.HomeProtocol}}, p)
 }
 
 func (e *Engine) onPing(s *scratch, p *peer) {
-	p.vitals.Ready = p.vitals.Ready || s.in.Vitals.Ready
+	p.vitals.Ready, p.vitals.Protocol = p.vitals.Ready || s.in.Vitals.Ready, s.in.Vitals.Protocol
 	e.send(s, &wire.Message{Kind: wire.Pong, Echo: s.in.Sent, Vitals: e.vitals(s.now)}, p)
-	if p.pongSent == 0 && s.now-p.pingedAt > minGap {
+	if p.pongSent == 0 && s.now-p.pingedAt > repingAfter {
 		e.ping(s, p) // it did not know this replica when it was last pinged
 	}
 }
@@ -199,7 +190,7 @@ func (e *Engine) onPing(s *scratch, p *peer) {
 func (e *Engine) vitals(now int64) wire.Vitals {
 	return wire.Vitals{
 		Clock: e.Time(now), Drift: e.clock.drift, Uptime: (now - e.started) / int64(time.Second),
-		Ready: e.ready.Load(), Documents: e.docs.digest, Note: e.peers.note,
+		Ready: e.ready.Load(), Documents: e.docs.digest, Note: e.peers.note, Protocol: wire.HomeProtocol,
 	}
 }
 
@@ -210,13 +201,13 @@ func (e *Engine) onPong(s *scratch, p *peer) {
 	}
 	rtt := s.now - m.Echo
 	p.measure(m.Echo, s.now)
-	p.pongSent, p.vitals = m.Sent, m.Vitals
+	p.pongSent, p.vitals, p.answeredAt = m.Sent, m.Vitals, m.Echo
 	if m.Vitals.Ready {
 		p.pingedAt = 0 // else ask again soon: syncs do not wait for it until it is
 	}
 	// A pong that lay in a buffer while this process was stopped tells no time.
 	if rtt < int64(MaxSkew)/4 && m.Vitals.Clock < lastTime {
-		p.offset, p.vagueBy, p.timed = m.Vitals.Clock+rtt/2-s.now, rtt/2, true
+		p.offset, p.offsetError, p.timed = m.Vitals.Clock+rtt/2-s.now, rtt/2, true
 		p.started = s.now/int64(time.Second) - min(m.Vitals.Uptime, lastTime)
 	}
 	if m.Vitals.Documents != e.docs.digest {

@@ -1,105 +1,105 @@
 package engine
 
 import (
-	"math"
-
-	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/crdt"
+	"github.com/gossiplimit/gossiplimit/node/internal/table"
 )
-
-// unconfirmed is what this replica has spent on a key that some peer may not
-// know of. It keeps two amounts, so that a key in constant use still sees its
-// older spending confirmed. An amount saturates, and is then past any share.
-type unconfirmed struct {
-	older, newer           uint32
-	olderEpoch, newerEpoch uint16
-}
-
-// age drops what the confirmed epoch covers, and returns the rest.
-func (u *unconfirmed) age(confirmed uint32) int64 {
-	if int16(u.newerEpoch-uint16(confirmed)) <= 0 {
-		u.newer = 0
-	}
-	if int16(u.olderEpoch-uint16(confirmed)) <= 0 {
-		u.older = 0
-	}
-	if u.newer == math.MaxUint32 || u.older == math.MaxUint32 {
-		return math.MaxInt64 / 4
-	}
-	return int64(u.older) + int64(u.newer)
-}
-
-func (u *unconfirmed) add(epoch uint32, n int64) {
-	if u.older == 0 && u.newerEpoch != uint16(epoch) {
-		u.older, u.olderEpoch, u.newer = u.newer, u.newerEpoch, 0
-	}
-	u.newer, u.newerEpoch = uint32(min(int64(u.newer)+min(n, math.MaxUint32), math.MaxUint32)), uint16(epoch)
-}
-
-// keep drops all but the latest n units.
-func (u *unconfirmed) keep(n int64) {
-	n = max(0, n)
-	u.newer = uint32(min(int64(u.newer), n))
-	u.older = uint32(min(int64(u.older), n-int64(u.newer)))
-}
-
-// standing is where a request that fits what is known stands against the share.
-type standing uint8
 
 const (
-	// withinShare may be admitted at once.
-	withinShare standing = iota
-	// lastOfShare may be admitted at once, and peers should be told.
-	lastOfShare
-	// contested may be admitted at once, but others may be doing the same, so it
-	// is better to ask while rounds are cheap.
-	contested
-	// pastShare needs a round.
-	pastShare
+	// A limit below smallLimit has no shares, and so is exact.
+	smallLimit = 20
+	// From usualLimit on, a share is at least 2 where the limit can afford that. With
+	// 1, every second request of a page load that reaches a node would wait.
+	usualLimit = 100
 )
 
-// standing places a request that the known counts allow. Room is what they leave.
-//
-// Each of n members may spend 1/n of the remainder unconfirmed, so together they
-// cannot spend more than all of it. A share of less than one is rounded up, which
-// is where the n-1 in the bound comes from.
-func (e *Engine) standing(now int64, en *entry, cost, room, members int64) standing {
-	if en.limit.shape.Strict || !e.ready.Load() {
-		return pastShare
-	}
-	spent := en.spent.age(e.confirmed.Load())
-	remainder := room + min(spent, math.MaxInt64-room)
-	share, wanted := remainder/members, spent+min(cost, math.MaxInt64-spent)
-	if h := en.hot; h != nil {
-		share = h.share(now, remainder, members, en.limit.Capacity())
-		wanted += min(h.waiting, math.MaxInt64-wanted)
-	}
-	switch {
-	case wanted > max(1, share):
-		return pastShare
-	case en.limit.is(bucket.LeakyBucket):
-		return contested // two requests given one turn would leave together
-	case wanted < share:
-		return withinShare
-	case share == 0 && (en.has(flagOver) || en.hot.contended(now)):
-		return contested
-	}
-	return lastOfShare
-}
-
-// share is what may be spent unconfirmed on a key that has seen a round or a push.
-func (h *hot) share(now, remainder, members, capacity int64) int64 {
-	// Claims that may have been granted are no part of the remainder.
-	remainder = max(0, remainder-h.lapsed)
-	share := remainder / members
-	// A round cannot see what is spent after it was answered, so spending beside
-	// claims is safe only while they are too small to matter.
-	if h.claimed+h.lapsed > min(share, remainder/20) {
+// tolerance is the overshoot that the guarantee allows. That much is also carried as
+// debt. More comes of a partition or a lowered limit, which is not the client's doing.
+func tolerance(l *Limit, members int64) int64 {
+	if members == 1 {
 		return 0
 	}
-	if now < h.knownUntil {
-		// Every peer has just heard that this replica spends. A few spenders may
-		// then go faster, on half of the overshoot that the bound allows.
-		share = max(share, min(remainder/4, capacity/20)/h.spenders())
+	return max(l.Capacity()/10, members-1)
+}
+
+// share returns how much a member may spend that the key's home does not know of,
+// while it takes the key to have so much room.
+//
+// The shares together are at most the tolerance, so the guarantee needs no word from
+// the home to members that do not ask. The one exception is a share of 2, which the
+// home has to recall in time.
+func share(l *Limit, room, members int64) int64 {
+	capacity := l.Capacity()
+	if l.Shape.Strict || l.Queues() || capacity < smallLimit || members == 1 {
+		return 0
 	}
-	return share
+	most := capacity / (10 * (members - 1))
+	switch {
+	case l.Holds():
+	case capacity >= max(usualLimit, 5*members):
+		most = max(most, 2)
+	case capacity >= members:
+		most = max(most, 1)
+	}
+	if room >= capacity-capacity/2 {
+		return most
+	}
+	return min(most, max(0, room)/(members+members/2))
+}
+
+// need is what a charge needs of its key's home.
+type need uint8
+
+const (
+	// needNothing: the verdict on what is known is final.
+	needNothing need = iota
+	// needTell: so it is, but over half of the share is spent. Telling the home renews
+	// the share before it runs out.
+	needTell
+	// needAsk: the check must wait for the home's verdict.
+	needAsk
+)
+
+// needOf places a charge that has its verdict on what is known.
+func (e *Engine) needOf(now int64, c *Charge, members int64) need {
+	switch {
+	case c.Verdict.Never:
+		return needNothing
+	case c.Overflow && (!c.Limit.Shape.Strict || !c.Verdict.Allowed):
+		return needNothing
+	case !c.Verdict.Allowed && c.doubtful():
+		return needAsk
+	case !c.Verdict.Allowed:
+		return needNothing
+	case !e.ready.Load():
+		return needAsk
+	}
+	spent := c.entry.Unconfirmed.Age(e.confirmed.Load())
+	room, k := crdt.Sum(c.Verdict.Remaining+c.Cost, spent), c.contest
+	if k != nil {
+		room, spent = k.narrow(now, room, c.Withheld), crdt.Sum(spent, k.unasked)
+	}
+	switch wanted, allowed := crdt.Sum(spent, c.Cost), share(c.Limit, room, members); {
+	case wanted > allowed:
+		return needAsk
+	case spent > 0 && wanted > allowed/2 && (k == nil || now >= k.tellingUntil):
+		return needTell
+	}
+	return needNothing
+}
+
+// doubtful reports whether a refusal may rest on charges that peers have given back
+// since they last synced. The home hears of that at once.
+func (c *Charge) doubtful() bool {
+	givesBack := c.Limit.Holds() || c.entry.State.Counts().Refunded()
+	return givesBack && c.ownSlots() <= c.ceiling()-c.Cost
+}
+
+// spendShare counts a charge against the share. The entry is already dirty, so
+// the sync that ends the epoch read here is sure to send it.
+func (e *Engine) spendShare(en *table.Entry, k *contest, cost int64) {
+	en.Unconfirmed.Add(e.epoch.Load(), cost)
+	if k != nil {
+		k.spent, k.checks = crdt.Sum(k.spent, cost), k.checks+1
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/gossiplimit/gossiplimit/node/internal/table"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -20,9 +21,12 @@ func (e *Engine) WriteSnapshot(now int64, w io.Writer) error {
 	defer e.end(s)
 	var buf []byte
 	for cursor, more := int64(0), true; more; more = cursor != 0 {
-		e.mu.Lock()
-		m := e.chunk(s, cursor)
-		e.mu.Unlock()
+		m := e.tableChunk(s, cursor)
+		if cursor == 0 {
+			e.mu.Lock()
+			m = e.heading(now)
+			e.mu.Unlock()
+		}
 		m.From, cursor = e.cfg.ID, m.Next
 		buf = s.codec.Append(append(buf[:0], make([]byte, lengthBytes)...), m)
 		binary.BigEndian.PutUint32(buf, uint32(len(buf)-lengthBytes))
@@ -54,13 +58,15 @@ func (e *Engine) ReadSnapshot(now int64, r io.Reader) error {
 			e.mu.Unlock()
 		}
 		var orphans []outgoing
-		e.mergeEach(now, changes, false, func(rec *wire.Record, l *Limit, en *entry) {
+		e.mergeEach(now, changes, false, func(_ *table.Shard, rec *wire.Record, l *Limit, en *table.Entry) {
 			if en != nil && aheadOfStream(rec) {
-				en.rumour = rumourSweeps // this replica may stop again before it has sent them
-				orphans = append(orphans, outgoing{key: en.key, limit: l, cells: en.state.Counts().Cells(nil)})
+				en.Unrepaired = unrepairedSweeps // this replica may stop again before it has sent them
+				orphans = append(orphans, outgoing{key: en.Key, limit: l, cells: en.State.Counts().Cells(nil)})
 			}
 		})
+		e.mu.Lock()
 		e.relay(orphans)
+		e.mu.Unlock()
 		cursor = s.in.Next
 	}
 	e.mu.Lock()

@@ -30,7 +30,7 @@ func snapshotEngine(id engine.ID, wall int64) *engine.Engine {
 		ID: id, SyncInterval: 200 * time.Millisecond, MaxHold: time.Millisecond, StrictHold: time.Second, MaxKeys: 1000,
 		Send: func(engine.ID, []byte, bool) {}, Wake: func() {}, Changed: func() {}, Zone: time.LoadLocation,
 	}, 1, wall)
-	e.SetReady()
+	e.SetReady(1)
 	return e
 }
 

@@ -4,6 +4,8 @@ import (
 	"math"
 	"sync/atomic"
 	"time"
+
+	"github.com/gossiplimit/gossiplimit/node/internal/table"
 )
 
 // Drop is a reason for which a message, or a part of one, was not used.
@@ -29,7 +31,7 @@ func (d Drop) String() string {
 
 type counters struct {
 	packetsSent, bytesSent, packetsReceived, bytesReceived atomic.Uint64
-	holds, deadlines, pastBudget, rounds, pushes           atomic.Uint64
+	holds, deadlines, pastBudget, asks, pushes, recalls    atomic.Uint64
 	repairs, transfers, overflows                          atomic.Uint64
 	drops                                                  [DropReasons]atomic.Uint64
 	// The worst overshoot of this sweep and of the last, as float64 bits, which
@@ -39,8 +41,8 @@ type counters struct {
 
 func (c *counters) drop(reason Drop) { c.drops[reason].Add(1) }
 
-func (c *counters) observe(en *entry, used int64) {
-	if limit := en.limit.Capacity(); used > limit && limit > 0 {
+func (c *counters) observe(en *table.Entry, used int64) {
+	if limit := en.Limit.Capacity(); used > limit && limit > 0 {
 		if bits := math.Float64bits(float64(used-limit) / float64(limit)); bits > c.overshoot.Load() {
 			c.overshoot.Store(bits)
 		}
@@ -52,11 +54,15 @@ func (c *counters) endSweep() { c.lastOvershoot.Store(c.overshoot.Swap(0)) }
 // Stats is what an engine has done, and how it stands.
 type Stats struct {
 	PacketsSent, BytesSent, PacketsReceived, BytesReceived uint64
-	// Holds counts the checks that waited. Deadlines counts those of them that
-	// were decided without every answer, and PastBudget the checks that would
-	// have waited but for the budget of rounds or the cap on waiting.
+	// Holds counts the checks that waited. Deadlines counts those of them that were
+	// decided without a home's verdict, and PastBudget the checks that would have
+	// waited but for the cap on waiting.
 	Holds, Deadlines, PastBudget uint64
-	Rounds, Pushes               uint64
+	// Rounds counts the tickets that were sent to homes, Pushes the times that counts
+	// went out ahead of a sync, and Recalls the times that a home asked every peer.
+	Rounds, Pushes, Recalls uint64
+	// Hold is how long a check may wait at present.
+	Hold time.Duration
 	// Repairs counts batches that came on request, and Transfers whole tables.
 	Repairs, Transfers uint64
 	// Overflows counts charges that fell on a coarse counter.
@@ -96,9 +102,9 @@ func (e *Engine) Stats(now int64) Stats {
 		PacketsSent: c.packetsSent.Load(), BytesSent: c.bytesSent.Load(),
 		PacketsReceived: c.packetsReceived.Load(), BytesReceived: c.bytesReceived.Load(),
 		Holds: c.holds.Load(), Deadlines: c.deadlines.Load(), PastBudget: c.pastBudget.Load(),
-		Rounds: c.rounds.Load(), Pushes: c.pushes.Load(),
+		Rounds: c.asks.Load(), Pushes: c.pushes.Load(), Recalls: c.recalls.Load(),
 		Repairs: c.repairs.Load(), Transfers: c.transfers.Load(), Overflows: c.overflows.Load(),
-		Keys:      e.table.keys.Load(),
+		Keys:      e.table.Len(),
 		Overshoot: math.Float64frombits(max(c.overshoot.Load(), c.lastOvershoot.Load())),
 	}
 	for reason := range st.Drops {
@@ -106,7 +112,7 @@ func (e *Engine) Stats(now int64) Stats {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	st.Waiting, st.Drift = e.rounds.waiting, time.Duration(e.clock.drift)
+	st.Waiting, st.Hold, st.Drift = e.contests.waiting, time.Duration(e.hold), time.Duration(e.clock.drift)
 	for _, p := range e.peers.list {
 		ps := PeerStats{
 			ID: p.id, RTT: time.Duration(p.rtt), Samples: p.measured, Near: e.near(p), Lag: e.lag(now, p),
@@ -118,13 +124,6 @@ func (e *Engine) Stats(now int64) Stats {
 		st.Peers = append(st.Peers, ps)
 	}
 	return st
-}
-
-// Waiting returns how many checks wait for peers.
-func (e *Engine) Waiting() int {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.rounds.waiting
 }
 
 func (e *Engine) lag(now int64, p *peer) time.Duration {

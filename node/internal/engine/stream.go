@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/crdt"
+	"github.com/gossiplimit/gossiplimit/node/internal/table"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -48,9 +49,8 @@ type outgoing struct {
 	reset bool
 }
 
+// relay adds records to this replica's stream. The caller holds mu.
 func (e *Engine) relay(records []outgoing) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
 	room := max(0, maxRelayed-len(e.stream.relayed))
 	e.stats.drops[DropQueueFull].Add(uint64(max(0, len(records)-room)))
 	e.stream.relayed = append(e.stream.relayed, records[:min(room, len(records))]...)
@@ -90,7 +90,6 @@ func (e *Engine) Sync(now int64) {
 	st.unconfirmed = append(st.unconfirmed, ended)
 	for i, p := range peers {
 		e.syncPeer(s, p, acks[i], batches)
-		e.unlocked(func() { e.transmit(s) }) // so that a large sync delays no round
 	}
 	e.confirm(now)
 	e.repair(s)
@@ -106,7 +105,8 @@ func (e *Engine) syncPeer(s *scratch, p *peer, ack int64, batches [][]byte) {
 		m.Seq, m.Payload = head-int64(len(batches)-1-i), payload
 		e.send(s, &m, p)
 	}
-	if p.ackSent, p.owedAck = ack, false; m.WantAck {
+	p.ackSent, p.owedAck = ack, false
+	if m.WantAck {
 		p.expect(s.now)
 	}
 }
@@ -121,7 +121,7 @@ func (e *Engine) collect(s *scratch, relayed []outgoing) (batches [][]byte) {
 			if n < len(rest) && rest[n].Refunds {
 				n-- // alone, the charge that it takes back would count in full
 			}
-			rec := wire.Record{Key: o.key, Shape: &o.limit.shape, Cells: rest[:n], Reset: o.reset}
+			rec := wire.Record{Key: o.key, Shape: &o.limit.Shape, Cells: rest[:n], Reset: o.reset}
 			if !s.writer.Add(&rec, wire.MaxPayload) {
 				batches = append(batches, bytes.Clone(s.writer.Bytes()))
 				s.writer.Reset(e.cfg.ID)
@@ -130,19 +130,9 @@ func (e *Engine) collect(s *scratch, relayed []outgoing) (batches [][]byte) {
 			rest = rest[n:]
 		}
 	}
-	e.table.dirty.take(func(number int) {
-		sh := &e.table.shards[number]
-		sh.mu.Lock()
-		defer sh.mu.Unlock()
-		for _, c := range sh.dirty {
-			c.entry.flags &^= flagDirty
-			s.cells = c.entry.state.Counts().Delta(s.cells[:0], self, c.from)
-			add(outgoing{key: c.entry.key, limit: c.entry.limit, cells: s.cells})
-		}
-		if clear(sh.dirty); cap(sh.dirty) > 4*len(sh.dirty)+pageSize {
-			sh.dirty = nil
-		}
-		sh.dirty = sh.dirty[:0]
+	e.table.TakeDirty(func(en *table.Entry, from int64) {
+		s.cells = en.State.Counts().Delta(s.cells[:0], self, from)
+		add(outgoing{key: en.Key, limit: en.Limit, cells: s.cells})
 	})
 	for _, o := range relayed {
 		add(o)
@@ -158,7 +148,8 @@ func (e *Engine) confirm(now int64) {
 	st := &e.stream
 	upTo := st.own.have
 	for _, p := range e.peers.list {
-		if p.meet(st.origin(p.id).have); p.vitals.Ready && !p.silent(now) {
+		p.meet(st.origin(p.id).have)
+		if p.vitals.Ready && !p.silent(now) {
 			upTo = min(upTo, p.confirmed)
 		}
 	}
@@ -205,11 +196,8 @@ func (e *Engine) takeBatch(s *scratch, o *origin, changes changes) {
 	if o.holds(m.Seq) || o == e.stream.own {
 		return
 	}
-	early := m.Seq > o.have+1
-	e.unlocked(func() { e.mergeEach(s.now, changes, early, nil) })
-	if !o.holds(m.Seq) {
-		e.stream.keep(o, batch{seq: m.Seq, at: s.now, payload: bytes.Clone(m.Payload)}, e.Time(s.now))
-	}
+	e.mergeEach(s.now, changes, m.Seq > o.have+1, nil)
+	e.stream.keep(o, batch{seq: m.Seq, at: s.now, payload: bytes.Clone(m.Payload)}, e.Time(s.now))
 }
 
 // settled reports whether every batch has arrived and has been acked.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/crdt"
+	"github.com/gossiplimit/gossiplimit/node/internal/table"
 )
 
 // sweepTime is how long one pass over the table takes, and so the longest that
@@ -21,14 +22,15 @@ type sweeper struct {
 
 // sweep tidies the next few shards.
 func (e *Engine) sweep(now int64) {
-	for range shardCount / int(sweepTime/TendInterval) {
-		sh := &e.table.shards[e.nextShard]
-		sh.scan(func(position int, en *entry) {
-			if e.tidy(now, sh, en) {
-				sh.remove(position, en)
+	for range table.Shards / int(sweepTime/TendInterval) {
+		e.table.At(e.nextShard).Scan(func(sh *table.Shard, en *table.Entry) {
+			e.tidy(now, sh, en)
+			if en.Idle() {
+				sh.Remove(en)
 			}
 		})
-		if e.nextShard = (e.nextShard + 1) % shardCount; e.nextShard == 0 {
+		e.nextShard = (e.nextShard + 1) % table.Shards
+		if e.nextShard == 0 {
 			if e.marking {
 				e.names.recycle()
 			}
@@ -38,23 +40,18 @@ func (e *Engine) sweep(now int64) {
 	}
 }
 
-// tidy reports whether the entry can go.
-func (e *Engine) tidy(now int64, sh *shard, en *entry) bool {
-	if en.hot != nil && en.hot.cold(now) {
-		en.hot = nil
-	}
-	if en.has(flagOver) {
+func (e *Engine) tidy(now int64, sh *table.Shard, en *table.Entry) {
+	if en.Refused {
+		en.Refused = false
 		e.stats.observe(en, e.read(sh, en, now).Used)
 	}
-	en.limit.Tidy(&en.state, e.Time(now), e.maxDebt(en))
-	en.spent.age(e.confirmed.Load()) // before the short epochs can wrap
-	en.flags &^= flagPushed
-	en.rumour -= min(1, en.rumour)
+	en.Limit.Tidy(&en.State, e.Time(now), tolerance(en.Limit, e.members.Load()))
+	en.Unconfirmed.Age(e.confirmed.Load()) // before the short epochs can wrap
+	en.Unrepaired -= min(1, en.Unrepaired)
 	if e.marking {
-		e.replicas = en.state.Counts().Replicas(e.replicas[:0])
+		e.replicas = en.State.Counts().Replicas(e.replicas[:0])
 		e.names.mark(e.replicas)
 	}
-	return en.state.Empty() && en.hot == nil && !en.has(flagDirty|flagLeased)
 }
 
 // adoptOrphans sends on the cells of failed members that came here outside the
@@ -71,17 +68,19 @@ func (e *Engine) adoptOrphans(failed []ID) {
 		return
 	}
 	var orphans []outgoing
-	e.table.scan(func(en *entry) {
-		if en.rumour == 0 {
+	e.table.Scan(func(_ *table.Shard, en *table.Entry) {
+		if en.Unrepaired == 0 {
 			return
 		}
-		cells := slices.DeleteFunc(en.state.Counts().Cells(nil), func(c crdt.Cell) bool {
+		cells := slices.DeleteFunc(en.State.Counts().Cells(nil), func(c crdt.Cell) bool {
 			owner, _ := c.Replica.Owner()
 			return !slices.Contains(dead, owner)
 		})
 		if len(cells) > 0 {
-			orphans = append(orphans, outgoing{key: en.key, limit: en.limit, cells: cells})
+			orphans = append(orphans, outgoing{key: en.Key, limit: en.Limit, cells: cells})
 		}
 	})
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	e.relay(orphans)
 }

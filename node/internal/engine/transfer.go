@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/node/internal/table"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -84,39 +85,41 @@ func (e *Engine) tendTransfer(s *scratch) {
 	}
 }
 
+// onPull sends the chunk that the table gave before the step began.
 func (e *Engine) onPull(s *scratch, p *peer) {
-	m := e.chunk(s, s.in.Cursor)
+	m := s.chunk
+	if s.in.Cursor == 0 {
+		m = e.heading(s.now)
+	}
 	m.Stamp = s.in.Stamp
 	e.send(s, m, p)
 }
 
-// chunk returns the part of the table at a cursor. The caller holds mu.
-func (e *Engine) chunk(s *scratch, cursor int64) *wire.Message {
-	m := &wire.Message{Kind: wire.Chunk, Cursor: cursor}
-	if cursor == 0 {
-		m.Positions, m.Documents = e.stream.positions(nil), e.docs.all()
-		m.Expected, m.Vitals.Clock = e.expected.Load(), e.Time(s.now)
-		// The documents may fill the message, so the table starts in the next.
-		m.Next = 1 << cursorPageBits
-		return m
-	}
-	e.unlocked(func() {
-		s.writer.Reset(e.cfg.ID)
-		m.Next = e.writeTable(s, cursor)
-		m.Payload = s.writer.Bytes()
-	})
+// heading returns the first chunk. The documents may fill it, so the table starts in
+// the next. The caller holds mu.
+func (e *Engine) heading(now int64) *wire.Message {
+	m := &wire.Message{Kind: wire.Chunk, Next: 1 << cursorPageBits}
+	m.Positions, m.Documents = e.stream.positions(nil), e.docs.all()
+	m.Expected, m.Vitals.Clock = e.expected.Load(), e.Time(now)
 	return m
+}
+
+// tableChunk returns the part of the table at a cursor, which is nothing at 0.
+func (e *Engine) tableChunk(s *scratch, cursor int64) *wire.Message {
+	s.writer.Reset(e.cfg.ID)
+	next := e.writeTable(s, cursor)
+	return &wire.Message{Kind: wire.Chunk, Cursor: cursor, Next: next, Payload: s.writer.Bytes()}
 }
 
 // writeTable writes pages until the chunk is full, and returns the next cursor.
 // Entries never move, so every key that lives through a scan is in it.
 func (e *Engine) writeTable(s *scratch, cursor int64) (next int64) {
 	number, page := cursor>>cursorPageBits-1, int(cursor&(1<<cursorPageBits-1))
-	for number >= 0 && number < shardCount {
+	for number >= 0 && number < table.Shards {
 		if len(s.writer.Bytes()) >= chunkSize || s.writer.Crowded() {
 			return (number+1)<<cursorPageBits | int64(page)
 		}
-		if e.table.shards[number].scanPage(page, func(_ int, en *entry) { e.writeEntry(s, en) }) {
+		if e.table.At(int(number)).ScanPage(page, func(_ *table.Shard, en *table.Entry) { e.writeEntry(s, en) }) {
 			page++
 		} else {
 			number, page = number+1, 0
@@ -129,15 +132,15 @@ func (e *Engine) writeTable(s *scratch, cursor int64) (next int64) {
 // carried. If their owner dies, it falls to whoever has them to send them on.
 func aheadOfStream(rec *wire.Record) bool { return rec.Report.Omitted > 0 }
 
-func (e *Engine) writeEntry(s *scratch, en *entry) {
-	if en.has(flagLocal) || en.state.Empty() {
+func (e *Engine) writeEntry(s *scratch, en *table.Entry) {
+	if en.Local() || en.State.Empty() {
 		return
 	}
-	s.cells = en.state.Counts().Cells(s.cells[:0])
+	s.cells = en.State.Counts().Cells(s.cells[:0])
 	s.wired = e.names.toWire(s.wired[:0], s.cells)
-	past := en.state.Checkpoint()
-	rec := wire.Record{Key: en.key, Shape: &en.limit.shape, Cells: s.wired, Through: past.Through, Carry: past.Carry}
-	if en.has(flagDirty) || en.rumour > 0 {
+	past := en.State.Checkpoint()
+	rec := wire.Record{Key: en.Key, Shape: &en.Limit.Shape, Cells: s.wired, Through: past.Through, Carry: past.Carry}
+	if en.Dirty() || en.Unrepaired > 0 {
 		rec.Report.Omitted = 1
 	}
 	if !s.writer.Add(&rec, wire.MaxMessage-wire.MaxPacket) {
@@ -145,37 +148,35 @@ func (e *Engine) writeEntry(s *scratch, en *entry) {
 	}
 }
 
-func (e *Engine) onChunk(s *scratch, p *peer, changes changes) {
+func (e *Engine) mergeChunk(now int64, changes changes) {
+	e.mergeEach(now, changes, false, func(_ *table.Shard, rec *wire.Record, _ *Limit, en *table.Entry) {
+		if en != nil && aheadOfStream(rec) {
+			en.Unrepaired = unrepairedSweeps
+		}
+	})
+}
+
+// onChunk goes on with the transfer. The chunk was merged before the step began.
+func (e *Engine) onChunk(s *scratch, p *peer) {
 	m, t := &s.in, &e.transfer
 	if p.id != t.donor || m.Stamp != t.stamp || m.Cursor != t.cursor {
 		return
 	}
-	if t.cursor, t.progressAt = m.Next, s.now; m.Cursor == 0 {
+	t.cursor, t.progressAt = m.Next, s.now
+	if m.Cursor == 0 {
 		t.positions = e.takeHeading(s.now, m)
 		if !e.caughtUp.Load() && m.Expected > 0 {
-			e.expected.Store(min(int64(e.cfg.ClusterSize), max(m.Expected, e.members.Load())))
+			e.expect(m.Expected)
 		}
 	}
-	if m.Next == 0 {
-		t.cursor = -1 // no repeat of any chunk matches it
-	}
-	e.unlocked(func() {
-		e.mergeEach(s.now, changes, false, func(rec *wire.Record, _ *Limit, en *entry) {
-			if en != nil && aheadOfStream(rec) {
-				en.rumour = rumourSweeps
-			}
-		})
-	})
-	switch {
-	case p.id != t.donor || m.Stamp != t.stamp:
-	case m.Next != 0:
+	if m.Next != 0 {
 		e.pull(s, p)
-	default:
-		e.standAt(t.positions)
-		t.donor, t.positions = 0, nil
-		e.caughtUp.Store(true)
-		e.cfg.Wake()
+		return
 	}
+	e.standAt(t.positions)
+	t.donor, t.positions = 0, nil
+	e.caughtUp.Store(true)
+	e.cfg.Wake()
 }
 
 // takeHeading merges the documents of a first chunk, and returns its positions.

@@ -95,12 +95,16 @@ func (System) Timer(at time.Time) Timer {
 // BriefTimer implements Clock.
 func (s System) BriefTimer(at time.Time, _ <-chan struct{}) Timer { return s.Timer(at) }
 
+// briefWait is a wait to which a millisecond matters.
+const briefWait = 5 * time.Millisecond
+
 // Loop implements Clock, with a goroutine.
 func (System) Loop(first time.Duration, work func() time.Duration) Loop {
 	l := &loop{wake: make(chan struct{}, 1), stop: make(chan struct{})}
 	l.running.Go(func() {
 		timer := time.NewTimer(first)
 		defer timer.Stop()
+		var brief *alarm
 		for {
 			select {
 			case <-l.wake:
@@ -108,11 +112,21 @@ func (System) Loop(first time.Duration, work func() time.Duration) Loop {
 			case <-l.stop:
 				return
 			}
-			if again := work(); again == Never {
+			again := work()
+			if again == Never {
 				timer.Stop()
-			} else {
-				timer.Reset(again)
+				continue
 			}
+			timer.Reset(again)
+			if again >= briefWait {
+				continue
+			}
+			if brief == nil {
+				brief = newAlarm()
+				defer brief.close()
+				l.running.Go(func() { brief.listen(l.Wake) })
+			}
+			brief.set(again)
 		}
 	})
 	return l

@@ -124,12 +124,7 @@ func (r *Replica) Charge(ctx context.Context, now int64, reqs []decide.Request, 
 	return r.Settings.Decider().Charge(ctx, now, reqs, &c.Check)
 }
 
-// Refund gives back what Charge would count, as far as it can.
+// Refund gives back what Charge would count, down to a usage of 0.
 func (r *Replica) Refund(ctx context.Context, now int64, reqs []decide.Request, c *Call) error {
-	short, err := r.Settings.Decider().Refund(ctx, now, reqs, &c.Check)
-	for _, limit := range short {
-		r.Mistakes.Report("refund_short", limit, "a refund came after the slice of time in which the usage was counted, "+
-			"and not all of it was given back; write algorithm: token-bucket for this limit")
-	}
-	return err
+	return r.Settings.Decider().Refund(ctx, now, reqs, &c.Check)
 }

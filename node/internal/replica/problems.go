@@ -112,7 +112,11 @@ func clusterCheckups() []checkup {
 	}, {
 		"members_missing", warnNever, "There are fewer members than expected. Look for a partition or dead nodes, or lower -cluster-size.",
 		func(r *Replica, _ *Figures) (bool, string) {
-			return r.Engine.Members() < r.cfg.Engine.ClusterSize, fmt.Sprintf("%d of %d", r.Engine.Members(), r.cfg.Engine.ClusterSize)
+			expected := int64(r.cfg.Engine.ClusterSize)
+			if expected == 0 && r.Settings.Decider().NeedsClusterSize() {
+				_, expected = r.Engine.Side()
+			}
+			return int64(r.Engine.Members()) < expected, fmt.Sprintf("%d of %d", r.Engine.Members(), expected)
 		},
 	}, {
 		"members_silent", warnEachTime, "Some members do not answer, so their traffic is not counted here. " +
@@ -122,11 +126,15 @@ func clusterCheckups() []checkup {
 			return int(live) < r.Engine.Members(), fmt.Sprintf("%d of %d answer", live, r.Engine.Members())
 		},
 	}, {
-		"hold_too_short", warnOnce, "Round trips to peers do not fit the hold, so floods can overshoot the bound. Raise -max-hold.",
+		"hold_too_short", warnOnce, "Round trips to peers do not fit the hold, so floods can overshoot the bound. Raise -max-hold, or set it to auto.",
 		func(r *Replica, f *Figures) (bool, string) {
 			hold := neededHold(f.Peers)
-			return r.cfg.Engine.MaxHold > 0 && hold > r.cfg.Engine.MaxHold,
-				fmt.Sprintf("it is %v; set -max-hold %v", r.cfg.Engine.MaxHold, roundUp(2*hold))
+			flag := "-max-hold"
+			if r.cfg.Engine.HoldCap > 0 {
+				flag = "-max-auto-hold"
+			}
+			longest := max(r.cfg.Engine.MaxHold, r.cfg.Engine.HoldCap)
+			return longest > 0 && hold > longest, fmt.Sprintf("it is %v; set %s %v", longest, flag, roundUp(2*hold))
 		},
 	}, {
 		"sync_lag", warnNever, "A peer is far behind on this node's counts. Look for packet loss or a starved CPU, or raise -sync-interval.",

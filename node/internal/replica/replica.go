@@ -16,7 +16,6 @@
 package replica
 
 import (
-	"errors"
 	"io"
 	"log/slog"
 	"sync/atomic"
@@ -88,9 +87,6 @@ func New(cfg Config, now, wall int64) (*Replica, error) {
 }
 
 func (r *Replica) accept(d *decide.Decider) error {
-	if d.NeedsClusterSize() && r.cfg.Engine.ClusterSize == 0 {
-		return errors.New("the policy's on_partition needs -cluster-size, the number of nodes there should be")
-	}
 	if r.cfg.AcceptPolicy != nil {
 		return r.cfg.AcceptPolicy(d.Policy())
 	}
@@ -125,7 +121,7 @@ func (r *Replica) SetReady(now int64) {
 	if !r.leaving() {
 		r.Settings.Settle(now)
 	}
-	r.Engine.SetReady()
+	r.Engine.SetReady(now)
 	r.ready.Store(true)
 }
 

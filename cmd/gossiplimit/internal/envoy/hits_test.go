@@ -73,7 +73,7 @@ func TestTheAnswerToRefusedHitsCountsThem(t *testing.T) {
 }
 
 func TestNegativeHitsGiveBack(t *testing.T) {
-	for _, algorithm := range []string{"sliding-window", "fixed-window", "token-bucket"} {
+	for _, algorithm := range []string{"sliding-window", "sliding-log", "fixed-window", "token-bucket"} {
 		c := start(t, "limits: [{name: api, rate: 1000/8760h, algorithm: "+algorithm+"}]")
 		random, used := rand.New(rand.NewPCG(14, 4)), int64(0)
 		for range 40 {
@@ -107,12 +107,12 @@ func TestHitsGivenBackOnAnotherNode(t *testing.T) {
 	await(a, 700)
 }
 
-func TestARefundThatFallsShortIsReported(t *testing.T) {
+func TestARefundReachesEarlierSlices(t *testing.T) {
 	c := start(t, "limits: [{name: api, rate: 1000/10m, algorithm: sliding-log}]")
 	must(c.send(300, parse("api=a")))
 	time.Sleep(30 * time.Millisecond) // three slices
 	must(c.send(0, withHits("api=a", -100)))
-	if short := c.used("api", "a") > 200; short != (c.mistakes()["refund_short"] == 1) {
-		t.Errorf("%d are used, and the mistakes counted are %v", c.used("api", "a"), c.mistakes())
+	if got := c.used("api", "a"); got != 200 {
+		t.Errorf("%d are used, want 200", got)
 	}
 }

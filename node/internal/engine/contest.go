@@ -1,0 +1,174 @@
+package engine
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gossiplimit/gossiplimit/node/internal/table"
+)
+
+const never = math.MaxInt64
+
+// contest is what is kept about a key while members talk with its home. None of it is
+// replicated, and it is dropped once the stream has caught up.
+//
+// Its shard's lock guards it. Only a check within its share uses it without mu.
+type contest struct {
+	entry *table.Entry
+	shard *table.Shard
+	asker
+	home *home // set while this replica is asked about the key
+
+	pins   int   // checks that wait
+	idleAt int64 // when it may be dropped
+	dueAt  int64 // when it next has work
+	// It is among the contests' lists of these names.
+	stirred, timed bool
+}
+
+// contests is the work of admission.
+type contests struct {
+	byEntry [table.Shards]map[*table.Entry]*contest // each under its shard's lock
+
+	all     []*contest
+	stirred []*contest // something has happened to them in this step
+	timed   []*contest // they have work at dueAt
+	ripe    []*Hold    // they have no ticket left to wait for
+	flushAt int64      // when the driver will next call Flush
+	waiting int        // checks
+	number  int64      // of the last ticket or recall
+	reserve int64      // see recallAll
+}
+
+func (e *Engine) contestOf(sh *table.Shard, en *table.Entry) *contest {
+	if !en.Contested {
+		return nil
+	}
+	return e.contests.byEntry[sh.Index()][en]
+}
+
+// contest returns the contest of an entry, and begins one if need be.
+func (e *Engine) contest(now int64, sh *table.Shard, en *table.Entry) *contest {
+	k, cs := e.contestOf(sh, en), &e.contests
+	if k == nil {
+		k = &contest{entry: en, shard: sh, dueAt: never}
+		// What was spent before has the first place in the running total.
+		k.spent, k.checks = 1, min(1, en.Unconfirmed.Age(e.confirmed.Load()))
+		if cs.byEntry[sh.Index()] == nil {
+			cs.byEntry[sh.Index()] = make(map[*table.Entry]*contest)
+		}
+		cs.byEntry[sh.Index()][en], cs.all, en.Contested = k, append(cs.all, k), true
+	}
+	k.idleAt = now + e.newsLife()
+	return k
+}
+
+// newsLife is ample time for the stream to tell every member what the home knows now.
+func (e *Engine) newsLife() int64 { return max(3*int64(e.cfg.SyncInterval), 4*e.hold) }
+
+func (e *Engine) nextNumber() int64 {
+	e.contests.number++
+	return e.contests.number
+}
+
+// stir has a contest looked at before the present step ends.
+func (e *Engine) stir(k *contest) {
+	if !k.stirred {
+		k.stirred = true
+		e.contests.stirred = append(e.contests.stirred, k)
+	}
+}
+
+// schedule has a contest looked at by some time.
+func (e *Engine) schedule(k *contest, at int64) {
+	k.dueAt = min(k.dueAt, at)
+	if !k.timed && k.dueAt != never {
+		k.timed = true
+		e.contests.timed = append(e.contests.timed, k)
+	}
+	e.flushBy(at)
+}
+
+func (e *Engine) flushBy(at int64) {
+	if at < e.contests.flushAt {
+		e.contests.flushAt = at
+		e.cfg.Wake()
+	}
+}
+
+// advance ends a step: it does all that can be done for the contests that the step
+// has stirred, and for those that this stirs in turn. The caller holds mu and no shard.
+func (e *Engine) advance(s *scratch) {
+	cs := &e.contests
+	for len(cs.stirred) > 0 {
+		for i := 0; i < len(cs.stirred); i++ {
+			k := cs.stirred[i]
+			k.shard.Lock()
+			k.stirred, k.dueAt = false, never
+			next := e.tendTickets(s, k)
+			if k.home != nil {
+				next = min(next, e.serve(s, k))
+			}
+			e.schedule(k, next)
+			k.shard.Unlock()
+		}
+		for _, h := range cs.ripe {
+			e.decideHold(s, h)
+		}
+		clear(cs.ripe)
+		cs.ripe = cs.ripe[:0]
+		cs.stirred = slices.DeleteFunc(cs.stirred, func(k *contest) bool { return !k.stirred })
+	}
+	e.flushBy(e.flushPushes(s))
+	e.post(s)
+}
+
+// Flush does the work of admission that is due: it decides the checks whose time is
+// up, and sends what has gathered. It returns when it must be called again, at the
+// latest, or math.MaxInt64.
+func (e *Engine) Flush(now int64) (next int64) {
+	s := e.begin(now)
+	defer e.end(s)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	cs := &e.contests
+	cs.flushAt = 0 // the driver needs no waking
+	for _, k := range cs.timed {
+		if k.dueAt <= now {
+			e.stir(k)
+		}
+	}
+	e.advance(s)
+	next = min(e.flushPushes(s), e.tendResets(s))
+	cs.timed = slices.DeleteFunc(cs.timed, func(k *contest) bool {
+		k.timed, next = k.dueAt != never, min(next, k.dueAt)
+		return !k.timed
+	})
+	cs.flushAt = next
+	return next
+}
+
+// Expire is Flush for a waiter whose own timer has fired, so that it does not depend
+// on a busy driver.
+func (e *Engine) Expire(now int64) {
+	e.Flush(now)
+	e.cfg.Wake()
+}
+
+// dropIdleContests forgets the contests that are over.
+func (e *Engine) dropIdleContests(now int64) {
+	cs := &e.contests
+	cs.all = slices.DeleteFunc(cs.all, func(k *contest) bool {
+		if now < k.idleAt || k.pins > 0 || k.dueAt != never {
+			return false
+		}
+		k.shard.Lock()
+		defer k.shard.Unlock()
+		delete(cs.byEntry[k.shard.Index()], k.entry)
+		k.entry.Contested = false
+		if k.entry.Idle() {
+			k.shard.Remove(k.entry)
+		}
+		return true
+	})
+}

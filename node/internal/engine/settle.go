@@ -1,0 +1,164 @@
+package engine
+
+import (
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/crdt"
+	"github.com/gossiplimit/gossiplimit/node/internal/table"
+)
+
+// Usage returns what a request of cost 0 would be told, and how much of the
+// limit is used. It adds no key to the table, and changes no key's rule.
+func (e *Engine) Usage(now int64, l *Limit, key Key) (used int64, v bucket.Verdict) {
+	sh, hash := e.table.Lock(&key)
+	defer sh.Unlock()
+	var spare table.Entry
+	en := sh.View(&spare, hash, &key, l, e.Time(now))
+	r := e.read(sh, en, now)
+	return r.Used, l.Decide(&en.State, &r, bucket.Demand{})
+}
+
+// Receipt is what is needed to change the cost of an admitted request.
+type Receipt struct {
+	limit    *Limit
+	key      Key
+	cost     int64
+	spend    bucket.Spend
+	overflow bool
+}
+
+// Receipt returns the receipt of a charge that was Counted.
+func (c *Charge) Receipt() Receipt {
+	spend := bucket.Spend{Slice: c.reading.Slice, After: crdt.Sum(max(0, c.reading.Used-1), c.Cost)} // Used is rounded up
+	return Receipt{limit: c.Limit, key: c.Key, cost: c.Cost, spend: spend, overflow: c.Overflow}
+}
+
+// Key returns the key that was charged.
+func (c *Receipt) Key() Key { return c.key }
+
+// settled is what a settlement leaves to be done under mu.
+type settled struct {
+	tell     bool
+	from     int64      // the oldest slice that it has changed
+	forgiven []outgoing // cells that are not this replica's own
+}
+
+// Settle changes what a charge has cost. A cost of 0 gives all of it back, which
+// is how a concurrency slot is freed. A higher cost is counted even past the
+// limit, and so delays later requests. Settle a receipt only once.
+func (e *Engine) Settle(now int64, c *Receipt, cost int64) {
+	if cost == c.cost {
+		return
+	}
+	var rest settled
+	sh, hash := e.table.Lock(&c.key)
+	en := sh.Find(hash, &c.key, c.limit)
+	if en == nil && cost > c.cost && !c.overflow {
+		en = sh.Open(hash, &c.key, c.limit)
+	}
+	switch {
+	case en == nil:
+	case cost > c.cost:
+		rest = e.chargeMore(now, sh, en, cost-c.cost)
+	default:
+		rest = e.refund(now, sh, en, c, c.cost-cost)
+	}
+	sh.Unlock()
+	if !c.overflow && e.members.Load() > 1 && (rest.tell || rest.forgiven != nil) {
+		e.tellSettled(now, c, rest)
+	}
+}
+
+// GiveBack refunds units for which there is no receipt, down to a usage of 0. A
+// window gives back its newest charges first, and a bucket lowers its level.
+func (e *Engine) GiveBack(now int64, l *Limit, key Key, units int64) {
+	var receipts []Receipt
+	sh, hash := e.table.Lock(&key)
+	if en := sh.Find(hash, &key, l); en != nil {
+		r := e.read(sh, en, now)
+		for spend, n := range en.Limit.Latest(&en.State, &r, units) {
+			receipts = append(receipts, Receipt{limit: l, key: key, cost: n, spend: spend})
+		}
+	}
+	sh.Unlock()
+	for i := range receipts {
+		e.Settle(now, &receipts[i], 0)
+	}
+}
+
+func (e *Engine) chargeMore(now int64, sh *table.Shard, en *table.Entry, more int64) settled {
+	r := e.read(sh, en, now)
+	charge(sh, en, &r, more)
+	e.spendShare(en, e.contestOf(sh, en), more)
+	allowed := share(en.Limit, en.Limit.Room(&r, bucket.Demand{}), e.members.Load())
+	return settled{tell: en.Unconfirmed.Age(e.confirmed.Load()) > allowed/2, from: r.Slice}
+}
+
+func (e *Engine) refund(now int64, sh *table.Shard, en *table.Entry, c *Receipt, n int64) settled {
+	r := e.read(sh, en, now)
+	unconfirmed := en.Unconfirmed.Age(e.confirmed.Load())
+	// No one else has heard of what was spent of the share since the last sync.
+	unheard := en.Dirty() && !en.Contested && en.Unconfirmed.In(e.epoch.Load()) >= n
+	from, owner := en.Limit.Refund(&en.State, &r, self, c.spend, n)
+	sh.Changed(en)
+	if owner != self {
+		return settled{forgiven: []outgoing{{key: en.Key, limit: en.Limit, cells: en.State.Counts().Delta(nil, owner, from)}}}
+	}
+	// A dirty entry of slots is queued from its lease, which is never older than the present slice.
+	if !en.Dirty() || !en.Limit.Holds() || from < r.Slice {
+		sh.MarkDirty(en, from)
+	}
+	en.Unconfirmed.Keep(unconfirmed - n)
+	return settled{tell: !unheard, from: from}
+}
+
+// tellSettled tells the key's home at once, since the client's next request may be on
+// its way there.
+func (e *Engine) tellSettled(now int64, c *Receipt, rest settled) {
+	s := e.begin(now)
+	defer e.end(s)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.relay(rest.forgiven)
+	sh, hash := e.table.Lock(&c.key)
+	if en := sh.Find(hash, &c.key, c.limit); en != nil && rest.tell {
+		k := e.contest(now, sh, en)
+		if k.refundedAt == 0 || rest.from < k.refundedFrom {
+			k.refundedFrom = rest.from
+		}
+		k.refundedAt, k.fullUntil = now, 0
+		e.tellChange(now, k)
+	}
+	sh.Unlock()
+	e.advance(s)
+}
+
+// tellChange is tell, but wants an answer only if there is a share to renew.
+func (e *Engine) tellChange(now int64, k *contest) {
+	if e.hold == 0 || k.entry.Unconfirmed.Age(e.confirmed.Load()) > 0 {
+		e.tell(now, k)
+		return
+	}
+	home := e.homeOf(k)
+	k.owe(home)
+	if home.absent {
+		k.owe(e.deputyOf(k))
+	}
+	e.stir(k)
+}
+
+// renewLease keeps the slots that this replica holds from expiring.
+func renewLease(sh *table.Shard, en *table.Entry, r *bucket.Reading) {
+	sh.MarkLeased(en)
+	if from, moved := en.Limit.Renew(&en.State, r, self); moved {
+		sh.MarkDirty(en, from)
+	}
+}
+
+func (e *Engine) renewLeases(now int64) {
+	e.table.TakeLeased(func(sh *table.Shard, en *table.Entry) {
+		r := e.read(sh, en, now)
+		if en.State.Counts().Spent(self, 0) > 0 {
+			renewLease(sh, en, &r)
+		}
+	})
+}

@@ -1,0 +1,74 @@
+package table
+
+import (
+	"math/bits"
+
+	"github.com/gossiplimit/gossiplimit/transport/wire"
+)
+
+// Locks is shards that are held together.
+type Locks [Shards / 64]uint64
+
+// Add adds the shard of a hash.
+func (l *Locks) Add(hash uint64) { l[hash>>62] |= 1 << (hash >> 56 % 64) }
+
+// LockEach locks the shards by rising index.
+func (t *Table) LockEach(locks *Locks) {
+	for i, word := range locks {
+		for ; word != 0; word &= word - 1 {
+			t.shards[i*64+bits.TrailingZeros64(word)].Lock()
+		}
+	}
+}
+
+// Unlock lets the shards go.
+func (t *Table) Unlock(locks *Locks) {
+	for i, word := range locks {
+		for ; word != 0; word &= word - 1 {
+			t.shards[i*64+bits.TrailingZeros64(word)].Unlock()
+		}
+	}
+}
+
+// GroupSize is about how many cache misses a core can have under way.
+const GroupSize = 16
+
+// Group is records whose shards are held together, for some microseconds.
+//
+// A peer's batch touches keys all over the table, and each costs three cache misses
+// that depend on each other: index, entry, counts. Taking each step for a whole
+// group before the next lets the misses overlap.
+type Group struct {
+	Locks  Locks
+	Hashes [GroupSize]uint64
+	read   int // keeps the compiler from dropping the reads
+}
+
+// LockGroup locks the shards of up to GroupSize records.
+func (t *Table) LockGroup(g *Group, records []wire.Record) {
+	hashes := g.Hashes[:len(records)]
+	g.Locks = Locks{}
+	for i := range records {
+		hashes[i] = t.Hash(&records[i].Key)
+		g.Locks.Add(hashes[i])
+		g.read += t.Shard(hashes[i]).number
+	}
+	t.LockEach(&g.Locks)
+	for _, hash := range hashes {
+		if sh := t.Shard(hash); sh.count > 0 {
+			g.read += int(sh.index[hash&uint64(len(sh.index)-1)])
+		}
+	}
+	entries := make([]*Entry, 0, GroupSize)
+	for _, hash := range hashes {
+		if en := t.Shard(hash).guess(hash); en != nil {
+			entries = append(entries, en)
+		}
+	}
+	for _, en := range entries {
+		g.read += int(en.Key[0]) + en.State.Counts().Len() + int(en.flags)
+	}
+	for _, en := range entries {
+		g.read += int(en.State.Counts().Prefetch()) //nolint:staticcheck // deprecated for other programs
+	}
+}
