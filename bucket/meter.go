@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	windowSlices = 12
-	leaseSlices  = 3
+	windowSlices  = 12
+	leaseSlices   = 3
+	shortestMonth = 28 // days
 	// A fine slice is at least minFineSlice long, and a window has at most
 	// maxFineSlices of them.
 	minFineSlice  = int64(100 * time.Microsecond)
@@ -69,7 +70,7 @@ func (m *Meter) Rule() Rule { return m.rule }
 func (m *Meter) Capacity() int64 { return m.capacity }
 
 // SameSlices reports whether two meters can read one state: they may differ in
-// amount and burst, and in nothing else.
+// amount, burst and anchor, and in nothing else.
 func (m *Meter) SameSlices(o *Meter) bool {
 	return m.rule.Algorithm == o.rule.Algorithm && m.rule.Window == o.rule.Window &&
 		m.rule.CalendarMonth == o.rule.CalendarMonth &&
@@ -105,10 +106,26 @@ func (m *Meter) start(slice int64) int64 {
 // nextPeriod returns the first slice after the aligned window that holds slice.
 func (m *Meter) nextPeriod(slice int64) int64 {
 	if !m.rule.CalendarMonth {
-		return (slice/m.span + 1) * m.span
+		// Adding a span keeps the dividend from being negative.
+		anchor := int64(m.rule.Anchor)
+		return (slice+m.span-anchor)/m.span*m.span + anchor
 	}
 	year, month, _ := time.Unix(0, slice*m.width).UTC().Date()
-	return time.Date(year, month+1, 1, 0, 0, 0, 0, time.UTC).UnixNano() / m.width
+	if first := m.monthBegins(year, month); first > slice {
+		return first
+	}
+	return m.monthBegins(year, month+1)
+}
+
+// monthBegins returns the slice with which a window begins in a month.
+func (m *Meter) monthBegins(year int, month time.Month) int64 {
+	day := func(month time.Month, day int) int64 {
+		return time.Date(year, month, day, 0, 0, 0, 0, time.UTC).UnixNano() / m.width
+	}
+	if m.rule.Anchor <= shortestMonth {
+		return day(month, max(1, m.rule.Anchor))
+	}
+	return min(day(month, m.rule.Anchor), day(month+1, 0))
 }
 
 // successor returns the slice in which a slice's charges stop counting.

@@ -65,8 +65,14 @@ type Rule struct {
 	// CalendarMonth makes a FixedWindow of one Month run from the first of one
 	// month to the first of the next.
 	CalendarMonth bool
-	// Location places the boundaries of calendar days and months. Nil is UTC.
+	// Location places the boundaries of calendar days and months, and of anchored
+	// windows. Nil is UTC.
 	Location *time.Location
+	// Anchor moves the start of a FixedWindow of whole days. With CalendarMonth it
+	// is a day of the month, from 1 to 31, and a shorter month uses its last.
+	// Otherwise windows begin this many days after 1970-01-01, from 1 to the days
+	// in a window: 4 begins weeks on Monday. Zero is no anchor.
+	Anchor int
 }
 
 // Validate says why the rule cannot be enforced, or returns nil.
@@ -80,8 +86,19 @@ func (r Rule) Validate() error {
 		return fmt.Errorf("a window is a whole number of milliseconds from 1ms to 366 days, not %v", r.Window)
 	case r.CalendarMonth && (r.Algorithm != FixedWindow || r.Window != Month):
 		return errors.New("a calendar month needs a fixed window of one month")
+	case r.Anchor != 0 && (r.Algorithm != FixedWindow || r.Window%Day != 0):
+		return errors.New("an anchor needs a fixed window of whole days")
+	case r.Anchor < 0 || r.Anchor > r.mostDays():
+		return fmt.Errorf("an anchor for this window is from 1 to %d, not %d", r.mostDays(), r.Anchor)
 	}
 	return nil
+}
+
+func (r Rule) mostDays() int {
+	if r.CalendarMonth {
+		return 31
+	}
+	return int(r.Window / Day)
 }
 
 // Capacity is the most that the rule admits at one instant.
@@ -97,5 +114,5 @@ func (a Algorithm) drains() bool {
 }
 
 func (r Rule) calendar() bool {
-	return r.Algorithm == FixedWindow && (r.CalendarMonth || r.Window == Day)
+	return r.Algorithm == FixedWindow && (r.CalendarMonth || r.Window == Day || r.Anchor != 0)
 }
