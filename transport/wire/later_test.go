@@ -25,3 +25,22 @@ func TestTheProtocolIsZeroUnlessItIsSaid(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAnchorReachesEveryRecordOfItsShape(t *testing.T) {
+	anchored, plain := &Shape{Window: 1000, Anchor: 9}, &Shape{Window: 1000}
+	shapes := []*Shape{anchored, plain, anchored}
+	var w Writer
+	w.Reset(FirstID)
+	for _, shape := range shapes {
+		w.Add(&Record{Shape: shape, Cells: []Cell{{Slice: 9, Replica: FirstID, Count: 3}}}, MaxPayload)
+	}
+	records, err := new(Reader).Records(w.Bytes(), FirstID)
+	if err != nil || len(records) != len(shapes) {
+		t.Fatalf("got %+v, %v", records, err)
+	}
+	for i, shape := range shapes {
+		if *records[i].Shape != *shape {
+			t.Errorf("record %d has shape %+v, want %+v", i, *records[i].Shape, *shape)
+		}
+	}
+}

@@ -92,7 +92,7 @@ func (r *Reader) laterParts(rec *Record, bits int64) {
 		rec.Ruling.Grants = rec.Ruling.Grants[:0]
 	}
 	r.later.startReading(field)
-	r.later.later(rec)
+	r.later.later(rec, bits)
 	r.c.require(r.later.err == nil)
 }
 

@@ -15,6 +15,8 @@ type Shape struct {
 	// Known is set for keys that a stranger cannot make up.
 	Known  bool
 	Strict bool
+	// Anchor is a bucket.Rule's. It lies in the last field of the shape's first record.
+	Anchor int64
 }
 
 // FirstID is the lowest replica ID. Those below name the derived columns of
@@ -77,6 +79,7 @@ const (
 	hasReport
 	hasStatement
 	hasRuling
+	hasAnchor
 	moreEnd
 )
 
@@ -133,11 +136,14 @@ func (c *coder) more(r *Record, bits int64, claims *[]Claim) int64 {
 }
 
 // later codes the parts in a record's last field.
-func (c *coder) later(r *Record) {
+func (c *coder) later(r *Record, bits int64) {
 	if r.Statement != nil {
 		c.statement(r.Statement)
 	}
 	if r.Ruling != nil {
 		c.ruling(r.Ruling)
+	}
+	if bits&hasAnchor != 0 {
+		c.count(&r.Shape.Anchor)
 	}
 }

@@ -39,6 +39,9 @@ func (w *Writer) record(r *Record) {
 		index++
 	}
 	head, more := int64(index)<<formBits, moreBits(r)
+	if index == len(w.shapes) && r.Shape.Anchor != 0 {
+		more |= hasAnchor
+	}
 	if len(r.Cells) != 1 || r.Cells[0].Replica != w.replicas[0] || r.Cells[0].Refunds {
 		head |= hasCells
 	}
@@ -74,7 +77,7 @@ func (w *Writer) record(r *Record) {
 	}
 	if more >= hasStatement {
 		w.later.startWriting(w.later.out.bytes[:0])
-		w.later.later(r)
+		w.later.later(r, more)
 		c.writeBytes(w.later.out.bytes)
 	}
 }

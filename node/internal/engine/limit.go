@@ -46,7 +46,7 @@ func (e *Engine) Limit(spec LimitSpec) (*Limit, error) {
 	r := spec.Rule
 	shape := wire.Shape{
 		Group: name.Sum64(), Algorithm: int64(r.Algorithm), Amount: r.Amount, Window: r.Window.Milliseconds(),
-		Burst: r.Burst, CalendarMonth: r.CalendarMonth, Known: spec.Known, Strict: spec.Strict,
+		Burst: r.Burst, CalendarMonth: r.CalendarMonth, Known: spec.Known, Strict: spec.Strict, Anchor: int64(r.Anchor),
 	}
 	if r.Location != nil && r.Location.String() != time.UTC.String() {
 		shape.Zone = r.Location.String()
@@ -70,7 +70,7 @@ func (e *Engine) limitOf(shape *wire.Shape) (*Limit, error) {
 	}
 	r := bucket.Rule{
 		Algorithm: bucket.Algorithm(shape.Algorithm), Amount: shape.Amount, Burst: shape.Burst,
-		Window: time.Duration(shape.Window) * time.Millisecond, CalendarMonth: shape.CalendarMonth,
+		Window: time.Duration(shape.Window) * time.Millisecond, CalendarMonth: shape.CalendarMonth, Anchor: int(shape.Anchor),
 	}
 	if shape.Zone != "" {
 		var err error
