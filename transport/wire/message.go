@@ -81,12 +81,16 @@ const (
 	Collect
 	// Collected has those counts as Payload, and the Stamp of the Collect.
 	Collected
+	// Call puts the question Body, on a Topic. Its Stamp is random.
+	Call
+	// Reply has the Stamp and Topic of a Call, and the answer as Body unless Declined.
+	Reply
 
-	lastKind = Collected
+	lastKind = Reply
 )
 
 // HomeProtocol is the [Vitals.Protocol] of a node that knows the kinds up to
-// Collected. A node of protocol 0 knows those up to Release.
+// Reply. A node of protocol 0 knows those up to Release.
 const HomeProtocol = 1
 
 // Message is any message. See Kind for the fields that each uses.
@@ -111,6 +115,11 @@ type Message struct {
 	Cursor, Next int64
 	Expected     int64
 	Key          Key
+
+	Topic    Topic
+	Declined bool
+	// Body, when decoded, points into the input.
+	Body []byte
 
 	Vitals    Vitals
 	Positions []Position
@@ -171,11 +180,14 @@ func (c *Codec) Decode(m *Message, data []byte) error {
 	*m = Message{Seqs: m.Seqs[:0], Positions: m.Positions[:0], Documents: m.Documents[:0]}
 	c.c.startReading(data)
 	c.c.message(m)
-	if c.c.err == nil && len(data) > MaxPacket && m.Kind != Chunk && m.Kind != Publish {
+	if c.c.err == nil && len(data) > MaxPacket && !m.Kind.large() {
 		return ErrOversized
 	}
 	return c.c.err
 }
+
+// large reports whether a message of this kind may exceed MaxPacket.
+func (k Kind) large() bool { return k == Chunk || k == Publish || k == Call || k == Reply }
 
 // message lists the fields of each kind, once for both directions.
 func (c *coder) message(m *Message) {
@@ -225,6 +237,8 @@ func (c *coder) message(m *Message) {
 		list(c, &m.Documents, 5, (*coder).document)
 	case Leave, Release:
 		c.count(&m.Head)
+	case Call, Reply:
+		c.call(m)
 	}
 }
 

@@ -73,6 +73,8 @@ func samples() []sample {
 		}}}},
 		{"collect", Message{Kind: Collect, Stamp: 11, Key: key(2)}, nil},
 		{"collected", Message{Kind: Collected, Stamp: 11}, deltas},
+		{"call", Message{Kind: Call, Stamp: clock, Topic: TopicRefusals, Body: []byte("who")}, nil},
+		{"reply", Message{Kind: Reply, Stamp: clock, Topic: TopicRefusals, Body: []byte("nobody")}, nil},
 	}
 	for i := range all {
 		m := &all[i].message

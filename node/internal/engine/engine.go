@@ -100,6 +100,7 @@ type Engine struct {
 	pushes   pushes
 	resets   []*reset
 	docs     documents
+	calls    calls
 }
 
 // New returns an engine with no peers that is not ready. Wall is the wall clock

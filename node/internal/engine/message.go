@@ -24,7 +24,7 @@ type scratch struct {
 	cells  []crdt.Cell
 	wired  []wire.Cell
 	from   *peer         // the sender of in
-	chunk  *wire.Message // the answer to a Pull
+	answer *wire.Message // to a Pull or a Call
 	mailbag
 
 	encoded []byte
@@ -75,7 +75,9 @@ func (e *Engine) send(s *scratch, m *wire.Message, to ...*peer) {
 
 // reliable says which kinds go over a stream. A Pull would fit a datagram, but its
 // chunk takes milliseconds to write, and held checks would wait behind it.
-func reliable(k wire.Kind) bool { return k == wire.Pull || k == wire.Chunk || k == wire.Publish }
+func reliable(k wire.Kind) bool {
+	return k == wire.Pull || k == wire.Chunk || k == wire.Publish || k == wire.Call || k == wire.Reply
+}
 
 // Receive takes in a message, and keeps no part of it. What cannot be read is
 // dropped and counted.
@@ -120,9 +122,11 @@ func (e *Engine) receive(s *scratch, data []byte) error {
 	}
 	switch m.Kind {
 	case wire.Pull:
-		s.chunk = e.tableChunk(s, m.Cursor)
+		s.answer = e.tableChunk(s, m.Cursor)
 	case wire.Chunk:
 		e.mergeChunk(s.now, changes)
+	case wire.Call:
+		s.answer = e.answerCall(s)
 	}
 	e.step(s, changes)
 	return skipped
@@ -186,6 +190,10 @@ func (e *Engine) dispatch(s *scratch, p *peer, changes changes) {
 		e.onCollect(s, p)
 	case wire.Collected:
 		e.onCollected(s, p, changes)
+	case wire.Call:
+		e.onCall(s, p)
+	case wire.Reply:
+		e.onReply(s, p)
 	case wire.Publish:
 		e.mergeDocuments(s.now, s.in.Documents)
 	case wire.Leave:

@@ -124,6 +124,8 @@ func TestAStallIsOneRoundTrip(t *testing.T) {
 
 // everyKind makes two members send each other every kind of message.
 func everyKind(t testing.TB, m *mesh) {
+	m.engines[0].Call(m.now(), wire.TopicPlans, []byte("x"), m.engines[1].cfg.ID)
+	m.deliver()
 	for algorithm := range bucket.Concurrency + 1 {
 		spec := hourly(100)
 		spec.Rule.Algorithm = algorithm
@@ -155,7 +157,7 @@ func FuzzReceive(f *testing.F) {
 			f.Add(msg, msg)
 		}
 	}
-	if everyKind(f, m); len(kinds) != int(wire.Collected) {
+	if everyKind(f, m); len(kinds) != int(wire.Reply) {
 		f.Fatalf("the seeds have only these kinds: %v", kinds)
 	}
 	f.Fuzz(func(t *testing.T, first, second []byte) {

@@ -130,6 +130,7 @@ func (e *Engine) remove(now int64, p *peer) {
 	e.setCutOff(p, false)
 	e.members.Add(-1)
 	p.gone, p.away = true, true
+	e.calls.forget(p)
 	e.rerank(now, p)
 }
 

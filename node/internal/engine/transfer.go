@@ -87,7 +87,7 @@ func (e *Engine) tendTransfer(s *scratch) {
 
 // onPull sends the chunk that the table gave before the step began.
 func (e *Engine) onPull(s *scratch, p *peer) {
-	m := s.chunk
+	m := s.answer
 	if s.in.Cursor == 0 {
 		m = e.heading(s.now)
 	}
