@@ -24,8 +24,8 @@ type descriptor struct {
 	keyed bool
 	// badAddress says that its remote_address cannot be read.
 	badAddress bool
-	// ifAdmitted says that its hits are a price, which a refused request does not pay.
-	ifAdmitted bool
+	// charge is chargeIfAdmitted, chargeAlways or empty.
+	charge string
 }
 
 // readCall reads a call's descriptors. Envoy makes one call for a request, so what
@@ -124,8 +124,10 @@ func (d *descriptor) fill(p *policy.Compiled, key, value string) bool {
 	case "plan":
 		d.req.Plan = value
 	case "charge":
-		d.ifAdmitted = value == "if_admitted"
-		return d.ifAdmitted
+		if value != chargeIfAdmitted && value != chargeAlways {
+			return false
+		}
+		d.charge = value
 	default:
 		name := http.CanonicalHeaderKey(policy.By(key).Header())
 		if name == "" {
@@ -157,8 +159,3 @@ func (d *descriptor) describes() bool {
 
 // understood reports whether the descriptor is a question for the node.
 func (d *descriptor) understood() bool { return len(d.req.Limits) > 0 || d.describes() }
-
-// spent reports whether the hits count even if the call is refused. The call at a
-// stream's end looks like any other and its answer is ignored, so hits that were
-// dropped for not fitting would leave a budget that never runs out.
-func (d *descriptor) spent() bool { return d.req.Cost > 0 && !d.ifAdmitted }

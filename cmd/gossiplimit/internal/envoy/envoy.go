@@ -19,7 +19,8 @@ import (
 
 type service struct {
 	rls.UnimplementedRateLimitServiceServer
-	node *node.Node
+	node    *node.Node
+	budgets budgets
 }
 
 // question is a descriptor that the node is asked about, and the place for its answer.
@@ -55,7 +56,7 @@ func (s *service) ShouldRateLimit(ctx context.Context, in *rls.RateLimitRequest)
 	if err := s.refund(ctx, refunds); err != nil {
 		return nil, statusOf(err)
 	}
-	decision, err := s.check(ctx, checks)
+	decision, err := s.check(ctx, p, checks)
 	if err != nil {
 		return nil, statusOf(err)
 	}
@@ -69,13 +70,14 @@ func (s *service) ShouldRateLimit(ctx context.Context, in *rls.RateLimitRequest)
 	return out, nil
 }
 
-func (s *service) check(ctx context.Context, questions []question) (node.Decision, error) {
+func (s *service) check(ctx context.Context, p *policy.Compiled, questions []question) (node.Decision, error) {
 	reqs := make([]node.Request, len(questions))
 	var spent []node.Request
 	overdrawn := false
 	for i, q := range questions {
 		reqs[i] = q.req
-		if q.spent() {
+		s.budgets.learn(p, q.descriptor)
+		if s.budgets.spent(p, q.descriptor) {
 			spent, overdrawn = append(spent, q.req), overdrawn || s.exceeds(ctx, q.req, q.req.Cost)
 		}
 		// No hits ask whether any of a budget is left, but the node admits a cost of

@@ -54,6 +54,7 @@ func TestABudgetChargedAtAStreamsEndRunsOut(t *testing.T) {
 func TestEveryStreamInFlightPaysEveryBudgetOnce(t *testing.T) {
 	c := start(t, "limits: [{name: small, by: ip, rate: 1000/hour}, {name: large, by: ip, rate: 100000/hour}]")
 	const address = "203.0.113.1"
+	must(c.send(0, withHits("remote_address="+address, 0), withHits("path=/chat", 0)))
 	for range 10 {
 		must(c.send(0, withHits("remote_address="+address, 300), withHits("path=/chat", 300)))
 	}
@@ -62,10 +63,38 @@ func TestEveryStreamInFlightPaysEveryBudgetOnce(t *testing.T) {
 	}
 }
 
+// If refused hits counted, a client that keeps sending would never get its limit again.
+func TestARefusedRequestPaysNoPrice(t *testing.T) {
+	for _, tc := range []struct {
+		name, entries string
+		hits          int64
+		budget        bool
+	}{
+		{"one hit", "api=a", 1, false},
+		{"a price", "api=a", 5, false},
+		{"a price for a route", "path=/a", 5, false},
+		{"one hit on a budget", "api=a", 1, true},
+		{"a price on a budget", "api=a,charge=if_admitted", 5, true},
+	} {
+		c := start(t, "limits: [{name: api, by: global, match: {path: /a}, rate: 20/8760h}, {name: other, match: {path: /b}, rate: 20/8760h}]")
+		must(c.send(0, withHits("other=a", 0)))
+		if tc.budget {
+			must(c.send(0, withHits("api=a", 0)))
+		}
+		for range 25 {
+			must(c.send(0, withHits(tc.entries, tc.hits)))
+			must(c.send(uint32(tc.hits), parse(tc.entries)))
+		}
+		if got := c.used("api", ""); got != 20 {
+			t.Errorf("%s: %d are used, want 20", tc.name, got)
+		}
+	}
+}
+
 func TestTheAnswerToRefusedHitsCountsThem(t *testing.T) {
 	c := start(t, "limits: [{name: api, rate: 100/100h, algorithm: token-bucket}]")
 	must(c.send(90, parse("api=a")))
-	r := must(c.send(20, parse("api=a")))
+	r := must(c.send(20, parse("api=a,charge=always")))
 	// 110 are used, and one comes back each hour.
 	if st := r.GetStatuses()[0]; st.GetCode() != over || st.GetLimitRemaining() != 0 || st.GetDurationUntilReset().AsDuration() < 29*time.Hour {
 		t.Errorf("got %v, want nothing left and a wait of 30 hours", r)
@@ -79,7 +108,7 @@ func TestNegativeHitsGiveBack(t *testing.T) {
 		for range 40 {
 			hits := random.Int64N(1400) - 700
 			used = max(0, used+hits)
-			st := must(c.send(0, withHits("api=a", hits))).GetStatuses()[0]
+			st := must(c.send(0, withHits("api=a,charge=always", hits))).GetStatuses()[0]
 			if c.used("api", "a") != used || int64(st.GetLimitRemaining()) != max(0, 1000-used) || (st.GetCode() == ok) != (hits < 0 || used <= 1000) {
 				t.Fatalf("%s: after %d hits %d are used, want %d; the answer is %v", algorithm, hits, c.used("api", "a"), used, st)
 			}
@@ -101,7 +130,7 @@ func TestHitsGivenBackOnAnotherNode(t *testing.T) {
 			}
 		}
 	}
-	must(a.send(1200, parse("api=a")))
+	must(a.send(1200, parse("api=a,charge=always")))
 	await(b, 1200)
 	must(b.send(0, withHits("api=a", -500)))
 	await(a, 700)
