@@ -18,7 +18,7 @@ type Explanation struct {
 	As policy.By
 	// Client is the name that is counted, if any. A Key is not repeated, as it may be a secret.
 	Client string
-	// Addr is the address that is counted, if any, before IPv6 is grouped by prefix.
+	// Addr is the address that is counted, if any, before [Cluster.Group] widens it.
 	Addr netip.Addr
 	// Tier is the index of the terms, for [policy.CompiledLimit.Tier].
 	Tier int
@@ -40,4 +40,10 @@ func (c *Cluster) Explain(dst []Explanation, req node.Request) ([]Explanation, e
 		dst = append(dst, Explanation(e))
 	})
 	return dst, err
+}
+
+// Group returns the addresses that count as one client with addr: itself, its IPv6
+// prefix, or the IPv4 address that it stands for, as behind NAT64.
+func (c *Cluster) Group(addr netip.Addr) netip.Prefix {
+	return c.members[0].replica.Settings.Decider().Group(addr.Unmap())
 }

@@ -41,9 +41,9 @@ func embedded(addr netip.Addr) (client netip.Addr, pooled bool) {
 	return addr, true
 }
 
-// group returns the addresses that count as one client with addr. For IPv6 that is
+// Group returns the addresses that count as one client with addr. For IPv6 that is
 // a prefix, since one client owns all of it.
-func (d *Decider) group(addr netip.Addr) netip.Prefix {
+func (d *Decider) Group(addr netip.Addr) netip.Prefix {
 	client, pooled := embedded(addr)
 	if pooled || !client.Is6() {
 		return netip.PrefixFrom(client, client.BitLen())
@@ -55,7 +55,7 @@ func (d *Decider) group(addr netip.Addr) netip.Prefix {
 // addressSubject gives requests with no address at all one counter.
 func (d *Decider) addressSubject(addr netip.Addr, now int64) (s Subject) {
 	if addr.Is6() {
-		addr = d.group(addr).Addr()
+		addr = d.Group(addr).Addr()
 	}
 	bytes := addr.As16()
 	d.digests.name(&s, KindAddress, string(bytes[:]), now)

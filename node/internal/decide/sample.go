@@ -29,7 +29,7 @@ func (d *Decider) Describe(w Who) string {
 	case w.Name != "":
 		return "client " + strings.ToValidUTF8(w.Name, "?")
 	case w.Addr.IsValid():
-		group := d.group(w.Addr)
+		group := d.Group(w.Addr)
 		if group.Addr().Is4() {
 			return "address " + group.Addr().String()
 		}

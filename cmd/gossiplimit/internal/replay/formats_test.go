@@ -89,3 +89,18 @@ func TestRequestsThatBeginTogetherAreInFlightTogether(t *testing.T) {
 		}
 	}
 }
+
+func TestTheReportGroupsAddressesAsTheLimiterDoes(t *testing.T) {
+	var log string
+	for i, client := range []string{"64:ff9b::203.0.113.1", "64:ff9b::203.0.113.2", "64:ff9b::203.0.113.3", "203.0.113.3", "2001:db8::1", "2001:db8::2"} {
+		log += at(i, client)
+	}
+	var clients []string
+	for _, d := range decisionsOf(t, oneLimit("rate: 1/min"), log) {
+		clients = append(clients, fmt.Sprint(d.Client, " ", d.Allowed))
+	}
+	want := []string{"203.0.113.1 true", "203.0.113.2 true", "203.0.113.3 true", "203.0.113.3 false", "2001:db8::/64 true", "2001:db8::/64 false"}
+	if rep := reportOf(t, oneLimit("rate: 1/min"), log); rep.Clients != 4 || !slices.Equal(clients, want) {
+		t.Errorf("%d clients: %q", rep.Clients, clients)
+	}
+}

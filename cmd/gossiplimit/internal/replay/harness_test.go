@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/node/sim"
 )
 
 const root = "../../../.."
@@ -104,4 +106,17 @@ func trace(t testing.TB, name string) string {
 		t.Skipf("the public log %s is not beside the checkout", name)
 	}
 	return read(t, path)
+}
+
+func rosterOf(t testing.TB, p *policy.Compiled) *roster {
+	t.Helper()
+	source, err := policy.Parse(p.Marshal())
+	if err != nil {
+		t.Fatal(err)
+	}
+	cluster, err := sim.New(sim.Config{Policy: source, ClusterSize: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return newRoster(p, cluster)
 }

@@ -140,8 +140,8 @@ func newReplay(source *policy.Policy, compiled *policy.Compiled, log *accesslog.
 	if err != nil {
 		return nil, err
 	}
-	r = &replay{opts: opts, bar: bar, source: source, policy: compiled, log: log, roster: newRoster(compiled), explainer: cluster}
-	r.senders, err = r.roster.identify(cluster, log.Entries)
+	r = &replay{opts: opts, bar: bar, source: source, policy: compiled, log: log, roster: newRoster(compiled, cluster), explainer: cluster}
+	r.senders, err = r.roster.identify(log.Entries)
 	return r, err
 }
 

@@ -68,7 +68,7 @@ func TestNodesShareTheLimit(t *testing.T) {
 
 func TestHostNamesMatchNoAddress(t *testing.T) {
 	log := strings.Repeat(at(0, "a.example")+at(0, "b.example"), 2) + at(0, "A.Example")
-	first, err := newRoster(compile(t, oneLimit("rate: 1/min"))).addressOfHost("a.example")
+	first, err := rosterOf(t, compile(t, oneLimit("rate: 1/min"))).addressOfHost("a.example")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -85,7 +85,7 @@ func TestHostNamesMatchNoAddress(t *testing.T) {
 	if got := pattern(decisionsOf(t, oneLimit("rate: 1/min"), at(0, "a.example")+at(1, first.String()))); got != "++" {
 		t.Errorf("a host name shared the counter of an address in the log: %s", got)
 	}
-	if _, err := newRoster(compile(t, oneLimit("rate: 1/min, exempt: {addresses: [0.0.0.0/0, '::/0']}"))).addressOfHost("a"); err == nil {
+	if _, err := rosterOf(t, compile(t, oneLimit("rate: 1/min, exempt: {addresses: [0.0.0.0/0, '::/0']}"))).addressOfHost("a"); err == nil {
 		t.Error("a host name was given an exempt address")
 	}
 }

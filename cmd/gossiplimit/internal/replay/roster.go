@@ -34,6 +34,7 @@ type sender struct {
 // the cluster to say.
 type roster struct {
 	policy   *policy.Compiled
+	cluster  *sim.Cluster
 	everyone *subject
 	// finest is the closest that any limit looks at a client.
 	finest policy.By
@@ -47,9 +48,9 @@ type roster struct {
 	rand      *rand.Rand
 }
 
-func newRoster(p *policy.Compiled) *roster {
+func newRoster(p *policy.Compiled, cluster *sim.Cluster) *roster {
 	ro := &roster{
-		policy: p, everyone: &subject{"everyone"}, finest: policy.ByIP,
+		policy: p, cluster: cluster, everyone: &subject{"everyone"}, finest: policy.ByIP,
 		addresses: map[netip.Addr]*subject{{}: {"(no address)"}}, hosts: map[string]netip.Addr{"": {}},
 		tokens: map[policy.TokenDigest]*subject{}, accounts: map[string]*subject{},
 		rand: rand.New(rand.NewPCG(0, 0)),
@@ -63,7 +64,7 @@ func newRoster(p *policy.Compiled) *roster {
 }
 
 // identify returns the sender of each entry.
-func (ro *roster) identify(cluster *sim.Cluster, entries []accesslog.Entry) ([]*sender, error) {
+func (ro *roster) identify(entries []accesslog.Entry) ([]*sender, error) {
 	type pair struct {
 		client string
 		token  *policy.TokenDigest
@@ -85,11 +86,11 @@ func (ro *roster) identify(cluster *sim.Cluster, entries []accesslog.Entry) ([]*
 			if s.addr, err = ro.addressOfHost(entries[i].Client); err != nil {
 				return nil, err
 			}
-			s.byAddress = ro.addresses[ro.group(s.addr).Addr()]
+			s.byAddress = ro.addresses[ro.cluster.Group(s.addr).Addr()]
 		}
 		s.client = s.byAddress
 		if ro.finestLimit != nil {
-			met, err := cluster.Explain(nil, node.Request{Limits: ro.finestLimit, TokenDigest: s.token, Addr: s.addr})
+			met, err := ro.cluster.Explain(nil, node.Request{Limits: ro.finestLimit, TokenDigest: s.token, Addr: s.addr})
 			if err != nil {
 				return nil, err
 			}
@@ -105,7 +106,7 @@ func (ro *roster) identify(cluster *sim.Cluster, entries []accesslog.Entry) ([]*
 func (ro *roster) newSender(client string, token *policy.TokenDigest) *sender {
 	s := &sender{token: token}
 	if addr, err := netip.ParseAddr(client); err == nil {
-		group := ro.group(addr)
+		group := ro.cluster.Group(addr)
 		label := group.String()
 		if group.IsSingleIP() {
 			label = group.Addr().String()
@@ -137,16 +138,6 @@ func shortDigest(text string) string {
 	return text
 }
 
-// group returns the addresses that count as one with addr.
-func (ro *roster) group(addr netip.Addr) netip.Prefix {
-	bits := addr.BitLen()
-	if addr.Is6() {
-		bits = ro.policy.IPv6Prefix()
-	}
-	group, _ := addr.Prefix(bits) // the policy's length is valid
-	return group
-}
-
 // addressOfHost gives a host name an address of its own, which no exemption or
 // override matches.
 func (ro *roster) addressOfHost(name string) (netip.Addr, error) {
@@ -156,7 +147,7 @@ func (ro *roster) addressOfHost(name string) (netip.Addr, error) {
 	}
 	for attempt := range 1000 {
 		addr := ro.candidate(attempt)
-		if first := ro.group(addr).Addr(); ro.addresses[first] == nil && !ro.singledOut(addr) {
+		if first := ro.cluster.Group(addr).Addr(); ro.addresses[first] == nil && !ro.singledOut(addr) {
 			ro.hosts[folded], ro.addresses[first] = addr, &subject{name}
 			return addr, nil
 		}
