@@ -52,7 +52,7 @@ type compiler struct {
 
 // index is all of compiling but the canonical text, which costs several times the rest.
 func index(p *Policy, l lines) (*Compiled, error) {
-	if p == nil || len(p.Limits) == 0 {
+	if p == nil || len(p.Limits) == 0 && !p.CallSiteLimits {
 		return nil, &Error{Line: l.find(top.key("limits")), Cause: "the policy has no limits; " + policyForm}
 	}
 	if len(p.Limits) > maxLimits {
@@ -61,6 +61,7 @@ func index(p *Policy, l lines) (*Compiled, error) {
 	out := &Compiled{byName: map[string]*CompiledLimit{}}
 	c := &compiler{out: out, lines: l, clients: map[string]bool{}}
 	out.source.ExactPaths, out.routes.strict = p.ExactPaths, p.ExactPaths
+	out.source.CallSiteLimits = p.CallSiteLimits
 	out.source.Clients = c.compileClients(top.key("clients"), p.Clients)
 	out.source.Exempt, out.exempt = c.exempt(top.key("exempt"), p.Exempt, target{kind: targetExempt}, false)
 	out.source.Priorities = c.priorities(top.key("priorities"), p.Priorities)
@@ -296,7 +297,7 @@ func (c *compiler) methods(at place, in []string) []string {
 func (c *compiler) hosts(at place, in []string) []string {
 	var out []string
 	for i, text := range in {
-		host := cleanHost(text)
+		host := CleanHost(text)
 		_, err := netip.ParseAddr(host)
 		name := strings.TrimPrefix(host, "*.")
 		named := isWord(name) && !strings.Contains(name, "*")

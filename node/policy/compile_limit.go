@@ -1,10 +1,8 @@
 package policy
 
 import (
-	"cmp"
-	"math"
-	"math/big"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,20 +29,36 @@ func (c *compiler) limit(at place, in Limit) {
 		c.fail(at.key("name"), "duplicate name: limit %d has it too; give each limit its own", first.index+1)
 	}
 
-	l := &CompiledLimit{source: in, index: len(c.out.limits), ipv6Prefix: c.out.IPv6Prefix()}
+	l := &CompiledLimit{source: in, index: len(c.out.limits), ipv6Prefix: c.out.IPv6Prefix(), exactPaths: c.out.source.ExactPaths}
 	s := &l.source
-	s.By = c.by(at.key("by"), in.By)
+	s.By = c.by(at.key("by"), l)
 	l.header = s.By.Header()
+	for _, d := range l.dimensions {
+		c.out.kinds |= 1 << d.Kind
+	}
 	c.algorithm(at, s)
 	// Match relies on this order of targets.
-	s.Match = c.match(at.key("match"), in.Match, target{kind: targetLimit, limit: l.index})
-	s.Exempt, l.exempt = c.exempt(at.key("exempt"), in.Exempt, target{kind: targetLimitExempt, limit: l.index}, s.By == ByToken)
+	switch {
+	case !s.Explicit:
+		s.Match = c.match(at.key("match"), in.Match, target{kind: targetLimit, limit: l.index})
+	case !in.Match.empty():
+		c.fail(at.key("match"), "an explicit limit applies only where a request names it, so its match would do nothing; keep one")
+	}
+	s.Exempt, l.exempt = c.exempt(at.key("exempt"), in.Exempt, target{kind: targetLimitExempt, limit: l.index}, l.countsBy(DimensionToken))
 	s.Costs = c.costs(at.key("costs"), in.Costs, l.index)
+	c.params(at, l)
 
-	l.tiers = []Tier{c.tier(at, s, s.terms())}
+	l.zone = c.timezone(at.key("timezone"), s.Timezone)
+	// The limit's anchor may be meant for a plan's rate alone; calendar checks it.
+	own := s.terms()
+	own.Anchor = Anchor{}
+	c.tier(at, l, own, s.terms())
 	c.plans(at.key("plans"), l)
 	c.overrides(at.key("overrides"), l)
-	c.timezone(at.key("timezone"), l)
+	c.calendar(at, l)
+	c.statuses(at, s)
+	c.ban(at, s)
+	c.notifications(at, s)
 	s.Reserved = c.reserved(at.key("reserved"), l)
 
 	c.out.limits = append(c.out.limits, l)
@@ -53,20 +67,7 @@ func (c *compiler) limit(at place, in Limit) {
 }
 
 func (l *Limit) terms() Terms {
-	return Terms{l.Rate, l.Concurrency, l.Burst, l.Cost, l.Priority, l.OnPartition}
-}
-
-func (c *compiler) by(at place, in By) By {
-	if hasPrefixFold(string(in), headerPrefix) {
-		return ByHeader(c.header(at, "by: header:", strings.TrimSpace(string(in[len(headerPrefix):]))))
-	}
-	switch by := cmp.Or(By(strings.ToLower(string(in))), ByClient); by {
-	case ByClient, ByToken, ByIP, ByGlobal:
-		return by
-	default:
-		c.fail(at, "cannot count by %s; %s", quote(string(in)), choices(string(in), []string{"client", "token", "ip", "global", "header:<Name>"}))
-		return by
-	}
+	return Terms{l.Rate, l.Concurrency, l.Burst, l.Cost, l.Priority, l.OnPartition, l.Anchor}
 }
 
 func (c *compiler) algorithm(at place, s *Limit) {
@@ -98,69 +99,15 @@ func (c *compiler) algorithm(at place, s *Limit) {
 	}
 }
 
-// tier resolves terms against the limit that they belong to.
-func (c *compiler) tier(at place, s *Limit, own Terms) Tier {
-	c.checkTerms(at, s, own)
-	t := Tier{
-		Rule:        bucket.Rule{Algorithm: s.Algorithm},
-		Cost:        cmp.Or(own.Cost, s.Cost, 1),
-		Priority:    cmp.Or(own.Priority, s.Priority),
-		OnPartition: cmp.Or(own.OnPartition, s.OnPartition),
+// tier adds to the limit a tier of terms laid over base.
+func (c *compiler) tier(at place, l *CompiledLimit, own, base Terms) *Tier {
+	c.priority(at.key("priority"), own.Priority)
+	t, key, err := l.resolve(own, &base)
+	if err != nil {
+		c.fail(at.key(key), "%v", err)
 	}
-	rate, slots := cmp.Or(own.Rate, s.Rate), cmp.Or(own.Concurrency, s.Concurrency)
-	switch {
-	case rate.IsUnlimited() || slots == UnlimitedSlots:
-		t.Unlimited = true
-	case s.Algorithm == bucket.Concurrency:
-		t.Rule.Amount, t.Rule.Window = slots.count(), Lease
-	default:
-		t.Rule.Amount, t.Rule.Window = rate.amount, rate.window
-		t.Rule.Burst = cmp.Or(own.Burst, s.Burst)
-		t.Rule.CalendarMonth = rate.kind == rateMonthly && s.Algorithm == bucket.FixedWindow
-		if s.Algorithm == bucket.LeakyBucket && t.Rule.Burst == 0 && c.err == nil {
-			t.Rule.Burst = 1 + waiting(rate, s.Queue, s.MaxDelay)
-		}
-	}
-	return t
-}
-
-// waiting returns how many units fit in a queue, and drain within a delay.
-func waiting(rate Rate, queue Slots, delay time.Duration) int64 {
-	most := int64(math.MaxInt64 - 1)
-	if queue != 0 {
-		most = queue.count()
-	}
-	drained := big.NewInt(rate.amount)
-	drained.Mul(drained, big.NewInt(int64(delay))).Quo(drained, big.NewInt(int64(rate.window)))
-	if delay != 0 && drained.IsInt64() {
-		most = min(most, drained.Int64())
-	}
-	return most
-}
-
-func (c *compiler) checkTerms(at place, s *Limit, t Terms) {
-	c.priority(at.key("priority"), t.Priority)
-	if err := t.Rate.validate(); err != nil {
-		c.fail(at.key("rate"), "rate %s: %v; %s", t.Rate, err, rateForm)
-	}
-	switch concurrent := s.Algorithm == bucket.Concurrency; {
-	case concurrent && !t.Rate.IsZero() && (!t.Rate.IsUnlimited() || t.Concurrency != 0 || s.Concurrency == 0):
-		c.fail(at.key("rate"), "a concurrency limit takes a number of slots, such as 16, not the rate %s", t.Rate)
-	case !concurrent && t.Concurrency != 0:
-		c.fail(at.key("concurrency"), "a rate limit takes a rate, such as 600/min, not a concurrency")
-	case t.Concurrency < 0 && t.Concurrency != NoSlots:
-		c.fail(at.key("concurrency"), "concurrency cannot be negative; expected a number such as 8")
-	case t.Burst < 0 || t.Cost < 0:
-		c.fail(at, "a burst or a cost cannot be negative; expected 1 or more")
-	case t.Burst > 0 && s.Algorithm != bucket.TokenBucket && s.Algorithm != bucket.LeakyBucket:
-		c.fail(at.key("burst"), "burst has no meaning under %v; it needs a rate and algorithm: token-bucket", s.Algorithm)
-	case t.Burst > 0 && s.Queue != 0:
-		c.fail(at.key("burst"), "burst and queue both size the bucket; keep one")
-	case t.Burst > 0 && s.MaxDelay != 0:
-		c.fail(at.key("burst"), "a leaky bucket is sized by max_delay, or by a burst on the limit itself; keep one")
-	case t.OnPartition > PartitionDeny:
-		c.fail(at.key("on_partition"), "unknown partition mode %d; expected PartitionLocal to PartitionDeny", uint8(t.OnPartition))
-	}
+	l.tiers, l.terms = append(l.tiers, t), append(l.terms, own.Or(base))
+	return &l.tiers[len(l.tiers)-1]
 }
 
 // addTier returns the canonical form of a plan's or an override's terms.
@@ -168,9 +115,8 @@ func (c *compiler) addTier(at place, l *CompiledLimit, terms Terms, plan, overri
 	if terms == (Terms{}) {
 		c.fail(at, "a plan or an override changes nothing; expected a rate such as 600/min, a concurrency, or unlimited")
 	}
-	t := c.tier(at, &l.source, terms)
+	t := c.tier(at, l, terms, l.terms[0])
 	t.Plan, t.Override = plan, override
-	l.tiers = append(l.tiers, t)
 	if t.Rule.Algorithm == bucket.Concurrency && terms.Rate.IsUnlimited() {
 		terms.Rate, terms.Concurrency = Rate{}, UnlimitedSlots
 	}
@@ -214,7 +160,7 @@ func (c *compiler) overrides(at place, l *CompiledLimit) {
 		case isAddress:
 			l.addresses[group.Addr()] = len(l.tiers)
 		}
-		if !isDigest(key) && (!isAddress || l.By() == ByIP) {
+		if !isDigest(key) && (!isAddress || l.dimensions[0].Kind == DimensionIP) {
 			l.names[key] = len(l.tiers)
 		}
 		l.source.Overrides[key] = c.addTier(at.key(written[key]), l, in[written[key]], "", key)
@@ -225,11 +171,17 @@ func (c *compiler) overrides(at place, l *CompiledLimit) {
 func (c *compiler) overrideKey(at place, l *CompiledLimit, key string) string {
 	p, isAddress := parseRange(key)
 	parse := parseToken
-	switch by := l.By(); {
-	case by == ByGlobal:
+	by := l.dimensions[0].Kind
+	switch {
+	case by == DimensionGlobal:
 		c.fail(at, "a global limit has no clients to override; use plans, or count by client")
-	case l.header != "":
-		// A header's value is often an API key, so it is hashed as a token is.
+	case by == DimensionHost && !isDigest(key):
+		key = CleanHost(key)
+		if strings.ContainsAny(key, "*/") {
+			c.fail(at, "an override is for one host; expected a name such as api.example.com")
+		}
+	case by >= DimensionHost:
+		// Such a value is often an API key or a session, so it is hashed as a token is.
 		parse = parseSecret
 	case isAddress:
 		group := groupOf(p.Addr(), l.ipv6Prefix)
@@ -237,38 +189,44 @@ func (c *compiler) overrideKey(at place, l *CompiledLimit, key string) string {
 			c.fail(at, "an override is for one client, and %s is not one; expected an address", p)
 		}
 		return rangeText(group)
-	case by == ByIP:
+	case by == DimensionIP:
 		c.fail(at, "a limit by ip is overridden by address; expected a key such as 192.0.2.7")
-	case by == ByClient && !c.isToken(key):
+	case by == DimensionClient && !c.isToken(key):
 		return c.name(at, "an override's client", key)
 	}
 	digest, err := parse(key)
 	if err != nil {
 		c.fail(at, "overrides: %v", err)
-	} else if client := c.out.accounts[digest].Client; client != "" && l.By() == ByClient {
+	} else if client := c.out.accounts[digest].Client; client != "" && by == DimensionClient {
 		c.fail(at, "an override names a token that shares its client's counter; write the client, %s", quote(client))
 	}
 	return c.digestText(at, digest)
 }
 
-func (c *compiler) timezone(at place, l *CompiledLimit) {
-	name := l.source.Timezone
+func (c *compiler) timezone(at place, name string) *time.Location {
 	if name == "" {
-		return
+		return nil
 	}
 	// Local would differ from node to node.
 	zone, err := time.LoadLocation(name)
 	if err != nil || name == "Local" || name == "localtime" {
 		c.fail(at, "unknown timezone %s; expected a name in this machine's zone database, such as Europe/Berlin or UTC", quote(name))
 	}
-	used := false
-	for i := range l.tiers {
-		if r := &l.tiers[i].Rule; r.Algorithm == bucket.FixedWindow && (r.CalendarMonth || r.Window == bucket.Day) {
-			r.Location, used = zone, true
-		}
+	return zone
+}
+
+// calendar refuses a timezone or an anchor that no tier can use. An unlimited
+// fixed window may yet get its rate from the application.
+func (c *compiler) calendar(at place, l *CompiledLimit) {
+	unused := func(uses func(*bucket.Rule) bool) bool {
+		open := l.Algorithm() == bucket.FixedWindow && l.tiers[0].Unlimited
+		return !open && !slices.ContainsFunc(l.tiers, func(t Tier) bool { return !t.Unlimited && uses(&t.Rule) })
 	}
-	if !used {
-		c.fail(at, "timezone needs algorithm: fixed-window and a rate per day or per month")
+	if !l.source.Anchor.IsZero() && unused(inWholeDays) {
+		c.fail(at.key("anchor"), "%v", errAnchor)
+	}
+	if l.zone != nil && unused(followsCalendar) {
+		c.fail(at.key("timezone"), "timezone needs algorithm: fixed-window, and a rate per day or per month, or an anchor")
 	}
 }
 

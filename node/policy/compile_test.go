@@ -77,9 +77,12 @@ limits:
   - {name: a, rate: 1/s, overrides: {SECRET1: 2/s}}
   - {name: b, rate: 1/s, by: token, overrides: {SECRET2: 2/s}, exempt: {clients: SECRET3}}
   - {name: c, rate: 1/s, by: "header:x-api-key", overrides: {SECRET4: 2/s}}
+  - {name: d, rate: 1/s, by: ["cookie:session", ip], overrides: {SECRET5: 2/s}}
+  - {name: e, rate: 1/s, by: "query:key", overrides: {SECRET6: 2/s}}
+  - {name: f, rate: 1/s, by: [token, "attr:model"], overrides: {SECRET7: 2/s}, exempt: {clients: SECRET8}}
 `)
 	kept := fmt.Sprintf("%s %+v %q", c.Marshal(), *c, c.Warnings())
-	for i, key := range []string{"SECRET1", "SECRET2", "SECRET4"} {
+	for i, key := range []string{"SECRET1", "SECRET2", "SECRET4", "SECRET5", "SECRET6", "SECRET7"} {
 		kept += fmt.Sprintf("%+v", *c.Limit(i))
 		if _, ok := c.Limit(i).KeyOverride(key); !ok {
 			t.Errorf("%s has no override", key)
@@ -134,11 +137,20 @@ func TestWarnings(t *testing.T) {
 	if got := full(t).Warnings(); len(got) > 0 {
 		t.Errorf("a sound policy gives %q", got)
 	}
+	if got := tenants(t).Warnings(); len(got) > 0 {
+		t.Errorf("a sound policy gives %q", got)
+	}
 	const byIP = "limits: [{name: a, by: ip, rate: 5/min"
 	for text, want := range map[string]string{
 		"limits: [{name: a, by: token, rate: 1/s}]":                 "unverified token",
 		"limits: [{name: a, by: 'header:x-id', rate: 1/s}]":         "X-Id header is unverified",
 		"limits: [{name: a, by: global, rate: 500/s, strict: yes}]": "busy global",
+		"limits: [{name: a, by: 'cookie:id', rate: 1/s}]":           "the caller chooses",
+		"limits: [{name: a, by: global, rate: 1/s, ban: 1m}]":       "shuts out everyone",
+		byIP + ", ban: 10s}]":                                       "lets more through",
+		byIP + ", reset_status: 204}]":                              "account of its own",
+		byIP + ", notify_at: 80%}]":                                 "may fire often",
+		byIP + ", explicit: true, exempt: {paths: /a}}]":            "no route leads to it",
 		oneLimit:                                           "no tokens",
 		byIP + "}]\nclients: {tokens: {t: por}}":           `no limit names plan "por"`,
 		byIP + ", plans: {pro: 9/s}}]":                     `no token has plan "pro"`,

@@ -10,7 +10,7 @@ import (
 )
 
 // Compiled is a valid policy, indexed for use on every request. It never
-// changes. Only Marshal, TrustedProxies and Warnings allocate.
+// changes. Only Marshal, TrustedProxies, Warnings and CallSiteLimit allocate.
 type Compiled struct {
 	// source is the policy in canonical form: defaults filled in, tokens hashed.
 	source Policy
@@ -23,6 +23,8 @@ type Compiled struct {
 	exempt     Exemptions
 	routes     router
 	priorities priorities
+	// kinds has a bit for each DimensionKind in use.
+	kinds uint16
 }
 
 // NumLimits returns how many limits there are.
@@ -100,6 +102,9 @@ type CompiledLimit struct {
 	index  int
 	header string
 	tiers  []Tier
+	// terms holds what each tier was made of, with nothing left to inherit.
+	terms  []Terms
+	zone   *time.Location
 	plans  map[string]int
 	exempt Exemptions
 
@@ -107,6 +112,11 @@ type CompiledLimit struct {
 	digests    map[TokenDigest]int
 	addresses  map[netip.Addr]int
 	ipv6Prefix int
+
+	dimensions []Dimension
+	// patterns is set if the limit counts by a wildcard of theirs.
+	patterns   []pattern
+	exactPaths bool
 }
 
 // Tier is the terms of a limit for one group of clients, with nothing left to inherit.
@@ -131,9 +141,10 @@ func (l *CompiledLimit) Index() int { return l.index }
 func (l *CompiledLimit) Name() string { return l.source.Name }
 
 // By returns what the limit counts by. It is never empty, and a header's name is canonical.
+// A list is as [ByEach] joins it; [CompiledLimit.Dimension] takes it apart.
 func (l *CompiledLimit) By() By { return l.source.By }
 
-// Header returns the canonical name of the header that the limit counts by, or "".
+// Header returns the canonical name of the header that the limit counts by alone, or "".
 func (l *CompiledLimit) Header() string { return l.header }
 
 // Algorithm returns the algorithm of every tier.
@@ -144,6 +155,12 @@ func (l *CompiledLimit) Strict() bool { return l.source.Strict }
 
 // Shadow reports whether the limit only counts.
 func (l *CompiledLimit) Shadow() bool { return l.source.Shadow }
+
+// Explicit reports whether the limit applies only to requests that name it. [Compiled.Match] never finds such a limit.
+func (l *CompiledLimit) Explicit() bool { return l.source.Explicit }
+
+// Hidden reports whether the limit stays out of the RateLimit response headers.
+func (l *CompiledLimit) Hidden() bool { return l.source.Hidden }
 
 // MaxDelay returns the longest wait in a leaky bucket, or 0 if only its size bounds the wait.
 func (l *CompiledLimit) MaxDelay() time.Duration { return l.source.MaxDelay }
@@ -161,7 +178,8 @@ func (l *CompiledLimit) Tier(i int) Tier { return l.tiers[i] }
 func (l *CompiledLimit) PlanTier(plan string) int { return l.plans[plan] }
 
 // KeyOverride returns the index of the tier that overrides a key as it was
-// sent: a client's name, a header's value, or the token of a limit by token.
+// sent: a client's name, the token of a limit by token, or the value of a header,
+// attribute, query parameter, cookie, wildcard or clean host.
 func (l *CompiledLimit) KeyOverride(key string) (int, bool) {
 	if i, ok := l.names[key]; ok || len(l.digests) == 0 {
 		return i, ok

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -20,6 +21,7 @@ func (d *decoder) policy(v value) *Policy {
 		into("priorities", &p.Priorities, list(d, "an entry of priorities", d.priorityRule)),
 		into("limits", &p.Limits, atMost(d, maxLimits, tooManyLimits, list(d, "a limit", d.limit))),
 		into("exact_paths", &p.ExactPaths, d.flag),
+		into("call_site_limits", &p.CallSiteLimits, d.flag),
 	)
 	return &p
 }
@@ -94,7 +96,7 @@ func (d *decoder) limit(v value) (l Limit) {
 	d.fields(v, limitForm,
 		into("name", &l.Name, d.text),
 		into("match", &l.Match, d.match),
-		into("by", &l.By, func(v value) By { return By(d.text(v)) }),
+		into("by", &l.By, d.by),
 		d.textual("rate", &l.Rate),
 		into("concurrency", &l.Concurrency, d.slots),
 		into("algorithm", &l.Algorithm, d.algorithm),
@@ -112,6 +114,13 @@ func (d *decoder) limit(v value) (l Limit) {
 		d.textual("on_partition", &l.OnPartition),
 		into("strict", &l.Strict, d.flag),
 		into("shadow", &l.Shadow, d.flag),
+		into("explicit", &l.Explicit, d.flag),
+		into("hidden", &l.Hidden, d.flag),
+		d.textual("anchor", &l.Anchor),
+		into("notify_at", &l.NotifyAt, d.percentages),
+		into("count_status", &l.CountStatus, d.statuses),
+		into("reset_status", &l.ResetStatus, d.statuses),
+		into("ban", &l.Ban, d.ban),
 	)
 	return l
 }
@@ -129,6 +138,7 @@ func (d *decoder) terms(v value, concurrent bool) (t Terms) {
 			into("cost", &t.Cost, d.positive),
 			d.textual("priority", &t.Priority),
 			d.textual("on_partition", &t.OnPartition),
+			d.textual("anchor", &t.Anchor),
 		)
 	case concurrent:
 		t.Concurrency = d.slots(value{v.node, v.at, "concurrency"})
@@ -136,6 +146,78 @@ func (d *decoder) terms(v value, concurrent bool) (t Terms) {
 		d.textual("rate", &t.Rate).read(v)
 	}
 	return t
+}
+
+func (d *decoder) by(v value) By {
+	for _, n := range v.node.Content {
+		if n.Kind == yaml.MappingNode {
+			d.fail(n, "an entry of by must be a single value; write no space after its colon, as in attr:model")
+		}
+	}
+	return By(strings.Join(d.filled(v, d.texts(v)), listSeparator))
+}
+
+// filled refuses an empty list, which could mean the default or nothing at all.
+func (d *decoder) filled(v value, texts []string) []string {
+	if len(texts) == 0 {
+		d.fail(v.node, "%s is an empty list; add an entry, or remove the key", v.name)
+	}
+	return texts
+}
+
+// statuses reads statuses such as 401, and classes such as 4xx.
+func (d *decoder) statuses(v value) []int {
+	var listed [maxStatus + 1]bool
+	for _, text := range d.filled(v, d.words(v)) {
+		first, count := text, 1
+		if class, ok := strings.CutSuffix(strings.ToLower(text), "xx"); ok {
+			first, count = class+"00", 100
+		}
+		status, err := strconv.Atoi(first)
+		if err != nil || status < minStatus || status > maxStatus {
+			d.fail(v.node, "%s has %s; expected HTTP statuses or classes, such as [401, 403] or 4xx", v.name, quote(text))
+			return nil
+		}
+		for i := range count {
+			listed[status+i] = true
+		}
+	}
+	var all []int
+	for status, ok := range &listed {
+		if ok {
+			all = append(all, status)
+		}
+	}
+	return all
+}
+
+// percentages wants the sign, since 80 alone could be an amount.
+func (d *decoder) percentages(v value) (all []int) {
+	for _, texts := range d.filled(v, d.texts(v)) {
+		for text := range strings.SplitSeq(texts, ",") {
+			number, signed := strings.CutSuffix(strings.TrimSpace(text), "%")
+			percent, err := strconv.Atoi(strings.TrimSpace(number))
+			if err != nil || !signed {
+				d.fail(v.node, "%s has %s; expected whole percentages, such as [80%%, 100%%]", v.name, quote(text))
+				return nil
+			}
+			all = append(all, percent)
+		}
+	}
+	return all
+}
+
+// ban reads a lone value as the length of every ban.
+func (d *decoder) ban(v value) (b Ban) {
+	length := func(v value) time.Duration { return d.span(v, "1m or 24h") }
+	if v.node.Kind == yaml.ScalarNode {
+		return Ban{For: length(v)}
+	}
+	d.fields(v, banForm, into("for", &b.For, length), into("up_to", &b.UpTo, length))
+	if b.For == 0 {
+		d.fail(v.node, "a ban needs its length; expected a form such as %s", banForm)
+	}
+	return b
 }
 
 func (d *decoder) routeCost(v value) RouteCost {
@@ -161,12 +243,16 @@ func (d *decoder) slots(v value) Slots {
 }
 
 func (d *decoder) delay(v value) time.Duration {
+	return d.span(v, "500ms or 2s (for no waiting, write queue: 0)")
+}
+
+func (d *decoder) span(v value, examples string) time.Duration {
 	text := d.text(v)
-	delay, err := parseSpan(text)
-	if err != nil || delay <= 0 {
-		d.fail(v.node, "%s is %s; expected a time above 0 with its unit, such as 500ms or 2s (for no waiting, write queue: 0)", v.name, quote(text))
+	span, err := parseSpan(text)
+	if err != nil || span <= 0 {
+		d.fail(v.node, "%s is %s; expected a time above 0 with its unit, such as %s", v.name, quote(text), examples)
 	}
-	return delay
+	return span
 }
 
 func (d *decoder) algorithm(v value) bucket.Algorithm {

@@ -6,33 +6,6 @@ import (
 	"strings"
 )
 
-// By says what a limit counts by. The zero value means [ByClient].
-type By string
-
-const (
-	// ByClient counts by account if a plan source knows the token, and otherwise by address.
-	ByClient By = "client"
-	// ByToken counts by the token as sent, or by address if there is none.
-	ByToken By = "token"
-	// ByIP counts by address.
-	ByIP By = "ip"
-	// ByGlobal counts all requests together.
-	ByGlobal By = "global"
-
-	headerPrefix = "header:"
-)
-
-// ByHeader counts by the value of a request header.
-func ByHeader(name string) By { return By(headerPrefix + name) }
-
-// Header returns the name given to [ByHeader], or "".
-func (b By) Header() string {
-	if name, ok := strings.CutPrefix(string(b), headerPrefix); ok {
-		return name
-	}
-	return ""
-}
-
 // Priority orders requests for shedding: the lowest go first. Zero is unset.
 type Priority uint8
 

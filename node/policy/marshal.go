@@ -3,6 +3,8 @@ package policy
 import (
 	"bytes"
 	"strconv"
+	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -14,6 +16,7 @@ func marshal(p *Policy) ([]byte, error) {
 	root := mapping(0,
 		pair{"clients", clientsNode(p.Clients)},
 		pair{"exact_paths", flagNode(p.ExactPaths)},
+		pair{"call_site_limits", flagNode(p.CallSiteLimits)},
 		pair{"exempt", exemptNode(p.Exempt)},
 		pair{"priorities", sequence(0, p.Priorities, func(r PriorityRule) *yaml.Node {
 			return mapping(yaml.FlowStyle, pair{"plan", textNode(r.Plan)}, pair{"match", matchNode(r.Match)}, pair{"priority", textNode(r.Priority.String())})
@@ -52,17 +55,23 @@ func accountNode(a Account) *yaml.Node {
 }
 
 func limitNode(l Limit) *yaml.Node {
-	pairs := []pair{{"name", textNode(l.Name)}, {"match", matchNode(l.Match)}, {"by", textNode(string(l.By))}}
+	pairs := []pair{{"name", textNode(l.Name)}, {"match", matchNode(l.Match)}, {"by", byNode(l.By)}}
 	pairs = append(pairs, termsPairs(l.terms())...)
 	if l.Algorithm != bucket.SlidingWindow && l.Algorithm != bucket.Concurrency {
 		pairs = append(pairs, pair{"algorithm", textNode(l.Algorithm.String())})
 	}
 	return mapping(0, append(pairs,
 		pair{"queue", slotsNode(l.Queue)},
-		pair{"max_delay", textNode(unless(l.MaxDelay.String(), "0s"))},
+		pair{"max_delay", spanNode(l.MaxDelay)},
 		pair{"timezone", textNode(l.Timezone)},
 		pair{"strict", flagNode(l.Strict)},
 		pair{"shadow", flagNode(l.Shadow)},
+		pair{"explicit", flagNode(l.Explicit)},
+		pair{"hidden", flagNode(l.Hidden)},
+		pair{"notify_at", sequence(yaml.FlowStyle, l.NotifyAt, func(percent int) *yaml.Node { return textNode(strconv.Itoa(percent) + "%") })},
+		pair{"count_status", statusesNode(l.CountStatus)},
+		pair{"reset_status", statusesNode(l.ResetStatus)},
+		pair{"ban", mapping(yaml.FlowStyle, pair{"for", spanNode(l.Ban.For)}, pair{"up_to", spanNode(unless(l.Ban.UpTo, l.Ban.For))})},
 		pair{"costs", sequence(0, l.Costs, func(c RouteCost) *yaml.Node {
 			return mapping(yaml.FlowStyle, pair{"match", matchNode(c.Match)}, pair{"cost", numberNode(c.Cost)})
 		})},
@@ -75,6 +84,28 @@ func limitNode(l Limit) *yaml.Node {
 	)...)
 }
 
+func byNode(by By) *yaml.Node {
+	if parts := strings.Split(string(by), listSeparator); len(parts) > 1 {
+		return textsNode(parts)
+	}
+	return textNode(string(by))
+}
+
+// statusesNode takes sorted statuses, and writes a whole hundred as its class.
+func statusesNode(statuses []int) *yaml.Node {
+	var items []*yaml.Node
+	for i := 0; i < len(statuses); i++ {
+		item := numberNode(int64(statuses[i]))
+		if statuses[i]%100 == 0 && i+99 < len(statuses) && statuses[i+99] == statuses[i]+99 {
+			item, i = textNode(item.Value[:1]+"xx"), i+99
+		}
+		items = append(items, item)
+	}
+	return sequence(yaml.FlowStyle, items, func(n *yaml.Node) *yaml.Node { return n })
+}
+
+func spanNode(d time.Duration) *yaml.Node { return textNode(unless(d.String(), "0s")) }
+
 func termsPairs(t Terms) []pair {
 	return []pair{
 		{"rate", textNode(t.Rate.String())},
@@ -83,6 +114,7 @@ func termsPairs(t Terms) []pair {
 		{"cost", countNode(t.Cost)},
 		{"priority", textNode(t.Priority.String())},
 		{"on_partition", textNode(t.OnPartition.String())},
+		{"anchor", textNode(t.Anchor.String())},
 	}
 }
 
@@ -149,11 +181,13 @@ func sequence[T any](style yaml.Style, items []T, node func(T) *yaml.Node) *yaml
 
 func textsNode(texts []string) *yaml.Node { return sequence(yaml.FlowStyle, texts, textNode) }
 
+const textTag = "!!str"
+
 func textNode(text string) *yaml.Node {
 	if text == "" {
 		return nil
 	}
-	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
+	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: textTag, Value: text}
 	if text == "<<" || !isASCII(text) {
 		// The encoder would write a merge key bare, and fold text at U+2028.
 		n.Style = yaml.DoubleQuotedStyle

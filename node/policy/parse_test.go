@@ -137,6 +137,35 @@ func refusals() []refusal {
 		{slots + "    plans: {pro: {rate: 1/s}}\n", 4, "number of slots"},
 		{oneLimit + "clients: {trusted_proxies: [10.0.0/8]}\n", 4, "not an address"},
 		{oneLimit + "priorities: [{priority: low}]\n", 4, "a plan or a match"},
+		{"call_site_limits: false\n", 0, "no limits"},
+		{oneLimit + "    by: []\n", 4, "empty list"},
+		{oneLimit + "    by:\n      - client\n      - atr:model\n", 6, `did you mean "attr"`},
+		{oneLimit + "    by: [ip, IP]\n", 4, "twice"},
+		{oneLimit + "    by: [global, ip]\n", 4, "adds nothing"},
+		{oneLimit + "    by: [ip, attr: model]\n", 4, "no space after its colon"},
+		{oneLimit + "    by: query\n", 4, "needs a name"},
+		{oneLimit + "    by: ip:4\n", 4, "takes no name"},
+		{oneLimit + "    by: cookie:id=SECRET\n", 4, "nothing else"},
+		{oneLimit + "    by: query:key=SECRET\n", 4, "nothing else"},
+		{oneLimit + "    by: param:id\n", 4, "needs a match"},
+		{oneLimit + "    by: param:id\n    match: {paths: [\"/a/{id}\", \"/b/{ID}\"]}\n", 5, "no wildcard {id}"},
+		{oneLimit + "    by: host\n    overrides: {\"*.a.test\": 2/s}\n", 5, "one host"},
+		{oneLimit + "    explicit: true\n    match: {path: /a}\n", 5, "would do nothing"},
+		{oneLimit + "    anchor: 2027-01-09\n", 4, "fixed-window"},
+		{oneLimit + "    algorithm: fixed-window\n    plans:\n      pro: {anchor: 2027-01-09}\n", 6, "per month"},
+		{oneLimit + "    anchor: 01/09/2027\n", 4, "year-month-day"},
+		{oneLimit + "    anchor: 2027-02-30\n", 4, "not a date"},
+		{oneLimit + "    anchor: 2027-01-09T10:00:00Z\n", 4, "no time of day"},
+		{oneLimit + "    notify_at: [80]\n", 4, "percentages"},
+		{oneLimit + "    notify_at: [0%]\n", 4, "from 1% to 100%"},
+		{oneLimit + "    count_status: [41]\n", 4, "HTTP statuses"},
+		{oneLimit + "    count_status: 4xx\n    reset_status: 404\n", 5, "in both"},
+		{oneLimit + "    ban: {up_to: 1h}\n", 4, "needs its length"},
+		{oneLimit + "    ban: 60\n", 4, "with its unit"},
+		{oneLimit + "    ban:\n      for: 1h\n      up_to: 1m\n", 6, "less than for"},
+		{slots + "    ban: 1m\n", 4, "needs a rate"},
+		{slots + "    notify_at: 80%\n", 4, "needs a rate"},
+		{slots + "    count_status: 401\n", 4, "needs a rate"},
 		{"limits: &a [*a]\n", 1, "alias refers"},
 		{"limits: " + strings.Repeat("[", 40) + strings.Repeat("]", 40), 1, "nest"},
 
@@ -223,6 +252,8 @@ func TestDocsExamples(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add(readFile(f, "testdata/policies/full.yaml"))
+	f.Add(readFile(f, "testdata/policies/tenants.yaml"))
+	f.Add("call_site_limits: true")
 	f.Add(readFile(f, "testdata/policies/simple.yaml"))
 	f.Add(`limits: [{name: "null", concurrency: 0, plans: {"<<": unlimited, "1": 0, "a\u2028b": 1}}]`)
 	f.Add(`limits: [{name: ' "a\ ', by: "header:x", rate: 1/s, algorithm: leaky-bucket, queue: 0, max_delay: 1.5us, overrides: {k: 2/s}}]`)

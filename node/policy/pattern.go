@@ -23,9 +23,12 @@ type pattern struct {
 	segments []segment
 	// After its segments, subtree takes a slash and all below, and slashed one slash.
 	subtree, slashed bool
+	// restName names the wildcard that takes the subtree, if there is one.
+	restName string
 }
 
 type segment struct {
+	// text is a literal, or the name of a wildcard.
 	text string
 	wild bool
 	// format is set if a format suffix may follow.
@@ -79,9 +82,9 @@ func parsePattern(text string) (pattern, error) {
 		case !isIdentifier(name) || slices.Contains(names, name):
 			return p, errors.New("each wildcard needs its own name, of letters, digits and underscores")
 		case rest:
-			p.subtree = true
+			p.subtree, p.restName = true, name
 		default:
-			p.segments = append(p.segments, segment{wild: true, format: format})
+			p.segments = append(p.segments, segment{text: name, wild: true, format: format})
 		}
 		names = append(names, name)
 	}

@@ -20,11 +20,14 @@ type Policy struct {
 	// Priorities classes requests. The first rule that matches wins, and beats
 	// any priority on a limit, a plan or an override.
 	Priorities []PriorityRule
-	// Limits holds at least one limit. Every limit that matches applies.
+	// Limits holds at least one limit, unless CallSiteLimits is set. Every limit
+	// that matches applies.
 	Limits []Limit
 	// ExactPaths keeps apart paths that differ in letter case or a trailing
 	// slash. Without it, /Login/ meets the limits of /login.
 	ExactPaths bool
+	// CallSiteLimits lets a request name a limit that is not listed, and give its terms.
+	CallSiteLimits bool
 }
 
 // Clients says how to tell who sent a request.
@@ -62,7 +65,7 @@ type Limit struct {
 	// Queue and MaxDelay size a leaky bucket by how many may wait, and how long.
 	Queue    Slots
 	MaxDelay time.Duration
-	// Timezone is the IANA zone whose midnight ends a fixed day or month.
+	// Timezone is the IANA zone whose midnight ends a fixed day, month or anchored window.
 	Timezone string
 
 	// Cost is what a request is charged. The default is 1.
@@ -85,16 +88,22 @@ type Limit struct {
 	Strict bool
 	// Shadow counts and reports, and never refuses.
 	Shadow bool
-}
+	// Explicit applies the limit only to requests that name it.
+	Explicit bool
+	// Hidden keeps the limit out of the RateLimit response headers.
+	Hidden bool
 
-// Terms is what a plan or an override changes. A zero field keeps the limit's value.
-type Terms struct {
-	Rate        Rate
-	Concurrency Slots
-	Burst       int64
-	Cost        int64
-	Priority    Priority
-	OnPartition OnPartition
+	// Anchor is the day on which fixed windows of a month, a week or several days begin.
+	Anchor Anchor
+	// NotifyAt lists the percentages of the limit at which a key's usage is announced.
+	NotifyAt []int
+
+	// CountStatus lists the HTTP statuses that count. If it has any, a request
+	// that ends with another is given back.
+	CountStatus []int
+	// ResetStatus lists the HTTP statuses that clear the key's count.
+	ResetStatus []int
+	Ban         Ban
 }
 
 // Match selects the requests that meet one entry of each list that is not empty.

@@ -4,6 +4,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"iter"
+	"slices"
+	"strings"
 )
 
 // Account is who a token belongs to and the plan they are on.
@@ -46,4 +49,74 @@ type SourceFunc func(ctx context.Context, token TokenDigest) (acct Account, foun
 // Lookup calls f.
 func (f SourceFunc) Lookup(ctx context.Context, token TokenDigest) (acct Account, found bool, err error) {
 	return f(ctx, token)
+}
+
+// Contract is an account, and the terms agreed with its owner.
+type Contract struct {
+	Account
+	// Terms is keyed by the name of a limit. It goes before the policy's
+	// overrides and plans, field by field.
+	Terms map[string]Terms
+}
+
+// ContractSource is a [Source] that also gives terms. A node calls
+// LookupContract in place of Lookup, under the same rules.
+type ContractSource interface {
+	Source
+	LookupContract(ctx context.Context, token TokenDigest) (c Contract, found bool, err error)
+}
+
+// ContractFunc makes a [ContractSource] of a function.
+type ContractFunc func(ctx context.Context, token TokenDigest) (c Contract, found bool, err error)
+
+// LookupContract calls f.
+func (f ContractFunc) LookupContract(ctx context.Context, token TokenDigest) (c Contract, found bool, err error) {
+	return f(ctx, token)
+}
+
+// Lookup calls f, and drops the terms.
+func (f ContractFunc) Lookup(ctx context.Context, token TokenDigest) (acct Account, found bool, err error) {
+	c, found, err := f(ctx, token)
+	return c.Account, found, err
+}
+
+// TermsTable holds the terms of a [Contract] in far less memory than a map. It
+// never changes. The zero table is empty.
+type TermsTable struct{ rows []termsRow }
+
+type termsRow struct {
+	limit string
+	terms Terms
+}
+
+// NewTermsTable copies terms that are keyed by the name of a limit.
+func NewTermsTable(terms map[string]Terms) TermsTable {
+	rows := slices.Grow([]termsRow(nil), len(terms))
+	for _, limit := range sortedKeys(terms) {
+		rows = append(rows, termsRow{limit, terms[limit]})
+	}
+	return TermsTable{rows}
+}
+
+// Len returns how many limits have terms.
+func (t TermsTable) Len() int { return len(t.rows) }
+
+// For returns a limit's terms, or the zero Terms.
+func (t TermsTable) For(limit string) Terms {
+	i, found := slices.BinarySearchFunc(t.rows, limit, func(r termsRow, limit string) int { return strings.Compare(r.limit, limit) })
+	if !found {
+		return Terms{}
+	}
+	return t.rows[i].terms
+}
+
+// All yields each limit's name and terms, in order of name.
+func (t TermsTable) All() iter.Seq2[string, Terms] {
+	return func(yield func(string, Terms) bool) {
+		for _, r := range t.rows {
+			if !yield(r.limit, r.terms) {
+				return
+			}
+		}
+	}
 }

@@ -92,14 +92,7 @@ func unescape(p string) string {
 // what servlet containers and Windows servers drop or convert.
 func readings(p string) []string {
 	decoded := strings.ReplaceAll(unescape(p), "%", "%25")
-	lenient, _, _ := strings.Cut(p, "#")
-	segments := strings.Split(strings.ReplaceAll(unescape(lenient), `\`, "/"), "/")
-	for i, s := range segments {
-		segments[i], _, _ = strings.Cut(s, ";")
-	}
-	lenient = strings.ReplaceAll(strings.Join(segments, "/"), "%", "%25")
-
-	all := []string{p, cleanPath(p), decoded, cleanPath(decoded), cleanPath(lenient)}
+	all := []string{p, cleanPath(p), decoded, cleanPath(decoded), lenientReading(p)}
 	for _, r := range all[:3:3] {
 		// RFC 3986 leaves a slash where a last dot segment was, and path.Clean does not.
 		if strings.HasSuffix(r, "/.") || strings.HasSuffix(r, "/..") {
@@ -108,6 +101,15 @@ func readings(p string) []string {
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
+}
+
+func lenientReading(p string) string {
+	p, _, _ = strings.Cut(p, "#")
+	segments := strings.Split(strings.ReplaceAll(unescape(p), `\`, "/"), "/")
+	for i, s := range segments {
+		segments[i], _, _ = strings.Cut(s, ";")
+	}
+	return cleanPath(strings.ReplaceAll(strings.Join(segments, "/"), "%", "%25"))
 }
 
 // appendFolded gives one spelling to all that differ in letter case. Going by
@@ -139,8 +141,8 @@ func cleanPath(p string) string {
 	return clean
 }
 
-// cleanHost drops a host's case, port, brackets and trailing dot.
-func cleanHost(host string) string {
+// CleanHost drops what routers ignore in a host: its case, port, brackets and trailing dot.
+func CleanHost(host string) string {
 	if inner, ok := strings.CutPrefix(host, "["); ok {
 		host, _, _ = strings.Cut(inner, "]")
 	} else if name, port, _ := strings.Cut(host, ":"); !strings.Contains(port, ":") {

@@ -157,7 +157,7 @@ func (c *children) grow(name string) *branch {
 
 func (r *router) find(marks []mark, method, host, path string) []mark {
 	if len(r.hosts.few)+len(r.domains.few) > 0 {
-		host = cleanHost(host)
+		host = CleanHost(host)
 	}
 	path, form := classify(path)
 	q := query{method: method, escaped: form >= formEscaped, loose: !r.strict, fold: form >= formCapitals && !r.strict}
@@ -270,9 +270,13 @@ func collect(marks []mark, leaves []leaf, method string, doubt mark) []mark {
 
 func (l *leaf) takes(method string) bool {
 	for _, m := range l.methods {
-		if m == method || strings.EqualFold(m, method) || m == http.MethodGet && strings.EqualFold(method, http.MethodHead) {
+		if m == method || takesMethod(m, method) {
 			return true
 		}
 	}
 	return len(l.methods) == 0
+}
+
+func takesMethod(listed, method string) bool {
+	return strings.EqualFold(listed, method) || listed == http.MethodGet && strings.EqualFold(method, http.MethodHead)
 }

@@ -24,14 +24,15 @@ func (c *Compiled) Warnings() []string {
 		all = append(all, "address_header has no effect without trusted_proxies")
 	}
 	all = append(all, c.exemptWarnings(c.source.Exempt)...)
-	if !slices.ContainsFunc(c.limits, func(l *CompiledLimit) bool { return l.refuses() }) {
+	if !c.CallSiteLimits() && !slices.ContainsFunc(c.limits, (*CompiledLimit).refuses) {
 		all = append(all, "every limit is a shadow or unlimited, so nothing is ever refused")
 	}
 	if c.UsesPriority() && !slices.ContainsFunc(c.limits, func(l *CompiledLimit) bool { return l.By() == ByGlobal }) {
 		all = append(all, "priorities decide who is shed as a shared limit fills, and no limit is by: global")
 	}
+	guarded := slices.ContainsFunc(c.limits, (*CompiledLimit).guards)
 	for _, l := range c.limits {
-		for _, w := range slices.Concat(c.keyWarnings(l), l.termsWarnings(), l.routeWarnings(), c.exemptWarnings(l.source.Exempt)) {
+		for _, w := range slices.Concat(c.keyWarnings(l, guarded), l.termsWarnings(), l.routeWarnings(), l.loginWarnings(), c.exemptWarnings(l.source.Exempt)) {
 			all = append(all, "limit "+quote(l.Name())+": "+w)
 		}
 	}
@@ -72,16 +73,40 @@ func (c *Compiled) planWarnings() (all []string) {
 	return all
 }
 
-func (c *Compiled) keyWarnings(l *CompiledLimit) []string {
-	switch {
-	case l.By() == ByToken:
-		return []string{"by: token counts an unverified token, so each made-up token earns a fresh allowance; use by: client, or add a limit by ip"}
-	case l.header != "":
-		return []string{fmt.Sprintf("the %s header is unverified, so each made-up value earns a fresh allowance, unless a proxy in front sets it", l.header)}
-	case l.By() == ByClient && len(c.accounts) == 0:
-		return []string{"by: client with no tokens counts by address, unless a plan source or the application names the client"}
+func (c *Compiled) keyWarnings(l *CompiledLimit, guarded bool) (all []string) {
+	for _, d := range l.dimensions {
+		switch {
+		case d.Kind == DimensionToken:
+			all = append(all, "by: token counts an unverified token, so each made-up token earns a fresh allowance; use by: client, or add a limit by ip")
+		case d.Kind == DimensionHeader:
+			all = append(all, fmt.Sprintf("the %s header is unverified, so each made-up value earns a fresh allowance, unless a proxy in front sets it", d.Name))
+		case d.Kind == DimensionClient && len(c.accounts) == 0:
+			all = append(all, "by: client with no tokens counts by address, unless a plan source or the application names the client")
+		case d.Kind >= DimensionHost && d.Kind != DimensionAttr && !guarded:
+			all = append(all, fmt.Sprintf("the caller chooses %s, so each made-up value earns a fresh allowance; add a limit by ip or by client", quote(d.String())))
+		}
 	}
-	return nil
+	return all
+}
+
+// guards reports whether the limit bounds a caller who makes up values.
+func (l *CompiledLimit) guards() bool {
+	return (l.By() == ByIP || l.By() == ByClient) && !l.Explicit() && l.refuses()
+}
+
+func (l *CompiledLimit) loginWarnings() (all []string) {
+	byCaller := !slices.ContainsFunc(l.dimensions, func(d Dimension) bool { return d.Kind > DimensionHost || d.Kind == DimensionToken })
+	if len(l.source.ResetStatus) > 0 && byCaller {
+		all = append(all, "reset_status lets a caller clear its count by logging in to an account of its own; count by the account that is tried, too")
+	}
+	ban, bans := l.Ban()
+	if bans && l.By() == ByGlobal {
+		all = append(all, "a ban on a global limit shuts out everyone")
+	}
+	if window := l.tiers[0].Rule.Window; bans && ban.UpTo < window {
+		all = append(all, fmt.Sprintf("the count starts afresh after a ban, and the longest, %v, is shorter than the window of %v, so the ban lets more through; raise up_to", ban.UpTo, window))
+	}
+	return all
 }
 
 func (l *CompiledLimit) termsWarnings() (all []string) {
@@ -91,6 +116,9 @@ func (l *CompiledLimit) termsWarnings() (all []string) {
 	}
 	if l.Strict() && l.By() == ByGlobal && !base.Unlimited && float64(base.Rule.Amount) >= busyRate*base.Rule.Window.Seconds() {
 		all = append(all, "strict makes every request of this busy global limit wait for all peers; keep it for small limits")
+	}
+	if l.NumNotifications() > 0 && l.Algorithm() != bucket.FixedWindow {
+		all = append(all, "usage falls and rises again under "+l.Algorithm().String()+", so notify_at may fire often; for a budget, use algorithm: fixed-window")
 	}
 	var dearest, reserved int64
 	for _, rc := range l.source.Costs {
@@ -128,6 +156,9 @@ func (t Tier) allows() string {
 }
 
 func (l *CompiledLimit) routeWarnings() (all []string) {
+	if l.Explicit() && len(l.source.Costs)+len(l.source.Exempt.Paths) > 0 {
+		all = append(all, "costs and exempt paths do nothing on an explicit limit, since no route leads to it")
+	}
 	known := strings.Fields("GET HEAD POST PUT PATCH DELETE OPTIONS CONNECT TRACE QUERY")
 	methods := slices.Clone(l.source.Match.Methods)
 	for _, rc := range l.source.Costs {

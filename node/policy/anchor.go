@@ -1,0 +1,81 @@
+package policy
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+)
+
+// Anchor is a date on which a fixed window of a month, a week or several days
+// begins. It may be past or future. The zero Anchor is unset.
+type Anchor struct {
+	days int32 // since 1970-01-01
+	day  uint8 // of the month, so never 0 in a set Anchor
+}
+
+// AnchorOn returns the date that t shows in its own location.
+func AnchorOn(t time.Time) Anchor {
+	if t.IsZero() {
+		return Anchor{}
+	}
+	year, month, day := t.Date()
+	return Anchor{int32(time.Date(year, month, day, 0, 0, 0, 0, time.UTC).Unix() / secondsInDay), uint8(day)}
+}
+
+const secondsInDay = int64(bucket.Day / time.Second)
+
+// dateLayouts has no order that could be day first or month first.
+var dateLayouts = []string{"2006-1-2", "2006/1/2", "2 Jan 2006", "2 January 2006", "Jan 2, 2006", "January 2, 2006"}
+
+// ParseAnchor reads a date such as 2027-01-09 or 9 Jan 2027.
+func ParseAnchor(text string) (Anchor, error) {
+	for _, layout := range dateLayouts {
+		if t, err := time.Parse(layout, strings.TrimSpace(text)); err == nil {
+			return AnchorOn(t), nil
+		}
+	}
+	return Anchor{}, fmt.Errorf("anchor %s is not a date; expected year-month-day with no time of day, such as 2027-01-09", quote(text))
+}
+
+// IsZero reports whether a is unset.
+func (a Anchor) IsZero() bool { return a.day == 0 }
+
+// String returns the form that [ParseAnchor] reads, or "" if a is unset.
+func (a Anchor) String() string {
+	if a.IsZero() {
+		return ""
+	}
+	return time.Unix(int64(a.days)*secondsInDay, 0).UTC().Format(time.DateOnly)
+}
+
+// MarshalText implements [encoding.TextMarshaler].
+func (a Anchor) MarshalText() ([]byte, error) { return []byte(a.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler]. Empty text is unset.
+func (a *Anchor) UnmarshalText(text []byte) (err error) {
+	if len(text) == 0 {
+		*a = Anchor{}
+		return nil
+	}
+	*a, err = ParseAnchor(string(text))
+	return err
+}
+
+// in returns the anchor as a rule holds it. Dates that begin the same windows give
+// the same number, so a million billing dates make only 31 rules.
+func (a Anchor) in(r *bucket.Rule) int {
+	days := int(r.Window / bucket.Day)
+	switch {
+	case a.IsZero() || !inWholeDays(r) || days <= 1:
+		return 0
+	case r.CalendarMonth:
+		return int(a.day)
+	}
+	return 1 + (int(a.days-1)%days+days)%days
+}
+
+func inWholeDays(r *bucket.Rule) bool {
+	return r.Algorithm == bucket.FixedWindow && r.Window%bucket.Day == 0
+}

@@ -1,0 +1,81 @@
+package policy
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestDimensions(t *testing.T) {
+	by := ByEach(ByHeader("x-org"), ByClient, ByAttr("Model"), ByQuery("user[email]"), ByCookie("sid"), ByParam("id"), ByHost)
+	c, err := (&Policy{Limits: []Limit{{Name: "a", Rate: PerSecond(1), By: by, Match: Match{Paths: []string{"/{id}"}}}}}).Compile()
+	if err != nil {
+		t.Fatal(err)
+	}
+	checkRoundTrip(t, c)
+	l := c.Limit(0)
+	want := []Dimension{
+		{DimensionHeader, "X-Org"}, {DimensionClient, ""}, {DimensionAttr, "Model"}, {DimensionQuery, "user[email]"},
+		{DimensionCookie, "sid"}, {DimensionParam, "id"}, {DimensionHost, ""},
+	}
+	if !slices.Equal(l.dimensions, want) || l.Header() != "" || !c.CountsBy(DimensionCookie) || c.CountsBy(DimensionIP) {
+		t.Errorf("got %v and header %q", l.dimensions, l.Header())
+	}
+	for text, same := range map[string]string{"[ip]": "ip", "Client, ATTR:m": "[client, attr:m]"} {
+		if !bytes.Equal(mustCompile(t, oneLimit+"    by: "+text).Marshal(), mustCompile(t, oneLimit+"    by: "+same).Marshal()) {
+			t.Errorf("%s differs from %s", text, same)
+		}
+	}
+	hosts := mustCompile(t, oneLimit+"    by: host\n    overrides: {API.example.com.: 2/s}")
+	checkRoundTrip(t, hosts)
+	if _, ok := hosts.Limit(0).KeyOverride(CleanHost("api.example.com:443")); !ok {
+		t.Error("a host has no override")
+	}
+}
+
+func byParam(t *testing.T, paths ...string) *Compiled {
+	t.Helper()
+	c, err := (&Policy{Limits: []Limit{{Name: "a", Rate: PerSecond(1), By: ByParam("id"), Match: Match{Paths: paths}}}}).Compile()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func TestParam(t *testing.T) {
+	l := byParam(t, "/users/{id}/", "/users/by-name/{id}", "POST /keys/{id}.{format}", "/files/{id...}", "/get/{id}/{$}").Limit(0)
+	for path, want := range map[string]string{
+		"/users/Ann/x?a=b": "Ann", "/USERS/ann": "ann", "/users/a%20b/": "a b", "/users/%61nn/": "ann", "/users/a%2Fb/x": "a/b",
+		"/users/x/../ann/": "ann", "/users/x/%2e%2e/ann/": "ann", "/users/x%2f..%2fann/": "ann", "/users/ann;x/": "ann", "/users/%2561/": "%61",
+		"/users/by-name/ann": "ann", "/keys/7.json": "7", "/keys/7": "7", "/files/a/b%20c/": "a/b c", "/get/7": "7",
+		"/users/": "", "/get/7/x": "", "/other/7": "", "": "",
+	} {
+		if got := l.Param("id", "POST", path); got != want {
+			t.Errorf("%s gives %q, want %q", path, got, want)
+		}
+	}
+	if got := l.Param("id", "GET", "/keys/7"); got != "" {
+		t.Errorf("another method gives %q", got)
+	}
+	if n := testing.AllocsPerRun(100, func() { l.Param("id", "GET", "/Users/7/posts") }); n != 0 {
+		t.Errorf("%v allocations", n)
+	}
+}
+
+func TestEverySpellingGivesOneParam(t *testing.T) {
+	rng := rand.New(rand.NewPCG(12, 1))
+	for _, route := range []struct{ pattern, path string }{
+		{"/users/{id}/keys", "/users/%d/keys"}, {"/Café/{id}/", "/Café/%d/x"}, {"/a/{id}.{format}", "/a/%d"}, {"/a/{id}/in.{format}", "/a/%d/in"}, {"/a/{id...}", "/a/%d"},
+	} {
+		c := byParam(t, route.pattern)
+		for id := range 300 {
+			path := respell(rng, fmt.Sprintf(route.path, id), strings.HasSuffix(route.pattern, formatSuffix))
+			if got := c.Limit(0).Param("id", "GET", path); got != fmt.Sprint(id) || !meets(c.Match(nil, "GET", "", path), 0) {
+				t.Fatalf("%s against %s gives %q", path, route.pattern, got)
+			}
+		}
+	}
+}

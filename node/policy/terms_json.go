@@ -1,0 +1,72 @@
+package policy
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const termsForm = `expected a form such as {"rate": "600/min", "burst": 100}`
+
+// MarshalJSON writes the fields that are set, with the keys of a policy file.
+func (t Terms) MarshalJSON() ([]byte, error) {
+	var fields []string
+	for _, p := range termsPairs(t) {
+		switch {
+		case p.value == nil:
+		case p.value.Tag == textTag:
+			fields = append(fields, fmt.Sprintf("%q:%q", p.key, p.value.Value))
+		default:
+			fields = append(fields, fmt.Sprintf("%q:%s", p.key, p.value.Value))
+		}
+	}
+	return []byte("{" + strings.Join(fields, ",") + "}"), nil
+}
+
+// UnmarshalJSON reads terms as a policy file has them: an object, a rate alone
+// such as "600/min", or a number of slots alone. A null is unset, and an unknown
+// key is an error.
+func (t *Terms) UnmarshalJSON(data []byte) error {
+	var fields map[string]json.RawMessage
+	root := jsonScalar(data)
+	if json.Unmarshal(data, &fields) == nil {
+		root = &yaml.Node{Kind: yaml.MappingNode}
+	}
+	if fields["OnPartition"] != nil {
+		// Stored by encoding/json under Go's field names, where 0 slots is unset.
+		type plain Terms
+		return json.Unmarshal(data, (*plain)(t))
+	}
+	if root.Kind == yaml.SequenceNode {
+		return errors.New("terms are an object, a rate or a number of slots; " + termsForm)
+	}
+	for _, key := range sortedKeys(fields) {
+		if string(fields[key]) != "null" {
+			root.Content = append(root.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: textTag, Value: key}, jsonScalar(fields[key]))
+		}
+	}
+	_, notNumber := strconv.Atoi(string(data))
+	d := decoder{lines: lines{}}
+	terms := d.terms(value{node: root, name: "terms"}, notNumber == nil)
+	if d.err != nil {
+		return errors.New(d.err.Cause)
+	}
+	*t = terms
+	return nil
+}
+
+// jsonScalar turns a string or a number into a node. Any other value becomes an
+// empty list, which the decoder refuses wherever it stands.
+func jsonScalar(data []byte) *yaml.Node {
+	var text string
+	var number json.Number
+	if json.Unmarshal(data, &text) != nil && json.Unmarshal(data, &number) != nil {
+		return &yaml.Node{Kind: yaml.SequenceNode}
+	}
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: textTag, Value: cmp.Or(text, number.String())}
+}
