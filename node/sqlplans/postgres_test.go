@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"os"
 	"strconv"
@@ -112,6 +114,31 @@ func TestQueries(t *testing.T) {
 				t.Errorf("got %+v, %v, %v; want %+v, %v, %q", got, found, err, tc.want, tc.found, tc.err)
 			}
 		})
+	}
+}
+
+func TestTerms(t *testing.T) {
+	db, _, _ := connect(t)
+	anchor := policy.AnchorOn(time.Date(2027, 1, 9, 0, 0, 0, 0, time.UTC))
+	for column, tc := range map[string]struct {
+		want map[string]policy.Terms
+		err  string
+	}{
+		`json_build_object('spend', json_build_object('rate', 500 || '/month', 'anchor', DATE '2027-01-09', 'burst', NULL))`: {
+			want: map[string]policy.Terms{"spend": {Rate: policy.PerMonth(500), Anchor: anchor}},
+		},
+		`'{"api": "0.5/s", "jobs": 8, "other": {"rate": null}}'::jsonb`: {
+			want: map[string]policy.Terms{"api": {Rate: policy.Per(1, 2*time.Second)}, "jobs": {Concurrency: 8}},
+		},
+		`NULL`:                       {},
+		`'600/min'`:                  {err: "keyed by limit"},
+		`'{"api": {"rate": "600"}}'`: {err: `client "42": limit "api": rate "600": it has no window`},
+	} {
+		query := "SELECT account_id, plan, " + column + " AS terms FROM api_keys WHERE token_sha256 = $1"
+		got, found, err := sqlplans.New(db, query).(policy.ContractSource).LookupContract(t.Context(), policy.DigestToken("acme"))
+		if !maps.Equal(got.Terms, tc.want) || found != (tc.err == "") || found != (got.Plan == "pro") || !found && !strings.Contains(fmt.Sprint(err), tc.err) {
+			t.Errorf("%s: got %+v, %v, %v", column, got, found, err)
+		}
 	}
 }
 

@@ -1,7 +1,7 @@
 // Package plancache keeps a plan source off the path of a check.
 //
 // A hit allocates nothing and shares one shard's read lock. A miss waits at
-// most a millisecond, and then reports the token as unknown while its lookup
+// most Options.Wait, and then reports the token as unknown while its lookup
 // goes on. A known token keeps its last account until the source says
 // otherwise, so an answer can be stale for as long as the source is down, and
 // for the first use after a long silence.
@@ -23,9 +23,6 @@ import (
 )
 
 const (
-	// missWait is no longer because an idle process fires a 1.5 ms timer after
-	// 2.2 ms, and a check must not wait past 2 ms.
-	missWait = time.Millisecond
 	// retryDelay spaces the lookups of one token that failed or found no room.
 	retryDelay = time.Second
 	// closeGrace is how long Close waits for a source that ignores its context.
@@ -97,6 +94,12 @@ func New(source policy.Source, opts Options) *Cache {
 // Lookup returns the token's account, or false if the token has none or the
 // source has not said so in time.
 func (c *Cache) Lookup(ctx context.Context, token policy.TokenDigest) (policy.Account, bool) {
+	account, _, found := c.LookupTerms(ctx, token)
+	return account, found
+}
+
+// LookupTerms is Lookup, with the terms that a [policy.ContractSource] gave.
+func (c *Cache) LookupTerms(ctx context.Context, token policy.TokenDigest) (policy.Account, policy.TermsTable, bool) {
 	s, now := c.shard(token), c.now()
 	e, settled := s.get(token, now)
 	if !settled {
@@ -105,13 +108,13 @@ func (c *Cache) Lookup(ctx context.Context, token policy.TokenDigest) (policy.Ac
 		e, _ = s.get(token, now)
 	}
 	if e == nil {
-		return policy.Account{}, false
+		return policy.Account{}, policy.TermsTable{}, false
 	}
 	if e.claimRefresh(now) && !c.refresh.offer(token) {
 		c.dropped.Add(1)
 		e.postpone(now + retryDelay)
 	}
-	return e.account, true
+	return e.account, e.terms, true
 }
 
 // join returns a channel that closes when the token's one lookup ends, or nil
@@ -143,10 +146,10 @@ func (c *Cache) cameBack(token policy.TokenDigest) bool {
 }
 
 func (c *Cache) await(ctx context.Context, done <-chan struct{}) {
-	if done == nil || c.health.failing.Load() {
+	if done == nil || c.opts.Wait < 0 || c.health.failing.Load() {
 		return
 	}
-	timer := time.NewTimer(missWait)
+	timer := time.NewTimer(c.opts.Wait)
 	defer timer.Stop()
 	select {
 	case <-done:
@@ -190,8 +193,11 @@ func (c *Cache) Close() {
 }
 
 func (c *Cache) shard(token policy.TokenDigest) *shard {
-	return &c.shards[token[0]%shardCount]
+	return &c.shards[shardOf(token)]
 }
+
+// shardOf keeps the order of digests, which Export follows.
+func shardOf(token policy.TokenDigest) int { return int(token[0]) * shardCount / 256 }
 
 // now is monotonic, so a step of the wall clock ages nothing.
 func (c *Cache) now() time.Duration {

@@ -64,7 +64,7 @@ func (c *Cache) resolve(ctx context.Context, token policy.TokenDigest) {
 		c.fail(ctx, fmt.Errorf("no answer within %v", c.opts.Timeout))
 	})
 
-	account, found, err := c.ask(lookupCtx, token)
+	contract, found, err := c.ask(lookupCtx, token)
 	switch inTime := stopWatch(); {
 	case !inTime:
 		<-reported
@@ -80,19 +80,24 @@ func (c *Cache) resolve(ctx context.Context, token policy.TokenDigest) {
 	case !found:
 		s.absent(token, now+c.opts.NegativeTTL)
 	default:
-		if s.found(token, account, now+c.opts.TTL) {
+		evicted := s.found(token, newEntry(contract, now, c.opts.TTL))
+		if evicted {
 			c.evicted.Add(1)
 		}
 	}
 }
 
-func (c *Cache) ask(ctx context.Context, token policy.TokenDigest) (account policy.Account, found bool, err error) {
+func (c *Cache) ask(ctx context.Context, token policy.TokenDigest) (contract policy.Contract, found bool, err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v", p)
 		}
 	}()
-	return c.source.Lookup(ctx, token)
+	if source, ok := c.source.(policy.ContractSource); ok {
+		return source.LookupContract(ctx, token)
+	}
+	contract.Account, found, err = c.source.Lookup(ctx, token)
+	return contract, found, err
 }
 
 // fail counts a failure, unless Close caused it.

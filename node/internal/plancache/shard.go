@@ -17,10 +17,19 @@ const (
 	refreshing = math.MaxInt64
 )
 
-// entry is a known token. A refresh replaces it, so account never changes.
+// entry is a known token. A refresh replaces it, so only due ever changes.
 type entry struct {
 	account policy.Account
-	due     atomic.Int64
+	terms   policy.TermsTable
+	// answered is when the source said so, to this cache or to a peer's.
+	answered time.Duration
+	due      atomic.Int64
+}
+
+func newEntry(c policy.Contract, answered, ttl time.Duration) *entry {
+	e := &entry{account: c.Account, terms: policy.NewTermsTable(c.Terms), answered: answered}
+	e.postpone(answered + ttl)
+	return e
 }
 
 // claimRefresh reports true to exactly one caller once the entry is stale.
@@ -68,9 +77,7 @@ func (s *shard) getLocked(token policy.TokenDigest, now time.Duration) (e *entry
 }
 
 // found records an account, and reports whether another was evicted for it.
-func (s *shard) found(token policy.TokenDigest, account policy.Account, due time.Duration) (evicted bool) {
-	e := &entry{account: account}
-	e.postpone(due)
+func (s *shard) found(token policy.TokenDigest, e *entry) (evicted bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.unknown, token)
