@@ -10,7 +10,10 @@ import (
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 )
 
-const full = "../../../../testdata/policies/full.yaml"
+const (
+	full    = "../../../../testdata/policies/full.yaml"
+	tenants = "../../../../testdata/policies/tenants.yaml"
+)
 
 // invoke returns the output with single spaces between its columns.
 func invoke(t *testing.T, stdin string, args ...string) (string, error) {
@@ -45,6 +48,17 @@ limits:
 			"login ip 5/min sliding-log POST /login strict",
 			"mail global 10/s leaky-bucket, queue 20 mail.example.com -",
 		}},
+		{"terms and logins", "", []string{tenants}, []string{
+			"tokens client + attr:model 100000/min sliding-window every request",
+			"spend client 5000000/month fixed-window in Europe/Berlin, from day 9 requests that name it pro 9000000/month; notifies at 80%, 100%",
+			"login query:user 5/15min sliding-window POST /login.{format} counts only 401, 403; cleared by 204; bans for 1m, doubling up to 24h; hidden",
+			"exports host + param:org 10/7d fixed-window, from Monday *.example.com /orgs/{org}/exports counts only 200-299",
+		}},
+		{"wildcard", "", []string{tenants, "https://A.example.com/ORGS/a%20b/exports/"}, []string{
+			"exports its host a.example.com + param:org a b 10/7d", "exports counts only 200-299", "spend it is explicit",
+		}},
+		{"named limit", "", []string{tenants, "-limit", "spend", "-client", "acme"}, []string{"spend client acme 5000000/month", "tokens the request names other limits"}},
+		{"no limits", "", []string{write(t, "call_site_limits: true")}, []string{"The policy is valid: 0 limits", "A request may name a limit"}},
 		{"warning", "", []string{unverified}, []string{`warning: limit "keys": by: token counts an unverified token`}},
 		{"client with an override", "\ufefftok-acme-1\r\n", []string{full, "-token-file", "-", "-method", "post", "https://mail.example.com/export?a"}, []string{
 			"Request: POST mail.example.com/export from 198.51.100.1", "Plan: pro", "Priority: normal",

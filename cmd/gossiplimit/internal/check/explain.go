@@ -29,14 +29,21 @@ func explain(w io.Writer, source *policy.Policy, p *policy.Compiled, req node.Re
 		return err
 	}
 	matched := unexempted.Match(nil, req.Method, req.Host, req.Path).Hits
-	var meets, skips []string
+	var meets, skips, also []string
 	for i := range p.NumLimits() {
 		l := p.Limit(i)
 		switch at := slices.IndexFunc(met, func(e sim.Explanation) bool { return e.Limit == i }); {
 		case at >= 0 && met[at].Exempt:
 			skips = append(skips, l.Name()+"\tthe client or its address is exempt")
 		case at >= 0:
-			meets = append(meets, l.Name()+"\t"+counter(p, met[at])+"\t"+charge(l, met[at]))
+			meets = append(meets, l.Name()+"\t"+counter(p, met[at], req)+"\t"+charge(l, met[at]))
+			if does := consequences(l); len(does) > 0 {
+				also = append(also, l.Name()+"\t"+strings.Join(does, "; "))
+			}
+		case len(req.Limits) > 0:
+			skips = append(skips, l.Name()+"\tthe request names other limits")
+		case l.Explicit():
+			skips = append(skips, l.Name()+"\tit is explicit, and the request does not name it (see -limit)")
 		case slices.ContainsFunc(matched, func(h policy.Hit) bool { return h.Limit == i }):
 			skips = append(skips, l.Name()+"\tthe path is exempt")
 		default:
@@ -45,6 +52,7 @@ func explain(w io.Writer, source *policy.Policy, p *policy.Compiled, req node.Re
 	}
 	introduce(w, p, req, p.Match(nil, req.Method, req.Host, req.Path))
 	printTable(w, "MEETS\tCOUNTED AS\tTERMS\tFROM\tCOST", meets)
+	printTable(w, "LIMIT\tALSO", also)
 	printTable(w, "SKIPS\tBECAUSE", skips)
 	return printVerdict(w, cluster, req)
 }
@@ -59,8 +67,11 @@ func withoutExemptPaths(p policy.Policy) *policy.Policy {
 }
 
 // counter names whom a limit counts.
-func counter(p *policy.Compiled, e sim.Explanation) string {
-	switch {
+func counter(p *policy.Compiled, e sim.Explanation, req node.Request) string {
+	l := p.Limit(e.Limit)
+	switch first := l.Dimension(0); {
+	case l.NumDimensions() > 1 || first.Kind > policy.DimensionIP && first.Kind != policy.DimensionHeader:
+		return "its " + values(l, req)
 	case e.As == policy.ByGlobal, e.As == policy.ByIP && !e.Addr.IsValid():
 		return "everyone together"
 	case e.As == policy.ByClient:
@@ -68,12 +79,28 @@ func counter(p *policy.Compiled, e sim.Explanation) string {
 	case e.As == policy.ByToken:
 		return "its token"
 	case e.As != policy.ByIP:
-		return "its " + p.Limit(e.Limit).Header()
+		return "its " + l.Header()
 	case e.Addr.Is6():
 		prefix, _ := e.Addr.Prefix(p.IPv6Prefix()) // the policy's length is valid
 		return "address " + plain(prefix.String())
 	}
 	return "address " + plain(e.Addr.String())
+}
+
+// values names a limit's dimensions, with the values that the URL shows anyway.
+func values(l *policy.CompiledLimit, req node.Request) string {
+	var all []string
+	for i := range l.NumDimensions() {
+		d, value := l.Dimension(i), ""
+		switch d.Kind {
+		case policy.DimensionParam:
+			value = l.Param(d.Name, req.Method, req.Path)
+		case policy.DimensionHost:
+			value = policy.CleanHost(req.Host)
+		}
+		all = append(all, strings.TrimSpace(plain(d.String())+" "+plain(value)))
+	}
+	return strings.Join(all, " + ")
 }
 
 func introduce(w io.Writer, p *policy.Compiled, req node.Request, r policy.Route) {

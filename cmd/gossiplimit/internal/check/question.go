@@ -26,7 +26,7 @@ type question struct {
 	tokenFile          string
 	client, plan       string
 	peer               netip.Addr
-	headers            []string
+	headers, limits    []string
 }
 
 func (q *question) register(fs *flag.FlagSet) {
@@ -37,6 +37,10 @@ func (q *question) register(fs *flag.FlagSet) {
 	fs.StringVar(&q.client, "client", "", "the client's `name`, as the application or a plan source would give it")
 	fs.StringVar(&q.plan, "plan", "", "the client's `plan`, as the application or a plan source would give it")
 	fs.TextVar(&q.peer, "ip", netip.MustParseAddr("198.51.100.1"), "the `address` that the request comes from")
+	fs.Func("limit", "the `name` of a limit that the application names, in place of matching the route; may be repeated", func(name string) error {
+		q.limits = append(q.limits, name)
+		return nil
+	})
 	// The text is read later, since package flag would repeat a bad one, token and all.
 	fs.Func("header", "a request `header`, as \"Name: value\"; may be repeated", func(text string) error {
 		q.headers = append(q.headers, text)
@@ -83,7 +87,7 @@ func (q *question) request(p *policy.Compiled, stdin io.Reader) (node.Request, e
 		r.Header.Set(p.TokenHeader(), token)
 	}
 	req := httplimit.Describe(p, r)
-	req.Client, req.Plan = q.client, q.plan
+	req.Client, req.Plan, req.Limits = q.client, q.plan, q.limits
 	req.Path = "/" + strings.TrimPrefix(q.path[:strings.IndexAny(q.path+"?", "?#")], "/")
 	return req, nil
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -17,11 +18,17 @@ const mostListed = 4
 
 func summarize(w io.Writer, source *policy.Policy, p *policy.Compiled) {
 	fmt.Fprintf(w, "The policy is valid: %s, %s.\n\n", count(p.NumLimits(), "limit"), count(p.NumTokens(), "token"))
+	if p.CallSiteLimits() {
+		fmt.Fprintln(w, "A request may name a limit that is not listed, and give its terms.")
+	}
+	if p.NumLimits() == 0 {
+		return
+	}
 	table := newTable(w)
 	fmt.Fprintln(table, "LIMIT\tBY\tTERMS\tAPPLIES TO\tNOTES")
 	for i := range p.NumLimits() {
 		l := p.Limit(i)
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", l.Name(), l.By(), terms(l.Tier(0)), route(source.Limits[i].Match), notes(&source.Limits[i], l))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", l.Name(), dimensions(l), terms(l.Tier(0)), appliesTo(&source.Limits[i]), notes(&source.Limits[i], l))
 	}
 	table.Flush()
 }
@@ -54,10 +61,92 @@ func terms(t policy.Tier) string {
 	default:
 		text += fmt.Sprintf(" %v", rule.Algorithm)
 	}
+	if t.Rule.Anchor != 0 {
+		text += ", " + anchor(t.Rule)
+	}
 	if t.Priority != 0 {
 		text += fmt.Sprintf(", priority %v", t.Priority)
 	}
 	return text
+}
+
+func anchor(r bucket.Rule) string {
+	day := time.Unix(0, 0).UTC().AddDate(0, 0, r.Anchor)
+	switch {
+	case r.CalendarMonth:
+		return fmt.Sprintf("from day %d", r.Anchor)
+	case r.Window == 7*bucket.Day:
+		return "from " + day.Weekday().String()
+	}
+	return "counted from " + day.Format(time.DateOnly)
+}
+
+func dimensions(l *policy.CompiledLimit) string {
+	var all []string
+	for i := range l.NumDimensions() {
+		all = append(all, plain(l.Dimension(i).String()))
+	}
+	return strings.Join(all, " + ")
+}
+
+func appliesTo(l *policy.Limit) string {
+	if l.Explicit {
+		return "requests that name it"
+	}
+	return route(l.Match)
+}
+
+// consequences says what else a limit does with a request that it counts.
+func consequences(l *policy.CompiledLimit) (all []string) {
+	if counted := statuses(l, policy.StatusCounts); statuses(l, policy.StatusGivesBack) != "" {
+		all = append(all, "counts only "+counted)
+	}
+	if resets := statuses(l, policy.StatusResets); resets != "" {
+		all = append(all, "cleared by "+resets)
+	}
+	switch ban, bans := l.Ban(); {
+	case bans && ban.UpTo > ban.For:
+		all = append(all, fmt.Sprintf("bans for %s, doubling up to %s", span(ban.For), span(ban.UpTo)))
+	case bans:
+		all = append(all, "bans for "+span(ban.For))
+	}
+	var marks []string
+	for i := range l.NumNotifications() {
+		percent, _ := l.NotifyAt(i, 0)
+		marks = append(marks, fmt.Sprintf("%d%%", percent))
+	}
+	if len(marks) > 0 {
+		all = append(all, "notifies at "+list(marks))
+	}
+	if l.Hidden() {
+		all = append(all, "hidden")
+	}
+	return all
+}
+
+// statuses lists those that have an effect, with a run written as 400-499.
+func statuses(l *policy.CompiledLimit, effect policy.StatusEffect) string {
+	const lowest, highest = 100, 599
+	var runs []string
+	for status := lowest; status <= highest; status++ {
+		if l.OnStatus(status) != effect {
+			continue
+		}
+		first, text := status, strconv.Itoa(status)
+		for status < highest && l.OnStatus(status+1) == effect {
+			status++
+		}
+		if status > first {
+			text += "-" + strconv.Itoa(status)
+		}
+		runs = append(runs, text)
+	}
+	return list(runs)
+}
+
+// span writes 1h in place of 1h0m0s.
+func span(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }
 
 func route(m policy.Match) string {
@@ -87,7 +176,7 @@ func notes(source *policy.Limit, l *policy.CompiledLimit) string {
 	note(len(source.Costs) > 0, count(len(source.Costs), "route cost"))
 	note(len(source.Reserved) > 0, count(len(source.Reserved), "reservation"))
 	note(exemptions > 0, count(exemptions, "exemption"))
-	return cmp.Or(strings.Join(all, "; "), "-")
+	return cmp.Or(strings.Join(append(all, consequences(l)...), "; "), "-")
 }
 
 func list(items []string) string {
