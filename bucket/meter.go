@@ -117,6 +117,20 @@ func (m *Meter) nextPeriod(slice int64) int64 {
 	return m.monthBegins(year, month+1)
 }
 
+// WindowStart returns when the FixedWindow that holds a time began. It is 0 under
+// any other algorithm.
+func (m *Meter) WindowStart(now int64) int64 {
+	if m.rule.Algorithm != FixedWindow {
+		return 0
+	}
+	next := m.nextPeriod(m.Slice(now))
+	if !m.rule.CalendarMonth {
+		return m.start(next - m.span)
+	}
+	year, month, _ := time.Unix(0, next*m.width).UTC().Date()
+	return m.start(m.monthBegins(year, month-1))
+}
+
 // monthBegins returns the slice with which a window begins in a month.
 func (m *Meter) monthBegins(year int, month time.Month) int64 {
 	day := func(month time.Month, day int) int64 {

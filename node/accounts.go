@@ -21,12 +21,12 @@ type accounts struct {
 
 func newAccounts(source policy.Source, opts plancache.Options) *accounts {
 	a := new(accounts)
-	a.Cache = plancache.New(policy.SourceFunc(func(ctx context.Context, token policy.TokenDigest) (policy.Account, bool, error) {
-		account, found, err := source.Lookup(ctx, token)
+	a.Cache = plancache.New(policy.ContractFunc(func(ctx context.Context, token policy.TokenDigest) (policy.Contract, bool, error) {
+		contract, found, err := policy.LookupContract(ctx, source, token)
 		if entry, fingerprint := a.place(token); err == nil && !found {
 			entry.Store(fingerprint)
 		}
-		return account, found, err
+		return contract, found, err
 	}), opts)
 	return a
 }
@@ -35,13 +35,13 @@ func (a *accounts) place(token policy.TokenDigest) (entry *atomic.Uint64, finger
 	return &a.absent[binary.LittleEndian.Uint16(token[8:])], binary.LittleEndian.Uint64(token[:])
 }
 
-func (a *accounts) find(ctx context.Context, token policy.TokenDigest) (policy.Account, decide.Answer) {
-	account, found := a.Lookup(ctx, token)
+func (a *accounts) find(ctx context.Context, token policy.TokenDigest) (policy.Account, policy.TermsTable, decide.Answer) {
+	account, terms, found := a.LookupTerms(ctx, token)
 	if found {
-		return account, decide.Found
+		return account, terms, decide.Found
 	}
 	if entry, fingerprint := a.place(token); entry.Load() == fingerprint {
-		return account, decide.Absent
+		return account, terms, decide.Absent
 	}
-	return account, decide.Pending
+	return account, terms, decide.Pending
 }

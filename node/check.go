@@ -17,6 +17,7 @@ var (
 	ErrClosed       = errors.New("the node is closed")
 	ErrUnknownLimit = decide.ErrUnknownLimit
 	ErrNeedsCheck   = decide.ErrNeedsCheck
+	ErrBadTerms     = decide.ErrBadTerms
 )
 
 // call is the working memory of a check.

@@ -35,6 +35,7 @@ const (
 	defaultLeaveTimeout     = 5 * time.Second
 	defaultSnapshotInterval = 30 * time.Second
 	defaultPlanTTL          = time.Minute
+	defaultPlanWait         = time.Millisecond
 	defaultPlanLookups      = 200
 
 	minSyncInterval = 10 * time.Millisecond
@@ -47,6 +48,7 @@ const (
 type Config struct {
 	// PolicyFile is watched for changes. Give it or Policy, not both. A cluster has
 	// one policy, that of the latest change on any member: see [Node.PolicyInfo].
+	// For limits that only requests give, a Policy with CallSiteLimits is enough.
 	PolicyFile string
 	Policy     *policy.Policy
 	// AcceptPolicy, if set, may refuse a policy before it takes effect on this node,
@@ -60,6 +62,14 @@ type Config struct {
 	Plans       policy.Source
 	PlanTTL     time.Duration
 	PlanLookups int
+	// PlanWait is how long a check waits for the lookup of a new token, by default 1 ms,
+	// or [NoHold]. The request then goes on as if the token had no account.
+	PlanWait time.Duration
+
+	// OnNotice is told when usage crosses a mark of notify_at. One member of the cluster
+	// is, within a few seconds, and another if that one dies before OnNotice returns. Calls
+	// come one at a time, and delay no check. Close waits for one that is under way.
+	OnNotice func(Notice)
 
 	// GossipBind is the UDP and TCP address, by default 127.0.0.1:7946. Port 0
 	// picks a free one.
@@ -125,6 +135,7 @@ func (c Config) withDefaults() Config {
 	c.LeaveTimeout = cmp.Or(c.LeaveTimeout, defaultLeaveTimeout)
 	c.PlanTTL = cmp.Or(c.PlanTTL, defaultPlanTTL)
 	c.PlanLookups = cmp.Or(c.PlanLookups, defaultPlanLookups)
+	c.PlanWait = cmp.Or(c.PlanWait, defaultPlanWait)
 	return c
 }
 
@@ -146,7 +157,7 @@ func (c *Config) validate() error {
 		}
 	}
 	require(c.PolicyFile != "" || c.Policy != nil, "no policy: give a file with -policy, or set Config.Policy")
-	require(c.PolicyFile == "" || c.Policy == nil, "both -policy and Config.Policy are set: give one of them")
+	require(c.PolicyFile == "" || c.Policy == nil, "both -policy and Config.Policy (or -call-site-limits) are set: give one of them")
 	require(c.SyncInterval >= minSyncInterval, "-sync-interval is %v: give %v or more", c.SyncInterval, minSyncInterval)
 	require(c.MaxHold == NoHold || c.MaxHold == AutoHold || c.MaxHold > 0 && c.MaxHold <= longestHold,
 		"-max-hold is %v: give up to %v, or auto, or 0 (node.NoHold in code) never to wait", c.MaxHold, longestHold)
@@ -160,5 +171,7 @@ func (c *Config) validate() error {
 	require(c.LeaveTimeout > 0, "-leave-timeout is %v: give a positive time", c.LeaveTimeout)
 	require(c.PlanTTL > 0, "-plan-ttl is %v: give a positive time", c.PlanTTL)
 	require(c.PlanLookups > 0, "-plan-lookups is %d: give a positive number", c.PlanLookups)
+	require(c.PlanWait == NoHold || c.PlanWait > 0 && c.PlanWait <= longestHold,
+		"-plan-wait is %v: give up to %v, or 0 (node.NoHold in code) never to wait", c.PlanWait, longestHold)
 	return errors.Join(errs...)
 }

@@ -58,6 +58,9 @@ func (n *Node) run() {
 	n.every(replica.TickInterval, func() { n.replica.Tick(n.now()) })
 	var watcher replica.Watcher
 	n.every(replica.TickInterval, func() { watcher.Look(n.replica, n.figures().Figures) })
+	if n.cfg.OnNotice != nil {
+		n.whenWoken(&n.outbox.waker, n.deliverNotices)
+	}
 	if n.stateDir != nil {
 		n.every(n.cfg.SnapshotInterval, n.snapshotter())
 		n.whenWoken(&n.saver, n.changeSaver())

@@ -3,8 +3,11 @@ package node
 import (
 	"errors"
 	"flag"
+	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // RegisterFlags adds the node's flags to fs. Fields that are already set become
@@ -22,6 +25,7 @@ func (c *Config) RegisterFlagsWithPrefix(prefix string, fs *flag.FlagSet) {
 	}
 
 	text(&c.PolicyFile, "policy", "the policy `file`, which is watched for changes")
+	fs.BoolFunc(prefix+"call-site-limits", "in place of -"+prefix+"policy: requests give their own limits", c.setCallSiteLimits)
 	text(&c.GossipBind, "gossip-bind", "UDP and TCP `address` for gossip")
 	text(&c.GossipAdvertise, "gossip-advertise", "`address` at which peers reach this node, if not the bound one")
 	fs.Var(&listFlag{values: &c.GossipJoin}, prefix+"gossip-join",
@@ -30,7 +34,7 @@ func (c *Config) RegisterFlagsWithPrefix(prefix string, fs *flag.FlagSet) {
 	fs.BoolVar(&c.GossipInsecure, prefix+"gossip-insecure", c.GossipInsecure, "allow gossip off loopback with no key")
 	text(&c.ClusterName, "cluster-name", "`name` that keeps clusters apart on one network")
 	duration(&c.SyncInterval, "sync-interval", "`time` between sends of changed counters")
-	fs.Var(&holdFlag{durationFlag{value: &c.MaxHold}}, prefix+"max-hold",
+	fs.Var(&holdFlag{waitFlag{durationFlag{value: &c.MaxHold}}}, prefix+"max-hold",
 		"longest `time` a check waits for another node; 0 never waits, and auto follows the round trips")
 	duration(&c.MaxAutoHold, "max-auto-hold", "longest `time` that -"+prefix+"max-hold auto may come to")
 	duration(&c.StrictHold, "strict-hold", "longest `time` a strict limit's check waits, before it is refused")
@@ -43,6 +47,18 @@ func (c *Config) RegisterFlagsWithPrefix(prefix string, fs *flag.FlagSet) {
 	duration(&c.LeaveTimeout, "leave-timeout", "longest `time` to hand over counts and leave")
 	duration(&c.PlanTTL, "plan-ttl", "`age` at which a plan from a plan source is refreshed")
 	number(&c.PlanLookups, "plan-lookups", "`number` of new tokens a second that a plan source may be asked about")
+	fs.Var(&waitFlag{durationFlag{value: &c.PlanWait}}, prefix+"plan-wait", "longest `time` a check waits for the lookup of a new token; 0 never waits")
+}
+
+func (c *Config) setCallSiteLimits(text string) error {
+	on, err := strconv.ParseBool(text)
+	if on && c.Policy != nil && !c.Policy.CallSiteLimits {
+		return errors.New("the program has a policy of its own")
+	}
+	if on && c.Policy == nil {
+		c.Policy = &policy.Policy{CallSiteLimits: true}
+	}
+	return err
 }
 
 // durationFlag refuses a typed 0, which would silently mean the default, as it does in
@@ -68,8 +84,19 @@ func (f *durationFlag) Set(text string) error {
 	return nil
 }
 
-// holdFlag is a durationFlag that also takes 0 and auto.
-type holdFlag struct{ durationFlag }
+// waitFlag is a durationFlag that also takes 0.
+type waitFlag struct{ durationFlag }
+
+func (f *waitFlag) Set(text string) error {
+	if d, err := time.ParseDuration(text); err != nil || d != 0 {
+		return f.durationFlag.Set(text)
+	}
+	*f.value = NoHold
+	return nil
+}
+
+// holdFlag is a waitFlag that also takes auto.
+type holdFlag struct{ waitFlag }
 
 func (f *holdFlag) String() string {
 	if f.value != nil && *f.value == AutoHold {
@@ -79,14 +106,10 @@ func (f *holdFlag) String() string {
 }
 
 func (f *holdFlag) Set(text string) error {
-	switch d, err := time.ParseDuration(text); {
-	case strings.EqualFold(text, "auto"):
-		*f.value = AutoHold
-	case err == nil && d == 0:
-		*f.value = NoHold
-	default:
-		return f.durationFlag.Set(text)
+	if !strings.EqualFold(text, "auto") {
+		return f.waitFlag.Set(text)
 	}
+	*f.value = AutoHold
 	return nil
 }
 

@@ -34,6 +34,7 @@ type Node struct {
 	calls   sync.Pool
 	metrics *metrics
 	queues  queues
+	outbox  outbox
 	file    policyFile
 
 	// The transport delivers before its Start returns. connected is closed then.
@@ -101,6 +102,10 @@ func (n *Node) newReplica() error {
 	}
 	if n.plans != nil {
 		cfg.Accounts, cfg.Now = n.plans.find, n.now
+		_, cfg.Contracts = n.cfg.Plans.(policy.ContractSource)
+	}
+	if n.cfg.OnNotice != nil {
+		cfg.Announce = n.outbox.add
 	}
 	n.started = n.clock.Now()
 	n.replica, err = replica.New(cfg, n.now(), n.clock.Now().UnixNano())
@@ -114,7 +119,7 @@ func (n *Node) newReplica() error {
 func (n *Node) open(ctx context.Context, testHost *host.Host) error {
 	cfg := &n.cfg
 	if cfg.Plans != nil {
-		n.plans = newAccounts(cfg.Plans, plancache.Options{TTL: cfg.PlanTTL, PerSecond: cfg.PlanLookups, Logger: n.log})
+		n.plans = newAccounts(cfg.Plans, plancache.Options{TTL: cfg.PlanTTL, PerSecond: cfg.PlanLookups, Wait: cfg.PlanWait, Logger: n.log})
 	}
 	if err := n.newReplica(); err != nil {
 		return err

@@ -18,8 +18,9 @@ type Request struct {
 	Method, Host, Path string
 
 	// Key is what each limit counts by, read as the limit's "by" says: a client's
-	// name, a token, an address or a header's value. A global limit ignores it.
-	// If it is empty, the fields below say who the client is.
+	// name, a token, an address or a value. Under a list it is the first
+	// of them. A global limit ignores it. If it is empty,
+	// the fields below say who the client is.
 	Key string
 	// Client is a name that the application has verified.
 	Client string
@@ -28,7 +29,7 @@ type Request struct {
 	TokenDigest *policy.TokenDigest
 	// Addr is the client's address, on which every limit falls back.
 	Addr netip.Addr
-	// Header serves limits by header. It may be an http.Header.
+	// Header serves limits by header and by cookie. It may be an http.Header.
 	Header map[string][]string
 
 	// Plan, if set, beats the plan of the token's account.
@@ -38,6 +39,19 @@ type Request struct {
 	Cost int64
 	// Priority, if set, beats the policy's.
 	Priority policy.Priority
+
+	// Attrs serves limits by attr. Its values are ones that the application has verified.
+	Attrs map[string]string
+	// Query serves limits by query. It is as it was sent, without the "?".
+	Query string
+	// Terms gives limits, by name, another rate, burst, concurrency or anchor for this
+	// client. Only an operator's override beats it. Usage survives a change of terms.
+	// If the policy has CallSiteLimits, it may describe a limit that is not listed
+	// there, for Limits or Also to name. Terms that do not suit their limit are
+	// [ErrBadTerms].
+	Terms map[string]policy.Terms
+	// Also names limits that apply beside those that match, or that Limits names.
+	Also []string
 }
 
 // NoCost is the [Request.Cost] that charges nothing. A limit of rate refuses it only
@@ -46,12 +60,15 @@ type Request struct {
 const NoCost int64 = decide.NoCost
 
 // Decision is the answer of one limit. For a request under several, it is that of
-// the limit which asks for the longest wait or, if all admit it, has least left.
+// the limit which asks for the longest wait or, if all admit it, has least left
+// and is not Hidden.
 type Decision struct {
 	Allowed bool
 	Reason  Reason
 	// Concurrent says that the limit counts requests in flight.
 	Concurrent bool
+	// Hidden says that response headers must not tell of the limit, but for Retry-After.
+	Hidden bool
 	// Name is the limit's, or empty if none applies.
 	Name string
 	// Limit is the amount allowed in each Window, or at once if Concurrent. It and
@@ -92,4 +109,6 @@ const (
 	ReasonUnconfirmed Reason = decide.Unconfirmed
 	// ReasonPartitioned refuses on the minority side of a partition, under deny.
 	ReasonPartitioned Reason = decide.Partitioned
+	// ReasonBanned refuses a key that has used up a limit with a ban, until that ends.
+	ReasonBanned Reason = decide.Banned
 )

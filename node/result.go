@@ -17,9 +17,9 @@ type Result struct {
 	// Limits has the decision of each limit that applied, shadow limits excepted.
 	Limits []Decision
 
-	node       *Node
-	receipts   []decide.Receipt
-	holdsSlots bool
+	node                      *Node
+	receipts                  []decide.Receipt
+	holdsSlots, watchesStatus bool
 
 	finished, freed atomic.Bool
 }
@@ -58,6 +58,7 @@ func (n *Node) fillResult(r *Result, c *call) {
 	}
 	for i := range r.receipts {
 		r.holdsSlots = r.holdsSlots || r.receipts[i].Concurrent()
+		r.watchesStatus = r.watchesStatus || r.receipts[i].WatchesStatus()
 	}
 }
 
@@ -74,19 +75,23 @@ type Cost struct {
 // Finish settles the request's true costs, if any are given, and frees its
 // concurrency slots. Only the first call counts, so it is safe to defer one and also
 // make another. It does nothing for a refused request.
-func (r *Result) Finish(costs ...Cost) {
+func (r *Result) Finish(costs ...Cost) { r.FinishStatus(0, costs...) }
+
+// FinishStatus is Finish that also applies count_status and reset_status to the
+// response's HTTP status. With a status of 0, as with Finish, the request counts.
+func (r *Result) FinishStatus(status int, costs ...Cost) {
 	if r == nil || r.node == nil || !r.Allowed && len(r.receipts) == 0 {
 		return
 	}
 	if r.finished.Swap(true) {
 		return
 	}
-	if len(costs) > 0 {
+	if len(costs) > 0 || status != 0 && r.watchesStatus {
 		settled := make([]replica.Cost, 0, inlineLimits)
 		for _, c := range costs {
 			settled = append(settled, replica.Cost(c))
 		}
-		r.node.replica.Finish(r.node.now(), r.receipts, settled)
+		r.node.replica.Finish(r.node.now(), r.receipts, status, settled)
 	}
 	r.FreeSlots()
 }

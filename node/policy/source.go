@@ -66,6 +66,16 @@ type ContractSource interface {
 	LookupContract(ctx context.Context, token TokenDigest) (c Contract, found bool, err error)
 }
 
+// LookupContract asks a source for a token's contract, which has no terms unless the
+// source is a [ContractSource].
+func LookupContract(ctx context.Context, source Source, token TokenDigest) (c Contract, found bool, err error) {
+	if contracts, ok := source.(ContractSource); ok {
+		return contracts.LookupContract(ctx, token)
+	}
+	c.Account, found, err = source.Lookup(ctx, token)
+	return c, found, err
+}
+
 // ContractFunc makes a [ContractSource] of a function.
 type ContractFunc func(ctx context.Context, token TokenDigest) (c Contract, found bool, err error)
 

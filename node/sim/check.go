@@ -32,11 +32,14 @@ type bill struct {
 }
 
 // Finish frees the concurrency slots of an admitted request, if its node still
-// runs. Only the first call of it or of FinishWith counts.
+// runs. Only the first call of it, FinishWith or FinishStatus counts.
 func (o Outcome) Finish() { o.FinishWith() }
 
 // FinishWith is Finish that also settles true costs, as [node.Result.Finish] does.
-func (o Outcome) FinishWith(costs ...node.Cost) {
+func (o Outcome) FinishWith(costs ...node.Cost) { o.FinishStatus(0, costs...) }
+
+// FinishStatus is [node.Result.FinishStatus].
+func (o Outcome) FinishStatus(status int, costs ...node.Cost) {
 	b := o.bill
 	if b == nil || b.finished {
 		return
@@ -48,7 +51,7 @@ func (o Outcome) FinishWith(costs ...node.Cost) {
 	}
 	m := b.member
 	m.do(func() {
-		m.replica.Finish(m.now(), b.receipts, settled)
+		m.replica.Finish(m.now(), b.receipts, status, settled)
 		m.replica.Free(m.now(), b.receipts)
 	})
 }
@@ -165,7 +168,7 @@ func (c *Cluster) Peek(number int, req node.Request) (node.Decision, error) {
 
 // collect ends the checks that have been decided.
 func (m *member) collect() {
-	if len(m.waiting) == 0 || m.engine.Waiting() == len(m.waiting) {
+	if len(m.waiting) == 0 || m.engine.Waiting() == len(m.waiting) && !m.replica.Notices.Asking() {
 		return
 	}
 	var decided []*check
@@ -204,4 +207,12 @@ func (m *member) outcome(ch *check) Outcome {
 		out.bill.receipts = ch.Receipts(out.bill.first[:0])
 	}
 	return out
+}
+
+// announce gives the application a notice, after the replica's own step as in a node.
+func (m *member) announce(a *decide.Announcement) {
+	m.after(0, func() {
+		m.cfg.OnNotice(m.number, node.Notice(a.Notice))
+		m.do(func() { a.Delivered(m.now()) })
+	})
 }

@@ -45,6 +45,8 @@ type Config struct {
 	// takes PlanDelay, and until the first one the token has no account.
 	Plans              policy.Source
 	PlanDelay, PlanTTL time.Duration
+	// OnNotice is [node.Config.OnNotice], with the number of the node that calls it.
+	OnNotice func(number int, n node.Notice)
 	// Logger takes the nodes' logs. If it is nil they are dropped.
 	Logger *slog.Logger
 }

@@ -13,7 +13,7 @@ import (
 type Explanation struct {
 	// Limit is the limit's index in the policy.
 	Limit int
-	// As is what the request is counted by: the limit's own choice, or what that
+	// As is what the request is counted by: the limit's first dimension, or what that
 	// falls back on.
 	As policy.By
 	// Client is the name that is counted, if any. A Key is not repeated, as it may be a secret.
@@ -26,6 +26,10 @@ type Explanation struct {
 	Cost int64
 	// Exempt says that the client or its address is exempt from the limit.
 	Exempt bool
+	// Counter is equal for just those requests that the limit counts together. It is a digest.
+	Counter [16]byte
+	// Missing is the first dimension that the request has no value for, if any.
+	Missing policy.By
 }
 
 // Explain appends to dst an Explanation for each limit that the request names, or

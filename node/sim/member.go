@@ -61,6 +61,10 @@ func (c *Cluster) newMember(number int, own *policy.Compiled) (*member, error) {
 	}
 	if c.cfg.Plans != nil {
 		cfg.Accounts, cfg.Now = m.account, m.now
+		_, cfg.Contracts = c.cfg.Plans.(policy.ContractSource)
+	}
+	if c.cfg.OnNotice != nil {
+		cfg.Announce = m.announce
 	}
 	var err error
 	m.replica, err = replica.New(cfg, m.now(), m.wall())

@@ -19,13 +19,14 @@ type planCache struct {
 
 type cachedPlan struct {
 	account policy.Account
+	terms   policy.TermsTable
 	answer  decide.Answer
 	asking  bool
 	due     int64 // when its next use asks again
 }
 
 // account answers from the cache, and asks the source if that answer is missing or old.
-func (m *member) account(_ context.Context, token policy.TokenDigest) (policy.Account, decide.Answer) {
+func (m *member) account(_ context.Context, token policy.TokenDigest) (policy.Account, policy.TermsTable, decide.Answer) {
 	if m.plans.byToken == nil {
 		m.plans.byToken = make(map[policy.TokenDigest]*cachedPlan)
 	}
@@ -42,17 +43,17 @@ func (m *member) account(_ context.Context, token policy.TokenDigest) (policy.Ac
 		cached.asking = true
 		m.after(m.cfg.PlanDelay, func() { m.lookUp(token, cached) })
 	}
-	return cached.account, cached.answer
+	return cached.account, cached.terms, cached.answer
 }
 
 func (m *member) lookUp(token policy.TokenDigest, cached *cachedPlan) {
-	account, found, err := m.cfg.Plans.Lookup(context.Background(), token)
+	contract, found, err := policy.LookupContract(context.Background(), m.cfg.Plans, token)
 	m.plans.failing, cached.asking = err != nil, false
 	switch {
 	case err != nil:
 		cached.due = m.now() + int64(retryPlanAfter)
 	case found:
-		*cached = cachedPlan{account: account, answer: decide.Found, due: m.now() + int64(m.cfg.PlanTTL)}
+		*cached = cachedPlan{account: contract.Account, terms: policy.NewTermsTable(contract.Terms), answer: decide.Found, due: m.now() + int64(m.cfg.PlanTTL)}
 	default:
 		*cached = cachedPlan{answer: decide.Absent, due: m.now() + int64(m.cfg.PlanTTL)}
 	}

@@ -19,6 +19,11 @@ func (d *Decider) Charge(ctx context.Context, now int64, reqs []Request, ck *Che
 		receipt := free.Receipt()
 		d.engine.Settle(now, &receipt, c.Cost)
 	}
+	for i := range ck.parts {
+		if pt := &ck.parts[i]; pt.limit.followed && pt.end > pt.first {
+			d.observe(now, new(watchedBy(pt, &ck.charges[pt.first], "")), false)
+		}
+	}
 	return nil
 }
 

@@ -3,7 +3,6 @@ package decide
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
@@ -30,7 +29,9 @@ type Check struct {
 	paced   bool    // it is charged to a leaky bucket
 	checked bool    // the charges have verdicts
 	late    bool    // it was admitted, and withdrawn
-	peeking bool    // nothing is to be counted
+	// follower is set if a part has a ban or marks, to follow once the check is decided.
+	follower *Decider
+	peeking  bool // nothing is to be counted
 }
 
 // part is one limit's part in a request. The first of its charges is the limit
@@ -47,6 +48,19 @@ type part struct {
 	// refusal is set if the request is refused whatever has been counted.
 	refusal    Reason
 	retryAfter time.Duration
+}
+
+// key returns the part's counter.
+func (pt *part) key() (key engine.Key) {
+	pt.keyInto(&key)
+	return key
+}
+
+func (pt *part) keyInto(key *engine.Key) {
+	pt.limit.keyInto(key, &pt.Subject)
+	if pt.generation != 0 {
+		*key = derived(*key, labelBan, byte(pt.generation>>8), byte(pt.generation))
+	}
 }
 
 func (pt *part) engineLimit() *engine.Limit {
@@ -96,9 +110,12 @@ func (d *Decider) submit(now int64, ck *Check) *engine.Hold {
 }
 
 func (ck *Check) reset() {
+	if ck.follower != nil {
+		ck.follower = nil
+	}
 	ck.parts = ck.parts[:0]
 	ck.charges = ck.charges[:0]
-	ck.ends = ck.ends[:0]
+	ck.ends, ck.who.tiers.used = ck.ends[:0], 0
 	ck.refused, ck.paced, ck.checked, ck.late = false, false, false, false
 }
 
@@ -110,12 +127,18 @@ func (d *Decider) add(ctx context.Context, now int64, req *Request, ck *Check) e
 		return err
 	}
 	kept, refused := from, false
+	ck.who.termsUsed = 0
 	for i := from; i < len(ck.parts); i++ {
 		pt := &ck.parts[i]
-		d.place(pt, &ck.who, now)
+		if err := d.place(pt, &ck.who, req, now); err != nil {
+			return err
+		}
 		if d.skips(pt, &ck.who) {
 			ck.countExempt(pt)
 			continue
+		}
+		if pt.missing != 0 {
+			d.reportMissing(pt)
 		}
 		refused = refused || pt.refusal != Allowed
 		if kept != i {
@@ -124,6 +147,9 @@ func (d *Decider) add(ctx context.Context, now int64, req *Request, ck *Check) e
 		kept++
 	}
 	ck.parts = ck.parts[:kept]
+	if ck.who.givesTerms(req) {
+		d.checkTermsNames(&ck.who, req)
+	}
 	if refused {
 		ck.refused = true
 		return nil
@@ -170,56 +196,62 @@ func (d *Decider) selectLimits(ctx context.Context, req *Request, ck *Check) err
 	if req.Cost < 0 && req.Cost != NoCost {
 		return errors.New("a cost cannot be negative")
 	}
+	from, byToken := len(ck.parts), false
 	if len(req.Limits) == 0 {
-		d.matchRoute(ctx, req, ck)
-		return nil
+		d.matchRoute(req, ck)
 	}
-	byToken := false
-	for i := range req.Limits {
-		l := d.find(req.Limits[i])
-		if l == nil || l.concurrent || l.kept != nil || i > 0 {
-			applies, err := d.vet(l, req.Limits[:i], ck)
-			if err != nil {
-				return err
-			}
-			if !applies {
-				continue
-			}
+	for _, name := range req.Limits {
+		if l := d.find(name); l != nil && !l.concurrent && l.kept == nil && len(ck.parts) == from {
+			ck.addPart(l) // most checks need no more
+		} else if err := d.addNamed(name, req, ck, from); err != nil {
+			return err
 		}
-		ck.addPart(l)
-		byToken = byToken || l.by == KindToken
 	}
-	d.identify(ctx, &ck.who, req, byToken)
+	for _, name := range req.Also {
+		if err := d.addNamed(name, req, ck, from); err != nil {
+			return err
+		}
+	}
+	for i := from; i < len(ck.parts); i++ {
+		byToken = byToken || ck.parts[i].limit.by == KindToken
+	}
+	if len(ck.parts) > from {
+		d.identify(ctx, &ck.who, req, byToken)
+	}
 	return nil
 }
 
-// vet reports whether a named limit, which may be nil, gets a part beside the earlier ones.
-func (d *Decider) vet(l *limit, earlier []string, ck *Check) (applies bool, err error) {
+// addNamed gives a limit a part, unless it has one among the request's, which begin at from.
+func (d *Decider) addNamed(name string, req *Request, ck *Check, from int) (err error) {
+	l := d.find(name)
+	if l == nil {
+		l, err = d.callSiteLimit(name, req)
+	}
 	switch {
-	case l == nil:
-		return false, d.unknownLimit()
+	case err != nil:
+		return err
 	case l.concurrent && ck.RatesOnly:
-		return false, ErrNeedsCheck
+		return ErrNeedsCheck
 	case l.kept != nil:
 		l.kept.Store(true)
 	}
-	return !slices.Contains(earlier, l.name), nil
+	for i := from; i < len(ck.parts); i++ {
+		if ck.parts[i].limit == l {
+			return nil
+		}
+	}
+	ck.addPart(l)
+	return nil
 }
 
-// matchRoute is selectLimits for a request that names no limit.
-func (d *Decider) matchRoute(ctx context.Context, req *Request, ck *Check) {
+// matchRoute gives the check a part for each limit that the request's route matches.
+func (d *Decider) matchRoute(req *Request, ck *Check) {
 	ck.route = d.policy.Match(ck.hits[:0], req.Method, req.Host, req.Path)
 	if cap(ck.route.Hits) > cap(ck.hits) {
 		ck.hits = ck.route.Hits
 	}
-	byToken := false
 	for _, hit := range ck.route.Hits {
-		l := &d.limits[hit.Limit]
-		ck.addPart(l).hit = hit
-		byToken = byToken || l.by == KindToken
-	}
-	if len(ck.route.Hits) > 0 {
-		d.identify(ctx, &ck.who, req, byToken)
+		ck.addPart(&d.limits[hit.Limit]).hit = hit
 	}
 }
 
@@ -240,19 +272,31 @@ func (d *Decider) exempt(l *limit, w *who) bool {
 }
 
 // place finds a part's subject and terms.
-func (d *Decider) place(pt *part, w *who, now int64) {
+func (d *Decider) place(pt *part, w *who, req *Request, now int64) error {
+	l := pt.limit
 	w.now = now
-	d.aim(&pt.target, pt.limit, w)
-	if pt.limit.overridden {
+	d.aim(&pt.target, l, w, req)
+	if l.overridden {
 		clock := d.engine.Time(now)
-		if until := d.applyOverride(&pt.target, pt.limit, w, clock); until != 0 {
+		if until := d.applyOverride(&pt.target, l, w, clock); until != 0 {
 			pt.refusal, pt.retryAfter = Blocked, time.Duration(until-clock)
-			return
 		}
 	}
-	if pt.tier.OnPartition == policy.PartitionDeny && !pt.limit.shadow && d.inMinority() {
+	if l.list {
+		d.combine(&pt.target, l, w, req)
+	}
+	if l.bans != nil {
+		d.applyBan(now, pt)
+	}
+	if w.givesTerms(req) || pt.given == FromOperator {
+		if err := d.applyTerms(pt, w, req); err != nil {
+			return err
+		}
+	}
+	if pt.tier.OnPartition == policy.PartitionDeny && pt.refusal == Allowed && !l.shadow && d.inMinority() {
 		pt.refusal = Partitioned
 	}
+	return nil
 }
 
 func (pt *part) cost(req *Request) int64 {
@@ -271,10 +315,13 @@ func (d *Decider) charge(ck *Check, pt *part, cost int64, class policy.Priority)
 	ck.charges = append(ck.charges, engine.Charge{})
 	c := &ck.charges[pt.first]
 	c.Limit, c.Cost = pt.engineLimit(), cost
-	pt.limit.keyInto(&c.Key, &pt.Subject)
+	pt.keyInto(&c.Key)
 	ck.paced = ck.paced || pt.limit.leaky
 	// An address's counter is not the one that the client's plan will apply to.
-	c.Provisional = ck.who.planUnknown && pt.Kind != KindAddress
+	c.Provisional = ck.who.planUnknown && pt.Kind != KindAddress && pt.given != FromRequest
+	if pt.limit.followed {
+		ck.follower = d
+	}
 	if pt.limit.shadow {
 		c.Mode = engine.Shadow
 	}

@@ -31,5 +31,10 @@ func (d *Decider) Counts() iter.Seq2[string, *Counts] {
 				return
 			}
 		}
+		for _, name := range d.callSites.names() {
+			if !yield(name, d.callSites.find(name).counts) {
+				return
+			}
+		}
 	}
 }

@@ -24,8 +24,8 @@ var ErrUnknownLimit = errors.New("unknown limit")
 // ErrNeedsCheck is node.ErrNeedsCheck.
 var ErrNeedsCheck = errors.New("a concurrency slot has to be freed: use Check or WaitFor, and Finish")
 
-// Accounts finds a token's account, and may wait briefly for it.
-type Accounts func(context.Context, policy.TokenDigest) (policy.Account, Answer)
+// Accounts finds a token's account and terms, and may wait briefly for it.
+type Accounts func(context.Context, policy.TokenDigest) (policy.Account, policy.TermsTable, Answer)
 
 // Answer is what is known of a token's account.
 type Answer uint8
@@ -44,12 +44,16 @@ type Config struct {
 	// Own, if not nil, is a policy that the program was written for. Those of its
 	// limits that Policy lacks still apply to requests that name them.
 	Own *policy.Compiled
-	// Mistakes is told of plans that no policy names. It may be nil.
+	// Mistakes is told of input that is served in spite of being wrong. It may be nil.
 	Mistakes *mistakes.Log
 	// Accounts finds the tokens that the policy does not list. It may be nil.
 	Accounts Accounts
+	// Contracts says that Accounts may give terms, and so is asked even if the plan is known.
+	Contracts bool
 	// Now reads the clock again after Accounts, which may wait. It is needed with it.
 	Now func() int64
+	// Notices takes the marks that are crossed. It may be nil.
+	Notices *Notices
 	// OnPartition applies to limits that set none.
 	OnPartition policy.OnPartition
 	// Overrides are temporary, and beat the policy. One for a limit that the
@@ -60,29 +64,35 @@ type Config struct {
 	Previous *Decider
 }
 
-// Decider applies one policy. It never changes, and is safe for concurrent use.
+// Decider applies one policy. Its rules never change, and it is safe for concurrent use.
 type Decider struct {
 	engine      *engine.Engine
 	policy      *policy.Compiled
 	accounts    Accounts
+	contracts   bool
 	now         func() int64
 	onPartition policy.OnPartition
 	top         policy.Priority // the policy's highest class, if it has any
 	limits      []limit
 	byName      map[string]*limit
+	callSites   callSites
 	blocks      map[Subject]int64 // from every limit, until then
 	digests     *digests
 	plans       map[string]bool // that the policy names
 	mistakes    *mistakes.Log
+	notices     *Notices
 }
 
 // limit is a limit of the policy, ready for the engine.
 type limit struct {
 	*policy.CompiledLimit
 	name string
-	by   Kind
+	by   Kind // that of its first dimension
 	// A check reads these so often that it pays to have them at hand.
 	shadow, concurrent, leaky bool
+	strict, hidden, list      bool
+	followed                  bool // it has a ban or marks
+	bans                      *bans
 	exempts                   bool // the policy or the limit exempts some clients
 	singlesOut                bool // the policy has overrides for it
 	overridden                bool // a temporary override or a block may apply
@@ -91,6 +101,7 @@ type limit struct {
 	tiers                     []tier
 	overrides                 map[Subject]*override
 	counts                    *Counts
+	dimensionNames            []string // each with the limit's, for warnings
 	// kept is set for a limit of Config.Own, and says whether a request has named it.
 	kept *atomic.Bool
 }
@@ -109,7 +120,7 @@ func New(cfg Config) (*Decider, error) {
 	d := &Decider{
 		engine: cfg.Engine, policy: cfg.Policy, accounts: cfg.Accounts, now: cfg.Now, onPartition: cfg.OnPartition,
 		top: cfg.Policy.TopPriority(), limits: make([]limit, len(sources)), byName: make(map[string]*limit),
-		digests: newDigests(), mistakes: cfg.Mistakes,
+		digests: newDigests(), mistakes: cfg.Mistakes, contracts: cfg.Contracts, notices: cfg.Notices,
 	}
 	for i, source := range sources {
 		l := &d.limits[i]
@@ -127,6 +138,7 @@ func New(cfg Config) (*Decider, error) {
 	for _, o := range cfg.Overrides {
 		d.addOverride(o)
 	}
+	d.openCallSites(&cfg)
 	d.findPlans(cfg.Previous)
 	return d, nil
 }
@@ -166,8 +178,12 @@ func (d *Decider) Kept() (names []string) {
 }
 
 func (d *Decider) prepare(l *limit, source *policy.CompiledLimit) error {
-	*l = limit{CompiledLimit: source, name: source.Name(), by: kindOf(source.By()), counts: new(Counts)}
+	*l = limit{CompiledLimit: source, name: source.Name(), by: kindOf(source.Dimension(0)), counts: new(Counts)}
 	l.shadow, l.concurrent, l.leaky = source.Shadow(), source.Algorithm() == bucket.Concurrency, source.Algorithm() == bucket.LeakyBucket
+	l.strict, l.hidden, l.list = source.Strict(), source.Hidden(), source.NumDimensions() > 1
+	for i := range source.NumDimensions() {
+		l.dimensionNames = append(l.dimensionNames, l.name+" by "+source.Dimension(i).String())
+	}
 	l.exempts = !d.policy.Exempt().Empty() || !source.Exempt().Empty()
 	l.singlesOut, l.defaultTier = source.Tier(source.NumTiers()-1).Override != "", source.PlanTier(d.policy.DefaultPlan())
 	for kind := range l.salts {
@@ -182,7 +198,10 @@ func (d *Decider) prepare(l *limit, source *policy.CompiledLimit) error {
 		}
 	}
 	shareShedder(l.tiers)
-	return nil
+	var err error
+	l.bans, err = d.newBans(l)
+	l.followed = l.bans != nil || l.NumNotifications() > 0
+	return err
 }
 
 func (d *Decider) newTier(l *limit, terms policy.Tier) (t tier, err error) {
@@ -193,7 +212,7 @@ func (d *Decider) newTier(l *limit, terms policy.Tier) (t tier, err error) {
 	if terms.Unlimited {
 		return t, nil
 	}
-	spec := engine.LimitSpec{Name: l.name, Rule: terms.Rule, Strict: l.Strict()}
+	spec := engine.LimitSpec{Name: l.name, Rule: terms.Rule, Strict: l.strict}
 	if t.stranger, err = d.engine.Limit(spec); err != nil {
 		return t, err
 	}

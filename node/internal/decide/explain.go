@@ -9,13 +9,15 @@ import (
 
 // Explanation is sim.Explanation, which documents it.
 type Explanation struct {
-	Limit  int
-	As     policy.By
-	Client string
-	Addr   netip.Addr
-	Tier   int
-	Cost   int64
-	Exempt bool
+	Limit   int
+	As      policy.By
+	Client  string
+	Addr    netip.Addr
+	Tier    int
+	Cost    int64
+	Exempt  bool
+	Counter [16]byte
+	Missing policy.By
 }
 
 // Explain yields what each limit that Begin would select makes of a request. It
@@ -28,13 +30,20 @@ func (d *Decider) Explain(ctx context.Context, req *Request, ck *Check, yield fu
 	}
 	for i := range ck.parts {
 		pt := &ck.parts[i]
-		if pt.limit.kept != nil {
+		if pt.limit.kept != nil || pt.limit.fromCallSite() {
 			continue // it is not the policy's
 		}
-		d.aim(&pt.target, pt.limit, &ck.who)
+		d.aim(&pt.target, pt.limit, &ck.who, req)
+		as := pt.countedAs()
+		if pt.limit.list {
+			d.combine(&pt.target, pt.limit, &ck.who, req)
+		}
 		e := Explanation{
-			Limit: pt.limit.Index(), As: pt.countedAs(), Client: pt.label, Addr: pt.addr, Tier: int(pt.tierIndex),
-			Cost: pt.cost(req), Exempt: d.exempt(pt.limit, &ck.who),
+			Limit: pt.limit.Index(), As: as, Client: pt.label, Addr: pt.addr, Tier: int(pt.tierIndex),
+			Cost: pt.cost(req), Exempt: d.exempt(pt.limit, &ck.who), Counter: pt.key(),
+		}
+		if pt.missing != 0 {
+			e.Missing = policy.By(pt.limit.Dimension(int(pt.missing) - 1).String())
 		}
 		yield(e)
 	}
@@ -50,6 +59,6 @@ func (pt *part) countedAs() policy.By {
 	case KindAddress:
 		return policy.ByIP
 	default:
-		return pt.limit.By() // nothing falls back on a header, or on everyone
+		return policy.By(pt.limit.Dimension(0).String()) // nothing falls back on a value, or on everyone
 	}
 }

@@ -3,7 +3,6 @@ package decide
 import (
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 )
 
@@ -18,6 +17,9 @@ func unlimited() Decision {
 // admit the request, of the one with the least left.
 func (ck *Check) End(overall *Decision, each *[]Decision) {
 	admitted := ck.Admitted()
+	if ck.follower != nil && ck.checked && !ck.late {
+		ck.follower.follow(ck)
+	}
 	for i := range ck.parts {
 		// The first decision is written in place, which spares most checks a copy.
 		told := ck.endPart(&ck.parts[i], overall, each, admitted)
@@ -29,6 +31,25 @@ func (ck *Check) End(overall *Decision, each *[]Decision) {
 		}
 	}
 	*overall = unlimited()
+}
+
+// follow starts the bans, and looks for the marks, that a decided check has come to.
+func (d *Decider) follow(ck *Check) {
+	now := ck.now
+	for i := range ck.parts {
+		pt := &ck.parts[i]
+		if !pt.limit.followed {
+			continue
+		}
+		c := &ck.charges[pt.first]
+		if refused := !c.Verdict.Allowed && !c.Unconfirmed; c.Counted || refused {
+			w := watchedBy(pt, c, ck.clientName())
+			d.observe(now, &w, refused)
+		}
+		if pt.limit.bans != nil {
+			d.followBan(now, pt, c)
+		}
+	}
 }
 
 // endRest ends the parts that follow the first of which the client is told. Hidden says
@@ -112,6 +133,8 @@ func (d *Decision) outranks(o *Decision) bool {
 	switch {
 	case d.Allowed != o.Allowed:
 		return !d.Allowed
+	case d.Allowed && d.Hidden != o.Hidden && o.Name != "":
+		return o.Hidden
 	case d.Allowed:
 		return d.Remaining < o.Remaining || o.Name == ""
 	case o.RetryAfter == 0:
@@ -124,6 +147,7 @@ func (d *Decision) outranks(o *Decision) bool {
 func (pt *part) describe(dec *Decision, charges []engine.Charge, admitted bool) {
 	dec.Name, dec.Limit, dec.Concurrent = pt.limit.name, pt.tier.Rule.Amount, pt.limit.concurrent
 	dec.Allowed, dec.Reason, dec.Window, dec.Remaining, dec.RetryAfter = false, Allowed, 0, 0, 0
+	dec.Hidden = pt.limit.hidden
 	if !dec.Concurrent {
 		dec.Window = pt.tier.Rule.Window
 	}
@@ -203,35 +227,8 @@ func (d *Decider) RefuseLate(now int64, ck *Check, patience time.Duration) {
 	}
 }
 
-// Receipt is a charge of an admitted request that can still be settled.
-type Receipt struct {
-	engine.Receipt
-	limit *limit
-}
-
-// Limit names the limit that was charged.
-func (r *Receipt) Limit() string { return r.limit.name }
-
-// Concurrent reports whether the charge is for a slot.
-func (r *Receipt) Concurrent() bool { return r.limit.concurrent }
-
-// Receipts appends the receipts of an admitted request.
-func (ck *Check) Receipts(dst []Receipt) []Receipt {
-	for i := range ck.parts {
-		pt := &ck.parts[i]
-		slots := pt.limit.concurrent
-		for j := pt.first; j < pt.end && !pt.repeated; j++ {
-			// A tally of who has lately taken slots outlasts the slot.
-			if c := &ck.charges[j]; c.Counted && (!slots || j < pt.tallies || c.Limit.Rule().Algorithm == bucket.Concurrency) {
-				dst = append(dst, Receipt{Receipt: c.Receipt(), limit: pt.limit})
-			}
-		}
-	}
-	return dst
-}
-
 // Forget drops what the check has of the request, so that no token outlives it.
-func (ck *Check) Forget() { ck.who.key, ck.who.header = "", nil }
+func (ck *Check) Forget() { ck.who.key = "" }
 
 // Concurrent reports whether the limit counts requests in flight.
 func (d *Decider) Concurrent(limit string) bool {
@@ -241,6 +238,6 @@ func (d *Decider) Concurrent(limit string) bool {
 
 // HasRate reports whether there is a limit of that name that can take a cost.
 func (d *Decider) HasRate(limit string) bool {
-	l := d.find(limit)
+	l := d.findAny(limit)
 	return l != nil && !l.concurrent
 }

@@ -1,12 +1,10 @@
 package decide
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
-	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -42,15 +40,20 @@ func (d *Decider) Validate(ctx context.Context, o Override, req *Request) (Who, 
 	case o.Limit == "":
 		return Who{}, errors.New("name the limit: only a block can apply to all of them")
 	}
-	found, err := d.Locate(ctx, o.Limit, req)
-	if err != nil {
-		return Who{}, err
+	l := d.findAny(o.Limit)
+	if l == nil {
+		return Who{}, d.unknownLimit()
 	}
-	if o.Block && found[0].limit.shadow {
+	// Under a list it names the first dimension, and applies to each of its combinations.
+	c, err := d.locateFirst(ctx, l, req)
+	if err != nil {
+		return Who{}, fmt.Errorf("limit %q %w", l.name, err)
+	}
+	if o.Block && l.shadow {
 		return Who{}, fmt.Errorf("limit %q is a shadow and never refuses: block under another limit, or under all", o.Limit)
 	}
-	_, err = d.overrideTier(found[0].limit, o)
-	return found[0].Who(), err
+	_, err = d.overrideTier(l, o)
+	return c.aim.shown(), err
 }
 
 // blockable returns whom a block under every limit applies to. A token stands for
@@ -77,41 +80,26 @@ func (d *Decider) blockable(req *Request) (Who, error) {
 }
 
 func (d *Decider) overrideTier(l *limit, o Override) (tier, error) {
-	terms := l.tiers[0].Tier
+	terms := policy.Terms{Rate: o.Rate}
 	switch {
 	case o.Block:
 		return l.tiers[0], nil
 	case l.concurrent && o.Slots == 0:
 		return tier{}, fmt.Errorf("limit %q counts requests in flight: give a concurrency, not a rate", l.name)
 	case l.concurrent:
-		terms.Rule = bucket.Rule{Algorithm: bucket.Concurrency, Amount: max(0, int64(o.Slots)), Window: policy.Lease}
+		terms = policy.Terms{Concurrency: o.Slots}
 	case o.Rate.IsZero():
 		return tier{}, fmt.Errorf("limit %q is a rate: give a rate, not a concurrency", l.name)
-	default:
-		terms.Rule = l.ruleAt(o.Rate)
 	}
-	terms.Unlimited = o.Rate.IsUnlimited() || o.Slots == policy.UnlimitedSlots
-	t, err := d.newTier(l, terms)
+	resolved, err := l.TierWith(0, terms)
+	if err != nil {
+		return tier{}, err
+	}
+	t, err := d.newTier(l, resolved)
 	if err != nil {
 		return t, fmt.Errorf("limit %q: %w", l.name, err)
 	}
 	return t, nil
-}
-
-// ruleAt returns the limit's rule at another rate, as a plan with that rate has it.
-func (l *limit) ruleAt(rate policy.Rate) bucket.Rule {
-	rule := bucket.Rule{Algorithm: l.Algorithm(), Amount: rate.Amount(), Window: rate.Window(), Burst: l.tiers[0].Rule.Burst}
-	rule.CalendarMonth = rule.Algorithm == bucket.FixedWindow && rate == policy.PerMonth(rule.Amount)
-	if rule.CalendarMonth || rule.Algorithm == bucket.FixedWindow && rule.Window == bucket.Day {
-		for i := range l.tiers {
-			rule.Location = cmp.Or(rule.Location, l.tiers[i].Rule.Location)
-		}
-	}
-	if delay := l.MaxDelay(); delay > 0 && rule.Window > 0 {
-		// The queue holds what leaves within the delay.
-		rule.Burst = 1 + int64(min(float64(rule.Amount)*float64(delay)/float64(rule.Window), 1<<62))
-	}
-	return rule
 }
 
 func (d *Decider) addOverride(o Override) {
@@ -125,10 +113,12 @@ func (d *Decider) addOverride(o Override) {
 		}
 		return
 	}
-	l := d.byName[o.Limit]
-	if l == nil {
-		return
+	if l := d.byName[o.Limit]; l != nil {
+		d.attach(l, o)
 	}
+}
+
+func (d *Decider) attach(l *limit, o Override) {
 	// An override that no longer fits its limit waits for a policy that it does.
 	if t, err := d.overrideTier(l, o); err == nil && (!o.Block || !l.shadow) {
 		if l.overrides == nil {
@@ -142,7 +132,7 @@ func (d *Decider) addOverride(o Override) {
 // until when it is blocked, or 0.
 func (d *Decider) applyOverride(t *target, l *limit, w *who, clock int64) (blockedUntil int64) {
 	if o := l.overrides[t.Subject]; o != nil && clock < o.Until {
-		if t.tier, t.known = &o.tier, true; o.Block {
+		if t.tier, t.known, t.given = &o.tier, true, FromOperator; o.Block {
 			blockedUntil = o.Until
 		}
 	}
@@ -157,7 +147,7 @@ func (d *Decider) applyOverride(t *target, l *limit, w *who, clock int64) (block
 		if w.key != "" {
 			blockedUntil = max(blockedUntil, d.blocks[subjectOf(KindClient, policy.DigestToken(w.key))])
 		}
-		if t.Kind == KindHeader {
+		if t.Kind == KindValue {
 			// An operator gives a header's value as a key.
 			blockedUntil = max(blockedUntil, d.blocks[Subject{Kind: KindClient, Digest: t.Digest}])
 		}

@@ -3,6 +3,7 @@ package decide
 import (
 	"math"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -21,6 +22,15 @@ type Request struct {
 	Plan               string
 	Cost               int64
 	Priority           policy.Priority
+	Attrs              map[string]string
+	Query              string
+	Terms              map[string]policy.Terms
+	Also               []string
+}
+
+// names reports whether the request asks for a limit by name.
+func (r *Request) names(limit string) bool {
+	return slices.Contains(r.Limits, limit) || slices.Contains(r.Also, limit)
 }
 
 // Decision is node.Decision, which documents it.
@@ -28,6 +38,7 @@ type Decision struct {
 	Allowed    bool
 	Reason     Reason
 	Concurrent bool
+	Hidden     bool
 	Name       string
 	Limit      int64
 	Window     time.Duration
@@ -55,6 +66,7 @@ const (
 	Shed
 	Unconfirmed
 	Partitioned
+	Banned
 	// Shadowed is only counted: a shadow limit would have refused the request.
 	Shadowed
 	// Reasons is how many reasons there are.
@@ -67,7 +79,7 @@ func (r Reason) String() string {
 		return "unknown"
 	}
 	return [...]string{
-		"allowed", "exempt", "limited", "too_costly", "blocked", "shed", "unconfirmed", "partitioned", "shadowed",
+		"allowed", "exempt", "limited", "too_costly", "blocked", "shed", "unconfirmed", "partitioned", "banned", "shadowed",
 	}[r]
 }
 

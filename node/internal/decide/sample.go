@@ -4,6 +4,8 @@ import (
 	"encoding/hex"
 	"net/netip"
 	"strings"
+
+	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // maxName is how many bytes of a client's name operators are shown.
@@ -15,15 +17,30 @@ type Who struct {
 	Subject
 	Name string
 	Addr netip.Addr
+	// By is set if the digest is of a list, or of a value that is no header's.
+	By policy.By
 }
 
 func (t *target) shown() Who {
 	return Who{Subject: t.Subject, Name: t.label[:min(len(t.label), maxName)], Addr: t.addr}
 }
 
+// shownBy is shown for a target that all of a limit's dimensions have gone into.
+func (t *target) shownBy(l *limit) Who {
+	w := t.shown()
+	if t.Kind == KindValue && l.Header() == "" {
+		w.By = l.By()
+	}
+	return w
+}
+
 // Describe returns a subject in words. A client's name in it is not escaped.
 func (d *Decider) Describe(w Who) string {
 	switch {
+	case w.By != "" && (w.Name != "" || w.Addr.IsValid()):
+		return d.Describe(Who{Subject: w.Subject, Name: w.Name, Addr: w.Addr}) + " #" + hex.EncodeToString(w.Digest[:4])
+	case w.By != "":
+		return string(w.By) + " #" + hex.EncodeToString(w.Digest[:4])
 	case w.Kind == KindGlobal:
 		return "everyone"
 	case w.Name != "":
@@ -37,7 +54,7 @@ func (d *Decider) Describe(w Who) string {
 	case w.Kind == KindAddress:
 		return "no address"
 	}
-	kind := [kinds]string{KindClient: "key", KindToken: "token", KindHeader: "header"}[w.Kind]
+	kind := [kinds]string{KindClient: "key", KindToken: "token", KindValue: "header"}[w.Kind]
 	return kind + " #" + hex.EncodeToString(w.Digest[:4])
 }
 
@@ -52,6 +69,6 @@ func (ck *Check) Sample(visit func(limit string, who Who, refused bool)) {
 		}
 		var dec Decision
 		asked := ck.describe(pt, &dec, false)
-		visit(pt.limit.name, pt.shown(), asked && !dec.Allowed)
+		visit(pt.limit.name, pt.shownBy(pt.limit), asked && !dec.Allowed)
 	}
 }

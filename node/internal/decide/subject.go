@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/netip"
-	"strings"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -20,22 +19,22 @@ const (
 	KindClient
 	KindToken
 	KindAddress
-	KindHeader
+	KindValue // of a header or the like, or of a whole list
 	kinds
 )
 
-func kindOf(by policy.By) Kind {
-	switch by {
-	case policy.ByGlobal:
+func kindOf(dim policy.Dimension) Kind {
+	switch dim.Kind {
+	case policy.DimensionGlobal:
 		return KindGlobal
-	case policy.ByClient:
+	case policy.DimensionClient:
 		return KindClient
-	case policy.ByToken:
+	case policy.DimensionToken:
 		return KindToken
-	case policy.ByIP:
+	case policy.DimensionIP:
 		return KindAddress
 	default:
-		return KindHeader
+		return KindValue
 	}
 }
 
@@ -52,7 +51,6 @@ func subjectOf(kind Kind, digest policy.TokenDigest) Subject {
 // who is what a request says of its client, worked out once for all its limits.
 type who struct {
 	key, client string
-	header      map[string][]string
 	addr        netip.Addr
 	plan        string
 	now         int64
@@ -65,14 +63,21 @@ type who struct {
 	onDefaultPlan bool
 
 	name, address Subject // once they have been needed
+
+	contract  policy.TermsTable // from the plan source
+	termsUsed int               // how many of the request's terms have met their limit
+	tiers     spareTiers
 }
 
 // identify finds the client's account and plan. A Key stands for the token only
 // under a limit by token, since elsewhere it may be any name.
 func (d *Decider) identify(ctx context.Context, w *who, req *Request, keyIsToken bool) {
 	// Field by field, since building a whole who and copying it takes a tenth of a check.
-	w.key, w.client, w.header, w.addr, w.plan = req.Key, req.Client, req.Header, req.Addr, req.Plan
+	w.key, w.client, w.addr, w.plan = req.Key, req.Client, req.Addr, req.Plan
 	w.hasToken, w.verified, w.planUnknown, w.name.Kind, w.address.Kind = false, false, false, 0, 0
+	if w.contract.Len() > 0 {
+		w.contract = policy.TermsTable{}
+	}
 	if w.addr.Is4In6() {
 		w.addr = w.addr.Unmap()
 	}
@@ -99,10 +104,10 @@ func (d *Decider) identify(ctx context.Context, w *who, req *Request, keyIsToken
 // findAccount fills in what the request has left out from its token's account.
 func (d *Decider) findAccount(ctx context.Context, w *who) {
 	account, found := d.policy.Account(w.token)
-	if !found && d.accounts != nil && (w.plan == "" || w.client == "") {
+	if !found && d.accounts != nil && (w.plan == "" || w.client == "" || d.contracts) {
 		var answer Answer
-		account, answer = d.accounts(ctx, w.token)
-		found, w.planUnknown = answer == Found, answer == Pending && w.plan == ""
+		account, w.contract, answer = d.accounts(ctx, w.token)
+		found, w.planUnknown = answer == Found, answer == Pending && (w.plan == "" || d.contracts)
 		if w.plan == "" && account.Plan != "" {
 			d.checkPlan(account.Plan)
 		}
@@ -116,7 +121,11 @@ func (d *Decider) findAccount(ctx context.Context, w *who) {
 type target struct {
 	Subject
 	known bool // a stranger cannot make it up
-	// tierIndex is the policy's choice, whatever a temporary override does to tier.
+	// missing is the first dimension that the request has no value for, counted from 1.
+	missing    uint8
+	given      Origin // FromLimit if the terms are the policy's
+	generation uint16 // of its ban
+	// tierIndex is the policy's choice, whatever other terms do to tier.
 	tierIndex int32
 	tier      *tier
 	// label names it for operators, unless it may be a secret.
@@ -124,8 +133,9 @@ type target struct {
 	addr  netip.Addr
 }
 
-// aim finds whom a limit counts for a request, and on what terms. The target is zero.
-func (d *Decider) aim(t *target, l *limit, w *who) {
+// aim finds whom a limit's first dimension counts, and on which of the policy's terms.
+// The target is zero.
+func (d *Decider) aim(t *target, l *limit, w *who, req *Request) {
 	index, overridden := 0, false
 	switch {
 	case l.by == KindClient && w.key != "":
@@ -136,7 +146,7 @@ func (d *Decider) aim(t *target, l *limit, w *who) {
 	case l.by == KindGlobal:
 		t.known = true
 	default:
-		index, overridden = d.aimAtClient(t, l, w)
+		index, overridden = d.aimAtClient(t, l, w, req)
 	}
 	switch {
 	case overridden:
@@ -151,15 +161,21 @@ func (d *Decider) aim(t *target, l *limit, w *who) {
 
 // aimAtClient counts by what the limit asks for, or else by the next best thing that the
 // request has. It returns the tier of the policy's override for that, if there is one.
-func (d *Decider) aimAtClient(t *target, l *limit, w *who) (tier int, overridden bool) {
-	switch value := w.value(l); {
-	case l.by == KindToken && w.hasToken, l.by == KindClient && w.client == "" && w.verified:
+func (d *Decider) aimAtClient(t *target, l *limit, w *who, req *Request) (tier int, overridden bool) {
+	value := w.key
+	if l.by == KindValue && value == "" {
+		value = l.valueOf(l.Dimension(0), req)
+	}
+	switch {
+	case w.countsToken(l.by):
 		t.Subject, t.known = subjectOf(KindToken, w.token), w.verified
 		return l.TokenOverride(w.token)
-	case l.by == KindHeader && value != "":
+	case l.by == KindValue && value != "":
 		digest := policy.DigestToken(value)
-		t.Subject = subjectOf(KindHeader, digest)
+		t.Subject, t.known = subjectOf(KindValue, digest), w.key == "" && l.Dimension(0).Kind == policy.DimensionAttr
 		return l.TokenOverride(digest)
+	case l.by == KindValue:
+		t.missing = 1
 	case l.by == KindAddress && w.key != "":
 		t.addr = parseAddress(w.key)
 		if !t.addr.IsValid() {
@@ -176,15 +192,9 @@ func (d *Decider) aimAtClient(t *target, l *limit, w *who) (tier int, overridden
 	return l.addressOverride(w.addr)
 }
 
-// value returns what a limit by header counts.
-func (w *who) value(l *limit) string {
-	if l.by != KindHeader || w.key != "" {
-		return w.key
-	}
-	if values := w.header[l.Header()]; len(values) > 0 {
-		return strings.TrimSpace(values[0]) // HTTP/2 keeps the space around a value
-	}
-	return ""
+// countsToken reports whether the token is what a dimension of some kind counts.
+func (w *who) countsToken(by Kind) bool {
+	return by == KindToken && w.hasToken || by == KindClient && w.client == "" && w.verified
 }
 
 func (d *Decider) nameOf(w *who) Subject {

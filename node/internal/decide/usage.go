@@ -6,11 +6,13 @@ import (
 	"fmt"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // Counter is one subject's place under one limit.
 type Counter struct {
 	limit *limit
+	req   Request
 	who   who
 	aim   target
 }
@@ -19,14 +21,14 @@ type Counter struct {
 func (c *Counter) Limit() string { return c.limit.name }
 
 // Who returns the subject.
-func (c *Counter) Who() Who { return c.aim.shown() }
+func (c *Counter) Who() Who { return c.aim.shownBy(c.limit) }
 
 // Locate returns the counter that an operator means under a limit or, if that is
 // empty, under every limit that can count the client. Unlike a check it falls back
 // on no shared counter, since acting on that would reach other clients.
 func (d *Decider) Locate(ctx context.Context, limit string, req *Request) ([]Counter, error) {
 	if limit != "" {
-		l := d.find(limit)
+		l := d.findAny(limit)
 		if l == nil {
 			return nil, d.unknownLimit()
 		}
@@ -56,15 +58,33 @@ func (r *Request) namesClient() bool {
 }
 
 func (d *Decider) locate(ctx context.Context, l *limit, req *Request) (Counter, error) {
-	c := Counter{limit: l}
+	c, err := d.locateFirst(ctx, l, req)
+	if err != nil || !l.list {
+		return c, err
+	}
+	d.combine(&c.aim, l, &c.who, req)
+	for i := 1; i < l.NumDimensions(); i++ {
+		s, _ := d.subjectIn(l, l.Dimension(i), &c.who, req)
+		if s.Kind == KindGlobal || s.Kind == KindAddress && !c.who.addr.IsValid() {
+			return c, fmt.Errorf("counts by %s too: give that", l.Dimension(i))
+		}
+	}
+	return c, nil
+}
+
+// locateFirst is locate for the limit's first dimension alone.
+func (d *Decider) locateFirst(ctx context.Context, l *limit, req *Request) (Counter, error) {
+	c := Counter{limit: l, req: *req}
 	d.identify(ctx, &c.who, req, l.by == KindToken)
-	d.aim(&c.aim, l, &c.who)
+	d.aim(&c.aim, l, &c.who, req)
 	switch {
 	case l.by == KindGlobal && req.namesClient():
 		return c, errors.New("counts all clients together, so name none")
 	case c.aim.Kind != KindAddress || c.aim.addr.IsValid():
 		return c, nil
-	case l.by == KindHeader:
+	case l.by == KindValue && l.Header() == "":
+		return c, fmt.Errorf("counts by %s: give its value as the key", l.Dimension(0))
+	case l.by == KindValue:
 		return c, errors.New("counts by a header: give its value as the key")
 	case l.by == KindAddress:
 		return c, errors.New("counts by address: give one")
@@ -76,11 +96,11 @@ func (d *Decider) locate(ctx context.Context, l *limit, req *Request) (Counter, 
 
 // Usage reads the counter that a request would be charged to under a limit.
 func (d *Decider) Usage(ctx context.Context, now int64, limit string, req *Request) (used int64, dec Decision, err error) {
-	l := d.find(limit)
+	l := d.findAny(limit)
 	if l == nil {
 		return 0, Decision{}, d.unknownLimit()
 	}
-	c := Counter{limit: l}
+	c := Counter{limit: l, req: *req}
 	d.identify(ctx, &c.who, req, l.by == KindToken)
 	used, dec = d.Read(now, &c)
 	return used, dec, nil
@@ -89,14 +109,13 @@ func (d *Decider) Usage(ctx context.Context, now int64, limit string, req *Reque
 // Read returns how much of its limit a counter has used, and the decision on a
 // request that costs nothing. It charges and counts nothing.
 func (d *Decider) Read(now int64, c *Counter) (used int64, dec Decision) {
-	pt := part{limit: c.limit}
-	d.place(&pt, &c.who, now)
+	pt := d.partOf(now, c)
 	if d.skips(&pt, &c.who) {
 		dec = unlimited()
 		dec.Name = c.limit.name
 		return 0, dec
 	}
-	charge := engine.Charge{Limit: pt.engineLimit(), Key: c.limit.key(&pt.Subject)}
+	charge := engine.Charge{Limit: pt.engineLimit(), Key: pt.key()}
 	if charge.Limit != nil {
 		used, charge.Verdict = d.engine.Usage(now, charge.Limit, charge.Key)
 	}
@@ -104,8 +123,28 @@ func (d *Decider) Read(now int64, c *Counter) (used int64, dec Decision) {
 	return used, dec
 }
 
-// Reset forgives what a counter has used, on every member.
-func (d *Decider) Reset(now int64, c *Counter) { d.engine.Reset(now, c.limit.key(&c.aim.Subject)) }
+// partOf places a counter. A limit from the call site is read by the rule under which
+// its key was last counted, unless the request gives one.
+func (d *Decider) partOf(now int64, c *Counter) part {
+	pt := part{limit: c.limit}
+	_ = d.place(&pt, &c.who, &c.req, now) // terms that do not suit leave the policy's
+	if c.limit.fromCallSite() && pt.given == FromLimit {
+		key := pt.key()
+		if held := d.engine.LastLimit(&key); held != nil {
+			pt.tier = &tier{Tier: policy.Tier{Rule: held.Rule(), Cost: 1}, known: held, stranger: held}
+		}
+	}
+	return pt
+}
+
+// Reset forgives what a counter has used, and lifts its ban, on every member.
+func (d *Decider) Reset(now int64, c *Counter) {
+	pt := d.partOf(now, c)
+	d.engine.Reset(now, pt.key())
+	if c.limit.bans != nil {
+		d.liftBan(now, c.limit, &pt.target)
+	}
+}
 
 // Cost returns what the policy charges the counter's client for a plain request.
 func (c *Counter) Cost() int64 { return c.aim.tier.Cost }

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"context"
+	"encoding/binary"
 	"math"
 	"slices"
 	"time"
@@ -36,7 +37,9 @@ func (d *Decider) Line(ctx context.Context, now int64, req *Request, ck *Check) 
 		return line, false, err
 	}
 	for i := range ck.parts {
-		d.place(&ck.parts[i], &ck.who, now)
+		if err := d.place(&ck.parts[i], &ck.who, req, now); err != nil {
+			return line, false, err
+		}
 		if ck.parts[i].refusal == Blocked {
 			return line, false, nil
 		}
@@ -47,7 +50,7 @@ func (d *Decider) Line(ctx context.Context, now int64, req *Request, ck *Check) 
 	line.Cost, ck.gauges = math.MaxInt64, ck.gauges[:0]
 	for i := range ck.parts {
 		pt := &ck.parts[i]
-		key := pt.limit.key(&pt.Subject)
+		key := pt.key()
 		used, verdict := d.engine.Usage(now, pt.engineLimit(), key)
 		ck.gauges = append(ck.gauges, gauge{used, verdict.ResetAfter})
 		if class != 0 && pt.tier.shedder != nil {
@@ -55,6 +58,9 @@ func (d *Decider) Line(ctx context.Context, now int64, req *Request, ck *Check) 
 		}
 		if pt.limit.by == KindGlobal {
 			key = derived(key, append([]byte{labelLine}, pt.tier.Plan...)...)
+		}
+		if pt.given == FromRequest {
+			key = derived(key, binary.AppendVarint([]byte{labelLine}, pt.tier.Rule.Amount)...)
 		}
 		line.Key, line.Cost = xor(line.Key, derived(key, labelLine, pt.barred(ck.who.plan))), min(line.Cost, pt.cost(req))
 	}

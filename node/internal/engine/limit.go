@@ -43,15 +43,44 @@ type limits struct {
 func (e *Engine) Limit(spec LimitSpec) (*Limit, error) {
 	name := fnv.New64a()
 	_, _ = name.Write([]byte(spec.Name)) // a hash cannot fail
-	r := spec.Rule
+	return e.limits.add(spec.shape(name.Sum64()), spec.Rule)
+}
+
+func (spec *LimitSpec) shape(group uint64) wire.Shape {
+	r := &spec.Rule
 	shape := wire.Shape{
-		Group: name.Sum64(), Algorithm: int64(r.Algorithm), Amount: r.Amount, Window: r.Window.Milliseconds(),
+		Group: group, Algorithm: int64(r.Algorithm), Amount: r.Amount, Window: r.Window.Milliseconds(),
 		Burst: r.Burst, CalendarMonth: r.CalendarMonth, Known: spec.Known, Strict: spec.Strict, Anchor: int64(r.Anchor),
 	}
 	if r.Location != nil && r.Location.String() != time.UTC.String() {
 		shape.Zone = r.Location.String()
 	}
-	return e.limits.add(shape, r)
+	return shape
+}
+
+// LimitFor is Limit for a rule that may be one key's own. The key's entry has it from
+// the last check or merge, so any number of such rules need no cache and share no lock.
+func (e *Engine) LimitFor(key *Key, spec *LimitSpec) (*Limit, error) {
+	var found *Limit
+	sh, _ := e.table.Lock(key)
+	sh.Each(key, func(en *table.Entry) {
+		if l := en.Limit; l.Shape == spec.shape(l.Shape.Group) {
+			found = l
+		}
+	})
+	sh.Unlock()
+	if found != nil {
+		return found, nil
+	}
+	return e.Limit(*spec)
+}
+
+// LastLimit returns a limit under which a key has been counted, or nil.
+func (e *Engine) LastLimit(key *Key) (l *Limit) {
+	sh, _ := e.table.Lock(key)
+	defer sh.Unlock()
+	sh.Each(key, func(en *table.Entry) { l = en.Limit })
+	return l
 }
 
 // limitOf returns the limit that a peer has described.

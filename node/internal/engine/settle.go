@@ -35,6 +35,9 @@ func (c *Charge) Receipt() Receipt {
 // Key returns the key that was charged.
 func (c *Receipt) Key() Key { return c.key }
 
+// Overflow reports whether the key is that of a coarse counter, which many clients share.
+func (c *Receipt) Overflow() bool { return c.overflow }
+
 // settled is what a settlement leaves to be done under mu.
 type settled struct {
 	tell     bool

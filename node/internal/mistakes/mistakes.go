@@ -12,8 +12,13 @@ import (
 
 // The kinds that a replica reports. Adapters add their own.
 const (
-	UnknownPlan      = "unknown_plan"
-	UnknownCostLimit = "unknown_cost_limit"
+	UnknownPlan       = "unknown_plan"
+	UnknownCostLimit  = "unknown_cost_limit"
+	UnknownTermsLimit = "unknown_terms_limit"
+	BadTerms          = "bad_terms"
+	MissingValue      = "missing_value"
+	NoRoom            = "no_room_for_ban"
+	UnheardNotice     = "unheard_notice"
 	// other takes the kinds past maxKinds.
 	other = "other"
 )

@@ -86,20 +86,26 @@ type Cost struct {
 	Units int64
 }
 
-// Finish settles an admitted request's true costs, of which the last for a limit counts.
+// Finish settles an admitted request by its response's status, unless that is 0, and by
+// its true costs, of which the last for a limit counts.
 // Call it once, and before Free, so that whoever takes a freed slot meets the debt.
-func (r *Replica) Finish(now int64, receipts []decide.Receipt, costs []Cost) {
+func (r *Replica) Finish(now int64, receipts []decide.Receipt, status int, costs []Cost) {
+	d := r.Settings.Decider()
 	for _, c := range costs {
 		charged := slices.ContainsFunc(receipts, func(receipt decide.Receipt) bool { return c.settles(&receipt) })
-		if !charged && c.Limit != "" && !r.Settings.Decider().HasRate(c.Limit) {
+		if !charged && c.Limit != "" && !d.HasRate(c.Limit) {
 			r.Mistakes.Report(mistakes.UnknownCostLimit, c.Limit,
 				"a true cost names no limit of rate in the policy, and is not counted; correct the name")
 		}
 	}
 	for i := range receipts {
+		undone := d.SettleStatus(now, &receipts[i], status)
+		if undone {
+			continue
+		}
 		for _, c := range slices.Backward(costs) {
 			if c.settles(&receipts[i]) {
-				r.Engine.Settle(now, &receipts[i].Receipt, max(0, c.Units))
+				d.Settle(now, &receipts[i], max(0, c.Units))
 				break
 			}
 		}

@@ -46,9 +46,12 @@ type Config struct {
 	AcceptPolicy func(*policy.Compiled) error
 	OnPartition  policy.OnPartition
 	Logger       *slog.Logger
-	// Accounts and Now are as in decide.Config, and may be nil.
-	Accounts decide.Accounts
-	Now      func() int64
+	// These are as in decide.Config, and may be zero.
+	Accounts  decide.Accounts
+	Contracts bool
+	Now       func() int64
+	// Announce is as in decide.NewNotices.
+	Announce func(*decide.Announcement)
 	// Unsaved and KeepOwn are as in settings.Config.
 	Unsaved func()
 	KeepOwn func(version string)
@@ -59,6 +62,7 @@ type Replica struct {
 	Engine   *engine.Engine
 	Settings *settings.Settings
 	Mistakes *mistakes.Log
+	Notices  *decide.Notices
 
 	cfg     Config
 	hotKeys hotKeys
@@ -71,11 +75,13 @@ type Replica struct {
 // force. Wall is the wall clock in Unix nanoseconds.
 func New(cfg Config, now, wall int64) (*Replica, error) {
 	r := &Replica{cfg: cfg, Engine: engine.New(cfg.Engine, now, wall), Mistakes: mistakes.New(cfg.Logger)}
+	r.Notices = decide.NewNotices(cfg.Announce)
 	var err error
 	r.seeds.Store(uint32(cfg.Engine.ID))
 	r.Settings, err = settings.New(settings.Config{
 		Decide: decide.Config{
 			Engine: r.Engine, OnPartition: cfg.OnPartition, Accounts: cfg.Accounts, Now: cfg.Now, Mistakes: r.Mistakes,
+			Contracts: cfg.Contracts, Notices: r.Notices,
 		},
 		Own: cfg.Policy, OwnFile: cfg.PolicyFile, Accept: r.accept,
 		Logger: cfg.Logger, Unsaved: cfg.Unsaved, KeepOwn: cfg.KeepOwn,
@@ -108,7 +114,12 @@ func (r *Replica) Receive(now int64, msg []byte) { r.Engine.Receive(now, msg) }
 func (r *Replica) Follow(now int64) { r.Settings.Follow(now) }
 
 // Tick does the work above the engine that depends on time passing.
-func (r *Replica) Tick(now int64) { r.Settings.Tick(now) }
+func (r *Replica) Tick(now int64) {
+	r.Settings.Tick(now)
+	if !r.leaving() {
+		r.Settings.Decider().Announce(now)
+	}
+}
 
 // CaughtUp reports whether the replica has a peer's table, or has no peer to get one from.
 func (r *Replica) CaughtUp(seedsTried bool) bool {
@@ -145,4 +156,4 @@ func (r *Replica) Leave(now int64) (done bool) {
 }
 
 // Idle reports whether time can pass with no periodic work, so that a test may skip ahead.
-func (r *Replica) Idle() bool { return r.Engine.Idle() && r.Settings.Idle() }
+func (r *Replica) Idle() bool { return r.Engine.Idle() && r.Settings.Idle() && r.Notices.Idle() }

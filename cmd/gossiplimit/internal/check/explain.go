@@ -43,7 +43,7 @@ func explain(w io.Writer, source *policy.Policy, p *policy.Compiled, req node.Re
 		case len(req.Limits) > 0:
 			skips = append(skips, l.Name()+"\tthe request names other limits")
 		case l.Explicit():
-			skips = append(skips, l.Name()+"\tit is explicit, and the request does not name it (see -limit)")
+			skips = append(skips, l.Name()+"\tit is explicit, and the request does not name it (see -also and -limit)")
 		case slices.ContainsFunc(matched, func(h policy.Hit) bool { return h.Limit == i }):
 			skips = append(skips, l.Name()+"\tthe path is exempt")
 		default:
@@ -70,6 +70,10 @@ func withoutExemptPaths(p policy.Policy) *policy.Policy {
 func counter(p *policy.Compiled, e sim.Explanation, req node.Request) string {
 	l := p.Limit(e.Limit)
 	switch first := l.Dimension(0); {
+	case e.Missing != "" && l.NumDimensions() == 1 && first.Kind != policy.DimensionHeader:
+		return "its address, as it has no " + plain(string(e.Missing))
+	case e.Missing != "" && l.NumDimensions() > 1:
+		return "its " + values(l, req) + ", but it has no " + plain(string(e.Missing))
 	case l.NumDimensions() > 1 || first.Kind > policy.DimensionIP && first.Kind != policy.DimensionHeader:
 		return "its " + values(l, req)
 	case e.As == policy.ByGlobal, e.As == policy.ByIP && !e.Addr.IsValid():

@@ -22,11 +22,11 @@ const maxToken = 64 << 10
 
 // question is the request that the flags describe.
 type question struct {
-	method, host, path string
-	tokenFile          string
-	client, plan       string
-	peer               netip.Addr
-	headers, limits    []string
+	method, host, path           string
+	tokenFile                    string
+	client, plan                 string
+	peer                         netip.Addr
+	headers, limits, also, attrs []string
 }
 
 func (q *question) register(fs *flag.FlagSet) {
@@ -39,6 +39,14 @@ func (q *question) register(fs *flag.FlagSet) {
 	fs.TextVar(&q.peer, "ip", netip.MustParseAddr("198.51.100.1"), "the `address` that the request comes from")
 	fs.Func("limit", "the `name` of a limit that the application names, in place of matching the route; may be repeated", func(name string) error {
 		q.limits = append(q.limits, name)
+		return nil
+	})
+	fs.Func("also", "the `name` of a limit that the application names beside those that match; may be repeated", func(name string) error {
+		q.also = append(q.also, name)
+		return nil
+	})
+	fs.Func("attr", "an `attribute` that the application gives, as name=value; may be repeated", func(text string) error {
+		q.attrs = append(q.attrs, text)
 		return nil
 	})
 	// The text is read later, since package flag would repeat a bad one, token and all.
@@ -87,8 +95,18 @@ func (q *question) request(p *policy.Compiled, stdin io.Reader) (node.Request, e
 		r.Header.Set(p.TokenHeader(), token)
 	}
 	req := httplimit.Describe(p, r)
-	req.Client, req.Plan, req.Limits = q.client, q.plan, q.limits
+	req.Client, req.Plan, req.Limits, req.Also = q.client, q.plan, q.limits, q.also
 	req.Path = "/" + strings.TrimPrefix(q.path[:strings.IndexAny(q.path+"?", "?#")], "/")
+	target, _, _ := strings.Cut(q.path, "#")
+	_, req.Query, _ = strings.Cut(target, "?")
+	req.Attrs = make(map[string]string)
+	for _, text := range q.attrs {
+		name, value, ok := strings.Cut(text, "=")
+		if !ok || name == "" {
+			return node.Request{}, cli.Usage(errors.New("write -attr as name=value"))
+		}
+		req.Attrs[name] = value
+	}
 	return req, nil
 }
 

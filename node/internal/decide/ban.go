@@ -1,0 +1,144 @@
+package decide
+
+import (
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+const labelBan = 'b'
+
+// ban is a key's latest ban, as the value of a register, so that the later of two wins.
+// From the top it has the millisecond at which it began, its generation and its level.
+//
+// Each generation has a counter of its own, which is how the count starts afresh with no
+// race: a member that has not heard of the ban still finds the old counter full. Members
+// that start a ban at the same time agree on its generation and level.
+type ban int64
+
+const levelBits, generationBits = 6, 10
+
+func newBan(clock int64, after ban, level int) ban {
+	began := max(clock, after.began()+int64(time.Millisecond)) / int64(time.Millisecond)
+	generation := after.generation()%(1<<generationBits-1) + 1 // 0 is for a key that has had no ban
+	return ban((began<<generationBits|int64(generation))<<levelBits | int64(level))
+}
+
+func (b ban) began() int64 { return int64(b) >> (generationBits + levelBits) * int64(time.Millisecond) }
+
+func (b ban) generation() uint16 { return uint16(b>>levelBits) % (1 << generationBits) }
+
+// level is 1 for a first ban, one more for each doubling, and 0 once it has been lifted.
+func (b ban) level() int { return int(b % (1 << levelBits)) }
+
+// bans is what a limit needs to ban its keys.
+type bans struct {
+	policy.Ban
+	salt engine.Key
+	// stranger and known are the registers' limits.
+	stranger, known *engine.Limit
+}
+
+func (d *Decider) newBans(l *limit) (*bans, error) {
+	terms, has := l.Ban()
+	if !has || l.shadow {
+		return nil, nil //nolint:nilnil // most limits have none
+	}
+	var window time.Duration
+	for i := range l.tiers {
+		window = max(window, lifeOf(l.tiers[i].Rule))
+	}
+	b, longest := &bans{Ban: terms, salt: derived(l.salts[0], labelBan)}, terms.UpTo+max(terms.UpTo, window)
+	var err error
+	if b.stranger, err = d.engine.RegisterLimit(l.name+"\x00bans", longest, false); err != nil {
+		return nil, err
+	}
+	b.known, err = d.engine.RegisterLimit(l.name+"\x00bans", longest, true)
+	return b, err
+}
+
+// lifeOf is how long a charge may count: a month may have 31 days, and a window may fade.
+func lifeOf(r bucket.Rule) time.Duration { return r.Window + r.Window/12 }
+
+func (bs *bans) length(level int) (length time.Duration) {
+	for ; level > 0 && length < bs.UpTo; level-- {
+		length = bs.Length(length, 0)
+	}
+	return length
+}
+
+func (bs *bans) ends(b ban) int64 { return b.began() + int64(bs.length(b.level())) }
+
+// register returns the key of the register that has a subject's ban.
+func (l *limit) register(s *Subject) engine.Key { return xor(l.key(s), l.bans.salt) }
+
+func (d *Decider) banOf(now int64, l *limit, s *Subject) ban {
+	key := l.register(s)
+	return ban(d.engine.Register(now, &key))
+}
+
+// applyBan finds the part's generation, and refuses it if it is banned.
+func (d *Decider) applyBan(now int64, pt *part) {
+	b := d.banOf(now, pt.limit, &pt.Subject)
+	pt.generation = b.generation()
+	left := pt.limit.bans.ends(b) - d.engine.Time(now)
+	if left > 0 && b.level() > 0 && pt.refusal == Allowed {
+		pt.refusal, pt.retryAfter = Banned, time.Duration(left)
+	}
+}
+
+// followBan bans a key that a decided check has found used up.
+func (d *Decider) followBan(now int64, pt *part, c *engine.Charge) {
+	l, bs, life := pt.limit, pt.limit.bans, lifeOf(pt.tier.Rule)
+	usedUp := !c.Verdict.Allowed && !c.Verdict.Never && !c.Unconfirmed && !c.Overflow && !c.Provisional && c.Withheld == 0
+	if !usedUp && (!c.Counted || pt.generation == 0) {
+		return
+	}
+	last, clock := d.banOf(now, l, &pt.Subject), d.engine.Time(now)
+	switch {
+	case !usedUp:
+		d.keepBan(now, l, &pt.target, last, life) // the generation must outlast its count
+	case last.generation() != pt.generation:
+		// Another request has begun the ban meanwhile, or it has been lifted.
+		if left := bs.ends(last) - clock; left > 0 {
+			pt.refusal, pt.retryAfter = Banned, time.Duration(left)
+		}
+	default:
+		level := 1
+		if clock-bs.ends(last) <= int64(bs.UpTo) {
+			level = min(last.level()+1, 1<<levelBits-1)
+		}
+		length := bs.length(level)
+		kept := d.keepBan(now, l, &pt.target, newBan(clock, last, level), length+max(bs.UpTo, life))
+		if kept {
+			pt.refusal, pt.retryAfter = Banned, length
+		}
+	}
+}
+
+func (d *Decider) keepBan(now int64, l *limit, t *target, b ban, keep time.Duration) (kept bool) {
+	held := l.bans.stranger
+	if t.known {
+		held = l.bans.known
+	}
+	kept = d.engine.Raise(now, held, l.register(&t.Subject), int64(b), keep)
+	if !kept {
+		d.report(mistakes.NoRoom, l.name, "the key table has no room for a ban, so the key is only limited; raise -max-keys")
+	}
+	return kept
+}
+
+// liftBan ends a subject's ban, and forgets that it has had any. The generation stays, or
+// members would for a moment count on two counters.
+func (d *Decider) liftBan(now int64, l *limit, t *target) {
+	last := d.banOf(now, l, &t.Subject)
+	if last.level() == 0 {
+		return
+	}
+	const fields = 1<<(generationBits+levelBits) - 1
+	lifted := newBan(d.engine.Time(now), last, 0)&^fields | ban(last.generation())<<levelBits
+	d.keepBan(now, l, t, lifted, l.bans.UpTo)
+}

@@ -1,0 +1,80 @@
+package decide
+
+import (
+	"crypto/sha256"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// valueOf returns a request's value for a dimension of KindValue, or "". Of several it
+// takes the first, as net/http does.
+func (l *limit) valueOf(dim policy.Dimension, req *Request) string {
+	switch dim.Kind {
+	case policy.DimensionHost:
+		return policy.CleanHost(req.Host)
+	case policy.DimensionAttr:
+		return req.Attrs[dim.Name]
+	case policy.DimensionParam:
+		return l.Param(dim.Name, req.Method, req.Path)
+	case policy.DimensionQuery:
+		values, _ := url.ParseQuery(req.Query) // a handler too gets the pairs that are well formed
+		return values.Get(dim.Name)
+	case policy.DimensionCookie:
+		cookie, err := (&http.Request{Header: req.Header}).Cookie(dim.Name)
+		if err != nil {
+			return ""
+		}
+		return cookie.Value
+	}
+	if values := req.Header[dim.Name]; len(values) > 0 {
+		return strings.TrimSpace(values[0]) // HTTP/2 keeps the space around a value
+	}
+	return ""
+}
+
+// combine turns the subject of a list's first dimension into that of the whole list.
+// A later value that is missing counts as one more value: falling back on the address
+// would give a client a counter for each that it has.
+func (d *Decider) combine(t *target, l *limit, w *who, req *Request) {
+	var room [8 * (1 + len(engine.Key{}))]byte
+	all := t.Subject.appendTo(room[:0])
+	for i := 1; i < l.NumDimensions(); i++ {
+		next, known := d.subjectIn(l, l.Dimension(i), w, req)
+		if next.Kind == KindGlobal && t.missing == 0 {
+			t.missing = uint8(i + 1)
+		}
+		all, t.known = next.appendTo(all), t.known && known
+	}
+	t.Subject = subjectOf(KindValue, sha256.Sum256(all))
+}
+
+func (s Subject) appendTo(dst []byte) []byte {
+	return append(append(dst, byte(s.Kind)), s.Digest[:]...)
+}
+
+// subjectIn returns the zero Subject if the request lacks the dimension's value.
+func (d *Decider) subjectIn(l *limit, dim policy.Dimension, w *who, req *Request) (s Subject, known bool) {
+	switch by := kindOf(dim); {
+	case by == KindValue:
+		value := l.valueOf(dim, req)
+		if value == "" {
+			return s, true
+		}
+		return subjectOf(KindValue, policy.DigestToken(value)), dim.Kind == policy.DimensionAttr
+	case w.countsToken(by):
+		return subjectOf(KindToken, w.token), w.verified
+	case by <= KindToken && w.client != "":
+		return d.nameOf(w), true
+	}
+	return d.addressOf(w), false
+}
+
+func (d *Decider) reportMissing(pt *part) {
+	d.report(mistakes.MissingValue, pt.limit.dimensionNames[pt.missing-1],
+		"a request lacks a value that a limit counts by, and shares a counter with others that lack it; give the value, or narrow the limit's match")
+}

@@ -1,0 +1,139 @@
+package sim
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node"
+)
+
+const (
+	loginLimit  = `limits: [{name: login, by: "query:user", rate: 5/15m, count_status: [401], reset_status: [204]`
+	loginPolicy = loginLimit + "}]"
+	banPolicy   = loginLimit + ", ban: {for: 1m, up_to: 4m}}]"
+)
+
+var ann = node.Request{Query: "user=ann"}
+
+func TestFiveOf200GuessesAtOnceReachTheHandler(t *testing.T) {
+	for _, s := range []setting{nearLinks, realZones, threeZones} {
+		for name, text := range map[string]string{"no ban": loginPolicy, "ban": banPolicy} {
+			for seed := range measuredSeeds() {
+				c := startTenancy(t, Config{Nodes: 20, Seed: seed, Network: s.network}, text)
+				reached := 0
+				for wave := range 3 {
+					for i := range 200 {
+						c.must(c.Check(i%20, ann, func(o Outcome) {
+							if o.Allowed {
+								reached++
+								c.After(50*time.Millisecond, func() { o.FinishStatus(401) })
+							}
+						}))
+					}
+					if c.Run(150 * time.Millisecond); reached != 5 {
+						t.Errorf("%s, %s, seed %d: %d after wave %d", s.name, name, seed, reached, wave)
+						break
+					}
+				}
+			}
+		}
+	}
+}
+
+func (c *tenancy) login(status, times int) {
+	c.t.Helper()
+	for i := range times {
+		out := c.ask(ann)
+		if !out.Allowed {
+			c.t.Fatalf("login %d with status %d: %+v", i, status, out.Decision)
+		}
+		out.FinishStatus(status)
+		c.Run(5 * time.Millisecond)
+	}
+}
+
+func TestStatusesGiveBackAndReset(t *testing.T) {
+	for seed := range uint64(3) {
+		c := startTenancy(t, Config{Nodes: 5, Seed: seed}, loginPolicy)
+		c.login(200, 12)
+		c.login(401, 1+int(seed))
+		c.login(204, 1)
+		c.login(401, 2)
+		c.login(500, 4)
+		c.expectAdmitted("after two failures", 3, ann)
+	}
+}
+
+func (c *tenancy) expectBan(length time.Duration) {
+	c.t.Helper()
+	if out := c.expectAdmitted("before a ban", 5, ann); out.Reason != node.ReasonBanned || out.RetryAfter != length {
+		c.t.Fatalf("want a ban of %v, got %+v", length, out.Decision)
+	}
+}
+
+func TestBansDoubleEndAndAreForgotten(t *testing.T) {
+	c := startTenancy(t, Config{Nodes: 3}, banPolicy)
+	for _, length := range []time.Duration{time.Minute, 2 * time.Minute, 4 * time.Minute, 4 * time.Minute} {
+		c.expectBan(length)
+		c.Skip(length - time.Second)
+		for range c.Nodes() {
+			if out := c.ask(ann); out.Reason != node.ReasonBanned || out.RetryAfter > time.Second {
+				t.Fatalf("a second before the end of %v: %+v", length, out.Decision)
+			}
+		}
+		c.Run(time.Second)
+	}
+	c.Skip(5 * time.Minute)
+	c.expectBan(time.Minute)
+	// Failures from just before the ban would be forgotten still count after that.
+	c.Skip(15 * time.Minute)
+	c.login(401, 4)
+	c.Skip(10 * time.Minute)
+	c.expectAdmitted("late failures", 1, ann)
+}
+
+func TestABanReachesANewNodeOutlivesAPolicyAndIsLiftedByAReset(t *testing.T) {
+	c := startTenancy(t, Config{Nodes: 3}, banPolicy)
+	c.expectBan(time.Minute)
+	c.must(c.SetPolicy(0, startTenancy(t, Config{}, loginLimit+", ban: {for: 1m, up_to: 9h}}]").cfg.Policy, ""))
+	_, err := c.Add()
+	c.must(err)
+	c.Run(10 * time.Second)
+	for i := range c.Nodes() {
+		if dec, err := c.Peek(i, ann); err != nil || dec.Reason != node.ReasonBanned {
+			t.Errorf("node %d: %+v, %v", i, dec, err)
+		}
+	}
+	c.must(c.ResetUsage(3, "login", node.Subject{Key: "ann"}))
+	c.Run(time.Second)
+	c.expectBan(time.Minute)
+}
+
+func TestASuccessfulLoginForgetsEarlierBans(t *testing.T) {
+	c := startTenancy(t, Config{Nodes: 3}, banPolicy)
+	c.expectBan(time.Minute)
+	c.Skip(time.Minute)
+	c.login(204, 1)
+	c.Run(time.Second)
+	c.expectBan(time.Minute)
+}
+
+func TestABanIsOneKeyOnceItsCountHasExpired(t *testing.T) {
+	keys := sized(500, 100_000)
+	c := startTenancy(t, Config{Nodes: 2}, "limits: [{name: login, rate: 1/10s, ban: 1h}]")
+	for range 2 {
+		for i := range keys {
+			c.must(c.Check(0, node.Request{Key: fmt.Sprint(i)}, func(Outcome) {}))
+			c.Run(20 * time.Microsecond)
+		}
+		c.Run(time.Second)
+	}
+	c.Run(30 * time.Second)
+	for i, m := range c.members {
+		dec, err := c.Peek(i, node.Request{Key: fmt.Sprint(keys - 1)})
+		if got := m.engine.Stats(m.now()).Keys; int(got) != keys || err != nil || dec.Reason != node.ReasonBanned || len(c.Overrides(i)) > 0 {
+			t.Errorf("node %d has %d keys for %d bans, and says %+v, %v", i, got, keys, dec, err)
+		}
+	}
+}

@@ -1,0 +1,153 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node"
+)
+
+const budgetPolicy = "limits: [{name: spend, rate: 1000/month, algorithm: fixed-window, anchor: 2025-06-09, notify_at: [80%, 100%]}]"
+
+type budget struct {
+	*tenancy
+	heard   []node.Notice
+	onHeard func(number int)
+}
+
+func startBudget(t *testing.T, cfg Config, text string) *budget {
+	t.Helper()
+	b := &budget{onHeard: func(int) {}}
+	cfg.OnNotice = func(number int, n node.Notice) {
+		b.heard = append(b.heard, n)
+		b.onHeard(number)
+	}
+	b.tenancy = startTenancy(t, cfg, text)
+	return b
+}
+
+func (b *budget) spend(requests int, cost int64) {
+	for range requests {
+		b.ask(node.Request{Client: "acme", Cost: cost})
+	}
+}
+
+func (b *budget) expectHeard(what string, want ...int) {
+	b.t.Helper()
+	var got []int
+	for _, n := range b.heard {
+		got = append(got, n.Percent)
+	}
+	if slices.Sort(got); !slices.Equal(got, want) {
+		b.t.Errorf("%s: heard %v, want %v", what, got, want)
+	}
+}
+
+func TestEachMarkFiresOnce(t *testing.T) {
+	for _, s := range []setting{nearLinks, threeZones} {
+		for seed := range measuredSeeds() {
+			what := fmt.Sprint(s.name, ", seed ", seed)
+			b := startBudget(t, Config{Nodes: 20, Seed: seed, Network: s.network}, budgetPolicy)
+			b.spend(79, 10)
+			b.Run(3 * time.Second)
+			b.expectHeard(what)
+			b.spend(60, 10)
+			b.Run(12 * time.Second)
+			b.spend(20, 10)
+			b.Run(3 * time.Second)
+			b.expectHeard(what, 80, 100)
+			for _, n := range b.heard {
+				if n.Client != "acme" || n.Amount != 1000 || n.Used < int64(10*n.Percent) || n.WindowStart != time.Date(2025, 12, 9, 0, 0, 0, 0, time.UTC) {
+					t.Errorf("%s: %+v", what, n)
+				}
+			}
+		}
+	}
+}
+
+func TestAMarkFiresThoughANodeIsKilled(t *testing.T) {
+	for _, victim := range []string{"the one that crosses", "the one that announces"} {
+		for seed := range measuredSeeds() {
+			b := startBudget(t, Config{Nodes: 20, Seed: seed, Network: realZones.network}, budgetPolicy)
+			killed := map[int]bool{}
+			if victim == "the one that announces" {
+				b.onHeard = func(number int) {
+					if percent := b.heard[len(b.heard)-1].Percent; !killed[percent] {
+						killed[percent] = true
+						b.Crash(number)
+					}
+				}
+			}
+			for _, requests := range []int{80, 20} {
+				b.spend(requests-1, 10)
+				b.Run(300 * time.Millisecond)
+				b.spend(1, 10)
+				if victim == "the one that crosses" {
+					b.Crash(b.next % 20)
+					b.spend(1, 10) // in case its charge has died with it
+				}
+				b.Run(20 * time.Second)
+			}
+			ids, count := map[int]string{}, map[int]int{}
+			for _, n := range b.heard {
+				if id, seen := ids[n.Percent]; seen && id != n.ID {
+					t.Errorf("%s, seed %d: %d%% has two IDs", victim, seed, n.Percent)
+				}
+				ids[n.Percent] = n.ID
+				count[n.Percent]++
+			}
+			// A notice whose node died in the call must come again.
+			if least := 1 + len(killed)/2; count[80] < least || count[100] < least || ids[80] == ids[100] {
+				t.Errorf("%s, seed %d: heard %v", victim, seed, count)
+			}
+		}
+	}
+}
+
+func TestMarksThatNoCheckSees(t *testing.T) {
+	b := startBudget(t, Config{Nodes: 4}, budgetPolicy)
+	var outs []Outcome
+	for range 4 {
+		outs = append(outs, b.ask(node.Request{Client: "acme"}))
+	}
+	b.Run(5 * time.Second)
+	for _, out := range outs {
+		out.FinishWith(node.Cost{Units: 210})
+	}
+	b.Run(5 * time.Second)
+	b.expectHeard("costs that are settled at once", 80)
+	b.must(b.Charge(0, node.Request{Client: "acme", Cost: 155}))
+	b.Run(5 * time.Second)
+	b.spend(1, 10)
+	b.Run(5 * time.Second)
+	b.expectHeard("a refusal with next to nothing left", 80, 100)
+	b.Skip(9 * 24 * time.Hour)
+	b.must(b.Charge(0, node.Request{Client: "acme", Cost: 800}))
+	b.Run(5 * time.Second)
+	b.expectHeard("the next month", 80, 80, 100)
+	if b.heard[0].ID == b.heard[2].ID {
+		t.Error("two months share an ID")
+	}
+}
+
+func TestASlidingWindowsMarkIsQuietForAWindow(t *testing.T) {
+	b := startBudget(t, Config{Nodes: 3}, "limits: [{name: api, rate: 10/10m, notify_at: [50%]}]")
+	for range 4 {
+		b.spend(5, 1)
+		b.Skip(2 * time.Minute)
+	}
+	b.expectHeard("within a window", 50)
+	b.Skip(20 * time.Minute)
+	b.spend(5, 1)
+	b.Run(5 * time.Second)
+	b.expectHeard("later", 50, 50)
+}
+
+func TestAMarkWithNoOneToTellIsCounted(t *testing.T) {
+	c := startTenancy(t, Config{}, budgetPolicy)
+	if c.ask(node.Request{Cost: 900}); c.mistakes("unheard_notice") != 1 {
+		t.Errorf("mistakes: %v", c.Mistakes(0))
+	}
+}
