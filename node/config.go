@@ -27,6 +27,7 @@ const (
 	DefaultMaxHold      = 1800 * time.Microsecond
 	DefaultMaxAutoHold  = 50 * time.Millisecond
 	DefaultStrictHold   = 250 * time.Millisecond
+	DefaultReceiptTTL   = 5 * time.Minute
 	DefaultMaxKeys      = 1_000_000
 
 	defaultGossipBind       = "127.0.0.1:7946"
@@ -40,6 +41,7 @@ const (
 
 	minSyncInterval = 10 * time.Millisecond
 	longestHold     = 10 * time.Second
+	longestReceipt  = 24 * time.Hour
 	mostKeys        = 1 << 30
 )
 
@@ -70,6 +72,9 @@ type Config struct {
 	// is, within a few seconds, and another if that one dies before OnNotice returns. Calls
 	// come one at a time, and delay no check. Close waits for one that is under way.
 	OnNotice func(Notice)
+
+	// ReceiptTTL is how long a [Result.Receipt] may wait for its finish.
+	ReceiptTTL time.Duration
 
 	// GossipBind is the UDP and TCP address, by default 127.0.0.1:7946. Port 0
 	// picks a free one.
@@ -136,6 +141,7 @@ func (c Config) withDefaults() Config {
 	c.PlanTTL = cmp.Or(c.PlanTTL, defaultPlanTTL)
 	c.PlanLookups = cmp.Or(c.PlanLookups, defaultPlanLookups)
 	c.PlanWait = cmp.Or(c.PlanWait, defaultPlanWait)
+	c.ReceiptTTL = cmp.Or(c.ReceiptTTL, DefaultReceiptTTL)
 	return c
 }
 
@@ -173,5 +179,6 @@ func (c *Config) validate() error {
 	require(c.PlanLookups > 0, "-plan-lookups is %d: give a positive number", c.PlanLookups)
 	require(c.PlanWait == NoHold || c.PlanWait > 0 && c.PlanWait <= longestHold,
 		"-plan-wait is %v: give up to %v, or 0 (node.NoHold in code) never to wait", c.PlanWait, longestHold)
+	require(c.ReceiptTTL > 0 && c.ReceiptTTL <= longestReceipt, "-receipt-ttl is %v: give up to %v", c.ReceiptTTL, longestReceipt)
 	return errors.Join(errs...)
 }

@@ -45,6 +45,7 @@ func (c *Config) RegisterFlagsWithPrefix(prefix string, fs *flag.FlagSet) {
 	duration(&c.SnapshotInterval, "snapshot-interval", "`time` between snapshots")
 	duration(&c.ReadyTimeout, "ready-timeout", "longest `time` to catch up at start, before being ready anyway")
 	duration(&c.LeaveTimeout, "leave-timeout", "longest `time` to hand over counts and leave")
+	duration(&c.ReceiptTTL, "receipt-ttl", "`time` after which the slots of a receipt that was not finished are freed")
 	duration(&c.PlanTTL, "plan-ttl", "`age` at which a plan from a plan source is refreshed")
 	number(&c.PlanLookups, "plan-lookups", "`number` of new tokens a second that a plan source may be asked about")
 	fs.Var(&waitFlag{durationFlag{value: &c.PlanWait}}, prefix+"plan-wait", "longest `time` a check waits for the lookup of a new token; 0 never waits")

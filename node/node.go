@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
+	cryptorand "crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -104,6 +105,8 @@ func (n *Node) newReplica() error {
 		cfg.Accounts, cfg.Now = n.plans.find, n.now
 		_, cfg.Contracts = n.cfg.Plans.(policy.ContractSource)
 	}
+	cfg.ReceiptTTL, cfg.Freed = n.cfg.ReceiptTTL, n.queues.freed
+	_, _ = cryptorand.Read(cfg.Secret[:]) // it never fails
 	if n.cfg.OnNotice != nil {
 		cfg.Announce = n.outbox.add
 	}

@@ -87,10 +87,7 @@ func (r *Result) FinishStatus(status int, costs ...Cost) {
 		return
 	}
 	if len(costs) > 0 || status != 0 && r.watchesStatus {
-		settled := make([]replica.Cost, 0, inlineLimits)
-		for _, c := range costs {
-			settled = append(settled, replica.Cost(c))
-		}
+		settled := innerCosts(make([]replica.Cost, 0, inlineLimits), costs)
 		r.node.replica.Finish(r.node.now(), r.receipts, status, settled)
 	}
 	r.FreeSlots()
@@ -104,5 +101,4 @@ func (r *Result) FreeSlots() {
 		return
 	}
 	r.node.replica.Free(r.node.now(), r.receipts)
-	r.node.queues.freed(r.receipts)
 }

@@ -45,10 +45,7 @@ func (o Outcome) FinishStatus(status int, costs ...node.Cost) {
 		return
 	}
 	b.finished = true
-	var settled []replica.Cost
-	for _, c := range costs {
-		settled = append(settled, replica.Cost(c))
-	}
+	settled := costsOf(costs)
 	m := b.member
 	m.do(func() {
 		m.replica.Finish(m.now(), b.receipts, status, settled)

@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -63,6 +64,7 @@ func (c *Cluster) newMember(number int, own *policy.Compiled) (*member, error) {
 		cfg.Accounts, cfg.Now = m.account, m.now
 		_, cfg.Contracts = c.cfg.Plans.(policy.ContractSource)
 	}
+	cfg.ReceiptTTL = node.DefaultReceiptTTL
 	if c.cfg.OnNotice != nil {
 		cfg.Announce = m.announce
 	}

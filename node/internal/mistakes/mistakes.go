@@ -19,6 +19,7 @@ const (
 	MissingValue      = "missing_value"
 	NoRoom            = "no_room_for_ban"
 	UnheardNotice     = "unheard_notice"
+	Unfinished        = "unfinished_receipt"
 	// other takes the kinds past maxKinds.
 	other = "other"
 )

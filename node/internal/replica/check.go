@@ -82,8 +82,8 @@ func (r *Replica) Peek(ctx context.Context, now int64, req *decide.Request, c *C
 
 // Cost is node.Cost, which documents it.
 type Cost struct {
-	Limit string
-	Units int64
+	Limit string `json:"limit,omitempty"`
+	Units int64  `json:"units"`
 }
 
 // Finish settles an admitted request by its response's status, unless that is 0, and by
@@ -122,6 +122,9 @@ func (r *Replica) Free(now int64, receipts []decide.Receipt) {
 		if receipts[i].Concurrent() {
 			r.Engine.Settle(now, &receipts[i].Receipt, 0)
 		}
+	}
+	if r.cfg.Freed != nil {
+		r.cfg.Freed(receipts)
 	}
 }
 

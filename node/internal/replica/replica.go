@@ -26,6 +26,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
 	"github.com/gossiplimit/gossiplimit/node/internal/settings"
 	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
 const (
@@ -52,6 +53,11 @@ type Config struct {
 	Now       func() int64
 	// Announce is as in decide.NewNotices.
 	Announce func(*decide.Announcement)
+	// ReceiptTTL is as in node.Config. Secret seals receipts, and is known to this run alone.
+	ReceiptTTL time.Duration
+	Secret     [32]byte
+	// Freed, if set, is told of the slots that this replica frees.
+	Freed func([]decide.Receipt)
 	// Unsaved and KeepOwn are as in settings.Config.
 	Unsaved func()
 	KeepOwn func(version string)
@@ -66,6 +72,7 @@ type Replica struct {
 
 	cfg     Config
 	hotKeys hotKeys
+	books   books
 	seeds   atomic.Uint32 // for the sampling of each Call
 	ready   atomic.Bool
 	leaveAt atomic.Int64 // 0 until it begins to leave
@@ -89,6 +96,7 @@ func New(cfg Config, now, wall int64) (*Replica, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.Engine.Handle(wire.TopicFinish, r.onFinish)
 	return r, nil
 }
 
@@ -116,6 +124,7 @@ func (r *Replica) Follow(now int64) { r.Settings.Follow(now) }
 // Tick does the work above the engine that depends on time passing.
 func (r *Replica) Tick(now int64) {
 	r.Settings.Tick(now)
+	r.expireReceipts(now)
 	if !r.leaving() {
 		r.Settings.Decider().Announce(now)
 	}

@@ -1,0 +1,86 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+func TestAReceiptFinishedElsewhereFiresANotice(t *testing.T) {
+	t.Parallel()
+	heard, release := make(chan Notice, 2), make(chan struct{})
+	defer close(release)
+	rigs := startRigs(t, 2, Config{
+		Policy: rigParse(t, "limits: [{name: spend, rate: 1000/hour, notify_at: [80%]}, {name: jobs, concurrency: 1}]"),
+		Plans: policy.ContractFunc(func(context.Context, policy.TokenDigest) (policy.Contract, bool, error) {
+			terms := map[string]policy.Terms{"spend": {Rate: policy.PerHour(2000)}}
+			return policy.Contract{Account: policy.Account{Client: "acme"}, Terms: terms}, true, nil
+		}),
+		PlanWait: 10 * time.Second,
+		OnNotice: func(n Notice) {
+			heard <- n
+			<-release
+		},
+	})
+	req := Request{Token: "secret", Cost: 10}
+	res, err := rigs[0].Check(t.Context(), req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	receipt := res.Receipt()
+	res.Finish()
+	if err := rigs[1].FinishReceipt(t.Context(), receipt, 200, Cost{Units: 1700}); err != nil {
+		t.Fatal(err)
+	}
+	select {
+	case n := <-heard:
+		if n.Client != "acme" || n.Percent != 80 || n.Used != 1700 || n.Amount != 2000 || n.Digest != policy.DigestToken("acme").Hex()[:32] {
+			t.Errorf("heard %+v", n)
+		}
+	case <-time.After(30 * time.Second):
+		t.Fatal("no notice came")
+	}
+	// The callback has yet to return.
+	if res, err = rigs[0].Check(t.Context(), req); err != nil || !res.Allowed || res.Limits[0].Remaining != 290 {
+		t.Errorf("the next check: %+v, %v", res, err)
+	}
+}
+
+// BenchmarkTermsAgainstPlain reports what a check costs if each of 100,000 tenants has its
+// own rate, as a multiple of one under the policy's. The two take turns.
+func BenchmarkTermsAgainstPlain(b *testing.B) {
+	const tenants, batch, stride = 100_000, 1000, 7919
+	n := checkStart(b, "limits: [{name: plain, rate: 1000000/hour}, {name: own, rate: 1/hour}]")
+	names := make([]string, tenants)
+	for i := range names {
+		names[i] = fmt.Sprint("tenant-", i)
+	}
+	ctx, reached := b.Context(), map[string]int{"own": tenants / 2 * stride % tenants} // apart, so that neither warms the other's names
+	run := func(limit string, terms map[string]policy.Terms, checks int) time.Duration {
+		req, next, start := Request{Limits: []string{limit}, Terms: terms}, reached[limit], time.Now()
+		for range checks {
+			next = (next + stride) % tenants
+			if req.Client = names[next]; terms != nil {
+				terms[limit] = policy.Terms{Rate: policy.PerHour(int64(1_000_000 + next))}
+			}
+			if res, err := n.Check(ctx, req); err != nil || !res.Allowed {
+				b.Fatal(res, err)
+			}
+		}
+		reached[limit] = next
+		return time.Since(start)
+	}
+	terms := map[string]policy.Terms{}
+	run("plain", nil, tenants)
+	run("own", terms, tenants)
+	var ratios []float64
+	for b.Loop() {
+		ratios = append(ratios, float64(run("own", terms, batch))/float64(run("plain", nil, batch)))
+	}
+	slices.Sort(ratios)
+	b.ReportMetric(ratios[len(ratios)/2], "terms/plain")
+}
