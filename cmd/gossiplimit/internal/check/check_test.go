@@ -77,6 +77,7 @@ limits:
 		{"forwarded", "", []string{full, "-ip", "10.0.0.1", "-header", "X-Forwarded-For: 2001:db8::9"}, []string{
 			"api address 2001:db8::/64 0/min sliding-window an override 1", `Even with nothing used, "api" refuses it: limited.`,
 		}},
+		{"behind NAT64", "", []string{full, "-ip", "64:ff9b::198.51.100.9"}, []string{"api address 198.51.100.9 60/min"}},
 		{"other spelling", "", []string{full, "-method", "POST", "-path", "/static/%2e%2e/login"}, []string{
 			"login address 198.51.100.1 5/min sliding-log, strict the limit 1", `With nothing used, it is admitted, and "login" has the least left: 4.`,
 		}},

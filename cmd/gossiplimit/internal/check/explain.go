@@ -36,7 +36,7 @@ func explain(w io.Writer, source *policy.Policy, p *policy.Compiled, req node.Re
 		case at >= 0 && met[at].Exempt:
 			skips = append(skips, l.Name()+"\tthe client or its address is exempt")
 		case at >= 0:
-			meets = append(meets, l.Name()+"\t"+counter(p, met[at], req)+"\t"+charge(l, met[at]))
+			meets = append(meets, l.Name()+"\t"+counter(cluster, l, met[at], req)+"\t"+charge(l, met[at]))
 			if does := consequences(l); len(does) > 0 {
 				also = append(also, l.Name()+"\t"+strings.Join(does, "; "))
 			}
@@ -67,8 +67,7 @@ func withoutExemptPaths(p policy.Policy) *policy.Policy {
 }
 
 // counter names whom a limit counts.
-func counter(p *policy.Compiled, e sim.Explanation, req node.Request) string {
-	l := p.Limit(e.Limit)
+func counter(cluster *sim.Cluster, l *policy.CompiledLimit, e sim.Explanation, req node.Request) string {
 	switch first := l.Dimension(0); {
 	case e.Missing != "" && l.NumDimensions() == 1 && first.Kind != policy.DimensionHeader:
 		return "its address, as it has no " + plain(string(e.Missing))
@@ -84,11 +83,12 @@ func counter(p *policy.Compiled, e sim.Explanation, req node.Request) string {
 		return "its token"
 	case e.As != policy.ByIP:
 		return "its " + l.Header()
-	case e.Addr.Is6():
-		prefix, _ := e.Addr.Prefix(p.IPv6Prefix()) // the policy's length is valid
-		return "address " + plain(prefix.String())
 	}
-	return "address " + plain(e.Addr.String())
+	group := cluster.Group(e.Addr)
+	if group.IsSingleIP() {
+		return "address " + group.Addr().String()
+	}
+	return "address " + group.String()
 }
 
 // values names a limit's dimensions, with the values that the URL shows anyway.
