@@ -3,6 +3,7 @@ package policy
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // maxParamPaths bounds the search in Param, which tries each pattern in turn.
@@ -55,11 +56,11 @@ func (l *CompiledLimit) Param(name, method, path string) string {
 	}
 	// The most cleaned reading goes first, or /users/x/../ann and /users/ann;x would
 	// earn a counter for each x. An escaped slash alone is part of an honest value.
-	first := lenientReading(path)
+	clean := lenientReading
 	if strings.Contains(strings.ToLower(path), "%2f") && !strings.Contains(unescape(path), "..") {
-		first = cleanPath(path)
+		clean = cleanPath
 	}
-	for _, reading := range append([]string{first}, readings(path)...) {
+	for _, reading := range append([]string{clean(trimEnd(path)), clean(withoutAuthority(nodeReading(path)))}, readings(path)...) {
 		if value := l.paramIn(name, method, reading); value != "" {
 			return value
 		}
@@ -116,7 +117,15 @@ func (s segment) takes(text string, exact bool) bool {
 	if s.wild {
 		return text != ""
 	}
-	return sameSegment(s.text, text, exact) || s.format && sameSegment(s.text, withoutFormat(text), exact)
+	if s.format {
+		end := min(len(text), utf8.UTFMax*len(s.text)+1) // another case of a letter may take more bytes
+		for n := nextStem(text, 0); n < end; n = nextStem(text, n) {
+			if sameSegment(s.text, text[:n], exact) {
+				return true
+			}
+		}
+	}
+	return sameSegment(s.text, text, exact)
 }
 
 func sameSegment(a, b string, exact bool) bool {

@@ -34,6 +34,8 @@ func classify(p string) (string, pathForm) {
 			if p[i-1] == '/' {
 				form = formOdd
 			}
+		case c == noBreakSpace && (i+1 == len(p) || p[i+1] == '?') && trimEnd(p[:i+1]) != p[:i+1]:
+			form = formOdd
 		case 'A' <= c && c <= 'Z', c >= utf8.RuneSelf:
 			form = max(form, formCapitals)
 		case c == '?':
@@ -48,6 +50,35 @@ func classify(p string) (string, pathForm) {
 		}
 	}
 	return p, form
+}
+
+// noBreakSpace is a space to Node.js, which reads a request's bytes as Latin-1.
+const noBreakSpace = 0xa0
+
+// trimEnd drops the spaces that Node.js trims, but not the last byte of a letter such as à.
+func trimEnd(p string) string {
+	for {
+		r, size := utf8.DecodeLastRuneInString(p)
+		if size != 1 || r > ' ' && p[len(p)-1] != noBreakSpace {
+			return p
+		}
+		p = p[:len(p)-1]
+	}
+}
+
+// nodeReading converts a path as the URL parsers of Node.js do.
+func nodeReading(p string) string {
+	p, _, _ = strings.Cut(trimEnd(p), "#")
+	return strings.ReplaceAll(p, `\`, "/")
+}
+
+// withoutAuthority drops what Node.js can take for a host, as in //a/login or //u@a/login.
+func withoutAuthority(p string) string {
+	if !strings.HasPrefix(p, "//") {
+		return p
+	}
+	_, rest, _ := strings.Cut(strings.TrimLeft(p, "/"), "/")
+	return "/" + rest
 }
 
 // dotSegment also takes "..." and "..%20", which some backends trim to "..".
@@ -89,8 +120,18 @@ func unescape(p string) string {
 
 // readings returns, still escaped, what backends take an odd path to mean: as
 // it stands, cleaned, decoded, decoded and then cleaned, and that again after
-// what servlet containers and Windows servers drop or convert.
+// what servlet containers and Windows servers drop or convert. Each is also
+// taken of what Node.js leaves of the path.
 func readings(p string) []string {
+	var all []string
+	for _, left := range slices.Compact([]string{p, nodeReading(p), withoutAuthority(nodeReading(p))}) {
+		all = append(all, plainReadings(left)...)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+func plainReadings(p string) []string {
 	decoded := strings.ReplaceAll(unescape(p), "%", "%25")
 	all := []string{p, cleanPath(p), decoded, cleanPath(decoded), lenientReading(p)}
 	for _, r := range all[:3:3] {
@@ -99,8 +140,7 @@ func readings(p string) []string {
 			all = append(all, cleanPath(r+"/"))
 		}
 	}
-	slices.Sort(all)
-	return slices.Compact(all)
+	return all
 }
 
 func lenientReading(p string) string {
@@ -124,12 +164,18 @@ func appendFolded(buf []byte, text string) []byte {
 	return buf
 }
 
-// withoutFormat drops a suffix such as .json from a segment.
-func withoutFormat(segment string) string {
-	if dot := strings.LastIndexByte(segment, '.'); dot > 0 {
-		return segment[:dot]
+// withoutFormat drops all suffixes, such as .tar.gz, from a segment.
+func withoutFormat(segment string) string { return segment[:nextStem(segment, 0)] }
+
+// nextStem returns the next length above n that a segment may have without its format, or
+// else its whole length. Rails takes one suffix for the format, and Express any number.
+func nextStem(segment string, n int) int {
+	for n++; n < len(segment); n++ {
+		if segment[n] == '.' {
+			return n
+		}
 	}
-	return segment
+	return len(segment)
 }
 
 // cleanPath is path.Clean, but keeps a trailing slash.

@@ -13,7 +13,7 @@ import (
 func respell(rng *rand.Rand, path string, format bool) string {
 	path = strings.TrimSuffix(path, "/")
 	if format {
-		path += []string{"", ".json", ".xml"}[rng.IntN(3)]
+		path += []string{"", ".json", ".xml", ".csv.json", ".csv.", "."}[rng.IntN(6)]
 	}
 	var out strings.Builder
 	odd := rng.IntN(2) == 0
@@ -32,7 +32,8 @@ func respell(rng *rand.Rand, path string, format bool) string {
 			out.WriteString(url.PathEscape(string(r)))
 		}
 	}
-	return out.String() + []string{"", "/"}[rng.IntN(2)] + []string{"", "?A=/b.c"}[rng.IntN(2)]
+	before := []string{"", "", "", "", "//u@a", `/\host`}[rng.IntN(6)]
+	return before + out.String() + []string{"", "/"}[rng.IntN(2)] + []string{"", "", "?A=/b.c", "?#", "\xa0", "\xa0\xa0"}[rng.IntN(6)]
 }
 
 func TestGeneratedSpellings(t *testing.T) {
@@ -40,7 +41,7 @@ func TestGeneratedSpellings(t *testing.T) {
 	for _, route := range []struct{ pattern, path string }{
 		{"/login", "/login"}, {"/items/", "/items/"}, {"/items/{$}", "/items/"}, {"/api/getUser", "/api/getUser"},
 		{"/users/{id}/keys", "/users/7/keys"}, {"/Café/{rest...}", "/Café/"}, {"/session.{format}", "/session"},
-		{"/v1/signIn.{format}", "/v1/signIn"},
+		{"/v1/signIn.{format}", "/v1/signIn"}, {"/v1.2.{format}", "/v1.2"},
 	} {
 		limited := mustCompile(t, fmt.Sprintf(`limits:
   - {name: route, rate: 9/s, match: {path: %q}, costs: [{match: {path: %[1]q}, cost: 5}]}
@@ -53,8 +54,8 @@ func TestGeneratedSpellings(t *testing.T) {
 				t.Fatalf("%s against %s: got %+v", path, route.pattern, r)
 			}
 			sent, _, _ := strings.Cut(path, "?")
-			if format {
-				sent = withoutFormat(sent)
+			if format && unescape(sent) != route.path {
+				sent = sent[:max(0, strings.LastIndexByte(sent, '.'))]
 			}
 			if exempt.Match(nil, "GET", "", path).Exempt && unescape(sent) != route.path {
 				t.Fatalf("%s gains the exemption of %s", path, route.pattern)
@@ -75,5 +76,22 @@ func TestExactPaths(t *testing.T) {
 				t.Errorf("%s: got %v", path, got)
 			}
 		}
+	}
+}
+
+func TestSpellingsOfAParameter(t *testing.T) {
+	l := mustCompile(t, `limits: [{name: a, rate: 1/s, by: "param:id", match: {paths: ["/users/{id}.{format}", "/users/{id}/keys.{format}"]}}]`).Limit(0)
+	for path, want := range map[string]string{
+		"/users/7.csv.json": "7", "/users/7.csv.": "7", "/users/7\xa0": "7", "//u@a/users/7": "7", "/users/7/keys.tar.gz": "7", "/users/voilà": "voilà",
+	} {
+		if got := l.Param("id", "GET", path); got != want {
+			t.Errorf("%q gives %q, want %q", path, got, want)
+		}
+	}
+}
+
+func TestALetterThatEndsInA0IsNoSpace(t *testing.T) {
+	if !mustCompile(t, "exempt: {paths: /voilà}\n"+oneLimit).Match(nil, "GET", "", "/voilà").Exempt {
+		t.Error("/voilà has lost its exemption")
 	}
 }

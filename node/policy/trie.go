@@ -3,6 +3,7 @@ package policy
 import (
 	"net/http"
 	"strings"
+	"unicode/utf8"
 )
 
 // router finds every pattern that matches a request, at a cost that follows the
@@ -23,9 +24,9 @@ type branch struct {
 	// capitals holds the literals that have a capital letter, by their folded names.
 	capitals map[string][]*branch
 	// stems has the literals that may be followed by a format suffix. It stands
-	// for the same path as this branch, and has dropsFormat set.
-	stems       *branch
-	dropsFormat bool
+	// for the same path as this branch. longest is the length of its longest.
+	stems   *branch
+	longest int
 	// exact ends here, slashed ends with one slash more, and subtree takes a
 	// slash and whatever follows.
 	exact, slashed, subtree []leaf
@@ -54,9 +55,8 @@ func (r *router) add(host string, p pattern, l leaf) {
 	}
 	for _, s := range p.segments {
 		if s.format && !s.wild {
-			ensure(&b.stems).dropsFormat = true
-			stem := r.literal(b.stems, s.text)
-			stem.exact = append(stem.exact, l)
+			stem := r.literal(ensure(&b.stems), s.text)
+			stem.exact, b.stems.longest = append(stem.exact, l), max(b.stems.longest, len(s.text))
 		}
 		if s.wild {
 			b = ensure(&b.wildcard)
@@ -225,11 +225,12 @@ func (b *branch) walk(marks []mark, q *query, rest string, doubt mark) []mark {
 		if b.wildcard != nil && segment != "" {
 			marks = b.wildcard.walk(marks, q, below, doubt)
 		}
-		if b.stems != nil {
-			marks = b.stems.walk(marks, q, rest, doubt)
-		}
-		if b.dropsFormat {
-			segment = withoutFormat(segment)
+		switch {
+		case b.stems == nil:
+		case below == "":
+			marks = b.stems.collectStems(marks, q, segment, doubt)
+		case below == "/" && q.loose:
+			marks = b.stems.collectStems(marks, q, segment, doubtful)
 		}
 		next := b.literals.get(segment)
 		if q.fold || b.capitals != nil {
@@ -245,6 +246,36 @@ func (b *branch) walk(marks []mark, q *query, rest string, doubt mark) []mark {
 			}
 		}
 		b, rest = next, below
+	}
+	return marks
+}
+
+// collectStems takes a last segment with each of its possible formats dropped. Backends
+// agree only on a format that is one suffix.
+func (b *branch) collectStems(marks []mark, q *query, segment string, doubt mark) []mark {
+	last := strings.LastIndexByte(segment, '.')
+	end := min(len(segment), utf8.UTFMax*b.longest+1) // another case of a letter may take more bytes
+	for n := nextStem(segment, 0); n < end; n = nextStem(segment, n) {
+		same := b.literals.get(segment[:n])
+		switch {
+		case same == nil:
+		case n == last && last < len(segment)-1:
+			marks = collect(marks, same.exact, q.method, doubt)
+		default:
+			marks = collect(marks, same.exact, q.method, doubtful)
+		}
+		if !q.fold && b.capitals == nil {
+			continue
+		}
+		lower, others := b.anyCase(segment[:n])
+		if lower != nil && lower != same {
+			marks = collect(marks, lower.exact, q.method, doubtful)
+		}
+		for _, other := range others {
+			if other != same {
+				marks = collect(marks, other.exact, q.method, doubtful)
+			}
+		}
 	}
 	return marks
 }

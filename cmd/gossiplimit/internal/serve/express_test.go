@@ -71,6 +71,8 @@ func TestExpressRoutesNoSpellingPastALimit(t *testing.T) {
 			open := start(t, "limits: [{name: api, rate: 100000/hour}]", "-upstream", app)
 			in := start(t, fmt.Sprintf("limits: [{name: route, rate: 1/day, match: {path: '%s %s'}}]", route.method, route.pattern), "-upstream", app)
 			sendTarget(t, in.Listen, route.method, route.path).expect(t, 200)
+			// Behind forward-auth, Express gets the target as the client sent it.
+			auth := start(t, fmt.Sprintf("limits: [{name: route, rate: 0/day, match: {path: '%s %s'}}]\n", route.method, route.pattern)+trustLoopback)
 
 			random, routed := rand.New(rand.NewPCG(1, 4)), map[string]bool{}
 			const spellings = 1000
@@ -84,6 +86,10 @@ func TestExpressRoutesNoSpellingPastALimit(t *testing.T) {
 				}
 				if sendTarget(t, in.Listen, method, target).header.Get("Handler") == route.name {
 					t.Errorf("%s %q reaches the handler", method, target)
+				}
+				if sendTarget(t, app, method, target).header.Get("Handler") == route.name &&
+					get(auth.Listen, "/", "X-Forwarded-Method", method, "X-Forwarded-Uri", target).status != 429 {
+					t.Errorf("%s %q passes forward-auth, and reaches the handler", method, target)
 				}
 			}
 			t.Logf("of %d spellings, %d different ones reach the handler while the limit has room", spellings, len(routed))

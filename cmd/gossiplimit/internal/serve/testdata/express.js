@@ -8,7 +8,7 @@ app.post('/login', handler('login'));
 app.get('/items/', handler('items'));
 app.get('/users/:id/keys', handler('keys'));
 app.get('/files/:name', handler('files'));
-app.get('/report.:format([^./]+)?', handler('report')); // one suffix, as in Rails
+app.get('/report.:format?', handler('report'));
 app.use('/api', express.Router().get('/export', handler('export')));
 
 // Any other request gets the segments of its path, as Express decodes a parameter.
