@@ -32,9 +32,6 @@ func (p *Policy) Compile() (*Compiled, error) {
 	if len(out.text) > MaxSize {
 		return nil, &Error{Cause: tooLargeWritten}
 	}
-	if countEntries(out.text) > maxEntries {
-		return nil, &Error{Cause: tooManyEntries} // peers would refuse the text
-	}
 	return out, nil
 }
 

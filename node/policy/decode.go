@@ -93,6 +93,10 @@ func (d *decoder) priorityRule(v value) (r PriorityRule) {
 func (d *decoder) limit(v value) (l Limit) {
 	concurrent := slices.ContainsFunc(d.entries(v, limitForm, 0), func(e entry) bool { return e.key.Value == "concurrency" })
 	terms := func(v value) Terms { return d.terms(v, concurrent) }
+	d.lastLimitUnfinished = d.unfinished[v.node]
+	if d.lastLimitUnfinished {
+		terms = func(value) Terms { return Terms{} } // the key concurrency may be yet to come
+	}
 	d.fields(v, limitForm,
 		into("name", &l.Name, d.text),
 		into("match", &l.Match, d.match),

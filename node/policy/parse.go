@@ -14,7 +14,10 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const policyForm = "expected at least one, such as limits: [{name: api, rate: 100/min}]"
+const (
+	policyForm     = "expected at least one, such as limits: [{name: api, rate: 100/min}]"
+	secondDocument = "a second YAML document begins here; expected one, with every limit in one list"
+)
 
 // Load reads and parses a policy file.
 func Load(path string) (*Policy, error) {
@@ -38,12 +41,20 @@ func Load(path string) (*Policy, error) {
 // would, with its line. It leaves one check to Compile: that the policy still fits
 // [MaxSize] once its tokens are hashed. An error is an [*Error].
 func Parse(data []byte) (*Policy, error) {
-	root, err := document(data)
-	if err != nil {
-		return nil, err
+	if len(data) > MaxSize {
+		return nil, &Error{Cause: tooLarge}
+	}
+	if cutHead(data, crowdedEntries) != nil {
+		if err := headFault(cutHead(data, headEntries)); err != nil {
+			return nil, err
+		}
+	}
+	root, fault := document(data)
+	if fault != nil {
+		return nil, fault
 	}
 	d := &decoder{lines: lines{}}
-	d.weigh(root, 0, map[*yaml.Node]weight{})
+	d.weigh(root, 0, map[*yaml.Node]int{})
 	if d.err != nil {
 		return nil, d.err
 	}
@@ -58,13 +69,7 @@ func Parse(data []byte) (*Policy, error) {
 }
 
 // document returns the one YAML document that is not empty.
-func document(data []byte) (*yaml.Node, error) {
-	if len(data) > MaxSize {
-		return nil, &Error{Cause: tooLarge}
-	}
-	if countEntries(data) > maxEntries {
-		return nil, &Error{Cause: tooManyEntries}
-	}
+func document(data []byte) (*yaml.Node, *Error) {
 	var root *yaml.Node
 	for dec := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var doc yaml.Node
@@ -77,7 +82,7 @@ func document(data []byte) (*yaml.Node, error) {
 			return nil, syntaxError(data, err)
 		case len(doc.Content) == 0 || isNull(doc.Content[0]):
 		case root != nil:
-			return nil, &Error{Line: doc.Line, Cause: "a second YAML document begins here; expected one, with every limit in one list"}
+			return nil, &Error{Line: doc.Line, Cause: secondDocument}
 		default:
 			root = doc.Content[0]
 		}

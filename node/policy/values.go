@@ -14,8 +14,9 @@ import (
 type decoder struct {
 	lines lines
 	err   *Error
-	// split counts the words that were cut out of single values.
-	split int
+	// unfinished has the values that go on past the end of a head.
+	unfinished          map[*yaml.Node]bool
+	lastLimitUnfinished bool
 }
 
 // value is a node, where it lies, and what errors call it.
@@ -175,12 +176,16 @@ func list[T any](d *decoder, name string, read func(value) T) func(value) []T {
 			d.fail(v.node, `%s must be a list; begin each entry with "- "`, v.name)
 		}
 		var out []T
+		around := d.lines.find(v.at)
 		for i, n := range v.node.Content {
 			if d.err != nil {
 				return nil
 			}
-			d.lines[v.at.item(i)] = n.Line
-			out = append(out, read(value{resolve(n), v.at.item(i), name}))
+			at := v.at.item(i)
+			if n.Line != around { // or a long list on one line would fill the map for nothing
+				d.lines[at] = n.Line
+			}
+			out = append(out, read(value{resolve(n), at, name}))
 		}
 		return out
 	}
@@ -211,13 +216,11 @@ func (d *decoder) words(v value) []string {
 		return texts
 	}
 	var words []string
+	seen := map[string]bool{} // every list of words is a set, and one value may hold millions
 	for word := range strings.FieldsSeq(strings.ReplaceAll(texts[0], ",", " ")) {
-		d.split++
-		if d.split > maxEntries {
-			d.fail(v.node, tooManyEntries)
-			return nil
+		if !seen[word] {
+			words, seen[word] = append(words, word), true
 		}
-		words = append(words, word)
 	}
 	return words
 }
