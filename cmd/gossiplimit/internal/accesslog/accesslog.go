@@ -4,8 +4,8 @@
 // fields by the format that it has, and becomes an entry by rules that all formats
 // share. A client is never guessed: a line without a sound one is skipped.
 //
-// A token is reduced to its digest as it is read, a query is dropped, and no
-// error quotes a line, since any of them may hold a secret.
+// A token is reduced to its digest as it is read, a query keeps only what the policy
+// counts by, and no error quotes a line, since any of them may hold a secret.
 package accesslog
 
 import (
@@ -37,7 +37,9 @@ type Entry struct {
 	Method      string
 	Host        string // without a port
 	Path        string // not decoded, without the query
+	Query       string // only the parameters that the policy counts by
 	Plan        string
+	Status      int // only if the policy has a use for it
 	Duration    time.Duration
 }
 

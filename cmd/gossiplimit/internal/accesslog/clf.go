@@ -154,7 +154,9 @@ func readTail(r *record, tail []byte) {
 		tail = rest
 		key, value, named := bytes.Cut(word, []byte("="))
 		switch {
-		case column < 2:
+		case column == 0:
+			r.text[fieldStatus] = word
+		case column == 1:
 		case named && (string(key) == "rt" || string(key) == "request_time"):
 			r.duration, r.timed = parseDuration(bytes.Trim(value, `"`), time.Second)
 			r.stampsEnd = true

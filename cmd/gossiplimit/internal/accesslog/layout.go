@@ -24,13 +24,13 @@ type layout struct {
 //	took       a duration; several are added up
 //	timers     durations with slashes between them, of which the last is the whole
 var (
-	classicELB = newLayout("AWS Classic ELB", time.Second, "", `time _ peer _ took took took _ _ _ _ "request"`)
+	classicELB = newLayout("AWS Classic ELB", time.Second, "", `time _ peer _ took took took status _ _ _ "request"`)
 	layouts    = []*layout{
 		classicELB,
-		newLayout("AWS ALB", time.Second, "", `_ end _ peer _ took took took _ _ _ _ "request" ? "_" _ _ _ "_" "_" "_" _ time`),
-		newLayout("Envoy", time.Millisecond, "", `[time] "request" _ _ _ _ took _ "forwarded" ? "_" "_" "host"`),
-		newLayout("Istio", time.Millisecond, "", `[time] "request" _ _ _ _ "_" _ _ took _ "forwarded" "_" "_" "host" "_" _ _ _ peer _`),
-		newLayout("HAProxy", time.Millisecond, "#", `peer [time] _ _ timers _ _ _ _ _ _ _ "request"`),
+		newLayout("AWS ALB", time.Second, "", `_ end _ peer _ took took took status _ _ _ "request" ? "_" _ _ _ "_" "_" "_" _ time`),
+		newLayout("Envoy", time.Millisecond, "", `[time] "request" status _ _ _ took _ "forwarded" ? "_" "_" "host"`),
+		newLayout("Istio", time.Millisecond, "", `[time] "request" status _ _ _ "_" _ _ took _ "forwarded" "_" "_" "host" "_" _ _ _ peer _`),
+		newLayout("HAProxy", time.Millisecond, "#", `peer [time] _ _ timers status _ _ _ _ _ _ "request"`),
 	}
 )
 
@@ -96,6 +96,8 @@ func (l *layout) take(r *record, name string, text []byte) bool {
 		r.text[fieldPath] = percentEscapes(text)
 	case "forwarded":
 		r.text[fieldForwarded] = unlessDash(text)
+	case "status":
+		r.text[fieldStatus] = text
 	case "host":
 		r.text[fieldHost] = text
 	}

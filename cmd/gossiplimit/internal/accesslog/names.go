@@ -213,6 +213,7 @@ func (n *names) record() (*record, error) {
 		// CloudFront escapes spaces, and the percent signs of a path that is escaped already.
 		r.text[fieldForwarded] = bytes.ReplaceAll(r.text[fieldForwarded], []byte("%20"), nil)
 		r.text[fieldPath] = bytes.ReplaceAll(r.text[fieldPath], []byte("%25"), []byte("%"))
+		r.text[fieldQuery] = bytes.ReplaceAll(r.text[fieldQuery], []byte("%25"), []byte("%"))
 	}
 	return r, nil
 }

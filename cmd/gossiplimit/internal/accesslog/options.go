@@ -34,7 +34,7 @@ type Options struct {
 	// tries the usual names.
 	TimeField, ClientField, TokenField, MethodField string
 	HostField, PathField, PlanField, DurationField  string
-	ForwardedField                                  string
+	ForwardedField, StatusField                     string
 
 	// TimeMarks says whether a line's time is its request's "start" or "end".
 	// If it is empty, the format tells.
@@ -116,8 +116,10 @@ const (
 	fieldPath
 	fieldPlan
 	fieldDuration
-	fieldDate // where fieldTime has only the time of day
-	fieldEnd  // where fieldTime is the start
+	fieldStatus
+	fieldQuery // where fieldPath lacks it
+	fieldDate  // where fieldTime has only the time of day
+	fieldEnd   // where fieldTime is the start
 	fieldCount
 )
 
@@ -164,8 +166,12 @@ func (o *Options) fields() [fieldCount]fieldSpec {
 		fieldDuration: {"duration", "how long the request took", &o.DurationField, []string{
 			"request_time", "duration_ms", "duration", "Duration", "time-taken",
 		}},
-		fieldDate: {usual: []string{"date"}},
-		fieldEnd:  {usual: end},
+		fieldStatus: {"status", "the response's status", &o.StatusField, []string{
+			"status", "response_code", "DownstreamStatus", "EdgeResponseStatus", "sc-status", "status_code",
+		}},
+		fieldQuery: {usual: []string{"cs-uri-query", "args", "query_string", "query"}},
+		fieldDate:  {usual: []string{"date"}},
+		fieldEnd:   {usual: end},
 	}
 }
 

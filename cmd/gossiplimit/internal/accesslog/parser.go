@@ -117,6 +117,7 @@ func (p *parser) count(r *record, e *Entry) {
 	for f, has := range [...]bool{
 		fieldTime: true, fieldClient: e.Client != "", fieldForwarded: len(r.text[fieldForwarded]) > 0, fieldToken: e.TokenDigest != nil,
 		fieldMethod: e.Method != "", fieldHost: e.Host != "", fieldPath: e.Path != "", fieldPlan: e.Plan != "", fieldDuration: r.timed,
+		fieldStatus: e.Status != 0 || !p.values.wantsStatus,
 	} {
 		if has {
 			p.found[f] = true

@@ -60,6 +60,10 @@ func (p *parser) entry(r *record) (e Entry, err error) {
 	if target := r.text[fieldPath]; !r.named || !v.target(&e, target) {
 		v.request(&e, target)
 	}
+	if e.Query == "" {
+		e.Query = v.query(r.text[fieldQuery])
+	}
+	e.Status = v.status(r.text[fieldStatus])
 	return e, nil
 }
 

@@ -3,10 +3,13 @@ package accesslog
 import (
 	"bytes"
 	"crypto/sha256"
+	"maps"
 	"net"
 	"net/netip"
+	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -36,17 +39,30 @@ type values struct {
 	addresses map[string]string                         // from the spelling in the log
 	digests   map[[sha256.Size]byte]*policy.TokenDigest // from the digest of the spelling in the log
 
+	parameters  []string // those of a query that the policy counts by
+	wantsStatus bool
+
 	lastStamp string
 	lastTime  time.Time
 }
 
 func newValues(p *policy.Compiled) values {
-	return values{
+	v := values{
 		policy:    p,
 		strings:   map[string]string{},
 		addresses: map[string]string{},
 		digests:   map[[sha256.Size]byte]*policy.TokenDigest{},
 	}
+	for i := range p.NumLimits() {
+		l := p.Limit(i)
+		v.wantsStatus = v.wantsStatus || l.WatchesStatus()
+		for j := range l.NumDimensions() {
+			if d := l.Dimension(j); d.Kind == policy.DimensionQuery {
+				v.parameters = append(v.parameters, d.Name)
+			}
+		}
+	}
+	return v
 }
 
 func (v *values) intern(b []byte) string {
@@ -154,7 +170,7 @@ func (v *values) request(e *Entry, line []byte) {
 
 // target fills e from a path or an absolute URL, and reports whether b is one.
 func (v *values) target(e *Entry, b []byte) bool {
-	b, _, _ = bytes.Cut(b, []byte("?"))
+	b, query, _ := bytes.Cut(b, []byte("?"))
 	if !bytes.HasPrefix(b, []byte("/")) && string(b) != "*" {
 		scheme, rest, _ := bytes.Cut(b, []byte("://"))
 		if !slices.ContainsFunc(schemes, func(s string) bool { return strings.EqualFold(s, string(scheme)) }) {
@@ -168,6 +184,28 @@ func (v *values) target(e *Entry, b []byte) bool {
 			e.Host = v.address(authority[bytes.LastIndexByte(authority, '@')+1:])
 		}
 	}
-	e.Path = v.intern(b)
+	e.Path, e.Query = v.intern(b), v.query(query)
 	return true
+}
+
+// query returns the parameters that the policy counts by.
+func (v *values) query(b []byte) string {
+	if len(v.parameters) == 0 || len(b) == 0 {
+		return ""
+	}
+	pairs, _ := url.ParseQuery(string(b)) // a node too counts the pairs that are well formed
+	maps.DeleteFunc(pairs, func(name string, _ []string) bool { return !slices.Contains(v.parameters, name) })
+	return v.intern([]byte(pairs.Encode()))
+}
+
+// status returns 0 for what servers log where there was no response, such as - or -1.
+func (v *values) status(b []byte) int {
+	if !v.wantsStatus {
+		return 0
+	}
+	status, err := strconv.Atoi(string(b))
+	if err != nil || status < 100 || status > 599 {
+		return 0
+	}
+	return status
 }

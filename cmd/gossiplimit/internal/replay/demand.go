@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/sim"
 )
 
@@ -14,6 +15,7 @@ type charge struct {
 	at, until int64 // Unix nanoseconds
 	cost      int64
 	tier      int
+	effect    policy.StatusEffect
 }
 
 // counter is all that was asked of one limit under one key, in time order.
@@ -22,14 +24,21 @@ type counter struct {
 	charges []charge
 }
 
+// lack counts requests that have no value for a dimension, and names the first such.
+type lack struct {
+	requests  int
+	dimension policy.By
+}
+
 // demand returns the counters of each limit, as they would be if no request were
 // refused.
 func (r *replay) demand(ctx context.Context) ([][]*counter, error) {
 	type key struct {
-		limit int
-		who   *subject
+		limit   int
+		counter [16]byte
 	}
 	byKey, byLimit := map[key]*counter{}, make([][]*counter, r.policy.NumLimits())
+	r.lacking = make([]lack, r.policy.NumLimits())
 	var met []sim.Explanation
 	for i := range r.log.Entries {
 		if i%lookEvery == 0 {
@@ -44,17 +53,24 @@ func (r *replay) demand(ctx context.Context) ([][]*counter, error) {
 		}
 		e := &r.log.Entries[i]
 		for _, m := range met {
-			if m.Exempt || r.policy.Limit(m.Limit).Tier(m.Tier).Unlimited {
+			l := r.policy.Limit(m.Limit)
+			if m.Exempt || l.Tier(m.Tier).Unlimited {
 				continue
 			}
-			who := r.roster.subject(r.senders[i], m.As)
-			c := byKey[key{m.Limit, who}]
+			if before := r.lacking[m.Limit]; m.Missing != "" {
+				r.lacking[m.Limit] = lack{before.requests + 1, cmp.Or(before.dimension, m.Missing)}
+			}
+			c := byKey[key{m.Limit, m.Counter}]
 			if c == nil {
-				c = &counter{who: who}
-				byKey[key{m.Limit, who}], byLimit[m.Limit] = c, append(byLimit[m.Limit], c)
+				c = &counter{who: r.roster.owner(r.senders[i], e.Host, m)}
+				byKey[key{m.Limit, m.Counter}], byLimit[m.Limit] = c, append(byLimit[m.Limit], c)
 			}
 			at := e.Time.UnixNano()
-			c.charges = append(c.charges, charge{at: at, until: at + int64(inFlightFor(e)), cost: m.Cost, tier: m.Tier})
+			ch := charge{at: at, until: at + int64(inFlightFor(e)), cost: m.Cost, tier: m.Tier}
+			if e.Status != 0 {
+				ch.effect = l.OnStatus(e.Status)
+			}
+			c.charges = append(c.charges, ch)
 		}
 	}
 	return byLimit, nil

@@ -54,8 +54,8 @@ func (g *gauge) need(ctx context.Context, charges []charge) (int64, error) {
 	return max(1, g.highWater(g.roomy, charges, math.MaxInt64)), nil
 }
 
-// highWater counts every charge, and returns the most that is in use after one of
-// the tier's. It stops once that is over enough.
+// highWater counts every charge that its status lets stand, and
+// returns the most that is in use after one of the tier's. It stops once that is over enough.
 func (g *gauge) highWater(m *bucket.Meter, charges []charge, enough int64) (most int64) {
 	var state bucket.State
 	for _, c := range charges {
@@ -65,7 +65,10 @@ func (g *gauge) highWater(m *bucket.Meter, charges []charge, enough int64) (most
 				break
 			}
 		}
-		if c.cost > 0 {
+		switch {
+		case c.effect == policy.StatusResets:
+			state = bucket.State{}
+		case c.effect == policy.StatusCounts && c.cost > 0:
 			m.Charge(&state, &reading, crdt.FirstReplica, c.cost)
 		}
 	}

@@ -31,6 +31,10 @@ func (r *replay) notes(rep *report, durations bool) []string {
 
 	for i, limit := range rep.Limits {
 		l, name := r.policy.Limit(i), "Limit "+limit.Name
+		if l.Explicit() {
+			note("%s is explicit, and a log does not say which requests name it, so it was not tested.", name)
+			continue
+		}
 		if limit.Requests == 0 {
 			if len(r.source.Limits[i].Match.Hosts) > 0 && !hosts {
 				note("%s matches by host, and the log names no hosts.", name)
@@ -43,10 +47,23 @@ func (r *replay) notes(rep *report, durations bool) []string {
 		switch {
 		case l.Header() != "":
 			note("%s counts by a header, which a log lacks, so it counted by address. If the log has the value, use -token-field and by: token.", name)
-		case l.By() == policy.ByToken && tokens == 0:
+		case firstDimension(l) == policy.ByToken && tokens == 0:
 			note("%s counts by token, and the log has none, so it counted by address.", name)
-		case l.By() == policy.ByClient && unlisted > 0:
+		case firstDimension(l) == policy.ByClient && unlisted > 0:
 			note("%s counts tokens that the policy does not list by address: %s in the log. If a database knows them, try by: token.", name, plural(unlisted, "request"))
+		}
+		if lack := r.lacking[i]; lack.requests > 0 && l.Header() == "" {
+			outcome := "counted by address"
+			if lack.dimension != firstDimension(l) {
+				outcome = "counted as having one and the same"
+			}
+			note("%s counts by %s, which the log lacks for %s, %s.", name, lack.dimension, plural(lack.requests, "request"), outcome)
+		}
+		if l.WatchesStatus() && some(func(e accesslog.Entry) bool { return e.Status == 0 }) {
+			note("%s goes by the response's status, and counted each request for which the log has none. For JSON, try -status-field.", name)
+		}
+		if l.WatchesStatus() && durations {
+			note("%s charges a request until its status is known. Its peak leaves out those that were in flight and then given back.", name)
 		}
 		if l.Algorithm() == bucket.Concurrency && !durations {
 			note("%s counts requests in flight, and the log has no durations, so each request ended at once and the limit was not tested.", name)
@@ -60,6 +77,9 @@ func (r *replay) notes(rep *report, durations bool) []string {
 					tierName(&limit, &t), t.amountText(&t.Amount), t.PeakBurst)
 			}
 		}
+	}
+	if r.policy.CallSiteLimits() {
+		note("The policy lets the application give limits at the call site. A log does not have them, so they were not tested.")
 	}
 	if nowhere > 0 && r.roster.finest != policy.ByToken {
 		note("The log has no address for %s. Limits that count by address took them for one client.", plural(nowhere, "request"))

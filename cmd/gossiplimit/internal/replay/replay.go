@@ -133,6 +133,8 @@ type replay struct {
 	// shadowed has, for each shadow limit by its index, what that limit would have
 	// said to the admitted requests.
 	shadowed [][]verdict
+	// lacking has, for each limit by its index, the requests that lack a value that it counts by.
+	lacking []lack
 }
 
 func newReplay(source *policy.Policy, compiled *policy.Compiled, log *accesslog.Log, opts *options, bar *progress) (r *replay, err error) {
@@ -149,6 +151,7 @@ func newReplay(source *policy.Policy, compiled *policy.Compiled, log *accesslog.
 func (r *replay) request(entry int) node.Request {
 	e := &r.log.Entries[entry]
 	return node.Request{
-		Method: e.Method, Host: e.Host, Path: e.Path, TokenDigest: e.TokenDigest, Addr: r.senders[entry].addr, Plan: e.Plan,
+		Method: e.Method, Host: e.Host, Path: e.Path, Query: e.Query,
+		TokenDigest: e.TokenDigest, Addr: r.senders[entry].addr, Plan: e.Plan,
 	}
 }

@@ -56,12 +56,15 @@ func newRoster(p *policy.Compiled, cluster *sim.Cluster) *roster {
 		rand: rand.New(rand.NewPCG(0, 0)),
 	}
 	for i := range p.NumLimits() {
-		if by := p.Limit(i).By(); by == policy.ByToken || by == policy.ByClient && ro.finest != policy.ByToken {
+		by := firstDimension(p.Limit(i))
+		if !p.Limit(i).Explicit() && (by == policy.ByToken || by == policy.ByClient && ro.finest != policy.ByToken) {
 			ro.finest, ro.finestLimit = by, []string{p.Limit(i).Name()}
 		}
 	}
 	return ro
 }
+
+func firstDimension(l *policy.CompiledLimit) policy.By { return policy.By(l.Dimension(0).String()) }
 
 // identify returns the sender of each entry.
 func (ro *roster) identify(entries []accesslog.Entry) ([]*sender, error) {
@@ -189,6 +192,19 @@ func (ro *roster) subject(s *sender, as policy.By) *subject {
 	case policy.ByToken:
 		return s.byToken
 	default:
-		return s.byAddress // a log has no headers
+		return s.byAddress
 	}
+}
+
+// owner names a counter by the first request that meets it. A value other than a host
+// may be a secret, so its sender stands for it.
+func (ro *roster) owner(s *sender, host string, m sim.Explanation) *subject {
+	l := ro.policy.Limit(m.Limit)
+	switch {
+	case l.By() == policy.ByHost && m.Missing == "":
+		return &subject{policy.CleanHost(host)}
+	case l.NumDimensions() > 1, l.Dimension(0).Kind > policy.DimensionIP && m.Missing == "":
+		return &subject{string(l.By()) + " of " + s.client.label}
+	}
+	return ro.subject(s, m.As)
 }

@@ -98,8 +98,8 @@ func (r *replay) simulate(ctx context.Context, stage string, p *policy.Policy, w
 			s.undecided--
 			// Only one of the two waits is ever set.
 			verdicts[i] = verdict{limit: out.Name, wait: max(out.RetryAfter, out.Delay), reason: out.Reason, refused: !out.Allowed, held: out.Held}
-			if hasSlots && out.Allowed {
-				s.finishAfter(out, out.Delay+inFlightFor(e))
+			if out.Allowed && (hasSlots || e.Status != 0) {
+				s.finishAfter(out, e.Status, out.Delay+inFlightFor(e))
 			}
 		})
 		if err != nil {
@@ -126,14 +126,14 @@ func (s *simulation) advance(ctx context.Context, to time.Time) error {
 	return ctx.Err()
 }
 
-func (s *simulation) finishAfter(out sim.Outcome, d time.Duration) {
+func (s *simulation) finishAfter(out sim.Outcome, status int, d time.Duration) {
 	if d == 0 {
-		out.Finish()
+		out.FinishStatus(status)
 		return
 	}
 	s.inFlight++
 	s.After(min(d, longestRequest), func() {
 		s.inFlight--
-		out.Finish()
+		out.FinishStatus(status)
 	})
 }
