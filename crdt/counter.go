@@ -160,8 +160,12 @@ func (c *Counter) sum(p *parts, row int) {
 
 // Get returns the count of one column in one slice.
 func (c *Counter) Get(slice int64, r Replica) int64 {
-	row, col := c.Search(slice), c.column(r)
-	if col < 0 || row == c.Len() || c.Slice(row) != slice {
+	col := c.column(r)
+	if col < 0 {
+		return 0
+	}
+	row := c.Search(slice)
+	if row == c.Len() || c.Slice(row) != slice {
 		return 0
 	}
 	return c.count(row, col)

@@ -98,7 +98,7 @@ func (g *grid) read(b []byte) int64 {
 
 func (g *grid) setCount(row, col int, n int64) {
 	for g.shift < 3 && n>>(8<<g.shift) != 0 {
-		g.rebuild(g.shift+1, func(int) bool { return true })
+		g.widen()
 	}
 	switch b := g.cell(row, col); g.shift {
 	case 0:
@@ -198,24 +198,30 @@ func (g *grid) addColumn(r Replica) int {
 	return col
 }
 
-// extend lengthens data by n bytes of unknown content. Unlike append it does
-// not double a small grid, which would waste a third of the table's memory.
+// extend lengthens data by n bytes of unknown content.
 func (g *grid) extend(n int) {
 	size := len(g.data) + n
 	if size > cap(g.data) {
-		room := size
-		switch {
-		case size > smallGrid:
-			room += size / 4
-		case size > 32:
-			room = (size + 63) &^ 63
-		case size > 8: // a key that is spent on once needs no more
-			room = 32
-		}
-		g.data = append(slices.Grow([]byte(nil), room), g.data...)
+		g.move(roomFor(size))
 	}
 	g.data = g.data[:size]
 }
+
+// roomFor returns the capacity to give a grid of some size. Unlike append it does not
+// double a small one, which would waste a third of the table's memory.
+func roomFor(size int) int {
+	switch {
+	case size > smallGrid:
+		return size + size/4
+	case size > 32:
+		return (size + 63) &^ 63
+	case size > 8: // a key that is spent on once needs no more
+		return 32
+	}
+	return size
+}
+
+func (g *grid) move(room int) { g.data = append(slices.Grow([]byte(nil), room), g.data...) }
 
 func (g *grid) dropRows(n int) {
 	rest := g.data[n*g.stride():]
@@ -228,46 +234,76 @@ func (g *grid) dropRows(n int) {
 
 // Compact frees the columns that hold nothing, and room that a busier past left.
 func (g *grid) Compact() {
-	wasteful := cap(g.data) > 2*len(g.data)+64
-	for col := 0; col < int(g.cols) && !wasteful; col++ {
-		wasteful = !g.inUse(col)
+	kept := make([]span, 0, 16)
+	cols := 0
+	for col := range int(g.cols) {
+		if !g.inUse(col) {
+			continue
+		}
+		if len(kept) == 0 || kept[len(kept)-1].end != col {
+			kept = append(kept, span{start: col})
+		}
+		kept[len(kept)-1].end = col + 1
+		cols++
 	}
-	if wasteful {
-		g.rebuild(g.shift, g.inUse)
+	narrower := cols < int(g.cols)
+	if narrower {
+		g.keepColumns(kept, cols)
+	}
+	room := roomFor(len(g.data))
+	if narrower && room < cap(g.data) || cap(g.data) > 2*len(g.data)+64 {
+		g.move(room)
 	}
 }
 
+// span is the columns from start up to end.
+type span struct{ start, end int }
+
 func (g *grid) inUse(col int) bool {
-	for row := g.Len() - 1; row >= 0; row-- {
-		if g.count(row, col) != 0 {
+	stride := g.stride()
+	for at := (g.Len()-1)*stride + sliceBytes + col<<g.shift; at > 0; at -= stride {
+		if g.read(g.data[at:]) != 0 {
 			return true
 		}
 	}
 	return false
 }
 
-// rebuild copies the columns to keep into a new allocation with cells of the
-// given width, which must hold every count.
-func (g *grid) rebuild(shift uint8, keep func(col int) bool) {
-	kept := make([]int, 0, 32)
-	for col := range int(g.cols) {
-		if keep(col) {
-			kept = append(kept, col)
+// keepColumns closes up the grid in place, over all but some columns.
+func (g *grid) keepColumns(kept []span, cols int) {
+	names, stride, n := g.names(), g.stride(), 0
+	for row := range g.Len() {
+		from := g.data[row*stride:]
+		binary.LittleEndian.PutUint32(g.data[n:], binary.LittleEndian.Uint32(from))
+		n += sliceBytes
+		for _, s := range kept {
+			n += copy(g.data[n:], from[sliceBytes+s.start<<g.shift:sliceBytes+s.end<<g.shift])
 		}
 	}
-	next := grid{newest: g.newest, rows: g.rows, cols: uint16(len(kept)), shift: shift}
-	next.extend(g.Len()*next.stride() + len(kept)*nameBytes)
+	for _, s := range kept {
+		n += copy(g.data[n:], names[s.start*nameBytes:s.end*nameBytes])
+	}
+	g.data, g.cols = g.data[:n], uint16(cols)
+	if g.mixed {
+		g.mixed = false
+		for col := range cols {
+			g.mixed = g.mixed || !g.replica(col).plain()
+		}
+	}
+}
+
+// widen doubles the width of the cells.
+func (g *grid) widen() {
+	next := *g
+	next.data, next.shift = nil, g.shift+1
+	next.extend(g.Len()*next.stride() + len(g.names()))
 	for row := range g.Len() {
 		copy(next.data[row*next.stride():], g.data[row*g.stride():][:sliceBytes])
-		for to, from := range kept {
+		for col := range int(g.cols) {
 			// Cells are little-endian, so a narrow one is the start of a wide one.
-			copy(next.cell(row, to), g.cell(row, from)[:1<<g.shift])
+			copy(next.cell(row, col), g.cell(row, col)[:1<<g.shift])
 		}
 	}
-	for to, from := range kept {
-		r := g.replica(from)
-		binary.LittleEndian.PutUint16(next.names()[to*nameBytes:], uint16(r))
-		next.mixed = next.mixed || !r.plain()
-	}
+	copy(next.names(), g.names())
 	*g = next
 }
