@@ -55,6 +55,9 @@ func (c *coder) startReading(data []byte) {
 	c.in.Reset(data)
 }
 
+// rest returns what has yet to be read.
+func (c *coder) rest() []byte { return c.data[len(c.data)-c.in.Len():] }
+
 func (c *coder) fail(err error) {
 	if c.err == nil {
 		c.err = err
@@ -117,7 +120,7 @@ func (c *coder) bytes(v *[]byte) {
 	*v = nil
 	n, err := c.dec.DecodeBytesLen()
 	if c.require(err == nil && n >= 0 && n <= c.in.Len()); c.err == nil && n > 0 {
-		rest := c.data[len(c.data)-c.in.Len():]
+		rest := c.rest()
 		*v = rest[:n:n]
 		c.in.Reset(rest[n:])
 	}

@@ -9,6 +9,7 @@ type Reader struct {
 	tables
 	defined []Shape
 	records []Record
+	indexes []int // of each record's shape
 	cells   []Cell
 	claims  []Claim
 
@@ -22,10 +23,15 @@ func (r *Reader) Records(payload []byte, origin uint64) ([]Record, error) {
 	r.c.startReading(payload)
 	r.reset(origin)
 	r.defined, r.records, r.cells, r.claims = r.defined[:0], r.records[:0], r.cells[:0], r.claims[:0]
-	r.statements, r.rulings = r.statements[:0], r.rulings[:0]
-	for r.c.in.Len() > 0 {
-		r.records = append(r.records, Record{})
-		r.record(&r.records[len(r.records)-1])
+	r.indexes, r.statements, r.rulings = r.indexes[:0], r.statements[:0], r.rulings[:0]
+	for r.shortRecords(); r.c.in.Len() > 0; r.shortRecords() {
+		var head int64
+		r.c.signed(&head)
+		if head < 0 {
+			r.variant(^head)
+		} else {
+			r.record(head)
+		}
 	}
 	if r.c.err != nil {
 		return nil, r.c.err
@@ -33,30 +39,42 @@ func (r *Reader) Records(payload []byte, origin uint64) ([]Record, error) {
 	return r.records, nil
 }
 
-func (r *Reader) record(rec *Record) {
+// Shapes returns the shapes of the payload that Records has just read, and for each
+// record the index of its own.
+func (r *Reader) Shapes() (shapes []*Shape, indexes []int) { return r.shapes, r.indexes }
+
+func (r *Reader) newShape(like Shape) *Shape {
+	r.defined = append(r.defined, like)
+	return &r.defined[len(r.defined)-1]
+}
+
+func (r *Reader) newRecord(index int) *Record {
+	r.records, r.indexes = append(r.records, Record{}), append(r.indexes, index)
+	rec := &r.records[len(r.records)-1]
+	rec.Shape = r.shapes[index]
+	return rec
+}
+
+func (r *Reader) record(head int64) {
 	c := &r.c
-	var head int64
-	c.count(&head)
 	index := head >> formBits
 	if c.require(index <= int64(len(r.shapes)) && index < maxShapes); c.err != nil {
 		return
 	}
 	if index == int64(len(r.shapes)) {
-		r.defined = append(r.defined, Shape{})
-		ref := shapeRef{shape: &r.defined[index]}
-		c.shape(ref.shape)
-		c.count(&ref.base)
-		r.shapes = append(r.shapes, ref)
+		shape, base := r.newShape(Shape{}), int64(0)
+		c.shape(shape)
+		c.count(&base)
+		r.define(shape, base)
 	}
-	rec.Shape = r.shapes[index].shape
-
+	rec := r.newRecord(int(index))
 	c.key(&rec.Key)
 
 	n, first := 1, len(r.cells)
 	if head&hasCells != 0 {
 		n = c.length(0, 3)
 	}
-	for slice := r.shapes[index].base; n > 0 && c.err == nil; n-- {
+	for slice := r.bases[index]; n > 0 && c.err == nil; n-- {
 		cell := Cell{Replica: r.replicas[0]}
 		if head&hasCells != 0 {
 			r.replica(&cell)

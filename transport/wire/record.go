@@ -89,17 +89,17 @@ const maxShapes = 1024
 // tables holds what a payload spells out once and then refers to by index. An
 // index one past the end is followed by its definition. Replica 0 is the origin.
 type tables struct {
-	shapes   []shapeRef
+	shapes   []*Shape
+	bases    []int64 // a shape's slices are written as distances from its base
 	replicas []uint64
 }
 
-type shapeRef struct {
-	shape *Shape
-	base  int64 // its slices are written as distances from this one
+func (t *tables) reset(origin uint64) {
+	t.shapes, t.bases, t.replicas = t.shapes[:0], t.bases[:0], append(t.replicas[:0], origin)
 }
 
-func (t *tables) reset(origin uint64) {
-	t.shapes, t.replicas = t.shapes[:0], append(t.replicas[:0], origin)
+func (t *tables) define(shape *Shape, base int64) {
+	t.shapes, t.bases = append(t.shapes, shape), append(t.bases, base)
 }
 
 func (c *coder) shape(s *Shape) {

@@ -6,12 +6,20 @@ import "slices"
 type Writer struct {
 	c, later coder
 	tables
+	short bool
+	// indexes has the shapes past the first fewShapes.
+	indexes map[*Shape]int
 }
+
+// fewShapes is how many are sooner searched than hashed. No packet holds more.
+const fewShapes = 64
 
 // Reset starts a payload. Origin is the replica that the reader will be given.
 func (w *Writer) Reset(origin uint64) {
 	w.c.startWriting(w.c.out.bytes[:0])
 	w.reset(origin)
+	w.short = false
+	clear(w.indexes)
 }
 
 // Bytes returns the payload, which holds until the next Reset.
@@ -28,15 +36,42 @@ func (w *Writer) Add(r *Record, limit int) bool {
 	if len(w.Bytes()) <= limit && len(w.shapes) <= maxShapes {
 		return true
 	}
-	w.c.out.bytes, w.shapes, w.replicas = w.c.out.bytes[:size], w.shapes[:shapes], w.replicas[:replicas]
+	if len(w.shapes) > shapes {
+		delete(w.indexes, r.Shape)
+	}
+	w.c.out.bytes, w.replicas = w.c.out.bytes[:size], w.replicas[:replicas]
+	w.shapes, w.bases = w.shapes[:shapes], w.bases[:shapes]
 	return false
+}
+
+// index returns a shape's index, which is one past the end if it is not yet defined.
+func (w *Writer) index(shape *Shape) int {
+	index := slices.Index(w.shapes[:min(len(w.shapes), fewShapes)], shape)
+	if index >= 0 {
+		return index
+	}
+	index, ok := w.indexes[shape]
+	if !ok {
+		return len(w.shapes)
+	}
+	return index
+}
+
+func (w *Writer) define(shape *Shape, base int64) {
+	if len(w.shapes) >= fewShapes {
+		if w.indexes == nil {
+			w.indexes = make(map[*Shape]int)
+		}
+		w.indexes[shape] = len(w.shapes)
+	}
+	w.tables.define(shape, base)
 }
 
 func (w *Writer) record(r *Record) {
 	c := &w.c
-	index := 0
-	for index < len(w.shapes) && w.shapes[index].shape != r.Shape {
-		index++
+	index := w.index(r.Shape)
+	if w.short && index == len(w.shapes) {
+		w.variant(r.Shape)
 	}
 	head, more := int64(index)<<formBits, moreBits(r)
 	if index == len(w.shapes) && r.Shape.Anchor != 0 {
@@ -48,21 +83,25 @@ func (w *Writer) record(r *Record) {
 	if more != 0 {
 		head |= hasMore
 	}
+	if w.short && head&(hasCells|hasMore) == 0 && w.fitsShort(index, r.Cells[0]) {
+		w.shortRecord(index, r)
+		return
+	}
 	c.count(&head)
 	if index == len(w.shapes) {
-		ref := shapeRef{shape: r.Shape}
+		var base int64
 		if len(r.Cells) > 0 {
-			ref.base = r.Cells[0].Slice
+			base = r.Cells[0].Slice
 		}
 		c.shape(r.Shape)
-		c.count(&ref.base)
-		w.shapes = append(w.shapes, ref)
+		c.count(&base)
+		w.define(r.Shape, base)
 	}
 	c.writeBytes(r.Key[:])
 	if head&hasCells != 0 {
 		c.length(len(r.Cells), 0)
 	}
-	slice := w.shapes[index].base
+	slice := w.bases[index]
 	for _, cell := range r.Cells {
 		if head&hasCells != 0 {
 			w.replica(cell)

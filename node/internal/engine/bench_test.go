@@ -22,7 +22,7 @@ func BenchmarkMerge(b *testing.B) {
 		b.Fatal(err)
 	}
 	cells := []wire.Cell{{Slice: l.Slice(e.Time(1)), Replica: wire.FirstID + 1, Count: 1}}
-	all := changes{records: make([]wire.Record, keys), shapes: []*wire.Shape{&l.Shape}, limits: []*Limit{l}}
+	all := changes{records: make([]wire.Record, keys), limits: slices.Repeat([]*Limit{l}, keys)}
 	r := rand.New(rand.NewPCG(1, 2))
 	for i := range all.records {
 		all.records[i] = wire.Record{Shape: &l.Shape, Cells: cells}
@@ -35,7 +35,7 @@ func BenchmarkMerge(b *testing.B) {
 			for b.Loop() {
 				cells[0].Count++
 				for some := range slices.Chunk(all.records, size) {
-					e.mergeEach(1, changes{records: some, shapes: all.shapes, limits: all.limits}, false, nil)
+					e.mergeEach(1, changes{records: some, limits: all.limits}, false, nil)
 				}
 			}
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N)/keys, "ns/record")

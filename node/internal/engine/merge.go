@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/crdt"
@@ -16,23 +15,30 @@ const unrepairedSweeps = 4
 // changes is the records of a payload whose rules this replica can apply.
 type changes struct {
 	records []wire.Record
-	shapes  []*wire.Shape
-	limits  []*Limit // by index in shapes
+	limits  []*Limit // one for each record
 }
 
-// resolve finds the records' limits. It leaves out, and returns the cause for, those
-// that it cannot, such as a later release's algorithm: the rest must still count.
-func (e *Engine) resolve(records []wire.Record) (c changes, skipped error) {
-	for i := range records {
-		if shape := records[i].Shape; !slices.Contains(c.shapes, shape) {
-			l, err := e.limitOf(shape)
-			c.shapes, c.limits, skipped = append(c.shapes, shape), append(c.limits, l), cmp.Or(skipped, err)
+// resolve finds the limits of the records that s.reader has just read. It leaves out, and
+// returns the cause for, those that it cannot, such as a later release's algorithm: the
+// rest must still count.
+func (e *Engine) resolve(s *scratch, records []wire.Record) (c changes, skipped error) {
+	shapes, indexes := s.reader.Shapes()
+	s.shapeLimits, s.recordLimits = s.shapeLimits[:0], s.recordLimits[:0]
+	for _, shape := range shapes {
+		l, err := e.limitOf(shape)
+		s.shapeLimits, skipped = append(s.shapeLimits, l), cmp.Or(skipped, err)
+	}
+	for i, index := range indexes {
+		l := s.shapeLimits[index]
+		if l == nil {
+			continue
 		}
+		if skipped != nil {
+			records[len(s.recordLimits)] = records[i]
+		}
+		s.recordLimits = append(s.recordLimits, l)
 	}
-	if c.records = records; skipped != nil {
-		c.records = slices.DeleteFunc(records, func(r wire.Record) bool { return c.limits[slices.Index(c.shapes, r.Shape)] == nil })
-	}
-	return c, skipped
+	return changes{records: records[:len(s.recordLimits)], limits: s.recordLimits}, skipped
 }
 
 // mergeEach merges every record into the table. Unordered says that they have come
@@ -41,13 +47,13 @@ func (e *Engine) resolve(records []wire.Record) (c changes, skipped error) {
 func (e *Engine) mergeEach(now int64, c changes, unordered bool, then func(*table.Shard, *wire.Record, *Limit, *table.Entry)) {
 	m := merger{Engine: e, clock: e.Time(now)}
 	var g table.Group
-	for records := range slices.Chunk(c.records, table.GroupSize) {
+	for first := 0; first < len(c.records); first += table.GroupSize {
+		records := c.records[first:min(first+table.GroupSize, len(c.records))]
 		e.table.LockGroup(&g, records)
 		for i := range records {
 			rec, sh := &records[i], e.table.Shard(g.Hashes[i])
-			if m.shape != rec.Shape {
-				m.shape, m.limit = rec.Shape, c.limits[slices.Index(c.shapes, rec.Shape)]
-				m.latest = m.limit.Slice(m.clock + int64(MaxSkew))
+			if l := c.limits[first+i]; l != m.limit {
+				m.limit, m.latest = l, l.Slice(m.clock+int64(MaxSkew))
 			}
 			en := m.mergeInto(sh, g.Hashes[i], rec, unordered)
 			if then != nil {
@@ -76,11 +82,10 @@ func (m *merger) mergeInto(sh *table.Shard, hash uint64, rec *wire.Record, unord
 	return en
 }
 
-// merger remembers the shape and the replica, which seldom change in a payload.
+// merger remembers the limit and the replica, which seldom change in a payload.
 type merger struct {
 	*Engine
 	clock   int64
-	shape   *wire.Shape
 	limit   *Limit
 	latest  int64 // the last slice that a tolerable skew explains
 	id      ID

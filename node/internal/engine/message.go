@@ -27,6 +27,8 @@ type scratch struct {
 	answer *wire.Message // to a Pull or a Call
 	mailbag
 
+	shapeLimits, recordLimits []*Limit // of the payload that reader holds
+
 	encoded []byte
 	outbox  []packet
 }
@@ -112,7 +114,7 @@ func (e *Engine) receive(s *scratch, data []byte) error {
 	if err != nil {
 		return err
 	}
-	changes, skipped := e.resolve(records)
+	changes, skipped := e.resolve(s, records)
 
 	// A chunk takes milliseconds, and has to do with the table alone. It is read or
 	// merged before the step, so that no held check waits for it.

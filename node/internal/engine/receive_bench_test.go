@@ -68,8 +68,10 @@ func (p *busyPeers) write() {
 			m := wire.Message{Kind: wire.Sync, From: id, Sent: p.now, Head: p.heads[peer], Seq: p.heads[peer], Payload: w.Bytes()}
 			p.packets = append(p.packets, bytes.Clone(new(wire.Codec).Append(nil, &m)))
 			w.Reset(id)
+			w.UseShortForms()
 		}
 		w.Reset(id)
+		w.UseShortForms()
 		for range busyChecks {
 			key := p.rand.IntN(len(p.keys))
 			p.counts[[2]int{peer, key}]++

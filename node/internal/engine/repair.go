@@ -71,14 +71,34 @@ func (e *Engine) onWant(s *scratch, p *peer) {
 	}
 	for _, seq := range s.in.Seqs[:min(len(s.in.Seqs), maxWanted)] {
 		m := wire.Message{Kind: wire.Repair, Origin: o.id, Seq: seq}
-		if i, kept := o.search(seq); kept {
+		i, kept := o.search(seq)
+		switch {
+		case kept && p.legacy():
+			m.Payload = spellOut(s, o.id, o.batches[i].payload)
+		case kept:
 			m.Payload = o.batches[i].payload
-			e.send(s, &m, p)
-		} else if seq <= o.have {
-			e.send(s, &m, p)
+		case seq > o.have:
+			continue
+		}
+		e.send(s, &m, p)
+		if len(m.Payload) == 0 {
 			return
 		}
 	}
+}
+
+// spellOut rewrites a batch without the short forms, for a peer of protocol 0 that its
+// origin had not yet heard of. If that does not fit a packet it returns nothing, and the
+// peer copies a table.
+func spellOut(s *scratch, origin ID, payload []byte) []byte {
+	records, _ := s.reader.Records(payload, origin) // it was written here, or read before
+	s.writer.Reset(origin)
+	for i := range records {
+		if !s.writer.Add(&records[i], wire.MaxPayload) {
+			return nil
+		}
+	}
+	return s.writer.Bytes()
 }
 
 func (e *Engine) onRepair(s *scratch, p *peer, changes changes) {

@@ -97,5 +97,5 @@ func (e *Engine) readChunk(s *scratch, r io.Reader) (changes, error) {
 	if err != nil {
 		return changes{}, err
 	}
-	return e.resolve(records)
+	return e.resolve(s, records)
 }

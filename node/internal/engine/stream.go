@@ -72,12 +72,13 @@ func (e *Engine) Sync(now int64) {
 	for i, p := range peers {
 		acks[i] = e.stream.origin(p.id).have
 	}
+	short := !slices.ContainsFunc(peers, (*peer).legacy)
 	relayed := e.stream.relayed
 	e.stream.relayed = nil
 	e.mu.Unlock()
 
 	ended := tick{epoch: e.epoch.Add(1) - 1, now: now, clock: e.Time(now)}
-	batches := e.collect(s, relayed)
+	batches := e.collect(s, relayed, short)
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -111,9 +112,16 @@ func (e *Engine) syncPeer(s *scratch, p *peer, ack int64, batches [][]byte) {
 	}
 }
 
-// collect encodes the changed cells as payloads of one packet each.
-func (e *Engine) collect(s *scratch, relayed []outgoing) (batches [][]byte) {
-	s.writer.Reset(e.cfg.ID)
+// collect encodes the changed cells as payloads of one packet each. Short says that
+// every peer reads the wire's short forms.
+func (e *Engine) collect(s *scratch, relayed []outgoing, short bool) (batches [][]byte) {
+	begin := func() {
+		s.writer.Reset(e.cfg.ID)
+		if short {
+			s.writer.UseShortForms()
+		}
+	}
+	begin()
 	add := func(o outgoing) {
 		s.wired = e.names.toWire(s.wired[:0], o.cells)
 		for rest := s.wired; len(rest) > 0 || o.reset; o.reset = false {
@@ -124,7 +132,7 @@ func (e *Engine) collect(s *scratch, relayed []outgoing) (batches [][]byte) {
 			rec := wire.Record{Key: o.key, Shape: &o.limit.Shape, Cells: rest[:n], Reset: o.reset}
 			if !s.writer.Add(&rec, wire.MaxPayload) {
 				batches = append(batches, bytes.Clone(s.writer.Bytes()))
-				s.writer.Reset(e.cfg.ID)
+				begin()
 				s.writer.Add(&rec, wire.MaxPayload)
 			}
 			rest = rest[n:]
