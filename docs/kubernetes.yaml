@@ -88,6 +88,7 @@ spec:
             - -gossip-bind=$(POD_IP)
             - -gossip-join=gossiplimit-peers
             - -gossip-key-file=/etc/gossiplimit/keys/keys
+            - -zone=$(ZONE)
             - -drain-delay=5s
             - -shutdown-timeout=15s
             - -leave-timeout=5s
@@ -95,6 +96,9 @@ spec:
             - name: POD_IP
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}
+            - name: ZONE
+              valueFrom:
+                fieldRef: {fieldPath: "metadata.labels['topology.kubernetes.io/zone']"}
           # No CPU limit: a throttled pod answers its peers late.
           resources:
             requests: {cpu: 500m, memory: 512Mi}

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
 // NoHold is the [Config.MaxHold] at which no check waits for peers. The bound on
@@ -90,6 +91,9 @@ type Config struct {
 	GossipInsecure bool
 	// ClusterName keeps clusters apart that share a network.
 	ClusterName string
+	// Zone names the node's availability zone. Among nodes that have one, counts cross
+	// to each other zone once, and are passed on there.
+	Zone string
 
 	// SyncInterval is how often changed counters go out.
 	SyncInterval time.Duration
@@ -171,6 +175,7 @@ func (c *Config) validate() error {
 	require(c.StrictHold > 0 && c.StrictHold <= longestHold, "-strict-hold is %v: give up to %v", c.StrictHold, longestHold)
 	require(c.OnPartition <= policy.PartitionDeny, "-on-partition is not local, share or deny")
 	require(c.ClusterSize >= 0, "-cluster-size is %d: give the number of nodes", c.ClusterSize)
+	require(len(c.Zone) <= wire.MaxName, "-zone has %d bytes: give up to %d", len(c.Zone), wire.MaxName)
 	require(c.MaxKeys > 0 && c.MaxKeys <= mostKeys, "-max-keys is %d: give 1 to %d", c.MaxKeys, mostKeys)
 	require(c.SnapshotInterval > 0, "-snapshot-interval is %v: give a positive time", c.SnapshotInterval)
 	require(c.ReadyTimeout > 0, "-ready-timeout is %v: give a positive time", c.ReadyTimeout)

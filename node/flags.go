@@ -33,6 +33,7 @@ func (c *Config) RegisterFlagsWithPrefix(prefix string, fs *flag.FlagSet) {
 	text(&c.GossipKeyFile, "gossip-key-file", "`file` of base64 keys, one a line; the first encrypts; needed off loopback")
 	fs.BoolVar(&c.GossipInsecure, prefix+"gossip-insecure", c.GossipInsecure, "allow gossip off loopback with no key")
 	text(&c.ClusterName, "cluster-name", "`name` that keeps clusters apart on one network")
+	text(&c.Zone, "zone", "`name` of this node's availability zone, so that counts cross to each other zone only once")
 	duration(&c.SyncInterval, "sync-interval", "`time` between sends of changed counters")
 	fs.Var(&holdFlag{waitFlag{durationFlag{value: &c.MaxHold}}}, prefix+"max-hold",
 		"longest `time` a check waits for another node; 0 never waits, and auto follows the round trips")

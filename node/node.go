@@ -95,7 +95,7 @@ func (n *Node) newReplica() error {
 	cfg := replica.Config{
 		Engine: engine.Config{
 			ID: n.id, SyncInterval: n.cfg.SyncInterval, MaxHold: hold, HoldCap: holdCap, StrictHold: n.cfg.StrictHold,
-			MaxKeys: n.cfg.MaxKeys, ClusterSize: n.cfg.ClusterSize,
+			MaxKeys: n.cfg.MaxKeys, ClusterSize: n.cfg.ClusterSize, OwnZone: n.cfg.Zone,
 			Send: n.send, Wake: n.flusher.wake, Changed: n.follower.wake, Zone: time.LoadLocation,
 		},
 		Policy: own, PolicyFile: n.cfg.PolicyFile, AcceptPolicy: n.cfg.AcceptPolicy, OnPartition: n.cfg.OnPartition,

@@ -33,6 +33,8 @@ type Config struct {
 	// first instant of 2026, UTC.
 	Start   time.Time
 	Network Network
+	// NoZoneFlag leaves out -zone. Otherwise each node starts with its zone in Network.
+	NoZoneFlag bool
 
 	Policy *policy.Policy
 	// These are as in [node.Config].

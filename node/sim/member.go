@@ -44,6 +44,7 @@ type member struct {
 	lines      map[engine.Key][]*waiter
 	watcher    replica.Watcher
 	spare      *check
+	zoneBytes  uint64 // sent to other zones
 }
 
 func (c *Cluster) newMember(number int, own *policy.Compiled) (*member, error) {
@@ -52,7 +53,7 @@ func (c *Cluster) newMember(number int, own *policy.Compiled) (*member, error) {
 	cfg := replica.Config{
 		Engine: engine.Config{
 			ID: m.id, SyncInterval: c.cfg.SyncInterval, MaxHold: c.cfg.MaxHold, HoldCap: c.holdCap, StrictHold: c.cfg.StrictHold,
-			MaxKeys: c.cfg.MaxKeys, ClusterSize: c.cfg.ClusterSize, Zone: time.LoadLocation,
+			MaxKeys: c.cfg.MaxKeys, ClusterSize: c.cfg.ClusterSize, Zone: time.LoadLocation, OwnZone: c.zoneFlag(number),
 			Send:    func(to uint64, msg []byte, reliable bool) { c.send(m, to, msg, reliable) },
 			Wake:    func() { m.flushBy(m.now()) },
 			Changed: m.followSoon,

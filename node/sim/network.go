@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -75,8 +76,22 @@ type packet struct {
 
 func (c *Cluster) together(a, b *member) bool { return c.sides[a.number] == c.sides[b.number] }
 
+func (net *Network) crosses(a, b *member) bool {
+	return net.Zones > 1 && a.number%net.Zones != b.number%net.Zones
+}
+
+func (c *Cluster) zoneFlag(number int) string {
+	if c.cfg.NoZoneFlag || c.cfg.Network.Zones < 2 {
+		return ""
+	}
+	return "zone-" + strconv.Itoa(number%c.cfg.Network.Zones)
+}
+
 func (c *Cluster) send(from *member, id uint64, msg []byte, reliable bool) {
 	to, net := c.byID[id], &c.cfg.Network
+	if to != nil && net.crosses(from, to) {
+		from.zoneBytes += uint64(len(msg))
+	}
 	if to == nil || !c.together(from, to) || slices.Contains(c.broken, [2]int{from.number, to.number}) {
 		return
 	}
@@ -91,7 +106,7 @@ func (c *Cluster) send(from *member, id uint64, msg []byte, reliable bool) {
 	}
 	for range copies {
 		delay := net.Delay
-		if net.Zones > 1 && from.number%net.Zones != to.number%net.Zones {
+		if net.crosses(from, to) {
 			delay = net.ZoneDelay
 		}
 		to.deliver(c.between(delay, delay+net.Jitter), msg)

@@ -6,6 +6,8 @@ type Stats struct {
 	// Packets and Bytes count the messages sent, before encryption and headers, and
 	// without those of the membership protocol.
 	Packets, Bytes uint64
+	// ZoneBytes is the part of Bytes that was sent to a running node in another zone.
+	ZoneBytes uint64
 	// Holds counts the checks that waited, and PastBudget those that would have but
 	// for the cap on how many may wait.
 	Holds, PastBudget uint64
@@ -19,6 +21,7 @@ func (s *Stats) add(m *member) {
 	st := m.engine.Stats(m.now())
 	s.Packets += st.PacketsSent
 	s.Bytes += st.BytesSent
+	s.ZoneBytes += m.zoneBytes
 	s.Holds += st.Holds
 	s.Late += st.Deadlines
 	s.PastBudget += st.PastBudget

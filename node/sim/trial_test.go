@@ -53,6 +53,7 @@ func drawConfig(r *rand.Rand, most int) Config {
 	slowest := time.Duration(float64(cfg.MaxHold) * 3 / 8 * (0.1 + 0.9*r.Float64()))
 	cfg.Network.Jitter = time.Duration(float64(slowest) * oneOf(r, 0, 0.1, 0.5, 0.9))
 	cfg.Network.Delay = slowest - cfg.Network.Jitter
+	cfg.Network.Zones, cfg.Network.ZoneDelay = int(cfg.Seed%4), cfg.Network.Delay
 	cfg.Network.Loss, cfg.Network.Duplication = oneOf(r, 0, 0, 0.01, 0.1), oneOf(r, 0, 0, 0.2)
 	return cfg
 }

@@ -85,12 +85,16 @@ const (
 	Call
 	// Reply has the Stamp and Topic of a Call, and the answer as Body unless Declined.
 	Reply
+	// Relay is a Sync whose batch the receiver passes on to the rest of its zone.
+	Relay
+	// Relayed does that. It has Origin's batch Seq as Payload.
+	Relayed
 
-	lastKind = Reply
+	lastKind = Relayed
 )
 
 // HomeProtocol is the [Vitals.Protocol] of a node that knows the kinds up to
-// Reply. A node of protocol 0 knows those up to Release.
+// Relayed. A node of protocol 0 knows those up to Release.
 const HomeProtocol = 1
 
 // Message is any message. See Kind for the fields that each uses.
@@ -142,6 +146,8 @@ type Vitals struct {
 	Note string
 	// Protocol says which kinds of message the node knows. See [HomeProtocol].
 	Protocol int64
+	// Zone is the node's availability zone, if it has been given one.
+	Zone string
 }
 
 // Position says that all of an origin's batches up to Seq have been merged.
@@ -204,14 +210,14 @@ func (c *coder) message(m *Message) {
 	c.id(&m.From)
 	c.count(&m.Sent)
 	switch m.Kind {
-	case Sync:
+	case Sync, Relay:
 		c.count(&m.Head, &m.Ack, &m.Seq)
 		c.flag(&m.WantAck)
 		c.bytes(&m.Payload)
 	case Want:
 		c.id(&m.Origin)
 		list(c, &m.Seqs, 1, func(c *coder, seq *int64) { c.count(seq) })
-	case Repair:
+	case Repair, Relayed:
 		c.id(&m.Origin)
 		c.count(&m.Seq)
 		c.bytes(&m.Payload)
@@ -253,8 +259,11 @@ func (c *coder) vitals(v *Vitals) {
 	c.flag(&v.Ready)
 	c.id(&v.Documents)
 	c.name(&v.Note)
-	if c.reading && c.in.Len() > 0 || !c.reading && v.Protocol != 0 {
+	if c.reading && c.in.Len() > 0 || !c.reading && (v.Protocol != 0 || v.Zone != "") {
 		c.count(&v.Protocol)
+	}
+	if c.reading && c.in.Len() > 0 || !c.reading && v.Zone != "" {
+		c.name(&v.Zone)
 	}
 }
 

@@ -46,6 +46,12 @@ func samples() []sample {
 		{Key: key(1), Shape: minute, Cells: deltas[0].Cells, Report: Report{From: 357_999_988, Spent: 9, Omitted: 6, Seen: 40, Claims: []Claim{{clock, 2}, {clock + 1, 5}}}},
 		{Key: key(2), Shape: month, Report: Report{Claims: []Claim{{clock, 1}}}},
 	}
+	own := &Shape{Group: minute.Group, Amount: 2500, Window: minute.Window, Burst: 7, Anchor: 3}
+	short := append(slices.Clone(deltas),
+		Record{Key: key(5), Shape: minute, Cells: []Cell{{358_000_000, origin, false, 8}}},
+		Record{Key: key(6), Shape: own, Cells: []Cell{{358_000_000, origin, false, 1}}},
+		Record{Key: key(7), Shape: own, Cells: []Cell{{358_000_000, origin, false, 9}}},
+	)
 	positions := []Position{{origin, 812, 1_790_000_000}, {other, 3, 1_789_999_000}}
 	documents := []Document{{Name: "policy", Value: []byte("limits: []\n"), Stamp: clock, Expires: clock + 1e9, Author: other}}
 	vitals := Vitals{Clock: clock, Drift: -1_500_000, Uptime: 3600, Ready: true, Documents: other, Note: "v1.0.0"}
@@ -75,16 +81,26 @@ func samples() []sample {
 		{"collected", Message{Kind: Collected, Stamp: 11}, deltas},
 		{"call", Message{Kind: Call, Stamp: clock, Topic: TopicRefusals, Body: []byte("who")}, nil},
 		{"reply", Message{Kind: Reply, Stamp: clock, Topic: TopicRefusals, Body: []byte("nobody")}, nil},
+		{"relay", Message{Kind: Relay, Head: 812, Ack: 790, Seq: 811}, short},
+		{"relayed", Message{Kind: Relayed, Origin: origin, Seq: 811}, short},
 	}
 	for i := range all {
 		m := &all[i].message
-		m.From, m.Sent, m.Payload = origin, 3_600_000_000_000, payload(new(Writer), all[i].records)
+		m.From, m.Sent, m.Payload = origin, 3_600_000_000_000, all[i].payload(new(Writer), all[i].records)
 	}
 	return all
 }
 
-func payload(w *Writer, records []Record) []byte {
+// payload writes records in the forms that the sample has.
+func (s sample) payload(w *Writer, records []Record) []byte {
+	return payload(w, records, s.message.Kind >= Relay)
+}
+
+func payload(w *Writer, records []Record, short bool) []byte {
 	w.Reset(origin)
+	if short {
+		w.UseShortForms()
+	}
 	for i := range records {
 		w.Add(&records[i], math.MaxInt)
 	}
@@ -135,11 +151,11 @@ func TestGoldenFiles(t *testing.T) {
 		if err != nil || !sameRecords(records, s.records) {
 			t.Errorf("%s: records %+v, %v", s.name, records, err)
 		}
-		if m.Payload = payload(new(Writer), records); !bytes.Equal(encode(m), data) {
+		if m.Payload = s.payload(new(Writer), records); !bytes.Equal(encode(m), data) {
 			t.Errorf("%s: encoded %x, want %x", s.name, encode(m), data)
 		}
 		if s.message.Kind == Ping || s.message.Kind == Pong {
-			data = append(data, 0) // the protocol, which these files do not have
+			data = append(data, 0, 0xa0) // the protocol and the zone, which these files do not have
 		}
 		if m, err := decode(append(data, 0x2a, 0xa1, 'x')); err != nil || !reflect.DeepEqual(m, s.message) {
 			t.Errorf("%s with trailing fields: %+v, %v", s.name, m, err)
@@ -158,7 +174,7 @@ func TestTruncationAtEveryByte(t *testing.T) {
 		for n := range s.message.Payload {
 			// A cut between two records leaves a shorter, valid payload.
 			got, err := new(Reader).Records(s.message.Payload[:n], origin)
-			if !sameRecords(got, s.records[:len(got)]) || err == nil && len(payload(new(Writer), got)) != n {
+			if !sameRecords(got, s.records[:len(got)]) || err == nil && len(s.payload(new(Writer), got)) != n {
 				t.Errorf("%s's payload cut at %d: %+v, %v", s.name, n, got, err)
 			}
 		}
@@ -211,7 +227,7 @@ func TestARefusedRecordLeavesNoTrace(t *testing.T) {
 			t.Fatalf("record %d ignores the limit", i)
 		}
 	}
-	if want := payload(new(Writer), records); !bytes.Equal(w.Bytes(), want) {
+	if want := payload(new(Writer), records, false); !bytes.Equal(w.Bytes(), want) {
 		t.Errorf("got %x, want %x", w.Bytes(), want)
 	}
 }
@@ -238,7 +254,7 @@ func TestWarmCodingAllocatesNothing(t *testing.T) {
 	all := samples()
 	if n := testing.AllocsPerRun(10, func() {
 		for i := range all {
-			payload(&w, all[i].records)
+			all[i].payload(&w, all[i].records)
 			data = codec.Append(data[:0], &all[i].message)
 			err := codec.Decode(&m, data)
 			if _, bad := r.Records(m.Payload, origin); err != nil || bad != nil {
@@ -273,8 +289,10 @@ func FuzzDecode(f *testing.F) {
 				records[i].Carry = 0 // it means nothing without a slice
 			}
 		}
-		if again, err := new(Reader).Records(payload(new(Writer), records), origin); err != nil || !sameRecords(again, records) {
-			t.Fatalf("%+v became %+v, %v", records, again, err)
+		for _, short := range []bool{false, true} {
+			if again, err := new(Reader).Records(payload(new(Writer), records, short), origin); err != nil || !sameRecords(again, records) {
+				t.Fatalf("%+v became %+v, %v", records, again, err)
+			}
 		}
 	})
 }

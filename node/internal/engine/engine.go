@@ -9,7 +9,7 @@
 // Three mechanisms share the key table:
 //
 //   - The stream carries each replica's changed cells to its peers in numbered
-//     batches, and repairs losses (stream.go, repair.go, transfer.go).
+//     batches, and repairs losses (stream.go, zones.go, repair.go, transfer.go).
 //   - A share lets a replica admit a little of a key's room at once (share.go).
 //   - Past its share a check waits (hold.go) while a ticket (ticket.go, asker.go)
 //     asks the key's home (ranking.go), which puts tickets in order (home.go) and
@@ -38,7 +38,7 @@ type ID = uint64
 const TendInterval = 250 * time.Millisecond
 
 // Config is what an engine needs from its driver. Every field must be set, but for
-// HoldCap and ClusterSize.
+// HoldCap, ClusterSize and OwnZone.
 type Config struct {
 	ID           ID
 	SyncInterval time.Duration
@@ -50,6 +50,8 @@ type Config struct {
 	MaxKeys int
 	// ClusterSize is the number of replicas expected, or 0 to learn it.
 	ClusterSize int
+	// OwnZone is the replica's availability zone.
+	OwnZone string
 
 	// Send passes a message to the network. It is called with no lock held but
 	// syncMu and tendMu, must not block, and may keep msg only if reliable.

@@ -104,7 +104,7 @@ func (e *Engine) receive(s *scratch, data []byte) error {
 	if err := s.codec.Decode(m, data); err != nil {
 		return err
 	}
-	if m.Kind != wire.Repair && m.Kind != wire.Want {
+	if m.Kind != wire.Repair && m.Kind != wire.Relayed && m.Kind != wire.Want {
 		m.Origin = m.From
 	}
 	if m.From < wire.FirstID || m.Origin < wire.FirstID {
@@ -164,8 +164,10 @@ func (e *Engine) step(s *scratch, changes changes) {
 
 func (e *Engine) dispatch(s *scratch, p *peer, changes changes) {
 	switch s.in.Kind {
-	case wire.Sync:
+	case wire.Sync, wire.Relay:
 		e.onSync(s, p, changes)
+	case wire.Relayed:
+		e.onRelayed(s, changes)
 	case wire.Want:
 		e.onWant(s, p)
 	case wire.Repair:

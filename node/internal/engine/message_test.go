@@ -132,6 +132,11 @@ func everyKind(t testing.TB, m *mesh) {
 		m.allow(t, 0, spec, 1)
 		m.allow(t, 1, spec, 60)
 	}
+	zoned := newMesh(3)
+	zoned.record = m.record
+	zoned.setZones("a", "b", "b")
+	zoned.spend(t, 0, 4, hourlyByKey)
+	zoned.run(TendInterval)
 	home := m.engines[1-m.asker()]
 	home.peers.list[0].vitals.Protocol = 0
 	m.allow(t, 1-m.asker(), LimitSpec{Name: "login", Rule: bucket.Rule{Amount: 5, Window: time.Minute}, Strict: true}, 1)
@@ -157,11 +162,12 @@ func FuzzReceive(f *testing.F) {
 			f.Add(msg, msg)
 		}
 	}
-	if everyKind(f, m); len(kinds) != int(wire.Reply) {
+	if everyKind(f, m); len(kinds) != int(wire.Relayed) {
 		f.Fatalf("the seeds have only these kinds: %v", kinds)
 	}
 	f.Fuzz(func(t *testing.T, first, second []byte) {
-		m := newMesh(2)
+		m := newMesh(3)
+		m.setZones("a", "b", "b")
 		for _, msg := range [][]byte{first, second} {
 			for i, e := range m.engines {
 				for algorithm := range bucket.Concurrency + 1 {

@@ -53,6 +53,7 @@ type peer struct {
 	offers       [2]offer // the oldest that is unmet, and the latest
 	confirmed    int64    // the last of our batches that it has confirmed
 	vectorSent   int64    // the Sent of its last Vector
+	relayedAt    int64    // when it was last its zone's relay
 	released     bool
 }
 
@@ -177,11 +178,12 @@ func (e *Engine) doubt(s *scratch, home *peer) {
 func (e *Engine) ping(s *scratch, p *peer) {
 	p.pingedAt = s.now
 	p.expect(s.now)
-	e.send(s, &wire.Message{Kind: wire.Ping, Vitals: wire.Vitals{Ready: e.ready.Load(), Protocol: wire.HomeProtocol}}, p)
+	e.send(s, &wire.Message{Kind: wire.Ping, Vitals: wire.Vitals{Ready: e.ready.Load(), Protocol: wire.HomeProtocol, Zone: e.cfg.OwnZone}}, p)
 }
 
 func (e *Engine) onPing(s *scratch, p *peer) {
 	p.vitals.Ready, p.vitals.Protocol = p.vitals.Ready || s.in.Vitals.Ready, s.in.Vitals.Protocol
+	p.vitals.Zone = s.in.Vitals.Zone
 	e.send(s, &wire.Message{Kind: wire.Pong, Echo: s.in.Sent, Vitals: e.vitals(s.now)}, p)
 	if p.pongSent == 0 && s.now-p.pingedAt > repingAfter {
 		e.ping(s, p) // it did not know this replica when it was last pinged
@@ -191,7 +193,7 @@ func (e *Engine) onPing(s *scratch, p *peer) {
 func (e *Engine) vitals(now int64) wire.Vitals {
 	return wire.Vitals{
 		Clock: e.Time(now), Drift: e.clock.drift, Uptime: (now - e.started) / int64(time.Second),
-		Ready: e.ready.Load(), Documents: e.docs.digest, Note: e.peers.note, Protocol: wire.HomeProtocol,
+		Ready: e.ready.Load(), Documents: e.docs.digest, Note: e.peers.note, Protocol: wire.HomeProtocol, Zone: e.cfg.OwnZone,
 	}
 }
 

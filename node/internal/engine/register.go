@@ -54,7 +54,7 @@ func (e *Engine) Raise(now int64, l *Limit, key Key, value int64, keep time.Dura
 	if changed && e.members.Load() > 1 {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		e.relay([]outgoing{{key: key, limit: l, cells: []crdt.Cell{cell}}})
+		e.enqueue([]outgoing{{key: key, limit: l, cells: []crdt.Cell{cell}}})
 	}
 	return true
 }

@@ -33,9 +33,10 @@ func (e *Engine) repair(s *scratch) {
 		if o.have >= o.known || !e.ready.Load() && !e.caughtUp.Load() && e.transfer.positions == nil {
 			continue
 		}
-		from, relay := e.peers.byID[o.id], e.peers.byID[o.source]
-		if o.tries++; relay != nil && (from == nil || from.silent(s.now) || o.tries%2 == 0) {
-			from = relay
+		from, source := e.peers.byID[o.id], e.peers.byID[o.source]
+		o.tries++
+		if source != nil && (from == nil || from.silent(s.now) || o.tries%2 == 0) {
+			from = source
 		}
 		if from == nil || o.tries > giveUpAfter {
 			o.known, o.tries = o.have, 0

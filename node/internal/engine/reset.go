@@ -57,7 +57,7 @@ func (e *Engine) Reset(now int64, key Key) {
 // announceReset sends what has been forgiven at once, and in the stream.
 func (e *Engine) announceReset(s *scratch, sh *table.Shard, en *table.Entry, cells []crdt.Cell) {
 	e.forgetNews(sh, en)
-	e.relay([]outgoing{{key: en.Key, limit: en.Limit, cells: cells, reset: true}})
+	e.enqueue([]outgoing{{key: en.Key, limit: en.Limit, cells: cells, reset: true}})
 	s.mail(nil, wire.Tell, en, wire.Record{Cells: e.names.toWire(nil, cells), Reset: true})
 }
 

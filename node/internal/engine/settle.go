@@ -121,7 +121,7 @@ func (e *Engine) tellSettled(now int64, c *Receipt, rest settled) {
 	defer e.end(s)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.relay(rest.forgiven)
+	e.enqueue(rest.forgiven)
 	sh, hash := e.table.Lock(&c.key)
 	if en := sh.Find(hash, &c.key, c.limit); en != nil && rest.tell {
 		k := e.contest(now, sh, en)

@@ -65,7 +65,7 @@ func (e *Engine) ReadSnapshot(now int64, r io.Reader) error {
 			}
 		})
 		e.mu.Lock()
-		e.relay(orphans)
+		e.enqueue(orphans)
 		e.mu.Unlock()
 		cursor = s.in.Next
 	}

@@ -13,9 +13,9 @@ import (
 const (
 	// maxRecordCells keeps a record within one packet, whatever its numbers.
 	maxRecordCells = 28
-	// maxRelayed caps the records that wait to join the stream. A relay of all of
+	// maxQueued caps the records that wait to join the stream. To send all of
 	// a table would be a transfer, which peers ask for when they need one.
-	maxRelayed = 20_000
+	maxQueued = 20_000
 	// maxLag is how long a peer that does not ack may delay confirmation.
 	maxLag = int64(5 * time.Second)
 )
@@ -25,7 +25,7 @@ type stream struct {
 	own     *origin
 	origins []*origin // in order of arrival
 	byID    map[ID]*origin
-	relayed []outgoing
+	queued  []outgoing
 
 	unconfirmed []tick
 	confirmedAt int64  // the time at which the confirmed epoch ended
@@ -49,11 +49,11 @@ type outgoing struct {
 	reset bool
 }
 
-// relay adds records to this replica's stream. The caller holds mu.
-func (e *Engine) relay(records []outgoing) {
-	room := max(0, maxRelayed-len(e.stream.relayed))
+// enqueue adds records to this replica's stream. The caller holds mu.
+func (e *Engine) enqueue(records []outgoing) {
+	room := max(0, maxQueued-len(e.stream.queued))
 	e.stats.drops[DropQueueFull].Add(uint64(max(0, len(records)-room)))
-	e.stream.relayed = append(e.stream.relayed, records[:min(room, len(records))]...)
+	e.stream.queued = append(e.stream.queued, records[:min(room, len(records))]...)
 }
 
 // Sync sends this replica's changes to every peer, and asks for what is missing.
@@ -73,12 +73,12 @@ func (e *Engine) Sync(now int64) {
 		acks[i] = e.stream.origin(p.id).have
 	}
 	short := !slices.ContainsFunc(peers, (*peer).legacy)
-	relayed := e.stream.relayed
-	e.stream.relayed = nil
+	queued := e.stream.queued
+	e.stream.queued = nil
 	e.mu.Unlock()
 
 	ended := tick{epoch: e.epoch.Add(1) - 1, now: now, clock: e.Time(now)}
-	batches := e.collect(s, relayed, short)
+	batches := e.collect(s, queued, short)
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -89,17 +89,28 @@ func (e *Engine) Sync(now int64) {
 	}
 	ended.head = st.own.have
 	st.unconfirmed = append(st.unconfirmed, ended)
+	relays := e.chooseRelays(s.now, peers, batches)
 	for i, p := range peers {
-		e.syncPeer(s, p, acks[i], batches)
+		e.syncPeer(s, p, acks[i], batches, relays[p.vitals.Zone])
 	}
 	e.confirm(now)
 	e.repair(s)
 }
 
-func (e *Engine) syncPeer(s *scratch, p *peer, ack int64, batches [][]byte) {
+// syncPeer sends a peer its ack, and the batches unless its zone's relay is another.
+// It hears of the head from here either way, and so asks for what a relay fails to bring.
+func (e *Engine) syncPeer(s *scratch, p *peer, ack int64, batches [][]byte, relay *peer) {
 	head := e.stream.own.have
 	m := wire.Message{Kind: wire.Sync, Head: head, Ack: ack, WantAck: p.ack < head-int64(len(batches))}
-	if len(batches) == 0 && (m.WantAck || p.owedAck || ack != p.ackSent) {
+	due := len(batches) > 0 || m.WantAck || p.owedAck || ack != p.ackSent
+	switch relay {
+	case nil:
+	case p:
+		m.Kind = wire.Relay
+	default:
+		batches = nil
+	}
+	if due && len(batches) == 0 {
 		e.send(s, &m, p)
 	}
 	for i, payload := range batches {
@@ -114,7 +125,7 @@ func (e *Engine) syncPeer(s *scratch, p *peer, ack int64, batches [][]byte) {
 
 // collect encodes the changed cells as payloads of one packet each. Short says that
 // every peer reads the wire's short forms.
-func (e *Engine) collect(s *scratch, relayed []outgoing, short bool) (batches [][]byte) {
+func (e *Engine) collect(s *scratch, queued []outgoing, short bool) (batches [][]byte) {
 	begin := func() {
 		s.writer.Reset(e.cfg.ID)
 		if short {
@@ -142,7 +153,7 @@ func (e *Engine) collect(s *scratch, relayed []outgoing, short bool) (batches []
 		s.cells = en.State.Counts().Delta(s.cells[:0], self, from)
 		add(outgoing{key: en.Key, limit: en.Limit, cells: s.cells})
 	})
-	for _, o := range relayed {
+	for _, o := range queued {
 		add(o)
 	}
 	if len(s.writer.Bytes()) > 0 {
@@ -194,10 +205,13 @@ func (e *Engine) onSync(s *scratch, p *peer, changes changes) {
 	if ack := min(m.Ack, e.stream.own.have); ack > p.ack {
 		p.ack, p.ackedAt, p.offers[1] = ack, s.now, offer{ack: ack, head: m.Head}
 	}
+	if m.Kind == wire.Relay && !o.holds(m.Seq) {
+		e.relay(s, p)
+	}
 	e.takeBatch(s, o, changes)
 }
 
-// takeBatch merges the batch in a Sync or a Repair, if it is new, and keeps it
+// takeBatch merges the batch in a message, if it is new, and keeps it
 // for peers that lack it.
 func (e *Engine) takeBatch(s *scratch, o *origin, changes changes) {
 	m := &s.in
@@ -210,7 +224,7 @@ func (e *Engine) takeBatch(s *scratch, o *origin, changes changes) {
 
 // settled reports whether every batch has arrived and has been acked.
 func (st *stream) settled(peers []*peer) bool {
-	return len(st.relayed) == 0 &&
+	return len(st.queued) == 0 &&
 		!slices.ContainsFunc(st.origins, func(o *origin) bool { return o.have < o.known }) &&
 		!slices.ContainsFunc(peers, func(p *peer) bool { return p.ack < st.own.have || p.owedAck })
 }

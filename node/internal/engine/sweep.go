@@ -82,5 +82,5 @@ func (e *Engine) adoptOrphans(failed []ID) {
 	})
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.relay(orphans)
+	e.enqueue(orphans)
 }

@@ -1,0 +1,58 @@
+package engine
+
+import (
+	"cmp"
+
+	"github.com/gossiplimit/gossiplimit/transport/wire"
+)
+
+// Clouds charge for traffic between zones. So a sync's batches go to one member of each
+// other zone, its relay, which passes them on there. Heads and acks still go straight to
+// each peer, so no relay can confirm anything, and one that fails costs only a repair.
+
+// chooseRelays returns the relay of each other zone for one sync. A zone has none if no
+// member of it is fit, and then each is sent the batches. The caller holds mu.
+func (e *Engine) chooseRelays(now int64, peers []*peer, batches [][]byte) map[string]*peer {
+	if e.cfg.OwnZone == "" || len(batches) == 0 {
+		return nil
+	}
+	relays := make(map[string]*peer)
+	for _, p := range peers {
+		zone := p.vitals.Zone
+		if zone == "" || zone == e.cfg.OwnZone || !p.vitals.Ready || p.gone || p.silent(now) {
+			continue
+		}
+		if relays[zone] == nil || p.relaysBetter(relays[zone]) {
+			relays[zone] = p
+		}
+	}
+	for _, p := range relays {
+		p.relayedAt = now
+	}
+	return relays
+}
+
+// relaysBetter prefers a peer that answers, and then the one whose turn it is. Turns
+// spread the work, and a broken link inside a zone delays only some of the syncs.
+func (p *peer) relaysBetter(other *peer) bool {
+	return cmp.Or(cmp.Compare(p.unanswered, other.unanswered), cmp.Compare(p.relayedAt, other.relayedAt)) < 0
+}
+
+// relay sends the batch in a Relay to the rest of this replica's zone.
+func (e *Engine) relay(s *scratch, from *peer) {
+	neighbours := make([]*peer, 0, 32)
+	for _, p := range e.peers.list {
+		if p != from && p.vitals.Zone != "" && p.vitals.Zone == e.cfg.OwnZone {
+			neighbours = append(neighbours, p)
+		}
+	}
+	e.send(s, &wire.Message{Kind: wire.Relayed, Origin: from.id, Seq: s.in.Seq, Payload: s.in.Payload}, neighbours...)
+}
+
+// onRelayed takes a batch that has been passed on. One whose origin is not yet known
+// here is left to repair.
+func (e *Engine) onRelayed(s *scratch, changes changes) {
+	if o := e.stream.byID[s.in.Origin]; o != nil {
+		e.takeBatch(s, o, changes)
+	}
+}
