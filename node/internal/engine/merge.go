@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/crdt"
@@ -11,6 +12,10 @@ import (
 
 // unrepairedSweeps outlasts the time that a cluster takes to declare a member dead.
 const unrepairedSweeps = 4
+
+// sharedShapes is the most shapes of a payload that are taken to be the policy's. With
+// more, keys are likely to have their own.
+const sharedShapes = 8
 
 // changes is the records of a payload whose rules this replica can apply.
 type changes struct {
@@ -23,10 +28,15 @@ type changes struct {
 // rest must still count.
 func (e *Engine) resolve(s *scratch, records []wire.Record) (c changes, skipped error) {
 	shapes, indexes := s.reader.Shapes()
-	s.shapeLimits, s.recordLimits = s.shapeLimits[:0], s.recordLimits[:0]
-	for _, shape := range shapes {
-		l, err := e.limitOf(shape)
-		s.shapeLimits, skipped = append(s.shapeLimits, l), cmp.Or(skipped, err)
+	s.shapeLimits, s.recordLimits = append(s.shapeLimits[:0], make([]*Limit, len(shapes))...), s.recordLimits[:0]
+	if len(shapes) > sharedShapes {
+		e.findOwnLimits(s.shapeLimits, records, indexes)
+	}
+	for i, shape := range shapes {
+		if s.shapeLimits[i] == nil {
+			l, err := e.limitOf(shape)
+			s.shapeLimits[i], skipped = l, cmp.Or(skipped, err)
+		}
 	}
 	for i, index := range indexes {
 		l := s.shapeLimits[index]
@@ -39,6 +49,22 @@ func (e *Engine) resolve(s *scratch, records []wire.Record) (c changes, skipped 
 		s.recordLimits = append(s.recordLimits, l)
 	}
 	return changes{records: records[:len(s.recordLimits)], limits: s.recordLimits}, skipped
+}
+
+// findOwnLimits fills in, by the index of its shape, each limit that a record's entry
+// already has. The cache of limits is too small to hold one for each key.
+func (e *Engine) findOwnLimits(limits []*Limit, records []wire.Record, indexes []int) {
+	var g table.Group
+	for some := range slices.Chunk(records, table.GroupSize) {
+		e.table.LockGroup(&g, some)
+		for i := range some {
+			if en := g.Likely[i]; en != nil && en.Limit.Shape == *some[i].Shape {
+				limits[indexes[i]] = en.Limit
+			}
+		}
+		e.table.Unlock(&g.Locks)
+		indexes = indexes[len(some):]
+	}
 }
 
 // mergeEach merges every record into the table. Unordered says that they have come

@@ -128,18 +128,19 @@ func TestAShareIsRenewedOnlyOnceARelayedBatchHasArrived(t *testing.T) {
 	}
 }
 
-func TestEveryKeyMayHaveItsOwnRate(t *testing.T) {
+func TestKeysWithRatesOfTheirOwnNeedNoCache(t *testing.T) {
+	const keys = 40
 	m := newMesh(2)
 	e := m.engines[1]
-	var first *Limit
-	for key := range maxLimits + 100 {
-		l := mustLimit(t, e, hourlyByKey(key))
-		e.Check(m.now(), []Charge{{Limit: l, Key: numbered(key), Cost: 1}})
-		if key == 0 {
-			first = l
-		}
+	m.spend(t, 0, keys, hourlyByKey)
+	m.run(TendInterval)
+	clear(e.limits.byShape)
+	// One key's rate changes, and only that has to be looked up.
+	m.spend(t, 0, keys, func(key int) LimitSpec { return hourlyByKey(key + key/(keys-1)) })
+	m.run(TendInterval)
+	last := numbered(keys - 1)
+	if got := e.LastLimit(&last).Shape.Amount; len(e.limits.byShape) != 1 || got != hourlyByKey(keys).Rule.Amount {
+		t.Errorf("%d limits were made, and the last key's amount is %d", len(e.limits.byShape), got)
 	}
-	if l, err := e.limitOf(&first.Shape); l != first {
-		t.Errorf("the first limit has been forgotten: %v", err)
-	}
+	m.wantUsage(t, hourlyByKey(3), numbered(3), 2)
 }

@@ -41,6 +41,8 @@ const GroupSize = 16
 type Group struct {
 	Locks  Locks
 	Hashes [GroupSize]uint64
+	// Likely is the entry that each hash most likely means, or nil.
+	Likely [GroupSize]*Entry
 	read   int // keeps the compiler from dropping the reads
 }
 
@@ -60,9 +62,10 @@ func (t *Table) LockGroup(g *Group, records []wire.Record) {
 		}
 	}
 	entries := make([]*Entry, 0, GroupSize)
-	for _, hash := range hashes {
-		if en := t.Shard(hash).guess(hash); en != nil {
-			entries = append(entries, en)
+	for i, hash := range hashes {
+		g.Likely[i] = t.Shard(hash).guess(hash)
+		if g.Likely[i] != nil {
+			entries = append(entries, g.Likely[i])
 		}
 	}
 	for _, en := range entries {
