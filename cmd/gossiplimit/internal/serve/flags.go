@@ -48,7 +48,7 @@ func (c *config) flags() *flag.FlagSet {
 	fs.StringVar(&c.listen, "listen", "127.0.0.1:8080", "`address` for the requests to limit")
 	fs.StringVar(&c.upstreamText, "upstream", "", "`URL` to pass admitted requests to; without it, answer a gateway's forward-auth")
 	fs.BoolVar(&c.rewriteHost, "rewrite-host", false, "send the upstream its own name as Host, in place of the client's")
-	fs.Func("allow-upgrade", "`protocols` besides WebSocket that a connection may switch to, with commas between; no limit applies inside them", c.addUpgrades)
+	fs.Func("allow-upgrade", "`protocols` that a connection may switch to although they carry requests, such as h2c, with commas between; no limit applies inside them", c.addUpgrades)
 	fs.Func("cors-origins", "`origins` of pages whose preflights are free and that may read refusals, with commas between, or *", c.addOrigins)
 	fs.DurationVar(&c.maxWait, "max-wait", 0, "longest `time` that forward-auth keeps a request in a leaky bucket; keep it under the gateway's timeout")
 	fs.IntVar(&c.refuseStatus, "refuse-status", 0, "forward-auth's `status` in place of 429 and 503; nginx needs 403")

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -149,11 +150,15 @@ func (p *proxy) rewrite(pr *httputil.ProxyRequest) {
 	}
 }
 
-// narrowUpgrade leaves a request at most one protocol to switch to, and only one that
-// is allowed. After a switch to such as h2c, requests would flow that no limit sees.
+// carriesRequests matches the protocols inside which requests would flow that no limit
+// sees: the versions of HTTP, what wraps them, and the tunnels of CONNECT.
+var carriesRequests = regexp.MustCompile(`(?i)^(h[23]|http|spdy|tls|connect-)`)
+
+// narrowUpgrade leaves a request at most one protocol to switch to. An offer that has one
+// which carries requests keeps only a WebSocket, or what -allow-upgrade lists.
 // A server may ignore an upgrade, so the request itself goes on.
 func (p *proxy) narrowUpgrade(h http.Header) {
-	offered := splitList(h.Get("Upgrade"))
+	offered := splitList(strings.Join(h["Upgrade"], ","))
 	if len(offered) == 0 {
 		return
 	}
@@ -164,8 +169,12 @@ func (p *proxy) narrowUpgrade(h http.Header) {
 			return
 		}
 	}
+	if !slices.ContainsFunc(offered, carriesRequests.MatchString) {
+		h.Set("Upgrade", offered[0])
+		return
+	}
 	p.declined.Do(func() {
-		p.node.Logger().Info("ignoring an upgrade to a protocol that -allow-upgrade does not list", "protocol", fmt.Sprintf("%.32s", offered[0]))
+		p.node.Logger().Info("ignoring an upgrade that would carry requests past every limit; -allow-upgrade lists exceptions", "protocol", fmt.Sprintf("%.32s", offered[0]))
 	})
 	h.Del("Upgrade")
 	h.Del("Connection")

@@ -66,6 +66,9 @@ func expectOnlyWebSockets(t *testing.T, addr string) {
 func TestNoTunnelCarriesRequests(t *testing.T) {
 	in := startProxy(t, "exempt: {paths: [/healthz]}\nlimits: [{name: api, rate: 0/min}]", switchToAnything)
 	expectOnlyWebSockets(t, in.Listen)
+	stream, raw, _ := exchange(t, in.Listen, offer("tcp"))
+	stream.expect(t, 101)
+	raw.Close()
 
 	got, conn, reader := exchange(t, in.Listen, offer("h2c"))
 	got.expect(t, 200)
@@ -80,8 +83,8 @@ func TestNoTunnelCarriesRequests(t *testing.T) {
 }
 
 func TestAllowUpgrade(t *testing.T) {
-	in := startProxy(t, roomy, switchToAnything, "-allow-upgrade", "tcp, spdy/3.1")
-	for protocol, status := range map[string]int{"SPDY/3.1": 101, "tcp": 101, "websocket": 101, "h2c": 200} {
+	in := startProxy(t, roomy, switchToAnything, "-allow-upgrade", "h2, spdy/3.1")
+	for protocol, status := range map[string]int{"SPDY/3.1": 101, "h2": 101, "tcp": 101, "DERP": 101, "websocket": 101, "h2c": 200} {
 		got, conn, _ := exchange(t, in.Listen, offer(protocol))
 		conn.Close()
 		got.expect(t, status)
