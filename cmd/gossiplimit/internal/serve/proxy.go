@@ -128,7 +128,7 @@ func (p *proxy) rewrite(pr *httputil.ProxyRequest) {
 	setPath(pr.Out.URL, strings.TrimSuffix(p.cfg.upstream.EscapedPath(), "/")+sentPath(pr.In))
 	// ReverseProxy drops the parameters it cannot parse. Nothing here reads them.
 	pr.Out.URL.RawQuery = pr.In.URL.RawQuery
-	p.narrowUpgrade(out)
+	p.narrowUpgrade(out, in["Upgrade"])
 	if !p.cfg.rewriteHost {
 		pr.Out.Host = pr.In.Host
 	}
@@ -157,12 +157,13 @@ var carriesRequests = regexp.MustCompile(`(?i)^(h[23]|http|spdy|tls|connect-)`)
 // narrowUpgrade leaves a request at most one protocol to switch to. An offer that has one
 // which carries requests keeps only a WebSocket, or what -allow-upgrade lists.
 // A server may ignore an upgrade, so the request itself goes on.
-func (p *proxy) narrowUpgrade(h http.Header) {
-	offered := splitList(strings.Join(h["Upgrade"], ","))
-	if len(offered) == 0 {
+func (p *proxy) narrowUpgrade(h http.Header, lines []string) {
+	// ReverseProxy has kept only the first line, and none unless Connection asks for an upgrade.
+	if len(splitList(h.Get("Upgrade"))) == 0 {
 		return
 	}
-	for _, protocol := range offered {
+	offered := splitList(strings.Join(lines, ","))
+	for _, protocol := range splitList(h.Get("Upgrade")) {
 		same := func(allowed string) bool { return strings.EqualFold(allowed, protocol) }
 		if same("websocket") || slices.ContainsFunc(p.cfg.upgrades, same) {
 			h.Set("Upgrade", protocol)
