@@ -1,0 +1,183 @@
+package sim
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/transport/wire"
+)
+
+// What a node may send to each peer before its checks have earned it: eight recalls of two
+// packets, and, only if a home fails to answer, 64 pushes.
+const recallReserve, pushReserve = 16, 64
+
+func TestSearchTraffic(t *testing.T) {
+	searchSeeds(t, 100, func(r *rand.Rand) (*trial, error) {
+		tr, err := newTraffic(r, 2)
+		if err != nil {
+			return nil, err
+		}
+		for range 1 + r.IntN(2) {
+			span := time.Duration(logUniform(r, 1e7, 2e9))
+			tr.load(span)
+			tr.Run(span)
+		}
+		tr.Run(time.Second)
+		tr.checkPeaks(tr.bound)
+		tr.checkLedgers()
+		tr.checkPackets(recallReserve)
+		return tr.trial, tr.verdict()
+	})
+}
+
+// homes finds where each customer's keys are at home. It watches whom a twin of the
+// cluster asks, in which every limit is strict, and so always asks.
+func (t *traffic) homes() (map[*customer][]int, error) {
+	cfg := t.cfg
+	cfg.Policy = new(policy.Policy)
+	for _, l := range t.limits {
+		cfg.Policy.Limits = append(cfg.Policy.Limits, policy.Limit{Name: l.Name, Rate: policy.PerMinute(1), Strict: true})
+	}
+	twin, err := New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	homes := make(map[*customer][]int)
+	for _, c := range slices.Concat(t.greedy, t.honest) {
+		for _, i := range c.limits {
+			var sent []packet
+			twin.tape = &sent
+			if err := twin.Check(0, node.Request{Key: c.key, Limits: []string{t.limits[i].Name}}, func(o Outcome) {
+				if !o.Held {
+					sent = nil // node 0 is the home, and has told its deputy
+				}
+			}); err != nil {
+				return nil, err
+			}
+			home := 0
+			if at := slices.IndexFunc(sent, func(p packet) bool { return kindOf(p) == wire.ToHome }); at >= 0 {
+				home = sent[at].to
+			}
+			homes[c] = append(homes[c], home)
+		}
+	}
+	return homes, nil
+}
+
+// upset is something that happens to a home. It returns what ends it, if anything does.
+type upset struct {
+	name   string
+	strike func(t *traffic, home int) (mend func())
+	// silent says that the home stops answering, and disputed that it answers only some.
+	silent, disputed bool
+}
+
+var upsets = []upset{
+	{name: "kill", silent: true, strike: func(t *traffic, home int) func() {
+		t.Crash(home)
+		return nil
+	}},
+	{name: "pause", silent: true, strike: func(t *traffic, home int) func() {
+		t.paused = t.members[home]
+		t.Pause(home)
+		return func() { t.Resume(home) }
+	}},
+	{name: "stop", strike: func(t *traffic, home int) func() {
+		t.Stop(home)
+		return nil
+	}},
+	{name: "join", strike: func(t *traffic, _ int) func() {
+		for range 1 + t.dice.IntN(3) {
+			if _, err := t.Add(); err != nil {
+				t.fail("error", "%v", err)
+			}
+		}
+		return nil
+	}},
+	{name: "break links", disputed: true, strike: func(t *traffic, home int) func() {
+		for _, m := range t.doubters(home) {
+			t.BreakLink(home, m.number)
+		}
+		return t.Heal
+	}},
+	{name: "one-sided view", disputed: true, strike: func(t *traffic, home int) func() {
+		doubters, id := t.doubters(home), t.members[home].id
+		for _, m := range doubters {
+			m.do(func() { m.engine.Gone(m.now(), id) })
+		}
+		return func() {
+			for _, m := range doubters {
+				m.do(func() { m.engine.Joined(m.now(), id) })
+			}
+		}
+	}},
+}
+
+// doubters draws some of a home's peers, but not all.
+func (t *traffic) doubters(home int) (some []*member) {
+	others := slices.DeleteFunc(t.dice.Perm(t.Nodes()), func(number int) bool { return number == home })
+	others = others[:1+t.dice.IntN(len(others)-1)]
+	t.tell("the doubters are %v", others)
+	for _, number := range others {
+		some = append(some, t.members[number])
+	}
+	return some
+}
+
+// suffer upsets the home of a busy key under load.
+func (t *traffic) suffer(u upset) error {
+	homes, err := t.homes()
+	if err != nil {
+		return err
+	}
+	r := t.dice
+	home := oneOf(r, homes[oneOf(r, t.greedy[0], t.greedy[0], t.honest[0])]...)
+	span := time.Duration(logUniform(r, 1e7, 1e9))
+	t.load(span)
+	t.Run(t.between(0, span))
+
+	t.tell("%s, node %d", u.name, home)
+	excusedUntil, mend := t.now+int64(2*time.Second), u.strike(t, home)
+	t.excused = func(c *customer) bool {
+		return u.disputed || u.silent && t.now <= excusedUntil && slices.Contains(homes[c], home)
+	}
+	for range 1 + r.IntN(2) {
+		span = time.Duration(logUniform(r, 1e7, 3e9))
+		t.load(span)
+		t.Run(span)
+	}
+	if mend != nil {
+		t.tell("mend")
+		mend()
+	}
+	t.load(time.Second)
+	t.Run(5 * time.Second)
+
+	t.checkPeaks(func(limit int) int64 {
+		if t.limits[limit].Strict && !u.disputed {
+			return t.bound(limit)
+		}
+		return t.bound(limit) + t.rule(limit).Capacity() // each of two homes may give all that is left
+	})
+	t.checkLedgers()
+	t.checkPackets(recallReserve + pushReserve)
+	return t.verdict()
+}
+
+func TestSearchHomes(t *testing.T) {
+	for _, u := range upsets {
+		t.Run(u.name, func(t *testing.T) {
+			searchSeeds(t, 20, func(r *rand.Rand) (*trial, error) {
+				tr, err := newTraffic(r, 3)
+				if err != nil {
+					return nil, err
+				}
+				return tr.trial, tr.suffer(u)
+			})
+		})
+	}
+}

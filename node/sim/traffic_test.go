@@ -1,0 +1,265 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/transport/wire"
+)
+
+// traffic is a trial at default flags with many clients, each under several limits. Most
+// are honest: they send only what a single node would admit. The rest are greedy.
+type traffic struct {
+	*trial
+	limits         []policy.Limit // all but the ledger
+	honest, greedy []*customer
+	// excused reports whether a strict limit may fail to confirm a customer's request.
+	excused func(c *customer) bool
+	paused  *member // its checks end late
+	asks    int     // the checks so far, times their limits
+	packets []packet
+	faults  map[string]string // the first of each kind
+}
+
+// customer is one key, with an oracle for each limit.
+type customer struct {
+	key      string
+	honest   bool
+	limits   []int // those that its requests name
+	oracles  []oracle
+	serveFor time.Duration
+	pending  []int64 // for each limit
+	admitted map[*member][]dated
+}
+
+// drawNetwork keeps every round trip within 1.4 ms.
+func drawNetwork(r *rand.Rand) Network {
+	slowest := time.Duration(logUniform(r, 1e5, 7e5))
+	jitter := time.Duration(float64(slowest) * oneOf(r, 0, 0.1, 0.3))
+	return oneOf(r, Network{Delay: defaultDelay}, realZones.network, Network{Delay: slowest - jitter, Jitter: jitter},
+		Network{Delay: (slowest - jitter) / 4, Jitter: jitter, Zones: 3, ZoneDelay: slowest - jitter})
+}
+
+func newTraffic(r *rand.Rand, fewestNodes int) (*traffic, error) {
+	t := &traffic{faults: make(map[string]string), excused: func(*customer) bool { return false }}
+	for i := range oneOf(r, 1, 1, 2, 3) {
+		l := drawLimit(r)
+		l.Name = "limit" + strconv.Itoa(i)
+		t.limits = append(t.limits, l)
+	}
+	c, err := New(Config{
+		Seed: r.Uint64(), Nodes: int(logUniform(r, float64(fewestNodes), oneOf(r, 8.0, 8, 25))), Network: drawNetwork(r),
+		Start:  time.Date(2026, time.March, 1, 10, 0, 0, r.IntN(int(time.Hour)), time.UTC),
+		Policy: policyOf(append(slices.Clone(t.limits), policy.Limit{Name: "ledger", Rate: policy.PerDay(1e12)})...),
+	})
+	if err != nil {
+		return nil, err
+	}
+	t.trial, c.tape = &trial{Cluster: c, dice: r}, &t.packets
+	t.tell("%d nodes, %+v", c.Nodes(), c.cfg.Network)
+	for i, l := range t.limits {
+		rule := t.rule(i)
+		t.tell("%s: %v of %d per %v, capacity %d, strict %v", l.Name, rule.Algorithm, rule.Amount, rule.Window, rule.Capacity(), l.Strict)
+	}
+	for i := range int(logUniform(r, 2, 40)) {
+		t.honest = append(t.honest, t.newCustomer("honest"+strconv.Itoa(i), true))
+	}
+	for i := range 1 + r.IntN(4) {
+		t.greedy = append(t.greedy, t.newCustomer("greedy"+strconv.Itoa(i), false))
+	}
+	return t, nil
+}
+
+func (t *traffic) rule(limit int) bucket.Rule { return t.policy.Limit(limit).Tier(0).Rule }
+
+func (t *traffic) newCustomer(key string, honest bool) *customer {
+	r, n := t.dice, len(t.limits)
+	c := &customer{
+		key: key, honest: honest, limits: r.Perm(n)[:oneOf(r, n, 1+r.IntN(n))], serveFor: time.Duration(logUniform(r, 1e5, 1e9)),
+		pending: make([]int64, n), admitted: make(map[*member][]dated),
+	}
+	for i := range n {
+		c.oracles = append(c.oracles, oracle{rule: t.rule(i)})
+	}
+	return c
+}
+
+func (t *traffic) fail(kind, format string, args ...any) {
+	if t.faults[kind] == "" {
+		t.faults[kind] = fmt.Sprintf(format, args...)
+		t.tell("%s: %s", kind, t.faults[kind])
+	}
+}
+
+// costUnder is what a request takes of a limit: one slot, or its cost.
+func (c *customer) costUnder(limit int, cost int64) int64 {
+	if c.oracles[limit].rule.Algorithm == bucket.Concurrency {
+		return 1
+	}
+	return cost
+}
+
+func (t *traffic) send(c *customer, number int, cost int64) {
+	overdraws := func(i int) bool { return !c.oracles[i].fits(t.now, c.pending[i]+c.costUnder(i, cost)) }
+	if !t.Running(number) || c.honest && slices.ContainsFunc(c.limits, overdraws) {
+		return
+	}
+	m, req, patience := t.members[number], node.Request{Key: c.key, Cost: cost, Limits: []string{"ledger"}}, t.cfg.MaxHold
+	for _, i := range c.limits {
+		req.Limits = append(req.Limits, t.limits[i].Name)
+		c.pending[i] += c.costUnder(i, cost)
+		if t.limits[i].Strict {
+			patience = t.cfg.StrictHold
+		}
+	}
+	t.asks += len(c.limits)
+	err := t.Check(number, req, func(o Outcome) {
+		for _, i := range c.limits {
+			c.pending[i] -= c.costUnder(i, cost)
+		}
+		if o.Waited > patience && m != t.paused {
+			t.fail("wait", "%s waited %v on node %d", c.key, o.Waited, number)
+		}
+		switch {
+		case o.Allowed:
+			t.admit(c, m, cost, o)
+		case !c.honest || m == t.paused && o.Waited > patience:
+		case o.Reason != node.ReasonUnconfirmed:
+			t.fail("refusal", "%s was refused %d by %s on node %d after %v", c.key, cost, o.Name, number, o.Waited)
+		case !t.excused(c):
+			t.fail("unconfirmed", "%s was not confirmed by %s on node %d after %v", c.key, o.Name, number, o.Waited)
+		}
+	})
+	if err != nil {
+		t.fail("error", "%v", err)
+	}
+}
+
+func (t *traffic) admit(c *customer, m *member, cost int64, o Outcome) {
+	c.admitted[m] = append(c.admitted[m], dated{t.now, cost})
+	for _, i := range c.limits {
+		c.oracles[i].admit(t.now, c.costUnder(i, cost))
+	}
+	// The slots of a node that dies stay held, and those of a paused one until it goes on.
+	m.after(c.serveFor, func() {
+		for _, i := range c.limits {
+			if c.oracles[i].rule.Algorithm == bucket.Concurrency {
+				c.oracles[i].release(1)
+			}
+		}
+		o.Finish()
+	})
+}
+
+// spell schedules some of a customer's requests, within a span from now.
+func (t *traffic) spell(c *customer, within time.Duration, most int) {
+	r, capacity := t.dice, t.rule(oneOf(t.dice, c.limits...)).Capacity()
+	costliest := max(1, capacity/oneOf[int64](r, 2, 10, 100, 100, 100))
+	count := min(most, 1+int(float64(2*capacity/(costliest+1))*logUniform(r, 0.3, 10)))
+	start := time.Duration(oneOf(r, 0, logUniform(r, 1e4, float64(within)), r.Float64()*float64(within)))
+	span := min(within-start, oneOf[time.Duration](r, 0, 1, 1)*time.Duration(logUniform(r, 1e5, 3e9)))
+	first, spread := r.IntN(t.Nodes()), oneOf(r, 1, 2, 1+r.IntN(t.Nodes()), 1000, 1000)
+	if !c.honest {
+		t.tell("%s %v: in %v, %d requests of cost 1..%d on %d nodes from %d over %v", c.key, c.limits, start, count, costliest, min(spread, t.Nodes()), first, span)
+	}
+	for range count {
+		number, cost := first+r.IntN(spread), 1+r.Int64N(costliest)
+		t.After(start+t.between(0, span), func() { t.send(c, number%t.Nodes(), cost) })
+	}
+}
+
+// load schedules every customer's requests for a span of time.
+func (t *traffic) load(span time.Duration) {
+	for _, c := range t.greedy {
+		for range 1 + t.dice.IntN(2) {
+			t.spell(c, span, 400)
+		}
+	}
+	for _, c := range t.honest {
+		t.spell(c, span, 600/len(t.honest))
+	}
+}
+
+// bound is the most that one key may get of a limit while its home answers in time.
+func (t *traffic) bound(limit int) int64 {
+	capacity, peers, net := t.rule(limit).Capacity(), int64(t.Nodes()-1), t.cfg.Network
+	roundTrip := 2 * (max(net.Delay, net.ZoneDelay) + net.Jitter)
+	switch {
+	case t.limits[limit].Strict || capacity < 20:
+		return capacity
+	case 2*roundTrip <= t.cfg.MaxHold || capacity < 100 || capacity >= 20*peers:
+		return capacity + max(capacity/10, peers)
+	}
+	return capacity + 2*peers
+}
+
+func (t *traffic) checkPeaks(bound func(limit int) int64) {
+	for _, c := range t.greedy {
+		for _, i := range c.limits {
+			if peak := c.oracles[i].peak; peak > bound(i) {
+				t.fail("peak", "%s got %d of %s, and the bound is %d", c.key, peak, t.limits[i].Name, bound(i))
+			}
+		}
+	}
+}
+
+// checkLedgers wants every node to count all that was admitted, once. A killed node may
+// take with it what it admitted in its last two sync intervals.
+func (t *traffic) checkLedgers() {
+	for _, c := range slices.Concat(t.greedy, t.honest) {
+		var total, unsent int64
+		for m, all := range c.admitted {
+			for _, charge := range all {
+				total += charge.cost
+				if m.dead && !m.leaving && charge.at >= m.died-2*int64(t.cfg.SyncInterval) {
+					unsent += charge.cost
+				}
+			}
+		}
+		least, most := t.ledgers("ledger", &witness{request: node.Request{Key: c.key}})
+		if most > total || least < total-unsent {
+			t.fail("ledger", "%s: nodes count %d..%d of the %d admitted, of which %d may be lost", c.key, least, most, total, unsent)
+		}
+	}
+}
+
+func kindOf(p packet) wire.Kind {
+	var m wire.Message
+	if err := new(wire.Codec).Decode(&m, p.msg); err != nil {
+		panic(err)
+	}
+	return m.Kind
+}
+
+// checkPackets allows each node a reserve of so many packets for each peer.
+func (t *traffic) checkPackets(reserve int) {
+	sent := 0
+	for _, p := range t.packets {
+		if kind := kindOf(p); kind == wire.ToHome || kind == wire.FromHome || kind == wire.Tell {
+			sent++
+		}
+	}
+	if most := 6*t.asks + reserve*t.Nodes()*(t.Nodes()-1); sent > most {
+		t.fail("packets", "%d beyond the sync, for %d checks of one limit; want at most %d", sent, t.asks, most)
+	}
+}
+
+func (t *traffic) verdict() error {
+	var all []string
+	for kind, fault := range t.faults {
+		all = append(all, kind+": "+fault)
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	slices.Sort(all)
+	return errors.New(strings.Join(all, "; "))
+}
