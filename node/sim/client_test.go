@@ -13,6 +13,7 @@ import (
 var (
 	seedsFlag = flag.Int("seeds", 0, "how many seeds each random search tries, and with -full each measurement")
 	seedFlag  = flag.Int64("seed", -1, "the one seed that the random searches replay; with -seeds, their first")
+	watchFlag = flag.String("watch", "", "the key whose every outcome a failed search of traffic tells")
 	fullFlag  = flag.Bool("full", false, "measure the guarantee at full size")
 )
 

@@ -3,6 +3,7 @@ package sim
 import (
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -27,7 +28,7 @@ func TestSearchTraffic(t *testing.T) {
 			tr.Run(span)
 		}
 		tr.Run(time.Second)
-		tr.checkPeaks(tr.bound)
+		tr.checkPeaks(tr.greedy, tr.bound)
 		tr.checkLedgers()
 		tr.checkPackets(recallReserve)
 		return tr.trial, tr.verdict()
@@ -74,19 +75,21 @@ type upset struct {
 	strike func(t *traffic, home int) (mend func())
 	// silent says that the home stops answering, and disputed that it answers only some.
 	silent, disputed bool
+	// unanswered says that some tickets go to a home that will not answer them.
+	unanswered bool
 }
 
 var upsets = []upset{
-	{name: "kill", silent: true, strike: func(t *traffic, home int) func() {
+	{name: "kill", unanswered: true, silent: true, strike: func(t *traffic, home int) func() {
 		t.Crash(home)
 		return nil
 	}},
-	{name: "pause", silent: true, strike: func(t *traffic, home int) func() {
+	{name: "pause", unanswered: true, silent: true, strike: func(t *traffic, home int) func() {
 		t.paused = t.members[home]
 		t.Pause(home)
 		return func() { t.Resume(home) }
 	}},
-	{name: "stop", strike: func(t *traffic, home int) func() {
+	{name: "stop", unanswered: true, strike: func(t *traffic, home int) func() {
 		t.Stop(home)
 		return nil
 	}},
@@ -98,7 +101,7 @@ var upsets = []upset{
 		}
 		return nil
 	}},
-	{name: "break links", disputed: true, strike: func(t *traffic, home int) func() {
+	{name: "break links", unanswered: true, disputed: true, strike: func(t *traffic, home int) func() {
 		for _, m := range t.doubters(home) {
 			t.BreakLink(home, m.number)
 		}
@@ -155,17 +158,32 @@ func (t *traffic) suffer(u upset) error {
 		mend()
 	}
 	t.load(time.Second)
-	t.Run(5 * time.Second)
+	t.Run(2 * time.Second)
+	t.checkPeaks(t.greedy, func(limit int) int64 { return t.upsetBound(u, limit) })
 
-	t.checkPeaks(func(limit int) int64 {
-		if t.limits[limit].Strict && !u.disputed {
-			return t.bound(limit)
-		}
-		return t.bound(limit) + t.rule(limit).Capacity() // each of two homes may give all that is left
-	})
+	// By now every key has one home again.
+	var later []*customer
+	for i := range 4 {
+		later = append(later, t.newCustomer("later"+strconv.Itoa(i), false))
+		t.spell(later[i], time.Millisecond, 100)
+	}
+	t.Run(time.Second)
+	t.checkPeaks(later, t.bound)
 	t.checkLedgers()
 	t.checkPackets(recallReserve + pushReserve)
 	return t.verdict()
+}
+
+// upsetBound is bound for the time of an upset. Each of two homes may give all that is
+// left. So may every node, if a deputy's answer cannot follow an overdue home's in time.
+func (t *traffic) upsetBound(u upset, limit int) int64 {
+	switch {
+	case t.limits[limit].Strict && !u.disputed:
+		return t.bound(limit)
+	case u.unanswered && 3*t.roundTrip() > t.cfg.MaxHold:
+		return int64(t.Nodes()) * t.rule(limit).Capacity()
+	}
+	return t.bound(limit) + t.rule(limit).Capacity()
 }
 
 func TestSearchHomes(t *testing.T) {

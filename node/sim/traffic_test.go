@@ -109,7 +109,7 @@ func (c *customer) costUnder(limit int, cost int64) int64 {
 
 func (t *traffic) send(c *customer, number int, cost int64) {
 	overdraws := func(i int) bool { return !c.oracles[i].fits(t.now, c.pending[i]+c.costUnder(i, cost)) }
-	if !t.Running(number) || c.honest && slices.ContainsFunc(c.limits, overdraws) {
+	if !t.Ready(number) || c.honest && slices.ContainsFunc(c.limits, overdraws) {
 		return
 	}
 	m, req, patience := t.members[number], node.Request{Key: c.key, Cost: cost, Limits: []string{"ledger"}}, t.cfg.MaxHold
@@ -124,6 +124,9 @@ func (t *traffic) send(c *customer, number int, cost int64) {
 	err := t.Check(number, req, func(o Outcome) {
 		for _, i := range c.limits {
 			c.pending[i] -= c.costUnder(i, cost)
+		}
+		if c.key == *watchFlag {
+			t.tell("%s, cost %d on node %d: %v by %s after %v, %d left", c.key, cost, number, o.Reason, o.Name, o.Waited, o.Remaining)
 		}
 		if o.Waited > patience && m != t.paused {
 			t.fail("wait", "%s waited %v on node %d", c.key, o.Waited, number)
@@ -148,8 +151,11 @@ func (t *traffic) admit(c *customer, m *member, cost int64, o Outcome) {
 	for _, i := range c.limits {
 		c.oracles[i].admit(t.now, c.costUnder(i, cost))
 	}
-	// The slots of a node that dies stay held, and those of a paused one until it goes on.
+	// The slots of a node that dies or stops stay held, and those of a paused one until it goes on.
 	m.after(c.serveFor, func() {
+		if m.leaving {
+			return
+		}
 		for _, i := range c.limits {
 			if c.oracles[i].rule.Algorithm == bucket.Concurrency {
 				c.oracles[i].release(1)
@@ -188,24 +194,28 @@ func (t *traffic) load(span time.Duration) {
 	}
 }
 
+func (t *traffic) roundTrip() time.Duration {
+	net := t.cfg.Network
+	return 2 * (max(net.Delay, net.ZoneDelay) + net.Jitter)
+}
+
 // bound is the most that one key may get of a limit while its home answers in time.
 func (t *traffic) bound(limit int) int64 {
-	capacity, peers, net := t.rule(limit).Capacity(), int64(t.Nodes()-1), t.cfg.Network
-	roundTrip := 2 * (max(net.Delay, net.ZoneDelay) + net.Jitter)
+	capacity, peers := t.rule(limit).Capacity(), int64(t.Nodes()-1)
 	switch {
 	case t.limits[limit].Strict || capacity < 20:
 		return capacity
-	case 2*roundTrip <= t.cfg.MaxHold || capacity < 100 || capacity >= 20*peers:
+	case 2*t.roundTrip() <= t.cfg.MaxHold || capacity < 100 || capacity >= 20*peers:
 		return capacity + max(capacity/10, peers)
 	}
 	return capacity + 2*peers
 }
 
-func (t *traffic) checkPeaks(bound func(limit int) int64) {
-	for _, c := range t.greedy {
+func (t *traffic) checkPeaks(of []*customer, bound func(limit int) int64) {
+	for _, c := range of {
 		for _, i := range c.limits {
 			if peak := c.oracles[i].peak; peak > bound(i) {
-				t.fail("peak", "%s got %d of %s, and the bound is %d", c.key, peak, t.limits[i].Name, bound(i))
+				t.fail("peak", "%s got %d of %s (%v, strict %v), and the bound is %d", c.key, peak, t.limits[i].Name, t.rule(i).Algorithm, t.limits[i].Strict, bound(i))
 			}
 		}
 	}

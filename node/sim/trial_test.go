@@ -78,7 +78,7 @@ func newTrial(r *rand.Rand, cfg Config, limit policy.Limit) (*trial, error) {
 }
 
 func (t *trial) tell(format string, args ...any) {
-	fmt.Fprintf(&t.story, "\n  %9.4fs  ", t.Now().Sub(t.cfg.Start).Seconds())
+	fmt.Fprintf(&t.story, "\n  %11.6fs  ", t.Now().Sub(t.cfg.Start).Seconds())
 	fmt.Fprintf(&t.story, format, args...)
 }
 
