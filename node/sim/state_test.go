@@ -60,17 +60,16 @@ func TestAReplacedNodeIsNoPartitionAfterAScaleDown(t *testing.T) {
 }
 
 func TestTheClusterSizeIsLearned(t *testing.T) {
-	for _, size := range []int{60, 0} {
-		s := newStory(t, sim.Config{Nodes: 3, ClusterSize: size, OnPartition: policy.PartitionShare, Policy: perMinute(100)})
-		if got := s.admitted(100, node.Request{Key: "whole"}, 0, 1, 2); got != 100 {
-			t.Errorf("size %d: %d of 100 passed", size, got)
-		}
-		s.Partition(0)
-		s.Run(25 * time.Second)
-		req := node.Request{Key: "split"}
-		if one, two := s.admitted(100, req, 0), s.admitted(100, req, 1, 2); one != 34 || two < 67 || two > 77 {
-			t.Errorf("size %d: the sides got %d and %d, want a third and two thirds", size, one, two)
-		}
+	s := newStory(t, sim.Config{Nodes: 3, OnPartition: policy.PartitionShare, Policy: perMinute(100)})
+	if got := s.admitted(100, node.Request{Key: "whole"}, 0, 1, 2); got != 100 {
+		t.Errorf("%d of 100 passed", got)
+	}
+	s.start(nil)
+	s.Partition(0)
+	s.Run(25 * time.Second)
+	req := node.Request{Key: "split"}
+	if one, three := s.admitted(100, req, 0), s.admitted(100, req, 1, 2, 3); one != 25 || three < 75 || three > 85 {
+		t.Errorf("the sides got %d and %d, want a quarter and three quarters", one, three)
 	}
 }
 
