@@ -10,7 +10,7 @@ MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/peers/go.mod))
 SEEDS := 20000
 FUZZTIME := 5m
 
-.PHONY: build demo test e2e compat search fuzz bench plots lint lint-tool
+.PHONY: build demo test e2e compat cover search fuzz bench plots lint lint-tool
 
 build:
 	go build -o bin/gossiplimit ./cmd/gossiplimit
@@ -34,6 +34,14 @@ e2e:
 compat:
 	GOBIN="$(CURDIR)/.tools" go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 	go test -tags e2e -count 1 -timeout 30m -run '^TestCompat$$' ./cmd/gossiplimit/e2e -release $(RELEASE) -apidiff "$(APIDIFF)"
+
+# The simulator's tests alone must reach 90% of the statements of each package that decides.
+cover:
+	@mkdir -p bin
+	go test -coverpkg ./node/internal/replica,./node/internal/settings,./node/internal/decide,./node/internal/engine -coverprofile bin/sim.cover ./node/sim
+	@awk 'NR > 1 { n = split($$1, path, "/"); all[path[n-1]] += $$2; if ($$3 > 0) run[path[n-1]] += $$2 } \
+		END { for (p in all) { share = 100 * run[p] / all[p]; printf "%-9s %.1f%%\n", p, share; if (share < 90) short = 1 } \
+			if (short) print "Each must have 90%. To see what is missed: go tool cover -html bin/sim.cover"; exit short }' bin/sim.cover
 
 search:
 	go test -count 1 -timeout 0 -run Search ./node/sim -seeds $(SEEDS)

@@ -60,7 +60,7 @@ func (t *traffic) homes() (map[*customer][]int, error) {
 				return nil, err
 			}
 			home := 0
-			if at := slices.IndexFunc(sent, func(p packet) bool { return kindOf(p) == wire.ToHome }); at >= 0 {
+			if at := slices.IndexFunc(sent, func(p packet) bool { return t.kindOf(p) == wire.ToHome }); at >= 0 {
 				home = sent[at].to
 			}
 			homes[c] = append(homes[c], home)

@@ -243,9 +243,15 @@ func (s *service) estimate(a *account) {
 	}
 }
 
+// longRequest is finished after many small ones, each at a time of its own.
 func (s *service) longRequest(a *account) {
 	s.estimate(a)
-	s.stream(a)
+	count, gap := s.dice.IntN(150), time.Duration(logUniform(s.dice, 3e7, 2e8))
+	s.tell("%s: %d requests of cost 1 under [1], %v apart", a.token, count, gap)
+	for range count {
+		s.request(a, s.dice.IntN(s.size), []int{1}, 1, false)
+		s.pass(gap)
+	}
 	s.finish(a)
 }
 

@@ -26,6 +26,8 @@ type traffic struct {
 	paused  *member // its checks end late
 	asks    int     // the checks so far, times their limits
 	packets []packet
+	codec   wire.Codec
+	message wire.Message
 	faults  map[string]string // the first of each kind
 }
 
@@ -241,19 +243,18 @@ func (t *traffic) checkLedgers() {
 	}
 }
 
-func kindOf(p packet) wire.Kind {
-	var m wire.Message
-	if err := new(wire.Codec).Decode(&m, p.msg); err != nil {
-		panic(err)
+func (t *traffic) kindOf(p packet) wire.Kind {
+	if err := t.codec.Decode(&t.message, p.msg); err != nil {
+		t.fail("error", "%v", err)
 	}
-	return m.Kind
+	return t.message.Kind
 }
 
 // checkPackets allows each node a reserve of so many packets for each peer.
 func (t *traffic) checkPackets(reserve int) {
 	sent := 0
 	for _, p := range t.packets {
-		if kind := kindOf(p); kind == wire.ToHome || kind == wire.FromHome || kind == wire.Tell {
+		if kind := t.kindOf(p); kind == wire.ToHome || kind == wire.FromHome || kind == wire.Tell {
 			sent++
 		}
 	}
