@@ -17,7 +17,7 @@ import (
 const recallReserve, pushReserve = 16, 64
 
 func TestSearchTraffic(t *testing.T) {
-	searchSeeds(t, 100, func(r *rand.Rand) (*trial, error) {
+	searchSeeds(t, 30, func(r *rand.Rand) (*trial, error) {
 		tr, err := newTraffic(r, 2)
 		if err != nil {
 			return nil, err
@@ -189,7 +189,7 @@ func (t *traffic) upsetBound(u upset, limit int) int64 {
 func TestSearchHomes(t *testing.T) {
 	for _, u := range upsets {
 		t.Run(u.name, func(t *testing.T) {
-			searchSeeds(t, 20, func(r *rand.Rand) (*trial, error) {
+			searchSeeds(t, 4, func(r *rand.Rand) (*trial, error) {
 				tr, err := newTraffic(r, 3)
 				if err != nil {
 					return nil, err

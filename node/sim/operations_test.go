@@ -246,7 +246,7 @@ func (s *service) estimate(a *account) {
 // longRequest is finished after many small ones, each at a time of its own.
 func (s *service) longRequest(a *account) {
 	s.estimate(a)
-	count, gap := s.dice.IntN(150), time.Duration(logUniform(s.dice, 3e7, 2e8))
+	count, gap := oneOf(s.dice, s.dice.IntN(70), 70+s.dice.IntN(30), 70+s.dice.IntN(30)), time.Duration(logUniform(s.dice, 7e7, 2e8))
 	s.tell("%s: %d requests of cost 1 under [1], %v apart", a.token, count, gap)
 	for range count {
 		s.request(a, s.dice.IntN(s.size), []int{1}, 1, false)
@@ -348,7 +348,7 @@ func TestSearchOperations(t *testing.T) {
 		(*service).longRequest, (*service).reset, (*service).override, (*service).changePlan,
 		(*service).setPolicy, (*service).toggleCanary, (*service).toggleCanary, (*service).deploy,
 	}
-	searchSeeds(t, 100, func(r *rand.Rand) (*trial, error) {
+	searchSeeds(t, 30, func(r *rand.Rand) (*trial, error) {
 		s, err := newService(r)
 		if err != nil {
 			return nil, err

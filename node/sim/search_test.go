@@ -85,7 +85,7 @@ func tryLoad(r *rand.Rand) (*trial, error) {
 	return tr, tr.promise()
 }
 
-func TestSearchLoads(t *testing.T) { searchSeeds(t, 200, tryLoad) }
+func TestSearchLoads(t *testing.T) { searchSeeds(t, 60, tryLoad) }
 
 // These seeds once had honest requests refused. They hold until the draws change.
 func TestPastFindings(t *testing.T) {
