@@ -233,8 +233,9 @@ func (s *service) stream(a *account) {
 }
 
 // estimate opens a request whose cost is a guess.
-func (s *service) estimate(a *account) {
-	limits := oneOf(s.dice, []int{1}, []int{1}, []int{0, 1})
+func (s *service) estimate(a *account) { s.estimateUnder(a, oneOf(s.dice, []int{1}, []int{0, 1})) }
+
+func (s *service) estimateUnder(a *account, limits []int) {
 	amount, _, _ := s.expect(a, limits[0])
 	cost := 1 + s.dice.Int64N(amount/2+1)
 	s.tell("%s: an estimate of %d under %v", a.token, cost, limits)
@@ -245,8 +246,8 @@ func (s *service) estimate(a *account) {
 
 // longRequest is finished after many small ones, each at a time of its own.
 func (s *service) longRequest(a *account) {
-	s.estimate(a)
-	count, gap := oneOf(s.dice, s.dice.IntN(70), 70+s.dice.IntN(30), 70+s.dice.IntN(30)), time.Duration(logUniform(s.dice, 7e7, 2e8))
+	s.estimateUnder(a, []int{1})
+	count, gap := 50+s.dice.IntN(60), time.Duration(logUniform(s.dice, 9e7, 2e8))
 	s.tell("%s: %d requests of cost 1 under [1], %v apart", a.token, count, gap)
 	for range count {
 		s.request(a, s.dice.IntN(s.size), []int{1}, 1, false)
