@@ -7,6 +7,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
+	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -14,6 +15,7 @@ import (
 // one for which the source has yet to answer, which the cache alone does not.
 type accounts struct {
 	*plancache.Cache
+	fromPeers *replica.PlanCopy
 	// absent has fingerprints of tokens that the source has denied. One that is overwritten
 	// counts as pending until the cache asks again.
 	absent [1 << 16]atomic.Uint64

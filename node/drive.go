@@ -111,20 +111,30 @@ func (n *Node) follow() time.Duration {
 	return host.Never
 }
 
-// catchUp makes the node ready once it has a peer's table, or has found no peer.
+// catchUp makes the node ready once it has a peer's table and plan cache, or has found no peer.
 func (n *Node) catchUp() (again time.Duration) {
 	switch {
 	case n.closed.Load():
 		return host.Never
-	case n.replica.CaughtUp(isClosed(n.transport.SeedsTried())):
+	case n.caughtUp():
 	case n.since(0) < n.cfg.ReadyTimeout:
 		return pollEvery
 	default:
-		n.log.Warn("serving before catching up with the cluster; raise -ready-timeout if the key table is large",
+		n.log.Warn("serving before catching up with the cluster; raise -ready-timeout if the key table or the plan cache is large",
 			"waited", n.cfg.ReadyTimeout)
+		if n.plans != nil {
+			n.plans.fromPeers.Abandon()
+		}
 	}
 	n.setReady()
 	return host.Never
+}
+
+func (n *Node) caughtUp() bool {
+	if !n.replica.CaughtUp(isClosed(n.transport.SeedsTried())) {
+		return false
+	}
+	return n.plans == nil || n.plans.fromPeers.Step(n.now())
 }
 
 func (n *Node) setReady() {

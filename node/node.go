@@ -127,6 +127,9 @@ func (n *Node) open(ctx context.Context, testHost *host.Host) error {
 	if err := n.newReplica(); err != nil {
 		return err
 	}
+	if n.plans != nil {
+		n.plans.fromPeers = n.replica.SharePlans(n.plans)
+	}
 	if err := n.restore(); err != nil {
 		return err
 	}
