@@ -192,6 +192,9 @@ func (n *Node) conclude(ctx context.Context, c *call, overall *decide.Decision, 
 	if sampled {
 		n.metrics.checkTime.Observe(n.since(c.Began()).Seconds())
 	}
+	if n.cfg.OnDecision != nil {
+		n.announce(ctx, c, overall)
+	}
 	if c.turn == 0 {
 		return nil
 	}

@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -120,6 +121,10 @@ type Config struct {
 	ReadyTimeout time.Duration
 	// LeaveTimeout is how long Close may take to hand over and leave.
 	LeaveTimeout time.Duration
+
+	// OnDecision, if set, is told of each check that is decided, for the application's own
+	// logs and traces. It runs in the check, with its context, so it must be quick.
+	OnDecision func(context.Context, Event)
 
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger

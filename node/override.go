@@ -19,6 +19,10 @@ type Override struct {
 	Block       bool         `json:"block,omitempty"`
 	Rate        policy.Rate  `json:"rate,omitzero"`
 	Concurrency policy.Slots `json:"concurrency,omitempty"`
+	// Burst may go with the Rate of a token bucket or a leaky bucket.
+	Burst int64 `json:"burst,omitempty"`
+	// Reason is a note for other operators, of up to 200 bytes.
+	Reason string `json:"reason,omitempty"`
 }
 
 // ActiveOverride is an override that is in force.

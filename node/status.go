@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/node/internal/settings"
 )
@@ -82,10 +81,7 @@ func hotKeys(found []replica.HotKey) []HotKey {
 }
 
 func (n *Node) memberStatus(f *figures) []MemberStatus {
-	addrs := map[engine.ID]string{}
-	for _, m := range n.transport.Members() {
-		addrs[m.ID] = m.Addr
-	}
+	addrs := n.memberAddrs()
 	members := []MemberStatus{{
 		Addr: n.GossipAddr(), Self: true, Ready: n.Ready(), PolicyVersion: f.Settings.Version, OwnVersion: f.Settings.OwnVersion,
 	}}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/node/why"
 )
 
 // Subject says whom an operator means. Its fields are read as those of a [Request]
@@ -16,7 +17,7 @@ import (
 type Subject struct {
 	Client, Token string
 	Addr          netip.Addr
-	// Key is the key of [Node.Allow], or a header's value.
+	// Key is the key of [Node.Allow], or the value of a header, an attribute or the like.
 	Key string
 	// Plan is whose terms Usage shows, if not those of the token's account.
 	Plan string
@@ -36,6 +37,10 @@ type Usage struct {
 	NextAllowed bool
 	// Decision is what a request that costs nothing would be told.
 	Decision
+	// LastApplied is the usage under the terms of the subject's last request, on any member.
+	// They differ from the rest if that request had a plan or terms which the Subject does
+	// not give, or if the terms have changed since. It is zero for a counter that is not in use.
+	LastApplied why.Counter
 }
 
 // Usage returns a subject's usage of a limit or, if that is empty, of every limit
@@ -47,19 +52,40 @@ func (n *Node) Usage(ctx context.Context, limit string, of Subject) ([]Usage, er
 	found, err := n.replica.Usage(ctx, n.now(), limit, of.request())
 	var all []Usage
 	for _, u := range found {
-		all = append(all, Usage{Subject: u.Subject, Used: u.Used, NextAllowed: u.NextAllowed, Decision: Decision(u.Decision)})
+		all = append(all, Usage{
+			Subject: u.Subject, Used: u.Used, NextAllowed: u.NextAllowed, Decision: Decision(u.Decision), LastApplied: u.LastApplied,
+		})
 	}
 	return all, err
 }
 
-// ResetUsage forgives a subject's usage on every member, of a limit or, if that is
-// empty, of every limit that can count the subject. Held concurrency slots stay, and so
-// does what is charged afterwards.
-func (n *Node) ResetUsage(ctx context.Context, limit string, of Subject) error {
+// Reset forgives a subject's usage on every member, of a limit or, if that is empty, of
+// every limit. It covers the counters that Usage shows, and all that have refused the
+// subject in the last day: those of its tokens, its users and its addresses. Their bans end.
+//
+// Held slots stay, and so do blocks, what is charged afterwards, and a global limit unless
+// it alone is named. The report is that of [Node.Why] afterwards, and so shows what is left.
+func (n *Node) Reset(ctx context.Context, limit string, of Subject) (why.Report, error) {
 	if err := n.awaitAccount(ctx, of.Token); err != nil {
-		return err
+		return why.Report{}, err
 	}
-	return n.replica.Reset(ctx, n.now(), limit, of.request())
+	reset, err := n.replica.BeginReset(ctx, n.now(), limit, of.request())
+	if err != nil || reset.Inquiry == nil {
+		return why.Report{}, err
+	}
+	if err := n.hear(ctx, reset.Inquiry); err != nil {
+		return why.Report{}, err
+	}
+	if err := n.replica.EndReset(n.now(), reset); err != nil {
+		return why.Report{}, err
+	}
+	return n.replica.Report(n.now(), reset.Inquiry), nil
+}
+
+// ResetUsage is [Node.Reset] without the report.
+func (n *Node) ResetUsage(ctx context.Context, limit string, of Subject) error {
+	_, err := n.Reset(ctx, limit, of)
+	return err
 }
 
 // ErrPlanSource is returned when an operator names a token, and the plan source

@@ -86,6 +86,7 @@ func (n *Node) persist(ctx context.Context, c *call, req *decide.Request, w *wai
 		w.asking.Store(false)
 		retry, err := n.replica.Retry(&c.Call, refusals, patience(ctx))
 		if err != nil {
+			n.announceHopeless(ctx, c)
 			return err
 		}
 		if retry.Concurrent {

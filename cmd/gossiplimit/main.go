@@ -19,6 +19,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/check"
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/demo"
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/operate"
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/replay"
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/serve"
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/status"
@@ -37,6 +38,11 @@ func commands() []command {
 		{"check", "validate a policy, and explain which limits a request meets", check.Run},
 		{"replay", "try a policy on an access log", replay.Run},
 		{"status", "show how a running cluster is doing", status.Run},
+		{"why", "show why a client was refused", operate.Why},
+		{"usage", "show how much of its limits a client has used", operate.Usage},
+		{"reset", "forgive a client's usage, and end its bans", operate.Reset},
+		{"override", "give a client other terms for a while", operate.Override},
+		{"block", "refuse a client for a while", operate.Block},
 		{"keygen", "print a new gossip key", printer("keygen", "Prints a new key for -gossip-key-file.", transport.GenerateKey)},
 		{"version", "print the version", printer("version", "Prints the version.", version)},
 	}

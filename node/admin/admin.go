@@ -1,5 +1,5 @@
 // Package admin serves a node's metrics, its health, and a JSON API for its
-// policy, usage and overrides. Serve it on an address that clients cannot reach.
+// policy, refusals, usage and overrides. Serve it on an address that clients cannot reach.
 //
 // Everything under /v1 needs a bearer token, and is off without one. A client's
 // token is only ever given in a request's body, so that no access log has it.

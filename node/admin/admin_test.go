@@ -101,6 +101,7 @@ func routes() []string {
 	return []string{
 		"GET /v1/status", "GET /v1/policy", "PUT /v1/policy", "POST /v1/policy/reload", "POST /v1/usage",
 		"POST /v1/usage/reset", "GET /v1/overrides", "POST /v1/overrides", "DELETE /v1/overrides/x", "GET /v1/unknown",
+		"POST /v1/why", "POST /v1/usage/list",
 	}
 }
 
@@ -190,6 +191,7 @@ func TestUsageAndReset(t *testing.T) {
 
 func TestOverrides(t *testing.T) {
 	s := start(t)
+	s.check() // or setting the first would warn of a client with no traffic
 	wantField(t, s.do(200, "GET /v1/overrides", ""), "overrides", "[]")
 	for terms, want := range map[string]string{
 		`"block": true`: "blocked 20", `"limit": "api", "rate": "7 per hour"`: "allowed 7", `"limit": "slots", "concurrency": 0`: "limited 0",

@@ -19,6 +19,8 @@ func (a api) routes() http.Handler {
 	mux.Handle("PUT /v1/policy", endpoint(a.setPolicy))
 	mux.Handle("POST /v1/policy/reload", endpoint(a.reloadPolicy))
 	mux.Handle("POST /v1/usage", endpoint(a.usage))
+	mux.Handle("POST /v1/why", endpoint(a.why))
+	mux.Handle("POST /v1/usage/list", endpoint(a.usageList))
 	mux.Handle("POST /v1/usage/reset", endpoint(a.resetUsage))
 	mux.Handle("GET /v1/overrides", endpoint(a.overrides))
 	mux.Handle("POST /v1/overrides", endpoint(a.setOverride))

@@ -12,8 +12,8 @@ import (
 	"github.com/gossiplimit/gossiplimit/node"
 )
 
-// maxBody is the size of the largest body but a policy.
-const maxBody = 64 << 10
+// maxBody is the size of the largest body but a policy, or a list of clients.
+const maxBody, maxListBody = 64 << 10, 4 << 20
 
 // endpoint answers with the JSON of what serve returns.
 func endpoint[T any](serve func(http.ResponseWriter, *http.Request) (T, error)) http.HandlerFunc {
@@ -70,7 +70,11 @@ func readBody(w http.ResponseWriter, r *http.Request, most int64) ([]byte, error
 
 // decode refuses an unknown field, since a misspelt limit would mean all of them.
 func decode[T any](w http.ResponseWriter, r *http.Request) (body T, err error) {
-	data, err := readBody(w, r, maxBody)
+	return decodeUpTo[T](w, r, maxBody)
+}
+
+func decodeUpTo[T any](w http.ResponseWriter, r *http.Request, most int64) (body T, err error) {
+	data, err := readBody(w, r, most)
 	if err != nil {
 		return body, err
 	}

@@ -34,18 +34,13 @@ func (c *Cluster) UsageOf(number int, limit string, of node.Subject) (all []node
 	err = c.operate(number, func(r *replica.Replica, now int64) error {
 		found, err := r.Usage(context.Background(), now, limit, requestOf(of))
 		for _, u := range found {
-			all = append(all, node.Usage{Subject: u.Subject, Used: u.Used, NextAllowed: u.NextAllowed, Decision: node.Decision(u.Decision)})
+			all = append(all, node.Usage{
+				Subject: u.Subject, Used: u.Used, NextAllowed: u.NextAllowed, Decision: node.Decision(u.Decision), LastApplied: u.LastApplied,
+			})
 		}
 		return err
 	})
 	return all, err
-}
-
-// ResetUsage is [node.Node.ResetUsage].
-func (c *Cluster) ResetUsage(number int, limit string, of node.Subject) error {
-	return c.operate(number, func(r *replica.Replica, now int64) error {
-		return r.Reset(context.Background(), now, limit, requestOf(of))
-	})
 }
 
 // SetOverride is [node.Node.SetOverride], and returns the override's ID.

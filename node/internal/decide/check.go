@@ -17,18 +17,19 @@ type Check struct {
 	// Stripe spreads the counting of decisions. Checks in use at once should differ in it.
 	Stripe uint8
 
-	who     who
-	route   policy.Route // of the latest request, if it named no limit
-	hits    []policy.Hit
-	parts   []part
-	charges []engine.Charge
-	gauges  []gauge // one for each part, after Line
-	ends    []int   // where the parts of each request of BeginAll end
-	now     int64   // when it began
-	refused bool    // a part refuses it whatever has been counted
-	paced   bool    // it is charged to a leaky bucket
-	checked bool    // the charges have verdicts
-	late    bool    // it was admitted, and withdrawn
+	who      who
+	route    policy.Route // of the latest request, if it named no limit
+	hits     []policy.Hit
+	parts    []part
+	charges  []engine.Charge
+	gauges   []gauge // one for each part, after Line
+	ends     []int   // where the parts of each request of BeginAll end
+	now      int64   // when it began
+	refused  bool    // a part refuses it whatever has been counted
+	paced    bool    // it is charged to a leaky bucket
+	checked  bool    // the charges have verdicts
+	late     bool    // it was admitted, and withdrawn
+	refusing bool    // End has found a part that refuses, or would have
 	// follower is set if a part has a ban or marks, to follow once the check is decided.
 	follower *Decider
 	peeking  bool // nothing is to be counted
@@ -45,6 +46,7 @@ type part struct {
 	class               policy.Priority // if the limit sheds by it
 	sheds               bool            // a higher class could use more of the limit
 	repeated            bool            // an earlier part owns the charges
+	refusedAs           Reason          // set by End, even for a shadow limit
 	// refusal is set if the request is refused whatever has been counted.
 	refusal    Reason
 	retryAfter time.Duration
@@ -116,7 +118,7 @@ func (ck *Check) reset() {
 	ck.parts = ck.parts[:0]
 	ck.charges = ck.charges[:0]
 	ck.ends, ck.who.tiers.used = ck.ends[:0], 0
-	ck.refused, ck.paced, ck.checked, ck.late = false, false, false, false
+	ck.refused, ck.paced, ck.checked, ck.late, ck.refusing = false, false, false, false, false
 }
 
 // add gives the check a request's parts, and their charges unless it is refused outright.

@@ -186,10 +186,7 @@ func (d *Decider) prepare(l *limit, source *policy.CompiledLimit) error {
 	}
 	l.exempts = !d.policy.Exempt().Empty() || !source.Exempt().Empty()
 	l.singlesOut, l.defaultTier = source.Tier(source.NumTiers()-1).Override != "", source.PlanTier(d.policy.DefaultPlan())
-	for kind := range l.salts {
-		sum := sha256.Sum256(append([]byte{byte(kind)}, l.name...))
-		l.salts[kind] = engine.Key(sum[:])
-	}
+	l.salt()
 	l.tiers = make([]tier, source.NumTiers())
 	for i := range l.tiers {
 		var err error
@@ -202,6 +199,13 @@ func (d *Decider) prepare(l *limit, source *policy.CompiledLimit) error {
 	l.bans, err = d.newBans(l)
 	l.followed = l.bans != nil || l.NumNotifications() > 0
 	return err
+}
+
+func (l *limit) salt() {
+	for kind := range l.salts {
+		sum := sha256.Sum256(append([]byte{byte(kind)}, l.name...))
+		l.salts[kind] = engine.Key(sum[:])
+	}
 }
 
 func (d *Decider) newTier(l *limit, terms policy.Tier) (t tier, err error) {

@@ -50,6 +50,7 @@ func (d *Decider) combine(t *target, l *limit, w *who, req *Request) {
 		}
 		all, t.known = next.appendTo(all), t.known && known
 	}
+	t.firstTag = t.Tag()
 	t.Subject = subjectOf(KindValue, sha256.Sum256(all))
 }
 

@@ -76,10 +76,9 @@ func (ck *Check) endPart(pt *part, dec *Decision, each *[]Decision, admitted boo
 	if pt.class != 0 && (dec.Reason == Limited || dec.Reason == Shed) {
 		pt.tier.shedder.noteRefusal(pt.class, ck.now)
 	}
-	switch {
-	case !dec.Allowed && pt.silent():
-		ck.count(pt, Shadowed)
-	case !dec.Allowed || admitted:
+	if !dec.Allowed {
+		ck.noteRefusal(pt, dec.Reason)
+	} else if admitted {
 		ck.count(pt, dec.Reason)
 	}
 	if each != nil && !pt.limit.shadow {

@@ -20,6 +20,8 @@ type Override struct {
 	// Rate is for a limit of rate, and Slots for one of concurrency.
 	Rate  policy.Rate
 	Slots policy.Slots
+	// Burst goes with the Rate of a bucket.
+	Burst int64
 }
 
 type override struct {
@@ -33,6 +35,8 @@ func (d *Decider) Validate(ctx context.Context, o Override, req *Request) (Who, 
 	switch rate, slots := !o.Rate.IsZero(), o.Slots != 0; {
 	case o.Block == (rate || slots), rate && slots:
 		return Who{}, errors.New("an override has one of a block, a rate and a concurrency")
+	case o.Burst != 0 && !rate:
+		return Who{}, errors.New("a burst goes with a rate: give both")
 	case o.Slots < 0 && o.Slots != policy.NoSlots:
 		return Who{}, errors.New("a concurrency cannot be negative")
 	case o.Limit == "" && o.Block:
@@ -80,7 +84,7 @@ func (d *Decider) blockable(req *Request) (Who, error) {
 }
 
 func (d *Decider) overrideTier(l *limit, o Override) (tier, error) {
-	terms := policy.Terms{Rate: o.Rate}
+	terms := policy.Terms{Rate: o.Rate, Burst: o.Burst}
 	switch {
 	case o.Block:
 		return l.tiers[0], nil

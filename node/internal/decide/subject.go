@@ -131,6 +131,8 @@ type target struct {
 	// label names it for operators, unless it may be a secret.
 	label string
 	addr  netip.Addr
+	// firstTag is that of a list's first dimension.
+	firstTag Tag
 }
 
 // aim finds whom a limit's first dimension counts, and on which of the policy's terms.

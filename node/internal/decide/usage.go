@@ -137,15 +137,6 @@ func (d *Decider) partOf(now int64, c *Counter) part {
 	return pt
 }
 
-// Reset forgives what a counter has used, and lifts its ban, on every member.
-func (d *Decider) Reset(now int64, c *Counter) {
-	pt := d.partOf(now, c)
-	d.engine.Reset(now, pt.key())
-	if c.limit.bans != nil {
-		d.liftBan(now, c.limit, &pt.target)
-	}
-}
-
 // Cost returns what the policy charges the counter's client for a plain request.
 func (c *Counter) Cost() int64 { return c.aim.tier.Cost }
 

@@ -19,7 +19,8 @@ const sampleEvery = 64
 // A check is Check, then Resume if it was held, then Pace if it has a Delay, then End.
 type Call struct {
 	decide.Check
-	noise uint32
+	noise   uint32
+	refusal decide.Refusal
 }
 
 // Check decides a request, and charges all of its limits or none. If it returns a Hold,
@@ -54,6 +55,9 @@ func (r *Replica) Pace(now int64, c *Call, patience time.Duration) time.Duration
 // the check is one of the sample.
 func (r *Replica) End(c *Call, overall *decide.Decision, each *[]decide.Decision) (sampled bool) {
 	c.End(overall, each)
+	if c.Refusing() {
+		r.record(c)
+	}
 	// The sample follows no period, so that periodic traffic cannot hide a key.
 	if r.random(c) >= 1<<32/sampleEvery {
 		return false

@@ -24,6 +24,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
+	"github.com/gossiplimit/gossiplimit/node/internal/refusals"
 	"github.com/gossiplimit/gossiplimit/node/internal/settings"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
@@ -70,12 +71,13 @@ type Replica struct {
 	Mistakes *mistakes.Log
 	Notices  *decide.Notices
 
-	cfg     Config
-	hotKeys hotKeys
-	books   books
-	seeds   atomic.Uint32 // for the sampling of each Call
-	ready   atomic.Bool
-	leaveAt atomic.Int64 // 0 until it begins to leave
+	cfg      Config
+	hotKeys  hotKeys
+	refusals refusals.Record
+	books    books
+	seeds    atomic.Uint32 // for the sampling of each Call
+	ready    atomic.Bool
+	leaveAt  atomic.Int64 // 0 until it begins to leave
 }
 
 // New returns a replica with no peers that is not ready, and has its own policy in
@@ -83,6 +85,7 @@ type Replica struct {
 func New(cfg Config, now, wall int64) (*Replica, error) {
 	r := &Replica{cfg: cfg, Engine: engine.New(cfg.Engine, now, wall), Mistakes: mistakes.New(cfg.Logger)}
 	r.Notices = decide.NewNotices(cfg.Announce)
+	r.Engine.Handle(wire.TopicRefusals, r.answerInquiry)
 	var err error
 	r.seeds.Store(uint32(cfg.Engine.ID))
 	r.Settings, err = settings.New(settings.Config{

@@ -19,13 +19,18 @@ import (
 // lone is a ready replica with no peers.
 type lone struct {
 	*Replica
-	t   *testing.T
+	t   testing.TB
 	log *bytes.Buffer
 }
 
 func newLone(t *testing.T, accept func(*policy.Compiled) error) lone {
 	t.Helper()
-	own, err := settings.Compile([]byte("limits: [{name: api, rate: 1000000/hour}]"))
+	return loneWith(t, "limits: [{name: api, rate: 1000000/hour}]", accept)
+}
+
+func loneWith(t testing.TB, text string, accept func(*policy.Compiled) error) lone {
+	t.Helper()
+	own, err := settings.Compile([]byte(text))
 	if err != nil {
 		t.Fatal(err)
 	}

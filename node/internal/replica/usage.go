@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/why"
 )
 
 // Usage is node.Usage, which documents it.
@@ -12,6 +13,7 @@ type Usage struct {
 	Used        int64
 	NextAllowed bool
 	decide.Decision
+	LastApplied why.Counter
 }
 
 // Usage returns a client's usage of a limit or, if that is empty, of every limit that
@@ -24,20 +26,12 @@ func (r *Replica) Usage(ctx context.Context, now int64, limit string, of *decide
 		u := Usage{Subject: d.Describe(found[i].Who())}
 		u.Used, u.Decision = d.Read(now, &found[i])
 		u.NextAllowed = u.Allowed && u.Remaining >= found[i].Cost()
+		if last, used := d.LastApplied(now, found[i].Place(), u.Subject); used {
+			u.LastApplied = last
+		}
 		all = append(all, u)
 	}
 	return all, err
-}
-
-// Reset forgives what Usage would show, on every member. Held slots stay.
-func (r *Replica) Reset(ctx context.Context, now int64, limit string, of *decide.Request) error {
-	d := r.Settings.Decider()
-	found, err := d.Locate(ctx, limit, of)
-	for i := range found {
-		d.Reset(now, &found[i])
-		r.cfg.Logger.Info("usage reset", "limit", found[i].Limit(), "subject", d.Describe(found[i].Who()))
-	}
-	return err
 }
 
 // LimitStatus is node.LimitStatus, which documents it.

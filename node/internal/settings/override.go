@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"encoding/json"
@@ -20,6 +21,13 @@ const (
 	// maxOverrides leaves room among the documents for the largest policy.
 	maxOverrides    = 5000
 	longestOverride = 366 * 24 * time.Hour
+	maxReason       = 200
+	// A removal is remembered until the override would have ended, or a member that was away
+	// could bring it back. Past maxRemoved the oldest are forgotten, after forgetAfter.
+	maxRemoved  = 3000
+	forgetAfter = 5 * time.Second
+	// maxWithRemoved leaves the policy a place among the documents.
+	maxWithRemoved = 9900
 )
 
 // ErrNoOverride is node.ErrNoOverride, which documents it.
@@ -31,6 +39,8 @@ type Terms struct {
 	Block       bool         `json:"block,omitempty"`
 	Rate        policy.Rate  `json:"rate,omitzero"`
 	Concurrency policy.Slots `json:"concurrency,omitempty"`
+	Burst       int64        `json:"burst,omitempty"`
+	Reason      string       `json:"reason,omitempty"`
 }
 
 // Override is the value of an override's document. An empty value is one that was removed.
@@ -54,7 +64,7 @@ func (o *Override) Ends() time.Time { return time.Unix(0, o.Until).UTC() }
 func (o *Override) forDecider() decide.Override {
 	return decide.Override{
 		Limit: o.Limit, Subject: decide.Subject{Kind: o.Kind, Digest: o.Digest}, Until: o.Until,
-		Block: o.Block, Rate: o.Rate, Slots: o.Concurrency,
+		Block: o.Block, Rate: o.Rate, Slots: o.Concurrency, Burst: o.Burst,
 	}
 }
 
@@ -62,6 +72,9 @@ func (o *Override) forDecider() decide.Override {
 func (s *Settings) SetOverride(ctx context.Context, now int64, of *decide.Request, terms Terms, lasts time.Duration) (Override, error) {
 	if lasts <= 0 || lasts > longestOverride {
 		return Override{}, fmt.Errorf("an override lasts a positive time of up to 366 days, not %v", lasts)
+	}
+	if len(terms.Reason) > maxReason {
+		return Override{}, fmt.Errorf("a reason has at most %d bytes, not %d", maxReason, len(terms.Reason))
 	}
 	d, o := s.Decider(), Override{Terms: terms, Until: s.engine.Time(now) + int64(lasts)}
 	who, err := d.Validate(ctx, o.forDecider(), of)
@@ -80,7 +93,8 @@ func (s *Settings) SetOverride(ctx context.Context, now int64, of *decide.Reques
 		return Override{}, err
 	}
 	s.cfg.Logger.Info("override set", "id", o.ID(), "subject", o.Label, "limit", o.Limit,
-		"block", o.Block, "rate", o.Rate.String(), "concurrency", max(0, int64(o.Concurrency)), "until", o.Ends())
+		"block", o.Block, "rate", o.Rate.String(), "concurrency", max(0, int64(o.Concurrency)), "until", o.Ends(),
+		"burst", o.Burst, "reason", o.Reason)
 	return o, nil
 }
 
@@ -107,21 +121,47 @@ func (s *Settings) Overrides(now int64) []Override {
 }
 
 func (s *Settings) putOverride(now int64, o *Override, value []byte) error {
-	name, others := overridePrefix+o.ID(), 0
-	for _, doc := range s.engine.Documents() {
-		if strings.HasPrefix(doc.Name, overridePrefix) && doc.Name != name {
-			others++
-		}
-	}
-	if others >= maxOverrides && value != nil {
-		return fmt.Errorf("there are %d overrides, counting removed ones until they would have ended; "+
-			"put lasting ones in the policy", maxOverrides)
+	name := overridePrefix + o.ID()
+	others, removed := otherOverrides(s.engine.Documents(), name)
+	switch {
+	case value == nil:
+		s.forgetRemoved(now, removed)
+	case others >= maxOverrides:
+		return fmt.Errorf("there are %d overrides: remove some, or put lasting ones in the policy", maxOverrides)
+	case others+len(removed) >= maxWithRemoved:
+		return fmt.Errorf("a great many overrides have just been removed: try again in %v", forgetAfter)
 	}
 	if err := s.engine.Put(now, name, value, o.Until); err != nil {
 		return err
 	}
 	s.takeOverrides(now, s.engine.Documents())
 	return nil
+}
+
+// otherOverrides counts the overrides but one, and returns those that have been removed.
+func otherOverrides(docs []engine.Document, name string) (others int, removed []engine.Document) {
+	for _, doc := range docs {
+		switch {
+		case !strings.HasPrefix(doc.Name, overridePrefix) || doc.Name == name:
+		case len(doc.Value) == 0:
+			removed = append(removed, doc)
+		default:
+			others++
+		}
+	}
+	return others, removed
+}
+
+// forgetRemoved makes room for one more removal to be remembered.
+func (s *Settings) forgetRemoved(now int64, removed []engine.Document) {
+	soon := s.engine.Time(now) + int64(forgetAfter)
+	removed = slices.DeleteFunc(removed, func(doc engine.Document) bool { return doc.Expires <= soon })
+	slices.SortFunc(removed, func(a, b engine.Document) int { return cmp.Compare(a.Stamp, b.Stamp) })
+	var oldest []string
+	for _, doc := range removed[:max(0, len(removed)+1-maxRemoved)] {
+		oldest = append(oldest, doc.Name)
+	}
+	s.engine.Forget(now, oldest, soon)
 }
 
 func storedOverrides(docs []engine.Document, clock int64) (all []Override) {

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
 	"strings"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
@@ -17,8 +16,6 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
-
-const maxToken = 64 << 10
 
 // question is the request that the flags describe.
 type question struct {
@@ -88,7 +85,7 @@ func (q *question) request(p *policy.Compiled, stdin io.Reader) (node.Request, e
 	}
 	r.Host = cmp.Or(r.Host, r.Header.Get("Host"))
 	if q.tokenFile != "" {
-		token, err := readToken(q.tokenFile, stdin)
+		token, err := cli.ReadToken(q.tokenFile, stdin)
 		if err != nil {
 			return node.Request{}, fmt.Errorf("-token-file: %w", err)
 		}
@@ -108,25 +105,4 @@ func (q *question) request(p *policy.Compiled, stdin io.Reader) (node.Request, e
 		req.Attrs[name] = value
 	}
 	return req, nil
-}
-
-func readToken(file string, in io.Reader) (string, error) {
-	if file != "-" {
-		f, err := os.Open(file)
-		if err != nil {
-			// The name is left out, in case the token was given in its place.
-			return "", errors.Unwrap(err)
-		}
-		defer f.Close()
-		in = f
-	}
-	data, err := io.ReadAll(io.LimitReader(in, maxToken+1))
-	if err != nil {
-		return "", err
-	}
-	token := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
-	if token == "" || len(data) > maxToken || strings.ContainsAny(token, "\r\n\x00") {
-		return "", errors.New("it must hold one token, on one line of UTF-8, of at most 64 KiB")
-	}
-	return token, nil
 }

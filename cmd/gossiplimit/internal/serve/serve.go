@@ -36,6 +36,7 @@ func Run(ctx context.Context, args []string, std cli.IO) (err error) {
 	log, registry := cfg.logger(std.Err), prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	cfg.node.Logger, cfg.node.Registerer = log, registry
+	cfg.node.OnDecision = newRefusalLog(log).observe
 	if cfg.upstream == nil {
 		cfg.node.AcceptPolicy = refuseConcurrency
 	}

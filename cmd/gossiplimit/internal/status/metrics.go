@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/adminclient"
 	"github.com/gossiplimit/gossiplimit/node"
 )
 
@@ -39,7 +40,7 @@ func fromMetrics(r io.Reader) (*view, error) {
 	parsed, err := parser.TextToMetricFamilies(r)
 	f := families(parsed)
 	if err != nil || len(f.samples("policy_info")) == 0 {
-		return nil, errors.New("the answer is not a node's metrics; " + wrongAddress)
+		return nil, errors.New("the answer is not a node's metrics; " + adminclient.WrongAddress)
 	}
 	info := f.samples("policy_info")[0]
 	v := &view{

@@ -2,15 +2,14 @@
 package status
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/adminclient"
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 )
 
@@ -21,28 +20,23 @@ Shows how the cluster looks from one node, and says what is wrong. -admin and
 as for serve.`
 
 type options struct {
-	admin, tokenFile string
-	watch, json      bool
-	every            time.Duration
+	admin       adminclient.Flags
+	watch, json bool
+	every       time.Duration
 }
 
 func parse(args []string, std cli.IO) (o options, err error) {
 	fs := cli.Flags("status", about)
-	fs.StringVar(&o.admin, "admin", "", "a node's admin `address`: a URL, or host:port")
-	fs.StringVar(&o.tokenFile, "admin-token-file", "", "`file` with the admin token; without it, only what /metrics gives is shown")
+	o.admin.Register(fs, "`file` with the admin token; without it, only what /metrics gives is shown")
 	fs.BoolVar(&o.watch, "watch", false, "show it again until interrupted, with decisions a second")
 	fs.DurationVar(&o.every, "every", 2*time.Second, "`time` between the views of -watch")
 	fs.BoolVar(&o.json, "json", false, "print JSON, one line for each view")
 	rest, err := cli.Parse(fs, args, std)
-	o.admin = cmp.Or(o.admin, os.Getenv("GOSSIPLIMIT_ADMIN"))
-	o.tokenFile = cmp.Or(o.tokenFile, os.Getenv("GOSSIPLIMIT_ADMIN_TOKEN_FILE"))
 	switch {
 	case err != nil:
 		return o, err
 	case len(rest) > 0:
 		return o, cli.Usage(errors.New("status takes only flags: give the address as -admin ADDRESS"))
-	case o.admin == "":
-		return o, cli.Usage(errors.New("give a node's admin address with -admin, such as -admin 127.0.0.1:9090"))
 	case o.every <= 0:
 		return o, cli.Usage(errors.New("-every needs a positive time, such as 2s"))
 	}
@@ -55,12 +49,12 @@ func Run(ctx context.Context, args []string, std cli.IO) error {
 	if err != nil {
 		return err
 	}
-	c, err := newClient(o.admin, o.tokenFile)
+	c, err := o.admin.Client()
 	if err != nil {
 		return err
 	}
-	defer c.http.CloseIdleConnections()
-	v, err := c.view(ctx)
+	defer c.Close()
+	v, err := look(ctx, c)
 	if err != nil {
 		return err
 	}
@@ -71,7 +65,7 @@ func Run(ctx context.Context, args []string, std cli.IO) error {
 }
 
 // follow goes on through errors, since a node that restarts is worth watching.
-func (o options) follow(ctx context.Context, c *client, last *view, std cli.IO) error {
+func (o options) follow(ctx context.Context, c *adminclient.Client, last *view, std cli.IO) error {
 	ticker := time.NewTicker(o.every)
 	defer ticker.Stop()
 	for {
@@ -80,12 +74,12 @@ func (o options) follow(ctx context.Context, c *client, last *view, std cli.IO) 
 			return nil
 		case <-ticker.C:
 		}
-		v, err := c.view(ctx)
+		v, err := look(ctx, c)
 		switch {
 		case ctx.Err() != nil:
 			return nil
 		case err != nil:
-			fmt.Fprintf(std.Err, "%s %s\n", time.Now().Format(time.TimeOnly), escape(err.Error()))
+			fmt.Fprintf(std.Err, "%s %s\n", time.Now().Format(time.TimeOnly), cli.Escape(err.Error()))
 			continue
 		}
 		if err := o.show(std.Out, v, last); err != nil {
@@ -97,11 +91,7 @@ func (o options) follow(ctx context.Context, c *client, last *view, std cli.IO) 
 
 func (o options) show(w io.Writer, v, last *view) error {
 	if o.json {
-		line, err := json.Marshal(v)
-		if err == nil {
-			_, err = fmt.Fprintln(w, escapeJSON(string(line)))
-		}
-		return err
+		return cli.PrintJSON(w, v)
 	}
 	text := render(v, last)
 	if o.watch && isTerminal(w) {

@@ -1,0 +1,124 @@
+// Package operate is the subcommands with which an operator looks into one client of a
+// running cluster, and changes how it is treated.
+package operate
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net/netip"
+	"strings"
+
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/adminclient"
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+)
+
+const aboutClients = `
+
+CLIENT is a client's name, or an address. In its place, -token-file names a token and
+-key any other value that a limit counts by. Any node will do for -admin. It and
+-admin-token-file default to GOSSIPLIMIT_ADMIN and GOSSIPLIMIT_ADMIN_TOKEN_FILE.`
+
+// target is whom a command is about, as the admin API takes it.
+type target struct {
+	Limit   string `json:"limit,omitempty"`
+	Client  string `json:"client,omitempty"`
+	Token   string `json:"token,omitempty"`
+	Address string `json:"address,omitempty"`
+	Key     string `json:"key,omitempty"`
+}
+
+func (t target) namesClient() bool { return t != target{Limit: t.Limit} }
+
+var errNoClient = errors.New("name a client or an address, or give -token-file or -key")
+
+// command is what the subcommands share.
+type command struct {
+	std    cli.IO
+	flags  *flag.FlagSet
+	admin  adminclient.Flags
+	target target
+
+	tokenFile string
+	json      bool
+}
+
+func newCommand(name, about string, std cli.IO) *command {
+	c := &command{std: std, flags: cli.Flags(name, about+aboutClients)}
+	c.admin.Register(c.flags, "`file` with the admin token")
+	c.flags.StringVar(&c.target.Limit, "limit", "", "the limit's `name`")
+	c.flags.StringVar(&c.target.Client, "client", "", "the client's `name`, for one that looks like an address")
+	c.flags.StringVar(&c.tokenFile, "token-file", "", "`file` with the client's token, or - for standard input")
+	c.flags.StringVar(&c.target.Key, "key", "", "the `value` of a key, a header or an attribute that a limit counts by")
+	c.flags.BoolVar(&c.json, "json", false, "print the admin API's answer, as one line of JSON")
+	return c
+}
+
+func (c *command) parse(args []string) error {
+	rest, err := cli.Parse(c.flags, args, c.std)
+	switch {
+	case err != nil:
+		return err
+	case len(rest) > 1:
+		return cli.Usage(errors.New("it takes one client; put quotes around a name that has spaces"))
+	case len(rest) == 0:
+	case strings.TrimSpace(rest[0]) == "":
+		return cli.Usage(errors.New("the client is empty")) // as from a variable that is not set
+	case isAddress(rest[0]):
+		c.target.Address = rest[0]
+	case c.target.Client != "":
+		return cli.Usage(errors.New("give the client's name once"))
+	default:
+		c.target.Client = rest[0]
+	}
+	if c.tokenFile == "" {
+		return nil
+	}
+	if c.target.Token, err = cli.ReadToken(c.tokenFile, c.std.In); err != nil {
+		return fmt.Errorf("-token-file: %w", err)
+	}
+	return nil
+}
+
+func isAddress(text string) bool {
+	_, notAddr := netip.ParseAddr(text)
+	_, notPrefix := netip.ParsePrefix(text)
+	return notAddr == nil || notPrefix == nil
+}
+
+// none is the body of a request that has none.
+type none struct{}
+
+// call sends a request, and prints the answer as JSON or as show writes it.
+func call[Body, Answer any](ctx context.Context, c *command, route string, body Body, show func(*cli.Page, *Answer)) error {
+	client, err := c.admin.Client()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if !client.HasToken() {
+		return cli.Usage(errors.New("give the file of the node's admin token with -admin-token-file"))
+	}
+	data, err := json.Marshal(body)
+	if err != nil {
+		return err
+	}
+	method, path, _ := strings.Cut(route, " ")
+	if data, err = client.Do(ctx, method, path, data); err != nil {
+		return err
+	}
+	var answer Answer
+	if err := json.Unmarshal(data, &answer); err != nil {
+		return errors.New("the answer is not a node's; " + adminclient.WrongAddress)
+	}
+	if c.json {
+		return cli.PrintJSON(c.std.Out, json.RawMessage(data))
+	}
+	var p cli.Page
+	show(&p, &answer)
+	_, err = io.WriteString(c.std.Out, strings.TrimPrefix(p.String(), "\n"))
+	return err
+}

@@ -1,0 +1,147 @@
+package operate
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/node/why"
+)
+
+const aboutUsage = `[flags] CLIENT
+
+Shows how much of its limits a client has used, under the terms last applied to it,
+and the other counters that have lately refused it. For a global limit give only -limit.`
+
+const aboutReset = `[flags] CLIENT
+
+Forgives a client's usage on every member, and ends its bans. That covers every counter
+that has refused it in the last day. For a global limit give only -limit.`
+
+// maxClients is the most that a node takes in one list.
+const maxClients = 10_000
+
+type usageAnswer struct {
+	Usage      []usage
+	Refusing   []why.Counter
+	Overrides  []why.Override
+	Unanswered []string
+}
+
+type usage struct {
+	Limit, Subject    string
+	Used              int64
+	Amount, Remaining *int64
+	WindowSeconds     float64     `json:"window_seconds"`
+	ResetAfterSeconds float64     `json:"reset_after_seconds"`
+	LastApplied       why.Counter `json:"last_applied"`
+}
+
+// Usage runs the subcommand.
+func Usage(ctx context.Context, args []string, std cli.IO) error {
+	c := newCommand("usage", aboutUsage, std)
+	list := c.flags.String("clients-file", "", "`file` of up to 10,000 clients' names, one a line, or - for standard input")
+	if err := c.parse(args); err != nil {
+		return err
+	}
+	switch {
+	case *list != "" && c.target.namesClient():
+		return cli.Usage(errors.New("give either one client or -clients-file"))
+	case *list != "":
+		return listUsage(ctx, c, *list)
+	case c.target == target{}:
+		return cli.Usage(errNoClient)
+	}
+	body := struct {
+		target
+		AskMembers bool `json:"ask_members"`
+	}{c.target, true}
+	return call(ctx, c, "POST v1/usage", body, showUsage)
+}
+
+func listUsage(ctx context.Context, c *command, file string) error {
+	clients, err := readClients(file, c.std.In)
+	if err != nil {
+		return fmt.Errorf("-clients-file: %w", err)
+	}
+	body := struct {
+		Limit   string   `json:"limit"`
+		Clients []string `json:"clients"`
+	}{c.target.Limit, clients}
+	return call(ctx, c, "POST v1/usage/list", body, showUsage)
+}
+
+func readClients(file string, in io.Reader) (clients []string, err error) {
+	if file != "-" {
+		f, err := os.Open(file)
+		if err != nil {
+			return nil, err
+		}
+		defer f.Close()
+		in = f
+	}
+	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
+	for lines.Scan() {
+		if name := strings.TrimSpace(lines.Text()); name != "" {
+			clients = append(clients, name)
+		}
+		if len(clients) > maxClients {
+			return nil, fmt.Errorf("it has more than %d clients; split it", maxClients)
+		}
+	}
+	return clients, lines.Err()
+}
+
+// Reset runs the subcommand.
+func Reset(ctx context.Context, args []string, std cli.IO) error {
+	c := newCommand("reset", aboutReset, std)
+	if err := c.parse(args); err != nil {
+		return err
+	}
+	if c.target == (target{}) {
+		return cli.Usage(errNoClient)
+	}
+	return call(ctx, c, "POST v1/usage/reset", c.target, func(p *cli.Page, a *usageAnswer) {
+		p.Line("The usage is forgiven. It now stands at:")
+		showUsage(p, a)
+	})
+}
+
+func showUsage(p *cli.Page, a *usageAnswer) {
+	var rows [][]string
+	for i := range a.Usage {
+		rows = append(rows, a.Usage[i].row())
+	}
+	p.Table(counterHeading("LIMIT"), rows)
+	others := slices.DeleteFunc(a.Refusing, func(c why.Counter) bool {
+		return slices.ContainsFunc(a.Usage, func(u usage) bool { return u.Limit == c.Limit && u.Subject == c.Subject })
+	})
+	showCounters(p, "LATELY REFUSED BY", others)
+	showNotes(p, a.Overrides, a.Unanswered)
+}
+
+// row prefers the terms last applied, since a name alone does not tell a client's plan.
+func (u *usage) row() []string {
+	if u.LastApplied.Limit != "" {
+		return counterRow(&u.LastApplied)
+	}
+	if u.Amount == nil || u.Remaining == nil {
+		return []string{u.Limit, u.Subject, "-", "-", "-", "unlimited"}
+	}
+	terms := fmt.Sprintf("%d at once", *u.Amount)
+	if u.WindowSeconds > 0 {
+		terms = policy.Per(*u.Amount, time.Duration(u.WindowSeconds*float64(time.Second)).Round(time.Millisecond)).String()
+	}
+	return []string{u.Limit, u.Subject, number(u.Used), number(*u.Remaining), wait(u.ResetAfterSeconds), terms + " (not in use)"}
+}

@@ -1,0 +1,162 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/why"
+)
+
+const (
+	maxClients = 10_000
+	// lately is how far back usage looks for the counters that have refused a client.
+	lately = 24 * time.Hour
+)
+
+type whyBody struct {
+	target
+	Since string `json:"since"`
+}
+
+func (a api) why(w http.ResponseWriter, r *http.Request) (why.Report, error) {
+	body, err := decode[whyBody](w, r)
+	if err != nil {
+		return why.Report{}, err
+	}
+	s, err := a.subject(body.target)
+	if err != nil {
+		return why.Report{}, err
+	}
+	since, ok := parseTime(cmp.Or(body.Since, "1h"))
+	if !ok {
+		return why.Report{}, errors.New(`since: say how far back, in s, m, h or d, such as "since": "1h"`)
+	}
+	return a.node.Why(r.Context(), body.Limit, s, since)
+}
+
+type usageBody struct {
+	target
+	AskMembers bool `json:"ask_members"`
+}
+
+type usageAnswer struct {
+	Usage []usage `json:"usage"`
+	// The rest is as in a why.Report, and is there only if the members were asked.
+	Refusing   []why.Counter  `json:"refusing,omitzero"`
+	Overrides  []why.Override `json:"overrides,omitzero"`
+	Unanswered []string       `json:"unanswered,omitzero"`
+}
+
+type usage struct {
+	// Client is set in the answer for a list.
+	Client  string `json:"client,omitempty"`
+	Limit   string `json:"limit"`
+	Subject string `json:"subject"`
+	Used    int64  `json:"used"`
+	// Amount and Remaining are null where the limit does not apply.
+	Amount            *int64      `json:"amount"`
+	Remaining         *int64      `json:"remaining"`
+	WindowSeconds     float64     `json:"window_seconds"`
+	ResetAfterSeconds float64     `json:"reset_after_seconds"`
+	Blocked           bool        `json:"blocked"`
+	NextAllowed       bool        `json:"next_allowed"`
+	LastApplied       why.Counter `json:"last_applied,omitzero"`
+}
+
+func (a api) usage(w http.ResponseWriter, r *http.Request) (usageAnswer, error) {
+	body, err := decode[usageBody](w, r)
+	if err != nil {
+		return usageAnswer{}, err
+	}
+	s, err := a.subject(body.target)
+	if err != nil {
+		return usageAnswer{}, err
+	}
+	var report why.Report
+	if body.AskMembers && namesClient(s) {
+		if report, err = a.node.Why(r.Context(), body.Limit, s, lately); err != nil {
+			return usageAnswer{}, err
+		}
+	}
+	return a.answerUsage(r.Context(), body.Limit, s, &report)
+}
+
+func namesClient(s node.Subject) bool { return s != node.Subject{Plan: s.Plan} }
+
+func (a api) resetUsage(w http.ResponseWriter, r *http.Request) (usageAnswer, error) {
+	t, err := decode[target](w, r)
+	if err != nil {
+		return usageAnswer{}, err
+	}
+	s, err := a.subject(t)
+	if err != nil {
+		return usageAnswer{}, err
+	}
+	report, err := a.node.Reset(r.Context(), t.Limit, s)
+	if err != nil {
+		return usageAnswer{}, err
+	}
+	return a.answerUsage(r.Context(), t.Limit, s, &report)
+}
+
+func (a api) answerUsage(ctx context.Context, limit string, s node.Subject, report *why.Report) (usageAnswer, error) {
+	all, err := a.node.Usage(ctx, limit, s)
+	if err != nil && len(report.Refusals) == 0 {
+		return usageAnswer{}, err // otherwise the refusals have led to counters, where the name leads to none
+	}
+	return usageAnswer{
+		Usage: appendUsage([]usage{}, "", all), Refusing: report.Counters, Overrides: report.Overrides, Unanswered: report.Unanswered,
+	}, nil
+}
+
+func appendUsage(rows []usage, client string, all []node.Usage) []usage {
+	for _, u := range all {
+		row := usage{
+			Client: client, Limit: u.Name, Subject: u.Subject, Used: u.Used, Blocked: u.Reason == node.ReasonBlocked,
+			WindowSeconds: u.Window.Seconds(), ResetAfterSeconds: u.ResetAfter.Seconds(), NextAllowed: u.NextAllowed,
+			LastApplied: u.LastApplied,
+		}
+		if u.Reason != node.ReasonExempt {
+			row.Amount, row.Remaining = &u.Limit, &u.Remaining
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+type listBody struct {
+	Limit   string   `json:"limit"`
+	Clients []string `json:"clients"`
+}
+
+// usageList asks no member, so it takes no longer than reading the table.
+func (a api) usageList(w http.ResponseWriter, r *http.Request) (usageAnswer, error) {
+	body, err := decodeUpTo[listBody](w, r, maxListBody)
+	if err != nil {
+		return usageAnswer{}, err
+	}
+	if len(body.Clients) > maxClients {
+		return usageAnswer{}, fmt.Errorf("clients: a list has at most %d, not %d; send it in parts", maxClients, len(body.Clients))
+	}
+	answer := usageAnswer{Usage: []usage{}}
+	for i, client := range body.Clients {
+		if client == "" {
+			return usageAnswer{}, fmt.Errorf("clients: number %d is empty", i+1)
+		}
+		all, err := a.node.Usage(r.Context(), body.Limit, node.Subject{Client: client})
+		if err != nil && body.Limit != "" {
+			// A limit by an attribute, such as the organisation, takes the name as its value.
+			all, err = a.node.Usage(r.Context(), body.Limit, node.Subject{Key: client})
+		}
+		if err != nil {
+			return usageAnswer{}, err
+		}
+		answer.Usage = appendUsage(answer.Usage, client, all)
+	}
+	return answer, nil
+}

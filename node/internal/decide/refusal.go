@@ -1,0 +1,279 @@
+package decide
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"net/netip"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/node/why"
+)
+
+// Tag stands for a Subject in little room. Zero is nobody.
+type Tag uint64
+
+// Tag returns the subject's tag.
+func (s *Subject) Tag() Tag {
+	if s.Kind == KindGlobal {
+		return 0
+	}
+	return Tag(binary.LittleEndian.Uint64(s.Digest[:]) ^ uint64(s.Kind))
+}
+
+// Tags is all by which an operator may ask for a refusal.
+type Tags struct {
+	// Sender is the request's client, or else its token.
+	Sender Tag
+	// First is the limit's first dimension. Token and Address are set if any is that.
+	First, Token, Address Tag
+}
+
+// Refusal is one limit's refusal of a request. It has no text of the request's, and is
+// small, since a record keeps a great many. Members send it to each other as JSON.
+type Refusal struct {
+	Limit, Plan string
+	Tags        Tags
+	Subject     Subject
+	Reason      Reason
+	Origin      Origin
+	Shadow      bool
+	// Known says that a stranger cannot have made the sender up.
+	Known bool
+	// Named says that the first dimension is the sender's name, and Addressed that it is Addr.
+	Named, Addressed bool
+	Addr             [16]byte
+	Terms            Terms
+}
+
+// Valid reports whether a peer's Refusal is of a kind that this release knows.
+func (r *Refusal) Valid() bool { return r.Subject.Kind < kinds }
+
+// Terms is what an operator is told of a bucket.Rule.
+type Terms struct {
+	Amount, Burst int64
+	Window        time.Duration
+	Anchor        int16
+	Algorithm     bucket.Algorithm
+	CalendarMonth bool
+}
+
+func (t *Terms) set(r *bucket.Rule) {
+	t.Amount, t.Burst, t.Window = r.Amount, r.Burst, r.Window
+	t.Anchor, t.Algorithm, t.CalendarMonth = int16(r.Anchor), r.Algorithm, r.CalendarMonth
+}
+
+func (t *Terms) shown() why.Terms {
+	shown := why.Terms{Algorithm: t.Algorithm.String(), Amount: t.Amount, Anchor: int(t.Anchor)}
+	switch {
+	case t.Window == 0:
+		return why.Terms{} // a block, under terms that are unlimited
+	case t.CalendarMonth:
+		shown.Rate = policy.PerMonth(t.Amount)
+	case t.Algorithm != bucket.Concurrency:
+		shown.Rate = policy.Per(t.Amount, t.Window)
+	}
+	if t.Algorithm == bucket.TokenBucket || t.Algorithm == bucket.LeakyBucket {
+		shown.Burst = bucket.Rule{Algorithm: t.Algorithm, Amount: t.Amount, Burst: t.Burst}.Capacity()
+	}
+	return shown
+}
+
+func (ck *Check) noteRefusal(pt *part, reason Reason) {
+	pt.refusedAs, ck.refusing = reason, true
+	if pt.silent() {
+		reason = Shadowed
+	}
+	ck.count(pt, reason)
+}
+
+// Refusing reports whether End has found a limit that refuses or, as a shadow, would have.
+func (ck *Check) Refusing() bool { return ck.refusing }
+
+// Refusals shows each such limit's refusal in r, with a hash that tells it from all others.
+func (d *Decider) Refusals(ck *Check, r *Refusal, visit func(hash uint64)) {
+	for i := range ck.parts {
+		if pt := &ck.parts[i]; pt.refusedAs != Allowed {
+			d.fillRefusal(r, ck, pt)
+			visit(r.hash(pt))
+		}
+	}
+}
+
+// fillRefusal goes field by field, since a flood of refusals would notice a copy.
+func (d *Decider) fillRefusal(r *Refusal, ck *Check, pt *part) {
+	l, w := pt.limit, &ck.who
+	r.Limit, r.Plan, r.Subject = l.name, pt.tier.Plan, pt.Subject
+	r.Reason, r.Origin, r.Shadow = pt.refusedAs, pt.origin(), pt.silent()
+	r.Terms.set(&pt.tier.Rule)
+	r.Named, r.Addressed, r.Addr = pt.label != "", pt.addr.IsValid(), pt.addr.As16()
+	if pt.refusal == Blocked {
+		r.Origin = FromOperator
+	}
+	r.Tags.First, r.Tags.Token, r.Tags.Address = pt.Tag(), 0, 0
+	r.Tags.Sender, r.Known = d.sender(ck, pt)
+	switch {
+	case l.list:
+		d.tagList(&r.Tags, pt, w)
+	case pt.Kind == KindToken:
+		r.Tags.Token = r.Tags.First
+	}
+}
+
+func (d *Decider) sender(ck *Check, pt *part) (tag Tag, known bool) {
+	var s Subject
+	switch w, name := &ck.who, ck.senderName(); {
+	case name != "":
+		d.digests.name(&s, KindClient, name, ck.now)
+		return s.Tag(), true
+	case w.hasToken:
+		s = subjectOf(KindToken, w.token)
+		return s.Tag(), w.verified || pt.known && pt.Kind != KindGlobal
+	case pt.Kind == KindGlobal:
+		s = d.clientOf(w)
+		return s.Tag(), false
+	case pt.limit.list:
+		return pt.firstTag, pt.known
+	}
+	return pt.Tag(), pt.known
+}
+
+// senderName returns the client that the request names, in any of its descriptions.
+func (ck *Check) senderName() string {
+	if ck.who.client != "" || len(ck.ends) < 2 {
+		return ck.who.client
+	}
+	for i := range ck.parts {
+		if name := ck.parts[i].label; name != "" {
+			return name
+		}
+	}
+	return ""
+}
+
+func (d *Decider) tagList(tags *Tags, pt *part, w *who) {
+	tags.First = pt.firstTag
+	for i := range pt.limit.NumDimensions() {
+		switch by := kindOf(pt.limit.Dimension(i)); {
+		case w.countsToken(by):
+			token := subjectOf(KindToken, w.token)
+			tags.Token = token.Tag()
+		case by == KindAddress:
+			address := d.addressOf(w)
+			tags.Address = address.Tag()
+		}
+	}
+}
+
+// hash needs no strength of its own: what a client controls is in it as a SHA-256.
+func (r *Refusal) hash(pt *part) uint64 {
+	const odd = 0x9e3779b97f4a7c15
+	le, t := binary.LittleEndian, &r.Terms
+	small := uint64(r.Reason) | uint64(r.Origin)<<8 | uint64(t.Algorithm)<<12 | uint64(t.Anchor)<<16 | uint64(pt.tierIndex)<<32
+	if r.Shadow {
+		small |= 1 << 15
+	}
+	h := le.Uint64(r.Subject.Digest[8:]) ^ le.Uint64(pt.limit.salts[r.Subject.Kind][:])
+	for _, word := range [...]uint64{uint64(r.Tags.Sender), uint64(t.Amount), uint64(t.Window) + uint64(t.Burst)*odd, small} {
+		h = (h ^ word) * odd
+		h ^= h >> 32
+	}
+	return h
+}
+
+// Sender returns what a check that has ended knows of its client.
+func (ck *Check) Sender() (client, plan string, addr netip.Addr) {
+	if len(ck.parts) == 0 {
+		return "", "", netip.Addr{} // it has not been looked for
+	}
+	return ck.senderName(), ck.who.plan, ck.who.addr
+}
+
+// Show returns a refusal in words. Client is a name that may be its sender's.
+func (d *Decider) Show(r *Refusal, client string) why.Refusal {
+	shown := why.Refusal{
+		Limit: r.Limit, Subject: d.Describe(d.whoOf(r, client)), Reason: r.Reason.String(), Shadow: r.Shadow,
+		Terms: r.Terms.shown(), From: r.Origin.String(),
+	}
+	if r.Origin == FromPlan {
+		shown.From += " " + r.Plan
+	}
+	return shown
+}
+
+func (d *Decider) whoOf(r *Refusal, client string) Who {
+	t := target{Subject: r.Subject}
+	if name := subjectOf(KindClient, policy.DigestToken(client)); r.Named && name.Tag() == r.Tags.First {
+		t.label = client
+	}
+	if r.Addressed {
+		t.addr = netip.AddrFrom16(r.Addr).Unmap()
+	}
+	if l := d.findAny(r.Limit); l != nil {
+		return t.shownBy(l)
+	}
+	return t.shown()
+}
+
+// String returns the origin as operators are told it.
+func (o Origin) String() string {
+	if o > FromOperator {
+		return "unknown"
+	}
+	return [...]string{"limit", "plan", "policy override", "plan source", "request", "operator"}[o]
+}
+
+// Wanted is whose refusals an operator means.
+type Wanted struct {
+	Tags []Tag
+	// Account is the client of a token. Its refusals count, but for those of its other tokens.
+	Account Tag
+}
+
+// Has reports whether a refusal is one of those meant.
+func (w *Wanted) Has(t *Tags) bool {
+	for _, tag := range w.Tags {
+		if tag == t.Sender || tag == t.First || tag == t.Token || tag == t.Address {
+			return true
+		}
+	}
+	return w.Account != 0 && w.Account == t.Sender && t.Token == 0
+}
+
+// ErrNobody is returned by Want for a request that names no client.
+var ErrNobody = errors.New("name a client, a token, an address or a key")
+
+// Want returns whose refusals a request means, and its client's name if it has one. An
+// operator need not know whether the application gave some text as a name, a key or a value.
+func (d *Decider) Want(ctx context.Context, limit string, req *Request) (wanted Wanted, client string, err error) {
+	switch {
+	case limit != "" && d.findAny(limit) == nil && !d.policy.CallSiteLimits():
+		return wanted, "", d.unknownLimit()
+	case !req.namesClient():
+		return wanted, "", ErrNobody
+	}
+	add := func(text string, kinds ...Kind) {
+		for _, kind := range kinds {
+			if s := subjectOf(kind, policy.DigestToken(text)); text != "" {
+				wanted.Tags = append(wanted.Tags, s.Tag())
+			}
+		}
+	}
+	add(req.Client, KindClient, KindValue)
+	add(req.Token, KindToken, KindClient, KindValue)
+	add(req.Key, KindClient, KindToken, KindValue)
+	for _, addr := range [...]netip.Addr{req.Addr.Unmap(), parseAddress(req.Key)} {
+		if s := d.addressSubject(addr, 0); addr.IsValid() {
+			wanted.Tags = append(wanted.Tags, s.Tag())
+			add(addr.String(), KindClient)
+		}
+	}
+	var w who
+	if d.identify(ctx, &w, req, false); w.verified && w.client != "" {
+		account := d.nameOf(&w)
+		wanted.Account = account.Tag()
+	}
+	return wanted, w.client, nil
+}

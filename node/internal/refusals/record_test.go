@@ -1,0 +1,96 @@
+package refusals
+
+import (
+	"encoding/json"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"unsafe"
+
+	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/transport/wire"
+)
+
+const start = 30_000_000
+
+func (rec *Record) refuse(minute uint32, sender decide.Tag, counter uint64, known bool) {
+	hash := rand.NewPCG(uint64(sender), counter).Uint64()
+	rec.Add(start+minute, hash, &decide.Refusal{Limit: "api", Known: known, Tags: decide.Tags{Sender: sender}})
+}
+
+func (rec *Record) total(sender decide.Tag) (sum int64, lost Lost) {
+	a := rec.Find(&Query{Wanted: decide.Wanted{Tags: []decide.Tag{sender}}, Since: start})
+	for _, s := range a.Series {
+		for _, count := range s.Counts {
+			sum += count
+		}
+	}
+	return sum, a.Lost
+}
+
+func TestFloodsOverwriteOnlyThemselves(t *testing.T) {
+	const quiet, key, noisy, madeUp = 1, 2, 3, 1000
+	var rec Record
+	rec.refuse(0, key, 0, false)
+	for minute := range uint32(61) {
+		for i := range uint64(4000) {
+			rec.refuse(minute, madeUp+decide.Tag(minute)<<32+decide.Tag(i), 0, false)
+			rec.refuse(minute, noisy, i, true)
+			if i%100 == 0 {
+				rec.refuse(minute, quiet, i/100%4, true)
+			}
+		}
+	}
+	if got, lost := rec.total(quiet); got != 61*40 || lost.Strangers != start+58 && lost.Strangers != start+59 {
+		t.Errorf("a known client has %d refusals, and %+v is lost", got, lost)
+	}
+	if got, _ := rec.total(key); got != 1 {
+		t.Errorf("a key that was refused before the flood has %d", got)
+	}
+}
+
+func TestLossIsToldByClass(t *testing.T) {
+	var rec Record
+	rec.refuse(0, 1, 0, true)
+	if _, lost := rec.total(1); lost != (Lost{}) {
+		t.Errorf("%+v is lost of one refusal", lost)
+	}
+	for i := range decide.Tag(50_000) {
+		rec.refuse(0, 2+i, 0, false)
+	}
+	if _, lost := rec.total(1); lost != (Lost{Strangers: start}) {
+		t.Errorf("%+v is lost in a flood of strangers", lost)
+	}
+	if lost := rec.Find(&Query{Since: start + 1}).Lost; lost != (Lost{}) {
+		t.Errorf("%+v is lost of a later time", lost)
+	}
+}
+
+func TestFullRingsFitSixteenMegabytes(t *testing.T) {
+	const maps = 1_500_000 // at most 900 entries in each of 32
+	if size := unsafe.Sizeof(row{})*shards*(knownRows+strangerRows+excessRows) + maps; size > 16_000_000 {
+		t.Errorf("%d bytes", size)
+	}
+}
+
+func TestLargestAnswerFitsAReply(t *testing.T) {
+	var rec Record
+	const tag = math.MaxUint64
+	long := strings.Repeat("n", 128)
+	r := decide.Refusal{Limit: long, Plan: long, Known: true, Tags: decide.Tags{Sender: tag, First: tag, Token: tag, Address: tag}}
+	r.Terms = decide.Terms{Amount: math.MaxInt64, Burst: math.MaxInt64, Window: math.MaxInt64}
+	for i := range r.Addr {
+		r.Addr[i], r.Subject.Digest[i] = 255, 255
+	}
+	for minute := range uint32(300) {
+		for i := range uint64(80) {
+			rec.Add(start+minute, uint64(minute)%12*80+i, &r)
+		}
+	}
+	a := rec.Find(&Query{Wanted: decide.Wanted{Tags: []decide.Tag{tag}}})
+	text, err := json.Marshal(a)
+	if err != nil || len(text) > wire.MaxBody-10*maxMinutes || len(a.Series) != maxSeries || a.Lost.Known == 0 {
+		t.Errorf("%d series in %d bytes, and %+v is lost: %v", len(a.Series), len(text), a.Lost, err)
+	}
+}

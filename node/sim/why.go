@@ -1,0 +1,48 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/replica"
+	"github.com/gossiplimit/gossiplimit/node/why"
+	"github.com/gossiplimit/gossiplimit/transport/wire"
+)
+
+// Why is [node.Node.Why]. It calls done once the members have answered, from Run. A member
+// that has not is named as "node" and its number.
+func (c *Cluster) Why(number int, limit string, of node.Subject, since time.Duration, done func(why.Report)) error {
+	return c.operate(number, func(r *replica.Replica, now int64) error {
+		m := c.members[number]
+		in, err := r.Inquire(context.Background(), now, limit, requestOf(of), since)
+		if err == nil {
+			m.hear(in, func() { done(r.Report(m.now(), in)) })
+		}
+		return err
+	})
+}
+
+// ResetUsage is [node.Node.ResetUsage]. The counters that only the members' refusals lead
+// to are forgiven later, from Run. So it returns an error if the subject alone leads to
+// none, and goes on all the same.
+func (c *Cluster) ResetUsage(number int, limit string, of node.Subject) error {
+	return c.operate(number, func(r *replica.Replica, now int64) error {
+		m := c.members[number]
+		reset, err := r.BeginReset(context.Background(), now, limit, requestOf(of))
+		if err != nil || reset.Inquiry == nil {
+			return err
+		}
+		m.hear(reset.Inquiry, func() { _ = r.EndReset(m.now(), reset) }) // its one error is Unplaced
+		return reset.Unplaced
+	})
+}
+
+func (m *member) hear(in *replica.Inquiry, then func()) {
+	m.callMembers(wire.TopicRefusals, in.Body, replica.InquiryPatience, m.engine.MemberIDs(), func(replies []engine.Reply) {
+		in.Hear(replies, func(id engine.ID) string { return fmt.Sprint("node ", m.byID[id].number) })
+		then()
+	})
+}
