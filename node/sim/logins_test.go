@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
 	"time"
 
@@ -135,5 +136,22 @@ func TestABanIsOneKeyOnceItsCountHasExpired(t *testing.T) {
 		if got := m.engine.Stats(m.now()).Keys; int(got) != keys || err != nil || dec.Reason != node.ReasonBanned || len(c.Overrides(i)) > 0 {
 			t.Errorf("node %d has %d keys for %d bans, and says %+v, %v", i, got, keys, dec, err)
 		}
+	}
+}
+
+func TestAnOperatorLiftsABanUnderAList(t *testing.T) {
+	req := node.Request{Addr: netip.MustParseAddr("192.0.2.1"), Query: "user=ann,b", Attrs: map[string]string{"org": "acme"}}
+	for by, of := range map[string]node.Subject{
+		`[ip, "query:user"]`:         {Addr: req.Addr, Key: "ann,b"},
+		`["query:user", ip]`:         {Addr: req.Addr, Key: "ann,b"},
+		`["attr:org", "query:user"]`: {Key: "acme,ann,b"},
+	} {
+		c := startTenancy(t, Config{}, "limits: [{name: login, rate: 2/hour, ban: 1h, by: "+by+"}]")
+		c.expectAdmitted(by, 2, req)
+		if err := c.ResetUsage(0, "login", node.Subject{Key: "acme"}); err == nil {
+			t.Errorf("%s: half of a subject was taken for all of it", by)
+		}
+		c.must(c.ResetUsage(0, "login", of))
+		c.expectAdmitted(by+", after a reset", 2, req)
 	}
 }

@@ -93,7 +93,10 @@ func (d *Decider) applyBan(now int64, pt *part) {
 // followBan bans a key that a decided check has found used up.
 func (d *Decider) followBan(now int64, pt *part, c *engine.Charge) {
 	l, bs, life := pt.limit, pt.limit.bans, lifeOf(pt.tier.Rule)
-	usedUp := !c.Verdict.Allowed && !c.Verdict.Never && !c.Unconfirmed && !c.Overflow && !c.Provisional && c.Withheld == 0
+	usedUp := !c.Verdict.Allowed && !c.Verdict.Never && !c.Unconfirmed && !c.Overflow && c.Withheld == 0
+	if c.Provisional && pt.Kind <= KindToken {
+		usedUp = false // its own plan may allow more. Elsewhere a made-up token must not ward off a ban.
+	}
 	if !usedUp && (!c.Counted || pt.generation == 0) {
 		return
 	}

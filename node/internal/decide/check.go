@@ -79,7 +79,9 @@ func (pt *part) engineLimit() *engine.Limit {
 // mistake, and nothing has been charged.
 func (d *Decider) Begin(ctx context.Context, now int64, req *Request, ck *Check) (*engine.Hold, error) {
 	ck.reset()
-	if err := d.add(ctx, now, req, ck); err != nil {
+	if l := d.plainLimit(req); l != nil {
+		d.addPlain(ctx, now, l, req, ck)
+	} else if err := d.add(ctx, now, req, ck); err != nil {
 		return nil, err
 	}
 	return d.submit(now, ck), nil

@@ -91,6 +91,7 @@ type limit struct {
 	// A check reads these so often that it pays to have them at hand.
 	shadow, concurrent, leaky bool
 	strict, hidden, list      bool
+	plain                     bool
 	followed                  bool // it has a ban or marks
 	bans                      *bans
 	exempts                   bool // the policy or the limit exempts some clients
@@ -198,6 +199,7 @@ func (d *Decider) prepare(l *limit, source *policy.CompiledLimit) error {
 	var err error
 	l.bans, err = d.newBans(l)
 	l.followed = l.bans != nil || l.NumNotifications() > 0
+	l.plain = l.isPlain()
 	return err
 }
 

@@ -44,7 +44,7 @@ func (d *Decider) combine(t *target, l *limit, w *who, req *Request) {
 	var room [8 * (1 + len(engine.Key{}))]byte
 	all := t.Subject.appendTo(room[:0])
 	for i := 1; i < l.NumDimensions(); i++ {
-		next, known := d.subjectIn(l, l.Dimension(i), w, req)
+		next, known := d.subjectIn(l, i, w, req)
 		if next.Kind == KindGlobal && t.missing == 0 {
 			t.missing = uint8(i + 1)
 		}
@@ -59,10 +59,14 @@ func (s Subject) appendTo(dst []byte) []byte {
 }
 
 // subjectIn returns the zero Subject if the request lacks the dimension's value.
-func (d *Decider) subjectIn(l *limit, dim policy.Dimension, w *who, req *Request) (s Subject, known bool) {
+func (d *Decider) subjectIn(l *limit, i int, w *who, req *Request) (s Subject, known bool) {
+	dim := l.Dimension(i)
 	switch by := kindOf(dim); {
 	case by == KindValue:
 		value := l.valueOf(dim, req)
+		if w.values != nil {
+			value = w.values[i]
+		}
 		if value == "" {
 			return s, true
 		}
@@ -73,6 +77,28 @@ func (d *Decider) subjectIn(l *limit, dim policy.Dimension, w *who, req *Request
 		return d.nameOf(w), true
 	}
 	return d.addressOf(w), false
+}
+
+// spreadKey reads an operator's key as a list's values, with commas between. It leaves the
+// request the key of the first dimension, if that has nothing else to go by.
+func (l *limit) spreadKey(req *Request) (values []string) {
+	var wanted []int
+	if l.by == KindValue || req.Client == "" && req.Token == "" && !req.Addr.IsValid() {
+		wanted = append(wanted, 0)
+	}
+	for i := 1; i < l.NumDimensions(); i++ {
+		if kindOf(l.Dimension(i)) == KindValue {
+			wanted = append(wanted, i)
+		}
+	}
+	values = make([]string, l.NumDimensions())
+	for i, value := range strings.SplitN(req.Key, ",", len(wanted)) {
+		values[wanted[i]] = value
+	}
+	if len(wanted) > 0 {
+		req.Key = values[0]
+	}
+	return values
 }
 
 func (d *Decider) reportMissing(pt *part) {

@@ -64,6 +64,9 @@ type who struct {
 
 	name, address Subject // once they have been needed
 
+	// values is what an operator gives for a list's dimensions, by index. It is nil in a check.
+	values []string
+
 	contract  policy.TermsTable // from the plan source
 	termsUsed int               // how many of the request's terms have met their limit
 	tiers     spareTiers

@@ -58,14 +58,22 @@ func (r *Request) namesClient() bool {
 }
 
 func (d *Decider) locate(ctx context.Context, l *limit, req *Request) (Counter, error) {
-	c, err := d.locateFirst(ctx, l, req)
-	if err != nil || !l.list {
+	if !l.list {
+		return d.locateFirst(ctx, l, req)
+	}
+	first := *req
+	values := l.spreadKey(&first)
+	c, err := d.locateFirst(ctx, l, &first)
+	if err != nil {
 		return c, err
 	}
-	d.combine(&c.aim, l, &c.who, req)
+	c.who.values = values
+	d.combine(&c.aim, l, &c.who, &first)
 	for i := 1; i < l.NumDimensions(); i++ {
-		s, _ := d.subjectIn(l, l.Dimension(i), &c.who, req)
-		if s.Kind == KindGlobal || s.Kind == KindAddress && !c.who.addr.IsValid() {
+		switch s, _ := d.subjectIn(l, i, &c.who, &first); {
+		case s.Kind == KindGlobal:
+			return c, fmt.Errorf("counts by %s too: give the list's values as the key, with commas between", l.Dimension(i))
+		case s.Kind == KindAddress && !c.who.addr.IsValid():
 			return c, fmt.Errorf("counts by %s too: give that", l.Dimension(i))
 		}
 	}
