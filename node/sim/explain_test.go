@@ -20,6 +20,7 @@ func TestExplain(t *testing.T) {
 		t.Fatal(err)
 	}
 	addr := netip.MustParseAddr("192.0.2.1")
+	counters := map[[16]byte]bool{}
 	for name, tc := range map[string]struct {
 		req  node.Request
 		want []sim.Explanation
@@ -34,12 +35,22 @@ func TestExplain(t *testing.T) {
 			{Limit: 1, As: policy.ByClient, Cost: 1},
 		}},
 	} {
-		if got, err := c.Explain(nil, tc.req); err != nil || !slices.Equal(got, tc.want) {
+		got, err := c.Explain(nil, tc.req)
+		for i := range got {
+			counters[got[i].Counter] = true
+			if i < len(tc.want) {
+				tc.want[i].Counter = got[i].Counter
+			}
+		}
+		if err != nil || !slices.Equal(got, tc.want) {
 			t.Errorf("%s: got %+v, %v; want %+v", name, got, err, tc.want)
 		}
 		if used, err := c.Usage(0, "api", tc.req); used != 0 || err != nil {
 			t.Errorf("%s: %d used after an explanation, error %v", name, used, err)
 		}
+	}
+	if len(counters) != 4 {
+		t.Errorf("%d counters, want one for everyone and one for each request", len(counters))
 	}
 	if _, err := c.Explain(nil, node.Request{Limits: []string{"other"}}); !errors.Is(err, node.ErrUnknownLimit) {
 		t.Errorf("an unknown limit gave %v", err)

@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"net/netip"
+	"runtime"
 	"testing"
 	"time"
 
@@ -120,21 +121,29 @@ func TestASuccessfulLoginForgetsEarlierBans(t *testing.T) {
 	c.expectBan(time.Minute)
 }
 
-func TestABanIsOneKeyOnceItsCountHasExpired(t *testing.T) {
-	keys := sized(500, 100_000)
-	c := startTenancy(t, Config{Nodes: 2}, "limits: [{name: login, rate: 1/10s, ban: 1h}]")
-	for range 2 {
+func TestABannedKeyIsOneEntry(t *testing.T) {
+	keys := sized(500, 1_000_000)
+	c := startTenancy(t, Config{Nodes: 2, MaxKeys: 2*keys + 1000}, "limits: [{name: login, rate: 1/15m, ban: 1h}]")
+	var heap [2]runtime.MemStats
+	for round := range heap {
 		for i := range keys {
-			c.must(c.Check(0, node.Request{Key: fmt.Sprint(i)}, func(Outcome) {}))
-			c.Run(20 * time.Microsecond)
+			c.must(c.Check(i%2, node.Request{Key: fmt.Sprint(i)}, func(Outcome) {}))
+			c.Run(200 * time.Microsecond)
 		}
-		c.Run(time.Second)
+		c.Run(20 * time.Second)
+		runtime.GC()
+		runtime.ReadMemStats(&heap[round])
 	}
-	c.Run(30 * time.Second)
-	for i, m := range c.members {
-		dec, err := c.Peek(i, node.Request{Key: fmt.Sprint(keys - 1)})
-		if got := m.engine.Stats(m.now()).Keys; int(got) != keys || err != nil || dec.Reason != node.ReasonBanned || len(c.Overrides(i)) > 0 {
-			t.Errorf("node %d has %d keys for %d bans, and says %+v, %v", i, got, keys, dec, err)
+	t.Logf("banned keys take %.2f times the memory of counted ones", float64(heap[1].HeapAlloc)/float64(heap[0].HeapAlloc))
+	for number, m := range c.members {
+		banned := 0
+		for i := range keys {
+			if dec, err := c.Peek(number, node.Request{Key: fmt.Sprint(i)}); err == nil && dec.Reason == node.ReasonBanned {
+				banned++
+			}
+		}
+		if got := m.engine.Stats(m.now()).Keys; int(got) != keys || banned != keys || len(c.Overrides(number)) > 0 {
+			t.Errorf("node %d has %d entries and %d bans, want %d of each", number, got, banned, keys)
 		}
 	}
 }

@@ -59,7 +59,8 @@ func TestEachMarkFiresOnce(t *testing.T) {
 			b.Run(3 * time.Second)
 			b.expectHeard(what, 80, 100)
 			for _, n := range b.heard {
-				if n.Client != "acme" || n.Amount != 1000 || n.Used < int64(10*n.Percent) || n.WindowStart != time.Date(2025, 12, 9, 0, 0, 0, 0, time.UTC) {
+				// A refusal with 1% left counts as 100%.
+				if n.Client != "acme" || n.Amount != 1000 || n.Used < min(990, int64(10*n.Percent)) || n.WindowStart != time.Date(2025, 12, 9, 0, 0, 0, 0, time.UTC) {
 					t.Errorf("%s: %+v", what, n)
 				}
 			}

@@ -9,8 +9,6 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
-const labelBan = 'b'
-
 // ban is a key's latest ban, as the value of a register, so that the later of two wins.
 // From the top it has the millisecond at which it began, its generation and its level.
 //
@@ -19,7 +17,26 @@ const labelBan = 'b'
 // that start a ban at the same time agree on its generation and level.
 type ban int64
 
-const levelBits, generationBits = 6, 10
+const (
+	levelBits, generationBits = 6, 10
+	// registerOffset places a key's register past the counters of its generations.
+	registerOffset = 1 << generationBits
+	// retireAfter lets every member hear of a ban, while the old counter's home still refuses.
+	retireAfter = 2 * time.Second
+)
+
+// beside returns the key at an offset from another. A key is a digest, so no client's lies near.
+func beside(key engine.Key, offset uint16) engine.Key {
+	key[0], key[1] = key[0]^byte(offset), key[1]^byte(offset>>8)
+	return key
+}
+
+// Retired is engine.Config's. A ban retires the counter that it found used up, and so
+// takes its room in the table. Other registers have no counter beside them.
+func Retired(clock int64, register engine.Key, value int64) (counter engine.Key, found bool) {
+	b := ban(value)
+	return beside(register, registerOffset^(b.generation()-1)), b.generation() > 0 && clock-b.began() > int64(retireAfter)
+}
 
 func newBan(clock int64, after ban, level int) ban {
 	began := max(clock, after.began()+int64(time.Millisecond)) / int64(time.Millisecond)
@@ -37,7 +54,6 @@ func (b ban) level() int { return int(b % (1 << levelBits)) }
 // bans is what a limit needs to ban its keys.
 type bans struct {
 	policy.Ban
-	salt engine.Key
 	// stranger and known are the registers' limits.
 	stranger, known *engine.Limit
 }
@@ -51,7 +67,7 @@ func (d *Decider) newBans(l *limit) (*bans, error) {
 	for i := range l.tiers {
 		window = max(window, lifeOf(l.tiers[i].Rule))
 	}
-	b, longest := &bans{Ban: terms, salt: derived(l.salts[0], labelBan)}, terms.UpTo+max(terms.UpTo, window)
+	b, longest := &bans{Ban: terms}, terms.UpTo+max(terms.UpTo, window)
 	var err error
 	if b.stranger, err = d.engine.RegisterLimit(l.name+"\x00bans", longest, false); err != nil {
 		return nil, err
@@ -73,7 +89,7 @@ func (bs *bans) length(level int) (length time.Duration) {
 func (bs *bans) ends(b ban) int64 { return b.began() + int64(bs.length(b.level())) }
 
 // register returns the key of the register that has a subject's ban.
-func (l *limit) register(s *Subject) engine.Key { return xor(l.key(s), l.bans.salt) }
+func (l *limit) register(s *Subject) engine.Key { return beside(l.key(s), registerOffset) }
 
 func (d *Decider) banOf(now int64, l *limit, s *Subject) ban {
 	key := l.register(s)

@@ -61,7 +61,7 @@ func (pt *part) key() (key engine.Key) {
 func (pt *part) keyInto(key *engine.Key) {
 	pt.limit.keyInto(key, &pt.Subject)
 	if pt.generation != 0 {
-		*key = derived(*key, labelBan, byte(pt.generation>>8), byte(pt.generation))
+		*key = beside(*key, pt.generation)
 	}
 }
 

@@ -62,6 +62,8 @@ type Config struct {
 	Changed func()
 	// Zone finds a time zone by name.
 	Zone func(name string) (*time.Location, error)
+	// Retired, if set, returns the counter that a register has put out of use, if there is one.
+	Retired func(clock int64, register Key, value int64) (counter Key, found bool)
 }
 
 // Engine is one replica.

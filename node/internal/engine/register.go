@@ -13,10 +13,13 @@ import (
 // wins. It is an ordinary entry with only the Sealed column, whose merge is max. So it is
 // synced, saved and expired as counts are, even by a member that knows nothing of registers.
 
+// registerAmount is more than any register holds, so none runs into debt.
+const registerAmount = math.MaxInt64 / 2
+
 // RegisterLimit returns the limit for registers that are kept for at most so long. Their
 // values are below 2^58. The name decides whose room in the table they take.
 func (e *Engine) RegisterLimit(name string, longest time.Duration, known bool) (*Limit, error) {
-	rule := bucket.Rule{Amount: math.MaxInt64 / 2, Window: min(longest.Truncate(time.Second)+time.Second, bucket.MaxWindow)}
+	rule := bucket.Rule{Amount: registerAmount, Window: min(longest.Truncate(time.Second)+time.Second, bucket.MaxWindow)}
 	return e.Limit(LimitSpec{Name: name, Rule: rule, Known: known})
 }
 
@@ -26,11 +29,16 @@ func (e *Engine) Register(now int64, key *Key) (value int64) {
 	defer sh.Unlock()
 	sh.Each(key, func(en *table.Entry) {
 		en.Limit.Read(&en.State, e.Time(now), 0)
-		counts := en.State.Counts()
-		for i := range counts.Len() {
-			value = max(value, counts.Get(counts.Slice(i), crdt.Sealed))
-		}
+		value = max(value, valueOf(en))
 	})
+	return value
+}
+
+func valueOf(register *table.Entry) (value int64) {
+	counts := register.State.Counts()
+	for i := range counts.Len() {
+		value = max(value, counts.Get(counts.Slice(i), crdt.Sealed))
+	}
 	return value
 }
 
@@ -57,4 +65,35 @@ func (e *Engine) Raise(now int64, l *Limit, key Key, value int64, keep time.Dura
 		e.enqueue([]outgoing{{key: key, limit: l, cells: []crdt.Cell{cell}}})
 	}
 	return true
+}
+
+// noteRetired is shown each entry of a sweep, under its lock.
+func (e *Engine) noteRetired(now int64, en *table.Entry) {
+	if en.Limit.Shape.Amount != registerAmount || e.cfg.Retired == nil {
+		return
+	}
+	if key, found := e.cfg.Retired(e.Time(now), en.Key, valueOf(en)); found {
+		e.retired = append(e.retired, key)
+	}
+}
+
+// dropRetired frees counters before they expire. That is safe only because this replica,
+// which has their registers, never charges them again.
+func (e *Engine) dropRetired() {
+	var entries []*table.Entry
+	for i := range e.retired {
+		sh, _ := e.table.Lock(&e.retired[i])
+		entries = entries[:0]
+		sh.Each(&e.retired[i], func(en *table.Entry) { entries = append(entries, en) })
+		for _, en := range entries {
+			if !en.Contested && !en.Dirty() {
+				en.State = bucket.State{}
+			}
+			if en.Idle() {
+				sh.Remove(en)
+			}
+		}
+		sh.Unlock()
+	}
+	e.retired = e.retired[:0]
 }

@@ -18,6 +18,7 @@ type sweeper struct {
 	nextShard int
 	marking   bool // this pass notes which replica names are in use
 	replicas  []crdt.Replica
+	retired   []Key
 }
 
 // sweep tidies the next few shards.
@@ -25,10 +26,12 @@ func (e *Engine) sweep(now int64) {
 	for range table.Shards / int(sweepTime/TendInterval) {
 		e.table.At(e.nextShard).Scan(func(sh *table.Shard, en *table.Entry) {
 			e.tidy(now, sh, en)
+			e.noteRetired(now, en)
 			if en.Idle() {
 				sh.Remove(en)
 			}
 		})
+		e.dropRetired()
 		e.nextShard = (e.nextShard + 1) % table.Shards
 		if e.nextShard == 0 {
 			if e.marking {

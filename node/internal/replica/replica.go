@@ -83,6 +83,7 @@ type Replica struct {
 // New returns a replica with no peers that is not ready, and has its own policy in
 // force. Wall is the wall clock in Unix nanoseconds.
 func New(cfg Config, now, wall int64) (*Replica, error) {
+	cfg.Engine.Retired = decide.Retired
 	r := &Replica{cfg: cfg, Engine: engine.New(cfg.Engine, now, wall), Mistakes: mistakes.New(cfg.Logger)}
 	r.Notices = decide.NewNotices(cfg.Announce)
 	r.Engine.Handle(wire.TopicRefusals, r.answerInquiry)
