@@ -155,7 +155,7 @@ func (n *Node) connect(ctx context.Context, testHost *host.Host) error {
 	t, err := transport.Start(ctx, transport.Config{
 		ID: n.id, Bind: cfg.GossipBind, Advertise: cfg.GossipAdvertise, Join: cfg.GossipJoin,
 		KeyFile: cfg.GossipKeyFile, Insecure: cfg.GossipInsecure, Cluster: cfg.ClusterName,
-		Logger: n.log, Reachable: cfg.reachable,
+		Limits: n.limitNames, Logger: n.log, Reachable: cfg.reachable,
 	}, handler{n})
 	if err == nil {
 		n.transport = t
@@ -228,4 +228,14 @@ func (n *Node) release() (err error) {
 		err = errors.Join(err, n.stateDir.Close())
 	}
 	return err
+}
+
+// limitNames lets the transport tell this service from another on the same network.
+func (n *Node) limitNames() []string {
+	p := n.Policy()
+	names := make([]string, p.NumLimits())
+	for i := range names {
+		names[i] = p.Limit(i).Name()
+	}
+	return names
 }

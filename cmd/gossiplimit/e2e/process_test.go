@@ -83,12 +83,13 @@ func terminate(t *testing.T, ps ...*process) {
 	}
 }
 
-// serve starts a node on ports of its own choice, so that none can be taken meanwhile.
+// serve starts a node on ports of its own choice, so that none can be taken
+// meanwhile, unless the flags name one.
 func serve(t *testing.T, program string, flags ...string) *process {
 	t.Helper()
 	const free = "127.0.0.1:0"
-	p := spawn(t, program, slices.Concat([]string{"serve"}, flags,
-		[]string{"-log-json", "-listen", free, "-admin", free, "-gossip-bind", free})...)
+	p := spawn(t, program, slices.Concat(
+		[]string{"serve", "-log-json", "-listen", free, "-admin", free, "-gossip-bind", free}, flags)...)
 	await(t, "a log line with the addresses", true, func() bool {
 		if p.ended() {
 			t.Fatalf("serve ended: %v", p.exitErr)
