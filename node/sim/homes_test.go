@@ -35,6 +35,32 @@ func TestSearchTraffic(t *testing.T) {
 	})
 }
 
+// Each key is made up, and is used in the same way by a few requests, which earn it little.
+func TestSearchMadeUpKeys(t *testing.T) {
+	searchSeeds(t, 8, func(r *rand.Rand) (*trial, error) {
+		tr, err := newTraffic(r, 2)
+		if err != nil {
+			return nil, err
+		}
+		requests, gap := oneOf(r, 1, 2, 3, 6), oneOf[time.Duration](r, 0, 1, 1)*time.Duration(logUniform(r, 1e4, 1e7))
+		cost, keys := max(1, int64(float64(tr.rule(0).Capacity())*logUniform(r, 0.02, 1))), 40*tr.Nodes()/requests
+		tr.tell("%d keys, each with %d requests of cost %d, %v apart", keys, requests, cost, gap)
+		tr.greedy, tr.honest = nil, nil
+		for key := range keys {
+			c := tr.newCustomer(strconv.Itoa(key), false)
+			tr.greedy = append(tr.greedy, c)
+			for i := range requests {
+				tr.After(time.Duration(i)*gap, func() { tr.send(c, r.IntN(tr.Nodes()), cost) })
+			}
+			tr.Run(2 * time.Millisecond)
+		}
+		tr.Run(1500 * time.Millisecond)
+		tr.checkPeaks(tr.greedy, tr.bound)
+		tr.checkPackets(recallReserve)
+		return tr.trial, tr.verdict()
+	})
+}
+
 // homes finds where each customer's keys are at home. It watches whom a twin of the
 // cluster asks, in which every limit is strict, and so always asks.
 func (t *traffic) homes() (map[*customer][]int, error) {

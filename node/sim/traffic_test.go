@@ -184,9 +184,30 @@ func (t *traffic) spell(c *customer, within time.Duration, most int) {
 	}
 }
 
+// pincer uses up most of a key on a few nodes, and sends a few requests to every node
+// at about that time, while each may still spend its share.
+func (t *traffic) pincer(c *customer) {
+	r, capacity := t.dice, t.rule(oneOf(t.dice, c.limits...)).Capacity()
+	parts, each := oneOf[int64](r, 1, 2, 10), 1+r.IntN(3)
+	bulk := max(1, int64(float64(capacity)*oneOf(r, 1, 0.9, 0.5+r.Float64()/2))/parts)
+	small := max(1, capacity/int64(10*(t.Nodes()-1)*each))
+	start, lag := 2*time.Millisecond, t.between(-2*time.Millisecond, 2*time.Millisecond)
+	t.tell("%s %v: %d requests of cost %d, and after %v %d of cost %d on each node", c.key, c.limits, parts, bulk, lag, each, small)
+	first, spread := r.IntN(t.Nodes()), oneOf(r, 1, 3)
+	for i := range int(parts) {
+		t.After(start, func() { t.send(c, (first+i%spread)%t.Nodes(), bulk) })
+	}
+	for i := range each * t.Nodes() {
+		t.After(start+lag, func() { t.send(c, i%t.Nodes(), small) })
+	}
+}
+
 // load schedules every customer's requests for a span of time.
 func (t *traffic) load(span time.Duration) {
 	for _, c := range t.greedy {
+		if t.dice.IntN(3) == 0 {
+			t.pincer(c)
+		}
 		for range 1 + t.dice.IntN(2) {
 			t.spell(c, span, 400)
 		}
