@@ -40,6 +40,11 @@ func Describe(p *policy.Compiled, r *http.Request) node.Request { return adapter
 // reads it, for a caller that has the value and no request.
 func Token(p *policy.Compiled, value string) string { return adapter.Token(p, value) }
 
+// RegisterScheme gives the usual spelling of an authentication scheme, such as MyScheme.
+// Every adapter in the process then reads a token of that scheme in this spelling, however
+// it was sent. Well-known schemes need no call, unless your tokens spell them otherwise.
+func RegisterScheme(spelling string) { adapter.RegisterScheme(spelling) }
+
 // SetCost gives the true cost of the request that ctx belongs to. It replaces what
 // was charged on admission, once the handler ends, even if the client has gone by
 // then. It may be called again, from any goroutine, and the last cost given for a

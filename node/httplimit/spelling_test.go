@@ -24,7 +24,9 @@ func mixCase(random *rand.Rand, text string) string {
 // The usual spelling must stay the token as it is, since stored usage and digests are of that.
 func TestEverySpellingOfASchemeGivesTheUsualOne(t *testing.T) {
 	random, p := rand.New(rand.NewPCG(1, 4)), start(t, oneEach).Policy()
-	for _, usual := range []string{"Basic dTpw", "Token aB", "ApiKey aB", "DPoP a.B", "Bot aB", "Custom aB", `Digest username="U",  nc=1`} {
+	httplimit.RegisterScheme("Custom")
+	httplimit.RegisterScheme("OurOwn")
+	for _, usual := range []string{"OurOwn aB", "Basic dTpw", "Token aB", "ApiKey aB", "DPoP a.B", "Bot aB", "Custom aB", `Digest username="U",  nc=1`} {
 		scheme, credentials, _ := strings.Cut(usual, " ")
 		for range 100 {
 			sent := pick(random, "", " ") + mixCase(random, scheme) + pick(random, " ", "  ", "\t", " \t ") + credentials + pick(random, "", "\t")
@@ -36,6 +38,19 @@ func TestEverySpellingOfASchemeGivesTheUsualOne(t *testing.T) {
 	for sent, want := range map[string]string{
 		"Basic dTpwYQ": "Basic dTpwYQ==", "Basic dTpwYR==": "Basic dTpwYQ==", "Basic dTpwYWJ===": "Basic dTpwYWI=",
 		"Basic dTpw=": "Basic dTpw", "Basic u:p": "Basic u:p", "Basic =": "Basic ", "aBc": "aBc",
+	} {
+		if got := httplimit.Token(p, sent); got != want {
+			t.Errorf("%q gives %q, want %q", sent, got, want)
+		}
+	}
+}
+
+// A plan source and a snapshot hold the digest of whatever spelling the clients use.
+func TestAnUnknownSchemeKeepsItsCase(t *testing.T) {
+	p := start(t, oneEach+`clients: {tokens: {"Plain y": {client: ann}, "SSO y": {client: ann}}}`).Policy()
+	for sent, want := range map[string]string{
+		"MyScheme x": "MyScheme x", "SSO x": "SSO x", "sso x": "sso x", " MyScheme \t x": "MyScheme x",
+		"pLAIN y": "Plain y", "sso  y": "SSO y", "\u017f x": "\u017f x", "\u212a x": "\u212a x",
 	} {
 		if got := httplimit.Token(p, sent); got != want {
 			t.Errorf("%q gives %q, want %q", sent, got, want)

@@ -2,21 +2,41 @@ package adapter
 
 import (
 	"encoding/base64"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
-// usualSchemes has authentication schemes as they are usually written: the commonest,
-// and those that are not one capital and then small letters.
-var usualSchemes = [...]string{
-	"Basic", "Token", "ApiKey", "Api-Key", "JWT", "OAuth", "DPoP", "NTLM", "SSWS", "GNAP", "HOBA", "HMAC", "MAC",
-	"PrivateToken", "SCRAM-SHA-1", "SCRAM-SHA-256", "vapid", "AWS", "AWS4-HMAC-SHA256", "HMAC-SHA256",
+// knownSchemes has authentication schemes as they are usually written, the commonest first.
+var knownSchemes = [...]string{
+	"Basic", "Token", "ApiKey", "Api-Key", "JWT", "OAuth", "DPoP", "Digest", "Negotiate", "NTLM", "Bot", "Key",
+	"Signature", "Hawk", "Mutual", "Concealed", "SSWS", "GNAP", "HOBA", "HMAC", "MAC", "PrivateToken",
+	"SCRAM-SHA-1", "SCRAM-SHA-256", "vapid", "AWS", "AWS4-HMAC-SHA256", "HMAC-SHA256",
 	"SharedKey", "SharedKeyLite", "SharedAccessSignature", "GenieKey", "Client-ID", "DeepL-Auth-Key",
 }
 
+// ownSchemes has the spellings given to RegisterScheme, the latest first.
+var ownSchemes struct {
+	writing sync.Mutex
+	all     atomic.Pointer[[]string]
+}
+
+// RegisterScheme makes a spelling the usual one of its scheme.
+func RegisterScheme(spelling string) {
+	ownSchemes.writing.Lock()
+	defer ownSchemes.writing.Unlock()
+	all := []string{spelling}
+	if earlier := ownSchemes.all.Load(); earlier != nil {
+		all = append(all, *earlier...)
+	}
+	ownSchemes.all.Store(&all)
+}
+
 // Token reads a value of the policy's token header. Any scheme but Bearer stays part of
-// the token. Servers ignore a scheme's case and the spaces after it, so it is put in its
+// the token. Servers ignore a scheme's case and the spaces after it, so a known one is put in its
 // usual spelling, or each spelling would have an allowance.
 func Token(p *policy.Compiled, value string) string {
 	// HTTP/2 keeps the space around a value, which the next hop drops.
@@ -33,23 +53,38 @@ func Token(p *policy.Compiled, value string) string {
 	if credentials == "" || !strings.HasSuffix(p.TokenHeader(), "Authorization") {
 		return value
 	}
-	scheme = usualScheme(scheme)
-	if scheme == "Basic" {
+	usual, known := usualScheme(scheme)
+	if strings.EqualFold(usual, "Basic") {
 		credentials = usualBase64(credentials)
 	}
-	if value == scheme+" "+credentials || listed(p, value) {
+	if known && value == usual+" "+credentials || listed(p, value) {
 		return value
+	}
+	if known {
+		return usual + " " + credentials
+	}
+	// Any spelling of an unknown scheme may be the one whose digest is stored, so its
+	// case changes only to one that the policy lists.
+	lower, upper := strings.ToLower(scheme), strings.ToUpper(scheme)
+	for _, guess := range [...]string{scheme, upper[:1] + lower[1:], lower, upper} {
+		if token := guess + " " + credentials; token != value && listed(p, token) {
+			return token
+		}
 	}
 	return scheme + " " + credentials
 }
 
-func usualScheme(scheme string) string {
-	for _, usual := range &usualSchemes {
-		if strings.EqualFold(scheme, usual) {
-			return usual
+func usualScheme(scheme string) (usual string, known bool) {
+	same := func(spelling string) bool { return strings.EqualFold(spelling, scheme) }
+	if own := ownSchemes.all.Load(); own != nil {
+		if i := slices.IndexFunc(*own, same); i >= 0 {
+			return (*own)[i], true
 		}
 	}
-	return strings.ToUpper(scheme[:1]) + strings.ToLower(scheme[1:])
+	if i := slices.IndexFunc(knownSchemes[:], same); i >= 0 {
+		return knownSchemes[i], true
+	}
+	return scheme, false
 }
 
 // usualBase64 mends the padding and the spare bits of the last group, which many
