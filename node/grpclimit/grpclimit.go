@@ -85,7 +85,8 @@ func (l *limiter) serve(ctx context.Context, method string, handle func(context.
 	if l.skip != nil && l.skip(ctx, method) {
 		return handle(ctx)
 	}
-	res, err := l.node.Check(ctx, l.describe(ctx, method))
+	req, res := l.describe(ctx, method), new(node.Result)
+	err := l.gate.Check(ctx, &req, res)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()
@@ -96,9 +97,18 @@ func (l *limiter) serve(ctx context.Context, method string, handle func(context.
 		return l.reject(ctx, res)
 	}
 	ctx, bill := adapter.WithBill(ctx)
-	defer bill.Settle(res)
+	ended := adapter.NoStatus
+	defer func() {
+		bill.Close()
+		bill.Settle(res, ended)
+	}()
 	defer adapter.FreeOnCancel(ctx, res)()
-	return handle(ctx)
+	err = handle(ctx)
+	// What a handler says to a client that has gone is no verdict, and must not undo a charge.
+	if ctx.Err() == nil {
+		ended = httpStatus(err)
+	}
+	return err
 }
 
 // describe reads a call as the HTTP/2 request that it is, so that a client has one
@@ -119,7 +129,11 @@ func (l *limiter) describe(ctx context.Context, method string) node.Request {
 	if l.identify != nil {
 		id = l.identify(ctx, method)
 	}
-	return l.gate.Describe(&r, adapter.OwnRoute, adapter.Identity(id))
+	req := l.gate.Describe(&r, adapter.OwnRoute, adapter.Identity(id))
+	if l.amend == nil {
+		return req
+	}
+	return adapter.Amend(req, func(req *node.Request) { l.amend(ctx, method, req) })
 }
 
 // Refuse returns the default error for a refused call. Its details are a RetryInfo,
@@ -136,14 +150,18 @@ func Refuse(_ context.Context, res *node.Result) error {
 	} else {
 		failure := new(errdetails.QuotaFailure)
 		for _, d := range res.Limits {
-			if !d.Allowed {
+			if !d.Allowed && !d.Hidden {
 				failure.Violations = append(failure.Violations,
 					&errdetails.QuotaFailure_Violation{QuotaId: d.Name, QuotaValue: d.Limit, Description: d.Reason.String()})
 			}
 		}
 		details = append(details, failure)
 	}
-	st := status.New(code, fmt.Sprintf("refused by limit %q: %v", res.Name, res.Reason))
+	message := fmt.Sprintf("refused by limit %q: %v", res.Name, res.Reason)
+	if res.Hidden {
+		message = fmt.Sprintf("refused by a limit: %v", res.Reason)
+	}
+	st := status.New(code, message)
 	if detailed, err := st.WithDetails(details...); err == nil {
 		st = detailed
 	}

@@ -13,6 +13,7 @@ type Option func(*options)
 
 type options struct {
 	identify func(ctx context.Context, method string) Identity
+	amend    func(ctx context.Context, method string, req *node.Request)
 	skip     func(ctx context.Context, method string) bool
 	refuse   func(context.Context, *node.Result) error
 }
@@ -24,6 +25,12 @@ type Identity = httplimit.Identity
 // WithIdentity has the application say who made each call.
 func WithIdentity(identify func(ctx context.Context, method string) Identity) Option {
 	return func(o *options) { o.identify = identify }
+}
+
+// WithRequest lets the application change what the node is asked, as
+// [httplimit.WithRequest] does: it gives attributes, terms and explicit limits.
+func WithRequest(amend func(ctx context.Context, method string, req *node.Request)) Option {
+	return func(o *options) { o.amend = amend }
 }
 
 // WithSkip passes the calls for which skip is true, uncounted.

@@ -86,8 +86,9 @@ func preflightLimits(p *policy.Compiled, req *node.Request) []string {
 
 // exposeFields lets a page that may read a response read the limiter's fields in it.
 func exposeFields(h http.Header, origin string) {
-	if origin != "" {
-		h.Add("Access-Control-Expose-Headers", "Retry-After, RateLimit, RateLimit-Policy, X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset")
+	const names = "Retry-After, RateLimit, RateLimit-Policy, X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset"
+	if origin != "" && !slices.Contains(h["Access-Control-Expose-Headers"], names) {
+		h.Add("Access-Control-Expose-Headers", names)
 	}
 }
 

@@ -3,7 +3,9 @@ package httplimit
 import (
 	"math/bits"
 	"net/http"
+	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node"
@@ -18,24 +20,53 @@ type fields struct {
 	// policy is the RateLimit-Policy of limits. Most requests meet the same ones.
 	policy string
 	limits []node.Decision
-	spare  []string // unused room for values
+	shown  []node.Decision // room for the limits that are not hidden
+	spare  []string        // unused room for values
 }
 
-// set sets the RateLimit fields of draft-ietf-httpapi-ratelimit-headers-10, the
-// older X-RateLimit ones, and Retry-After. The values are cut from one string.
+// SetHeaders writes the fields that [Middleware] would for a result of [node.Node.Check]:
+// RateLimit-Policy, RateLimit, the X-RateLimit ones and, for a refusal, Retry-After.
+// Hidden limits stay out of all but Retry-After.
+func SetHeaders(h http.Header, res *node.Result) {
+	f := spareFields.Get().(*fields)
+	defer spareFields.Put(f)
+	f.set(h, res, time.Now())
+}
+
+var spareFields = sync.Pool{New: func() any { return new(fields) }}
+
 func (f *fields) set(h http.Header, res *node.Result, now time.Time) {
-	if len(res.Limits) == 0 {
-		return
+	limits, d := res.Limits, &res.Decision
+	for i := range limits {
+		if limits[i].Hidden {
+			f.shown = slices.DeleteFunc(append(f.shown[:0], limits...), func(d node.Decision) bool { return d.Hidden })
+			limits = f.shown
+			break
+		}
 	}
-	d := reported(res)
+	var wait time.Duration
+	if !d.Allowed && d.RetryAfter > 0 {
+		wait = max(d.RetryAfter, d.ResetAfter)
+	}
+	if len(limits) > 0 {
+		f.setLimits(h, limits, reported(d, limits), now)
+	}
+	if wait > 0 && len(res.Limits) > 0 {
+		h["Retry-After"] = f.value(strconv.FormatInt(seconds(wait), 10))
+	}
+}
+
+// setLimits sets the RateLimit fields of draft-ietf-httpapi-ratelimit-headers-10, and the
+// older X-RateLimit ones. The values are cut from one string.
+func (f *fields) setLimits(h http.Header, limits []node.Decision, d *node.Decision, now time.Time) {
 	remaining, reset := max(0, d.Remaining), max(0, d.ResetAfter)
 
 	// The names are in canonical form, so that Header.Get finds them.
-	names := [...]string{"Ratelimit", "X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset", "Retry-After"}
+	names := [...]string{"Ratelimit", "X-Ratelimit-Limit", "X-Ratelimit-Remaining", "X-Ratelimit-Reset"}
 	var buf [256]byte
 	b, ends := buf[:0], make([]int, 0, len(names))
-	if !f.remembers(res.Limits) {
-		b, f.limits = appendPolicies(b, res.Limits), append(f.limits[:0], res.Limits...)
+	if !f.remembers(limits) {
+		b, f.limits = appendPolicies(b, limits), append(f.limits[:0], limits...)
 	}
 	start := len(b)
 	b = appendParameter(appendQuoted(b, d.Name), ";r=", remaining)
@@ -52,10 +83,8 @@ func (f *fields) set(h http.Header, res *node.Result, now time.Time) {
 	if resets {
 		b = strconv.AppendInt(b, resetAt(now, reset), 10)
 		ends = append(ends, len(b))
-	}
-	if !d.Allowed && d.RetryAfter > 0 {
-		b = strconv.AppendInt(b, seconds(max(d.RetryAfter, reset)), 10)
-		ends = append(ends, len(b))
+	} else {
+		delete(h, "X-Ratelimit-Reset") // an earlier limiter's
 	}
 
 	text := string(b)
@@ -98,19 +127,29 @@ func resetAt(now time.Time, after time.Duration) int64 {
 		int64((time.Duration(now.Nanosecond())+after%time.Second+time.Second-1-slack)/time.Second)
 }
 
-// reported returns the limit that the client should pace itself by. A handful of
-// free slots is nearly always the least left, and would hide the client's quota.
-func reported(res *node.Result) *node.Decision {
-	d := &res.Decision
-	if !d.Allowed || !d.Concurrent {
-		return d
+// reported returns the limit that the client should pace itself by, of those that it is
+// shown. A handful of free slots is nearly always the least left, and would hide its quota.
+func reported(overall *node.Decision, limits []node.Decision) *node.Decision {
+	if !overall.Hidden && (!overall.Allowed || !overall.Concurrent) {
+		return overall
 	}
-	for i := range res.Limits {
-		if l := &res.Limits[i]; !l.Concurrent && (d.Concurrent || l.Remaining < d.Remaining) {
-			d = l
+	d := &limits[0]
+	for i := range limits {
+		if tighter(&limits[i], d) {
+			d = &limits[i]
 		}
 	}
 	return d
+}
+
+func tighter(a, b *node.Decision) bool {
+	switch {
+	case a.Allowed != b.Allowed:
+		return b.Allowed
+	case a.Concurrent != b.Concurrent:
+		return b.Concurrent
+	}
+	return a.Remaining < b.Remaining
 }
 
 func appendPolicies(b []byte, limits []node.Decision) []byte {

@@ -22,17 +22,10 @@ import (
 // A concurrency slot is freed when the handler returns or panics, or when the
 // client goes away, whichever comes first.
 func Middleware(n *node.Node, opts ...Option) func(http.Handler) http.Handler {
-	l := &limiter{node: n, gate: adapter.NewGate(n), options: options{route: adapter.OwnRoute, refuse: Refuse}}
-	for _, opt := range opts {
-		opt(&l.options)
-	}
-	l.cors = newCORS(l.origins, n.Logger())
-	return func(next http.Handler) http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { l.serve(w, r, next) })
-	}
+	return newLimiter(n, opts).wrap
 }
 
-// Describe reads a request's route, token and client address as [Middleware] does,
+// Describe reads a request's route, query, token and client address as [Middleware] does,
 // for a caller of [node.Node.Check].
 func Describe(p *policy.Compiled, r *http.Request) node.Request { return adapter.Describe(p, r) }
 
@@ -59,6 +52,7 @@ type limiter struct {
 	node *node.Node
 	gate *adapter.Gate
 	cors cors
+	own  *routeLimit // nil for Middleware
 	// The pool halves a request's garbage.
 	exchanges sync.Pool
 }
@@ -69,40 +63,57 @@ type exchange struct {
 	fields fields
 }
 
+func newLimiter(n *node.Node, opts []Option) *limiter {
+	l := &limiter{node: n, gate: adapter.NewGate(n), options: options{route: adapter.OwnRoute}}
+	for _, opt := range opts {
+		opt(&l.options)
+	}
+	l.cors = newCORS(l.origins, n.Logger())
+	return l
+}
+
+func (l *limiter) wrap(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { l.serve(w, r, next) })
+}
+
 func (l *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	if l.skip != nil && l.skip(r) {
+	ctx := r.Context()
+	var outer *admission
+	if l.own != nil {
+		outer = admissionIn(ctx, l.node)
+	}
+	if l.skip != nil && l.skip(r) || outer != nil && l.settledBy(outer) {
 		next.ServeHTTP(w, r)
 		return
 	}
-	var id Identity
-	if l.identify != nil {
-		id = l.identify(r)
-	}
-	req := l.gate.Describe(r, l.route, adapter.Identity(id))
-	origin := l.cors.allowedOrigin(r)
+	var req node.Request
+	l.describe(r, &req, outer)
+	origin := l.pageOrigin(r, outer)
 	if origin != "" && isPreflight(r, &req) {
-		req.Limits = preflightLimits(l.node.Policy(), &req)
-		if len(req.Limits) == 0 {
-			next.ServeHTTP(w, r)
+		req.Limits, req.Also = preflightLimits(l.node.Policy(), &req), nil
+		if len(req.Limits) == 0 || l.own != nil {
+			next.ServeHTTP(w, r.WithContext((&admission{limiter: l}).into(ctx)))
 			return
 		}
 	}
-	ctx := r.Context()
 	x, ok := l.exchanges.Get().(*exchange)
 	if !ok {
 		x = new(exchange)
 	}
 	res := &x.result
-	err := l.node.CheckInto(ctx, req, res)
+	err := l.gate.Check(ctx, &req, res)
 	switch {
 	case err == nil && res.Allowed:
 		exposeFields(w.Header(), origin)
-		l.admit(w, r, next, x)
+		x.fields.set(w.Header(), outer.with(res), time.Now())
+		l.admit(w, r, next, x, &req, outer)
 	case err == nil:
+		outer.giveBack()
+		res = outer.with(res)
 		x.fields.set(w.Header(), res, time.Now())
 		shareRefusal(w.Header(), origin)
 		leaveUnread(w, r)
-		l.refuse(w, r, res)
+		l.refusal(outer)(w, r, res)
 		l.exchanges.Put(x)
 	case ctx.Err() != nil:
 		// The request was not checked, so it is not served. Its client may still be
@@ -116,22 +127,71 @@ func (l *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handle
 	}
 }
 
-func (l *limiter) admit(w http.ResponseWriter, r *http.Request, next http.Handler, x *exchange) {
+func (l *limiter) describe(r *http.Request, req *node.Request, outer *admission) {
+	var id Identity
+	if l.identify != nil {
+		id = l.identify(r)
+	}
+	*req = l.gate.Describe(r, l.route, adapter.Identity(id))
+	if outer != nil {
+		outer.inherit(req, id)
+	}
+	if l.amend != nil {
+		*req = adapter.Amend(*req, func(req *node.Request) { l.amend(r, req) })
+	}
+	if l.own != nil {
+		l.own.narrow(req)
+	}
+}
+
+func (l *limiter) admit(w http.ResponseWriter, r *http.Request, next http.Handler, x *exchange, req *node.Request, outer *admission) {
 	ctx, res := r.Context(), &x.result
 	var bill *adapter.Bill
-	if l.trueCost {
+	if outer != nil {
+		bill = adapter.BillIn(ctx)
+	}
+	ownsBill := l.trueCost && bill == nil
+	if ownsBill {
 		ctx, bill = adapter.WithBill(ctx)
+	}
+	// A context may outlive its request, so a Result that is in one is never used again.
+	inContext := routesExist.Load()
+	if inContext {
+		ctx = (&admission{limiter: l, request: *req, result: res, outer: outer}).into(ctx)
+	}
+	if ownsBill || inContext {
 		r = r.WithContext(ctx)
 	}
+	if l.unseenResponse {
+		l.reportSlots(res)
+	}
+	var watch *statusWatch
 	stop := adapter.FreeOnCancel(ctx, res)
 	defer func() {
-		unshared := stop()
-		if bill.Settle(res); unshared {
+		unshared := stop() && !inContext
+		if ownsBill {
+			bill.Close()
+		}
+		bill.Settle(res, watch.status())
+		if unshared {
 			l.exchanges.Put(x)
 		}
 	}()
-	x.fields.set(w.Header(), res, time.Now())
+	if limit := l.gate.Watcher(req); limit != "" {
+		watch = &statusWatch{request: r}
+		l.serveWatched(w, next, watch, limit)
+		return
+	}
 	next.ServeHTTP(w, r)
+}
+
+func (l *limiter) reportSlots(res *node.Result) {
+	for i := range res.Limits {
+		if res.Limits[i].Concurrent {
+			l.node.ReportMistake("slot_unheld", res.Limits[i].Name, "a gateway does not say when a request ends, so its requests "+
+				"hold no concurrency slot; use serve -upstream, the HTTP API or the middleware for this limit")
+		}
+	}
 }
 
 // leaveUnread keeps an HTTP/1 server from waiting for the request's body before it

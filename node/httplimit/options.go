@@ -1,6 +1,7 @@
 package httplimit
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 
@@ -13,11 +14,14 @@ type Option func(*options)
 
 type options struct {
 	identify func(*http.Request) Identity
+	amend    func(*http.Request, *node.Request)
 	route    func(*http.Request) (method, host, path string)
 	skip     func(*http.Request) bool
 	refuse   func(http.ResponseWriter, *http.Request, *node.Result)
 	trueCost bool
 	origins  []string
+
+	unseenResponse bool
 }
 
 // Identity is what the application knows of a request. A zero field leaves the
@@ -34,9 +38,29 @@ type Identity struct {
 	Priority policy.Priority
 }
 
+func (id Identity) layOver(req *node.Request) {
+	req.Client, req.Plan, req.Priority = cmp.Or(id.Client, req.Client), cmp.Or(id.Plan, req.Plan), cmp.Or(id.Priority, req.Priority)
+}
+
 // WithIdentity has the application say who sent each request.
 func WithIdentity(identify func(*http.Request) Identity) Option {
 	return func(o *options) { o.identify = identify }
+}
+
+// WithRequest lets the application change what the node is asked, after the middleware
+// has read the request. It gives attributes in req.Attrs, one client's terms in req.Terms,
+// and explicit limits in req.Also. It may also set all that an [Identity] has.
+//
+// Any map that req holds already may be shared: replace it, and do not write to it.
+func WithRequest(amend func(r *http.Request, req *node.Request)) Option {
+	return func(o *options) { o.amend = amend }
+}
+
+// WithUnseenResponse is for a handler that only tells a gateway to pass a request on, so
+// that its status is not the application's. Every request then counts under a limit with
+// count_status or reset_status, and none holds a slot. Both are reported as mistakes.
+func WithUnseenResponse() Option {
+	return func(o *options) { o.unseenResponse = true }
 }
 
 // WithRoute matches limits on another route than the request's own, as when a

@@ -13,8 +13,8 @@ const (
 )
 
 // Refuse is the default refusal: 429, or 503 if the reason is the service's own,
-// with an RFC 9457 problem that names the limits in "violated-policies". A
-// function given to [WithRefusal] may call it, say after logging.
+// with an RFC 9457 problem that names the limits in "violated-policies", hidden ones
+// excepted. A function given to [WithRefusal] may call it, say after logging.
 func Refuse(w http.ResponseWriter, _ *http.Request, res *node.Result) {
 	status, problem := http.StatusTooManyRequests, quotaExceeded
 	if res.Reason.Unavailable() {
@@ -23,7 +23,7 @@ func Refuse(w http.ResponseWriter, _ *http.Request, res *node.Result) {
 	b := append(make([]byte, 0, 256), problem...)
 	b = append(append(append(b, `,"detail":"`...), detail(res)...), `","violated-policies":[`...)
 	for i := range res.Limits {
-		if d := &res.Limits[i]; !d.Allowed {
+		if d := &res.Limits[i]; !d.Allowed && !d.Hidden {
 			if b[len(b)-1] != '[' {
 				b = append(b, ',')
 			}
@@ -43,6 +43,8 @@ func detail(res *node.Result) string {
 		return "The request costs more than the limit ever allows."
 	case res.Reason == node.ReasonBlocked:
 		return "The client is blocked."
+	case res.Reason == node.ReasonBanned:
+		return "The client is shut out for a time."
 	case res.Reason == node.ReasonShed:
 		return "The remaining capacity is kept for more important requests."
 	case res.Reason.Unavailable():

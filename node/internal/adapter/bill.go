@@ -26,8 +26,8 @@ func WithBill(ctx context.Context) (context.Context, *Bill) {
 
 // SetCost reports false if the context has no bill, or its bill is settled.
 func SetCost(ctx context.Context, cost node.Cost) bool {
-	b, ok := ctx.Value(billKey{}).(*Bill)
-	if !ok {
+	b := BillIn(ctx)
+	if b == nil {
 		return false
 	}
 	b.mu.Lock()
@@ -38,16 +38,31 @@ func SetCost(ctx context.Context, cost node.Cost) bool {
 	return !b.settled
 }
 
-// Settle finishes a request, once its handler has ended. A nil bill has no costs.
-func (b *Bill) Settle(res *node.Result) {
-	if b == nil {
-		res.Finish()
-		return
-	}
+// NoStatus is the status of a request whose response is not known. Its charges stay.
+const NoStatus = 0
+
+// BillIn returns the bill of a context, or nil.
+func BillIn(ctx context.Context) *Bill {
+	b, _ := ctx.Value(billKey{}).(*Bill)
+	return b
+}
+
+// Close makes further calls of [SetCost] fail.
+func (b *Bill) Close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.settled = true
-	res.Finish(b.costs...)
+}
+
+// Settle finishes a request, once its handler has ended. A nil bill has no costs.
+func (b *Bill) Settle(res *node.Result, status int) {
+	var costs []node.Cost
+	if b != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		costs = b.costs
+	}
+	res.FinishStatus(status, costs...)
 }
 
 // FreeOnCancel frees the slots of a client that goes away, even if its handler takes

@@ -34,22 +34,23 @@ type Identity struct {
 	Priority     policy.Priority
 }
 
-// Describe returns what the node is asked about a request.
-func (g *Gate) Describe(r *http.Request, route Route, id Identity) node.Request {
+func (g *Gate) current() *reader {
 	x := g.reader.Load()
 	if p := g.node.Policy(); x == nil || x.policy != p {
 		x = newReader(p)
 		g.reader.Store(x)
 	}
+	return x
+}
+
+// Describe returns what the node is asked about a request.
+func (g *Gate) Describe(r *http.Request, route Route, id Identity) node.Request {
+	x := g.current()
 	req, fault := x.describe(r, route)
 	if fault != noFault {
 		g.report(fault, x.policy, r, id.Client != "" || req.Token != "")
 	}
-	req.Client, req.Plan, req.Priority = id.Client, id.Plan, id.Priority
-	// Any other cost, such as an unknown ContentLength, would be an error, and so pass for free.
-	if id.Cost > 0 || id.Cost == node.NoCost {
-		req.Cost = id.Cost
-	}
+	req.Client, req.Plan, req.Priority, req.Cost = id.Client, id.Plan, id.Priority, usableCost(id.Cost)
 	return req
 }
 

@@ -45,18 +45,24 @@ type reader struct {
 	form       addressForm
 	// byHost says that a limit counts by the Host header, which net/http keeps apart from the rest.
 	byHost bool
+	// watchesStatus says that a limit has count_status or reset_status.
+	watchesStatus bool
 }
 
 func newReader(p *policy.Compiled) *reader {
 	x := &reader{policy: p, trustsNone: len(p.TrustedProxies()) == 0, form: formOf(p.AddressHeader())}
 	for i := range p.NumLimits() {
-		x.byHost = x.byHost || p.Limit(i).Header() == "Host"
+		l := p.Limit(i)
+		x.watchesStatus = x.watchesStatus || l.WatchesStatus()
+		for j := range l.NumDimensions() {
+			x.byHost = x.byHost || l.Dimension(j) == policy.Dimension{Kind: policy.DimensionHeader, Name: "Host"}
+		}
 	}
 	return x
 }
 
 func (x *reader) describe(r *http.Request, route Route) (req node.Request, fault addressFault) {
-	req.Header = r.Header
+	req.Header, req.Query = r.Header, r.URL.RawQuery
 	if values := r.Header[x.policy.TokenHeader()]; len(values) > 0 {
 		req.Token = Token(x.policy, values[0])
 	}

@@ -1,0 +1,65 @@
+package httplimit_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"testing"
+
+	"github.com/gossiplimit/gossiplimit/node/httplimit"
+)
+
+const logins = "limits: [{name: login, by: ip, rate: 2/hour, count_status: [401], reset_status: [200]}]"
+
+// asTold answers with the status in the query.
+var asTold = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	status, _ := strconv.Atoi(r.URL.RawQuery)
+	w.WriteHeader(status)
+})
+
+func TestOnlyTheListedStatusesCount(t *testing.T) {
+	h := httplimit.Middleware(start(t, logins))(asTold)
+	for _, status := range []int{400, 400, 400, 401, 200, 401, 500, 401} {
+		expect(t, h, request("/?"+strconv.Itoa(status), stranger), status)
+	}
+	expect(t, h, request("/?200", stranger), 429)
+}
+
+func TestTheStatusIsTheOneThatTheClientGets(t *testing.T) {
+	for name, c := range map[string]struct {
+		handle func(http.ResponseWriter, context.CancelFunc)
+		counts bool
+	}{
+		"nothing written": {func(http.ResponseWriter, context.CancelFunc) {}, false},
+		"body first":      {func(w http.ResponseWriter, _ context.CancelFunc) { _, _ = io.WriteString(w, "x"); w.WriteHeader(401) }, false},
+		"flush first":     {func(w http.ResponseWriter, _ context.CancelFunc) { w.(http.Flusher).Flush(); w.WriteHeader(401) }, false},
+		"early hints":     {func(w http.ResponseWriter, _ context.CancelFunc) { w.WriteHeader(103); w.WriteHeader(401) }, true},
+		"client gone":     {func(_ http.ResponseWriter, hangUp context.CancelFunc) { hangUp() }, true},
+		"gone afterwards": {func(w http.ResponseWriter, hangUp context.CancelFunc) { w.WriteHeader(400); hangUp() }, false},
+		"panic":           {func(http.ResponseWriter, context.CancelFunc) { panic(http.ErrAbortHandler) }, true},
+	} {
+		limit, served := httplimit.Middleware(start(t, logins)), 0
+		for range 3 {
+			func() {
+				defer func() { _ = recover() }()
+				ctx, hangUp := context.WithCancel(t.Context())
+				defer hangUp()
+				limit(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+					served++
+					c.handle(w, hangUp)
+				})).ServeHTTP(httptest.NewRecorder(), request("/", stranger).WithContext(ctx))
+			}()
+		}
+		if (served == 2) != c.counts {
+			t.Errorf("%s: %d of 3 were served", name, served)
+		}
+	}
+}
+
+func TestAnUnseenResponseCountsAndIsReported(t *testing.T) {
+	n, expectMistakes := startCounting(t, logins)
+	expectAll(t, httplimit.Middleware(n, httplimit.WithUnseenResponse())(asTold), request("/?200", stranger), 200, 200, 429)
+	expectMistakes(map[string]int{"status_unseen": 2})
+}
