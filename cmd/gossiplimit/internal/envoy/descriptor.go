@@ -5,7 +5,6 @@ import (
 	"math"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"strings"
 
 	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
@@ -26,6 +25,8 @@ type descriptor struct {
 	badAddress bool
 	// charge is chargeIfAdmitted, chargeAlways or empty.
 	charge string
+	// ownLimitFault says why the limit that it brings is not applied, if it is not.
+	ownLimitFault string
 }
 
 // readCall reads a call's descriptors. Envoy makes one call for a request, so what
@@ -45,13 +46,15 @@ func readCall(p *policy.Compiled, in *rls.RateLimitRequest) []descriptor {
 	for i := range all {
 		completeOrigin(&all[i].req, &whole)
 		completeIdentity(&all[i].req, &whole)
+		all[i].takeOwnLimit(p)
 	}
+	shareTerms(all)
 	return all
 }
 
 func completeOrigin(req, from *node.Request) {
 	req.Method, req.Host, req.Path = cmp.Or(req.Method, from.Method), cmp.Or(req.Host, from.Host), cmp.Or(req.Path, from.Path)
-	req.Addr = cmp.Or(req.Addr, from.Addr)
+	req.Addr, req.Query = cmp.Or(req.Addr, from.Addr), cmp.Or(req.Query, from.Query)
 }
 
 func completeIdentity(req, from *node.Request) {
@@ -59,6 +62,16 @@ func completeIdentity(req, from *node.Request) {
 	for name, values := range from.Header {
 		addHeader(req, name, values[0])
 	}
+	for name, value := range from.Attrs {
+		addAttr(req, name, value)
+	}
+}
+
+func addAttr(req *node.Request, name, value string) {
+	if req.Attrs == nil {
+		req.Attrs = make(map[string]string)
+	}
+	req.Attrs[name] = cmp.Or(req.Attrs[name], value)
 }
 
 // addHeader keeps a header's first value, which is the one that a limit counts by.
@@ -116,7 +129,9 @@ func (d *descriptor) fill(p *policy.Compiled, key, value string) bool {
 	case "host":
 		d.req.Host = value
 	case "path":
+		target, _, _ := strings.Cut(value, "#")
 		d.req.Path, _, _ = strings.Cut(value, "?")
+		_, d.req.Query, _ = strings.Cut(target, "?")
 	case "token":
 		d.req.Token = httplimit.Token(p, value)
 	case "client":
@@ -129,12 +144,16 @@ func (d *descriptor) fill(p *policy.Compiled, key, value string) bool {
 		}
 		d.charge = value
 	default:
+		if name, ok := strings.CutPrefix(key, string(policy.ByAttr(""))); ok {
+			addAttr(&d.req, name, value)
+			return true
+		}
 		name := http.CanonicalHeaderKey(policy.By(key).Header())
 		if name == "" {
 			return false
 		}
 		if name == "Host" { // as the middleware does, or each spelling would have a counter
-			value = strings.ToLower(strings.TrimRight((&url.URL{Host: value}).Hostname(), "."))
+			value = policy.CleanHost(value)
 		}
 		addHeader(&d.req, name, value)
 	}

@@ -54,11 +54,11 @@ func (s *service) ShouldRateLimit(ctx context.Context, in *rls.RateLimitRequest)
 		}
 	}
 	if err := s.refund(ctx, refunds); err != nil {
-		return nil, statusOf(err)
+		return nil, s.statusOf(err)
 	}
 	decision, err := s.check(ctx, p, checks)
 	if err != nil {
-		return nil, statusOf(err)
+		return nil, s.statusOf(err)
 	}
 	if !decision.Allowed {
 		out.OverallCode = rls.RateLimitResponse_OVER_LIMIT
@@ -137,7 +137,7 @@ func (s *service) refund(ctx context.Context, questions []question) error {
 
 func (s *service) refuseSlots(p *policy.Compiled, names []string) error {
 	for _, name := range names {
-		if l, _ := p.LimitNamed(name); l.Algorithm() == bucket.Concurrency {
+		if l, listed := p.LimitNamed(name); listed && l.Algorithm() == bucket.Concurrency {
 			return s.fail(codes.FailedPrecondition,
 				fmt.Sprintf("limit %q counts requests in flight, and Envoy does not say when one ends: name a limit of rate", name))
 		}
@@ -162,10 +162,13 @@ func (s *service) fail(code codes.Code, cause string) error {
 	return status.Error(code, cause)
 }
 
-func statusOf(err error) error {
+func (s *service) statusOf(err error) error {
 	// A limit is unknown if the policy has just changed.
 	if errors.Is(err, node.ErrClosed) || errors.Is(err, node.ErrUnknownLimit) {
 		return status.Error(codes.Unavailable, err.Error())
+	}
+	if errors.Is(err, node.ErrBadTerms) {
+		return s.fail(codes.InvalidArgument, err.Error())
 	}
 	return status.FromContextError(err).Err()
 }

@@ -2,9 +2,9 @@ package envoy
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/described"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -17,6 +17,7 @@ const (
 	badAddress        = "envoy_bad_address"
 	ownLimitIgnored   = "envoy_own_limit"
 	noSlot            = "envoy_concurrency"
+	noStatus          = "status_unseen"
 	failedCall        = "envoy_failed_call"
 )
 
@@ -26,9 +27,8 @@ const noSlotAdvice = "requests from Envoy hold no concurrency slot, as it does n
 // audit reports whatever keeps a descriptor from meeting the limits that it was meant
 // to, or from being counted for its own client.
 func (s *service) audit(p *policy.Compiled, d *descriptor) {
-	if d.source.GetLimit() != nil {
-		s.node.ReportMistake(ownLimitIgnored, d.shape(p), "an Envoy descriptor brings its own limit, and the policy's rate applies in its place; "+
-			"write that rate under the limit's plans, and send the plan's name with descriptor_key: plan")
+	if d.ownLimitFault != "" {
+		s.node.ReportMistake(ownLimitIgnored, d.shape(p), "an Envoy descriptor brings its own limit, which is not applied: "+d.ownLimitFault)
 	}
 	if d.badAddress {
 		s.node.ReportMistake(badAddress, d.shape(p), "an Envoy descriptor's remote_address is not one IP address; "+
@@ -39,8 +39,9 @@ func (s *service) audit(p *policy.Compiled, d *descriptor) {
 		return
 	}
 	for _, name := range d.req.Limits {
-		l, _ := p.LimitNamed(name)
-		s.auditClient(p, l, &d.req)
+		if l, listed := p.LimitNamed(name); listed {
+			s.auditLimit(p, l, &d.req)
+		}
 	}
 	if !d.describes() {
 		return
@@ -51,34 +52,18 @@ func (s *service) audit(p *policy.Compiled, d *descriptor) {
 			"send the method, host and path that the policy matches on, or list the route under exempt")
 	}
 	for _, hit := range route.Hits {
-		s.auditClient(p, p.Limit(hit.Limit), &d.req)
+		s.auditLimit(p, p.Limit(hit.Limit), &d.req)
 	}
 }
 
-func (s *service) auditClient(p *policy.Compiled, l *policy.CompiledLimit, req *node.Request) {
-	if !tellsApart(p, l, req) {
+func (s *service) auditLimit(p *policy.Compiled, l *policy.CompiledLimit, req *node.Request) {
+	if l.WatchesStatus() {
+		s.node.ReportMistake(noStatus, l.Name(), "Envoy does not say how a request ended, so every request counts whatever "+
+			"count_status and reset_status say; use serve -upstream, the HTTP API or the middleware for this limit")
+	}
+	if !described.TellsApart(p, l, req) {
 		s.node.ReportMistake(noClient, l.Name(), "Envoy sends no address for this limit to count by, so clients that it cannot "+
 			"otherwise tell apart share one counter; add the action remote_address: {}, or write by: global if that is meant")
-	}
-}
-
-// tellsApart reports whether a request is sure to have a counter of its own under a limit.
-func tellsApart(p *policy.Compiled, l *policy.CompiledLimit, req *node.Request) bool {
-	if req.Addr.IsValid() || req.Key != "" {
-		return true
-	}
-	switch l.By() {
-	case policy.ByGlobal:
-		return true
-	case policy.ByIP:
-		return false
-	case policy.ByToken:
-		return req.Token != "" || req.Client != ""
-	case policy.ByClient:
-		_, listed := p.Account(policy.DigestToken(req.Token))
-		return listed || req.Client != ""
-	default:
-		return http.Header(req.Header).Get(l.Header()) != ""
 	}
 }
 
@@ -109,5 +94,5 @@ func (d *descriptor) remedy(p *policy.Compiled) string {
 		names[i] = p.Limit(i).Name()
 	}
 	return fmt.Sprintf("name one with the action generic_key: {descriptor_value: NAME}, where the policy's names include %q, "+
-		"or use only the keys remote_address, method, host, path, token, client, plan and header:<Name>, in lower case", names)
+		"or use only the keys remote_address, method, host, path, token, client, plan, attr:<name> and header:<Name>, in lower case", names)
 }

@@ -47,7 +47,7 @@ limits: [{name: login, by: ip, rate: 50/hour, match: {path: /login}}]`
 
 func TestAMistakeIsCountedAndLoggedOnce(t *testing.T) {
 	own := parse("login=203.0.113.1")
-	own.Limit = &common.RateLimitDescriptor_RateLimitOverride{RequestsPerUnit: 5, Unit: kind.RateLimitUnit_HOUR}
+	own.Limit = &common.RateLimitDescriptor_RateLimitOverride{RequestsPerUnit: 5, Unit: kind.RateLimitUnit_UNKNOWN}
 	for _, tc := range []struct {
 		descriptor   *common.RateLimitDescriptor
 		kind, advice string
@@ -60,7 +60,7 @@ func TestAMistakeIsCountedAndLoggedOnce(t *testing.T) {
 		{parse("path=/login,token=s3cret"), noClient, "remote_address: {}"},
 		{parse("limit=login"), noClient, "by: global"},
 		{parse("login=s3cret,remote_address=s3cret"), badAddress, "remote_address: {}"},
-		{own, ownLimitIgnored, "plans"},
+		{own, ownLimitIgnored, "unit"},
 	} {
 		c := start(t, routed)
 		c.ask("path=/healthz")

@@ -16,7 +16,7 @@ func describe(st *rls.RateLimitResponse_DescriptorStatus, d node.Decision) {
 	if !d.Allowed {
 		st.Code = rls.RateLimitResponse_OVER_LIMIT
 	}
-	if d.Name == "" || d.Concurrent {
+	if d.Name == "" || d.Concurrent || d.Hidden {
 		return
 	}
 	st.CurrentLimit, st.LimitRemaining = currentLimit(d), saturate(d.Remaining)

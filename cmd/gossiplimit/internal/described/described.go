@@ -1,0 +1,46 @@
+// Package described judges a request that a node is only told of, as by Envoy or through
+// the HTTP API, and that may therefore leave out what a limit counts by.
+package described
+
+import (
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// TellsApart reports whether a request is sure to have a counter of its own under a limit.
+// The node itself reports a value that is missing, but for a lone header's.
+func TellsApart(p *policy.Compiled, l *policy.CompiledLimit, req *node.Request) bool {
+	if req.Addr.IsValid() {
+		return true
+	}
+	for i := range l.NumDimensions() {
+		if (i > 0 || req.Key == "") && !gives(p, l.Dimension(i), req) {
+			return false
+		}
+	}
+	return true
+}
+
+// gives reports whether a request with no address has a value for a dimension.
+func gives(p *policy.Compiled, d policy.Dimension, req *node.Request) bool {
+	switch d.Kind {
+	case policy.DimensionIP:
+		return false
+	case policy.DimensionToken:
+		return req.Token != "" || req.TokenDigest != nil || req.Client != ""
+	case policy.DimensionClient:
+		return req.Client != "" || hasAccount(p, req)
+	case policy.DimensionHeader:
+		return len(req.Header[d.Name]) > 0 && req.Header[d.Name][0] != ""
+	}
+	return true
+}
+
+func hasAccount(p *policy.Compiled, req *node.Request) (listed bool) {
+	if req.TokenDigest != nil {
+		_, listed = p.Account(*req.TokenDigest)
+		return listed
+	}
+	_, listed = p.Account(policy.DigestToken(req.Token))
+	return listed
+}

@@ -1,0 +1,66 @@
+package envoy
+
+import (
+	"maps"
+	"testing"
+
+	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
+	kind "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+)
+
+func withLimit(text string, perHour uint32) *common.RateLimitDescriptor {
+	d := parse(text)
+	d.Limit = &common.RateLimitDescriptor_RateLimitOverride{RequestsPerUnit: perHour, Unit: kind.RateLimitUnit_HOUR}
+	return d
+}
+
+// passes returns how many of ten calls are admitted.
+func (c client) passes(descriptors ...*common.RateLimitDescriptor) (count int) {
+	for range 10 {
+		if must(c.send(0, descriptors...)).GetOverallCode() == ok {
+			count++
+		}
+	}
+	return count
+}
+
+func TestADescriptorsOwnLimitApplies(t *testing.T) {
+	c := start(t, "call_site_limits: true\nlimits: [{name: api, rate: 1/hour}]")
+	for want, call := range map[int][]*common.RateLimitDescriptor{
+		0: {withLimit("api=nil", 0)},
+		1: {parse("api=ann")},
+		3: {withLimit("api=bob", 3)},
+		4: {withLimit("client=cat", 4)},
+		5: {parse("client=dan"), withLimit("limit=api", 5)},
+		6: {withLimit("tenant=eve", 6)},
+		7: {withLimit("tenant=fay", 7)},
+	} {
+		if got := c.passes(call...); got != want {
+			t.Errorf("%v: %d pass, want %d", call, got, want)
+		}
+	}
+	if len(c.mistakes()) > 0 {
+		t.Errorf("logged:\n%s", c.log)
+	}
+}
+
+func TestAttributesAndTheQueryReachTheCheck(t *testing.T) {
+	for _, by := range []string{"attr:a", "query:q", "cookie:c", "param:p", "host"} {
+		c := start(t, `limits: [{name: api, by: [client, "`+by+`"], rate: 2/hour, match: {path: "/{p}"}}]`)
+		first := c.passes(parse("client=ann,attr:a=1"), parse("path=/1?q=1,host=one,header:Cookie=c=1"))
+		second := c.passes(parse("client=ann,attr:a=2"), parse("path=/2?q=2,host=two,header:Cookie=c=2"))
+		if first != 2 || second != 2 || len(c.mistakes()) > 0 {
+			t.Errorf("by %s: %d and %d pass; logged:\n%s", by, first, second, c.log)
+		}
+	}
+}
+
+func TestALimitByStatusCountsEveryCallAndSaysSo(t *testing.T) {
+	c := start(t, "limits: [{name: login, rate: 2/hour, count_status: [401], explicit: true, hidden: true}]")
+	if got := c.passes(parse("login=ann")); got != 2 || !maps.Equal(c.mistakes(), map[string]int{noStatus: 10}) {
+		t.Errorf("%d pass, with mistakes %v", got, c.mistakes())
+	}
+	if r := c.ask("login=ann"); r.GetStatuses()[0].GetCurrentLimit() != nil || len(r.GetResponseHeadersToAdd()) != 1 {
+		t.Errorf("a hidden limit answers %v", r)
+	}
+}
