@@ -18,8 +18,9 @@ import (
 
 // forwardAuth tells a gateway whether to pass a request on.
 func forwardAuth(n *node.Node, cfg *config) http.Handler {
-	g := &gateway{node: n, refuseStatus: cfg.refuseStatus}
-	limit := httplimit.Middleware(n, httplimit.WithRoute(g.route), httplimit.WithRefusal(g.refuse), httplimit.WithCORS(cfg.corsOrigins...))
+	g := &gateway{node: n, headers: cfg.gatewayHeaders, refuseStatus: cfg.refuseStatus}
+	limit := httplimit.Middleware(n, httplimit.WithRoute(g.route), httplimit.WithRequest(g.amend), httplimit.WithUnseenResponse(),
+		httplimit.WithRefusal(g.refuse), httplimit.WithCORS(cfg.corsOrigins...))
 	limited := limit(http.HandlerFunc(dropBody))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		asked := r.Context()
@@ -37,12 +38,15 @@ func forwardAuth(n *node.Node, cfg *config) http.Handler {
 	})
 }
 
-// refuseConcurrency keeps a limit from seeming to work while its slots are freed at once.
-func refuseConcurrency(p *policy.Compiled) error {
+// refuseUnseen keeps a limit from seeming to work that needs to see a request end.
+func refuseUnseen(p *policy.Compiled) error {
+	const remedy = "give -upstream to run as a proxy, or -api-listen for the HTTP API, or remove the limit"
 	for i := range p.NumLimits() {
-		if l := p.Limit(i); l.Algorithm() == bucket.Concurrency {
-			return fmt.Errorf("limit %q has concurrency, and forward-auth cannot see a request end: "+
-				"give -upstream to run as a proxy, or remove the limit", l.Name())
+		switch l := p.Limit(i); {
+		case l.Algorithm() == bucket.Concurrency:
+			return fmt.Errorf("limit %q has concurrency, and forward-auth cannot see a request end: %s", l.Name(), remedy)
+		case l.WatchesStatus():
+			return fmt.Errorf("limit %q has count_status or reset_status, and forward-auth cannot see a response: %s", l.Name(), remedy)
 		}
 	}
 	return nil
@@ -50,7 +54,17 @@ func refuseConcurrency(p *policy.Compiled) error {
 
 type gateway struct {
 	node         *node.Node
+	headers      gatewayHeaders
 	refuseStatus int
+}
+
+// amend adds the query of the request which a trusted gateway holds, and what it vouches for.
+func (g *gateway) amend(r *http.Request, req *node.Request) {
+	uri, _, _ := strings.Cut(last(r.Header["X-Forwarded-Uri"]), "#")
+	if uri != "" && trusted(g.node.Policy(), r) {
+		_, req.Query, _ = strings.Cut(uri, "?")
+	}
+	g.headers.read(g.node, r, req)
 }
 
 // route is that of the request which a trusted gateway holds.

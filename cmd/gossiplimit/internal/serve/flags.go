@@ -20,7 +20,8 @@ import (
 const about = `-policy FILE [flags]
 
 Runs a node. With -upstream it is a limiting reverse proxy. Without, it answers
-each request 200 or 429, for a gateway's forward-auth.
+each request 200 or 429, for a gateway's forward-auth. With -api-listen, programs
+in any language can ask it for decisions.
 
 Each flag can also be set in the environment: -gossip-join is GOSSIPLIMIT_GOSSIP_JOIN.`
 
@@ -28,6 +29,10 @@ type config struct {
 	node node.Config
 
 	listen, admin, envoyListen string
+	apiListen, apiTokenFile    string
+	notifyURL                  string
+	gatewayHeaders             gatewayHeaders
+	schemes                    []string
 	adminTokenFile             string
 	upstreamText               string
 	upstream                   *url.URL // nil for forward-auth
@@ -55,6 +60,11 @@ func (c *config) flags() *flag.FlagSet {
 	fs.StringVar(&c.admin, "admin", "", "`address` for /metrics, /healthz, /readyz and the admin API; off if empty")
 	fs.StringVar(&c.adminTokenFile, "admin-token-file", "", "`file` with the admin API's bearer token; the API is off without one")
 	fs.StringVar(&c.envoyListen, "envoy-listen", "", "`address` for Envoy's rate limit service, over gRPC; off if empty")
+	fs.StringVar(&c.apiListen, "api-listen", "", "`address` for the HTTP API that checks and finishes requests; off if empty")
+	fs.StringVar(&c.apiTokenFile, "api-token-file", "", "`file` with the HTTP API's bearer token")
+	fs.Func("gateway-headers", "`headers` in which a trusted gateway vouches for a request, as in client=X-User,attr:model=X-Model", c.gatewayHeaders.add)
+	fs.Func("auth-schemes", "`spellings` of the authentication schemes in your tokens, such as MyScheme, with commas between", c.addSchemes)
+	fs.StringVar(&c.notifyURL, "notify-url", "", "`URL` to post to when a client's usage crosses a limit's notify_at")
 	fs.StringVar(&c.plansDSNFile, "plans-dsn-file", "", "`file` with the DSN of a PostgreSQL database that knows tokens' plans")
 	fs.StringVar(&c.plansQuery, "plans-query", "", "`SQL` that selects the plan, or the client and plan, of the token whose SHA-256 is $1")
 	fs.DurationVar(&c.drainDelay, "drain-delay", 0, "`time` to go on serving after a stop signal, while /readyz fails")
@@ -66,6 +76,11 @@ func (c *config) flags() *flag.FlagSet {
 
 func (c *config) addUpgrades(list string) error {
 	c.upgrades = append(c.upgrades, splitList(list)...)
+	return nil
+}
+
+func (c *config) addSchemes(list string) error {
+	c.schemes = append(c.schemes, splitList(list)...)
 	return nil
 }
 
@@ -97,6 +112,12 @@ func parse(args []string, std cli.IO) (*config, error) {
 	if err := ff.Parse(fs, nil, ff.WithEnvVarPrefix("GOSSIPLIMIT")); err != nil {
 		return nil, cli.Usage(err)
 	}
+	// A node that is there for its API opens no second port unasked.
+	listenGiven := false
+	fs.Visit(func(f *flag.Flag) { listenGiven = listenGiven || f.Name == "listen" })
+	if c.apiListen != "" && c.upstreamText == "" && !listenGiven {
+		c.listen = ""
+	}
 	if err := c.validate(); err != nil {
 		return nil, cli.Usage(err)
 	}
@@ -105,9 +126,15 @@ func parse(args []string, std cli.IO) (*config, error) {
 
 func (c *config) validate() (err error) {
 	switch {
-	case c.node.PolicyFile == "":
-		return errors.New("no policy: give a file with -policy")
-	case c.listen == "":
+	case c.node.PolicyFile == "" && c.node.Policy == nil:
+		return errors.New("no policy: give a file with -policy, or -call-site-limits if requests give their own limits")
+	case (c.apiListen == "") != (c.apiTokenFile == ""):
+		return errors.New("give both -api-listen and -api-token-file, or neither")
+	case c.notifyURL != "" && !isWebURL(c.notifyURL):
+		return errors.New("-notify-url is not an http or https URL: give one such as https://billing.example.com/notices")
+	case c.listen == "" && c.apiListen != "" && c.setsUpGateway():
+		return errors.New("with -api-listen, the flags for a gateway or a proxy need -listen")
+	case c.listen == "" && c.apiListen == "":
 		return errors.New("-listen is empty: give an address, such as 127.0.0.1:8080")
 	case c.refuseStatus != 0 && (c.refuseStatus < 400 || c.refuseStatus > 599):
 		return fmt.Errorf("-refuse-status is %d: give 400 to 599, such as 403 for nginx", c.refuseStatus)
@@ -131,6 +158,15 @@ func (c *config) validate() (err error) {
 		c.upstream, err = parseUpstream(c.upstreamText)
 	}
 	return err
+}
+
+func (c *config) setsUpGateway() bool {
+	return c.upstreamText != "" || c.refuseStatus != 0 || c.maxWait != 0 || len(c.gatewayHeaders)+len(c.corsOrigins) > 0
+}
+
+func isWebURL(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && u.Hostname() != "" && (u.Scheme == "http" || u.Scheme == "https")
 }
 
 // parseUpstream does not repeat the text in an error, since it may hold a secret.

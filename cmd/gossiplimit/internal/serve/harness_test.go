@@ -41,7 +41,7 @@ func (b *logBuffer) String() string {
 
 // instance is a run of the subcommand. Its addresses are those of its log line.
 type instance struct {
-	Listen, Admin, Envoy string
+	Listen, Admin, Envoy, API string
 
 	policyFile string
 	log        logBuffer
@@ -74,11 +74,11 @@ func launch(t *testing.T, policy string, args ...string) *instance {
 func start(t *testing.T, policy string, args ...string) *instance {
 	t.Helper()
 	in := launch(t, policy, args...)
-	var addresses struct{ Listen, Admin, Envoy string }
+	var addresses struct{ Listen, Admin, Envoy, API string }
 	if err := json.Unmarshal([]byte(in.awaitLog(t, `"msg":"serving"`)), &addresses); err != nil {
 		t.Fatal(err)
 	}
-	in.Listen, in.Admin, in.Envoy = addresses.Listen, addresses.Admin, addresses.Envoy
+	in.Listen, in.Admin, in.Envoy, in.API = addresses.Listen, addresses.Admin, addresses.Envoy, addresses.API
 	return in
 }
 

@@ -6,7 +6,7 @@ import (
 )
 
 // sockets are the listeners. Those that are off are nil.
-type sockets struct{ main, admin, envoy net.Listener }
+type sockets struct{ main, admin, envoy, api net.Listener }
 
 func listen(cfg *config) (*sockets, error) {
 	s := new(sockets)
@@ -17,6 +17,7 @@ func listen(cfg *config) (*sockets, error) {
 		{"-listen", cfg.listen, &s.main},
 		{"-admin", cfg.admin, &s.admin},
 		{"-envoy-listen", cfg.envoyListen, &s.envoy},
+		{"-api-listen", cfg.apiListen, &s.api},
 	} {
 		if want.addr == "" {
 			continue
@@ -31,7 +32,7 @@ func listen(cfg *config) (*sockets, error) {
 }
 
 func (s *sockets) close() {
-	for _, l := range []net.Listener{s.main, s.admin, s.envoy} {
+	for _, l := range []net.Listener{s.main, s.admin, s.envoy, s.api} {
 		if l != nil {
 			l.Close()
 		}

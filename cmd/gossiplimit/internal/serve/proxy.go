@@ -61,10 +61,15 @@ func newProxy(n *node.Node, cfg *config) *proxy {
 }
 
 func (p *proxy) handler() http.Handler {
-	limited := httplimit.Middleware(p.node, httplimit.WithRefusal(func(w http.ResponseWriter, r *http.Request, res *node.Result) {
+	refuse := func(w http.ResponseWriter, r *http.Request, res *node.Result) {
 		dropBody(w, r)
 		httplimit.Refuse(w, r, res)
-	}), httplimit.WithCORS(p.cfg.corsOrigins...))(http.HandlerFunc(p.pass))
+	}
+	opts := []httplimit.Option{httplimit.WithRefusal(refuse), httplimit.WithCORS(p.cfg.corsOrigins...)}
+	if named := p.cfg.gatewayHeaders; len(named) > 0 {
+		opts = append(opts, httplimit.WithRequest(func(r *http.Request, req *node.Request) { named.read(p.node, r, req) }))
+	}
+	limited := httplimit.Middleware(p.node, opts...)(http.HandlerFunc(p.pass))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A target such as "http:login" has no path to match, yet an upstream may find one in it.
 		if r.URL.Opaque != "" || r.Method == http.MethodConnect {
@@ -126,7 +131,7 @@ func (p *proxy) rewrite(pr *httputil.ProxyRequest) {
 	in, out, policy := pr.In.Header, pr.Out.Header, p.node.Policy()
 	pr.SetURL(p.cfg.upstream)
 	setPath(pr.Out.URL, strings.TrimSuffix(p.cfg.upstream.EscapedPath(), "/")+sentPath(pr.In))
-	// ReverseProxy drops the parameters it cannot parse. Nothing here reads them.
+	// ReverseProxy drops the parameters it cannot parse.
 	pr.Out.URL.RawQuery = pr.In.URL.RawQuery
 	p.narrowUpgrade(out, in["Upgrade"])
 	if !p.cfg.rewriteHost {
@@ -136,7 +141,8 @@ func (p *proxy) rewrite(pr *httputil.ProxyRequest) {
 		maps.DeleteFunc(out, func(name string, _ []string) bool {
 			// CGI and its heirs read an underscore as a hyphen.
 			name = http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
-			return strings.HasPrefix(name, "X-Forwarded-") || name == "X-Real-Ip" || name == policy.AddressHeader()
+			return strings.HasPrefix(name, "X-Forwarded-") || name == "X-Real-Ip" || name == policy.AddressHeader() ||
+				p.cfg.gatewayHeaders.has(name)
 		})
 		pr.SetXForwarded()
 		return

@@ -1,4 +1,4 @@
-// Package serve runs a node behind a reverse proxy or a forward-auth endpoint.
+// Package serve runs a node behind a reverse proxy, a forward-auth endpoint or the HTTP API.
 package serve
 
 import (
@@ -13,6 +13,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/httplimit"
 )
 
 // Run serves until ctx ends, and then stops gracefully.
@@ -37,9 +38,15 @@ func Run(ctx context.Context, args []string, std cli.IO) (err error) {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	cfg.node.Logger, cfg.node.Registerer = log, registry
 	cfg.node.OnDecision = newRefusalLog(log).observe
-	if cfg.upstream == nil {
-		cfg.node.AcceptPolicy = refuseConcurrency
+	if cfg.upstream == nil && cfg.apiListen == "" {
+		cfg.node.AcceptPolicy = refuseUnseen
 	}
+	for _, scheme := range cfg.schemes {
+		httplimit.RegisterScheme(scheme)
+	}
+	announce, stopAnnouncing := announcer(cfg.notifyURL, log, registry)
+	defer stopAnnouncing()
+	cfg.node.OnNotice = announce
 	if cfg.plansDSNFile != "" {
 		db, err := openPlans(cfg.plansDSNFile, cfg.plansQuery, log)
 		if err != nil {

@@ -6,13 +6,16 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/api"
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/envoy"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/admin"
@@ -34,9 +37,10 @@ type servers struct {
 	node    *node.Node
 	sockets *sockets
 
-	main, admin *http.Server
-	envoy       *grpc.Server
-	proxy       *proxy // nil for forward-auth
+	// Those that are off are nil.
+	main, admin, api *http.Server
+	envoy            *grpc.Server
+	proxy            *proxy // nil for forward-auth
 	// abort ends the context of every request, which is what closes a WebSocket.
 	abort      context.CancelFunc
 	draining   atomic.Bool
@@ -46,29 +50,54 @@ type servers struct {
 
 func startServers(cfg *config, n *node.Node, metrics prometheus.Gatherer, sockets *sockets) (*servers, error) {
 	s := &servers{cfg: cfg, node: n, sockets: sockets, failed: make(chan error, 1)}
-	if sockets.admin != nil {
-		api, err := admin.Handler(n, admin.Config{TokenFile: cfg.adminTokenFile, Gatherer: metrics})
-		if err != nil {
-			return nil, err
+	if err := s.prepare(metrics); err != nil {
+		return nil, err
+	}
+	base, abort := context.WithCancel(context.Background())
+	s.abort = abort
+	for server, socket := range map[*http.Server]net.Listener{s.main: sockets.main, s.admin: sockets.admin, s.api: sockets.api} {
+		if server == nil {
+			continue
 		}
-		s.admin = newServer(s.unreadyWhileDraining(api), n.Logger())
-		s.admin.ReadTimeout, s.admin.WriteTimeout = adminTimeout, adminTimeout
-		s.start(s.admin.Serve, sockets.admin)
+		if server != s.admin {
+			server.BaseContext = func(net.Listener) context.Context { return base }
+		}
+		s.start(server.Serve, socket)
 	}
 	if sockets.envoy != nil {
 		s.envoy = envoy.NewServer(n, func() bool { return n.Ready() && !s.draining.Load() })
 		s.start(s.envoy.Serve, sockets.envoy)
 	}
-	if cfg.upstream != nil {
+	return s, nil
+}
+
+// prepare makes the HTTP servers and starts none, so that an error leaves nothing running.
+func (s *servers) prepare(metrics prometheus.Gatherer) error {
+	n, cfg := s.node, s.cfg
+	if s.sockets.admin != nil {
+		h, err := admin.Handler(n, admin.Config{TokenFile: cfg.adminTokenFile, Gatherer: metrics})
+		if err != nil {
+			return err
+		}
+		s.admin = newServer(s.unreadyWhileDraining(h), n.Logger())
+		s.admin.ReadTimeout, s.admin.WriteTimeout = adminTimeout, adminTimeout
+	}
+	if s.sockets.api != nil {
+		h, err := api.Handler(n, cfg.apiTokenFile)
+		if err != nil {
+			return err
+		}
+		s.api = newServer(h, n.Logger())
+		s.api.ReadTimeout = headerTimeout
+	}
+	switch {
+	case cfg.upstream != nil:
 		s.proxy = newProxy(n, cfg)
 		s.main = newServer(s.proxy.handler(), n.Logger())
-	} else {
+	case s.sockets.main != nil:
 		s.main = newServer(forwardAuth(n, cfg), n.Logger())
 	}
-	base, abort := context.WithCancel(context.Background())
-	s.main.BaseContext, s.abort = func(net.Listener) context.Context { return base }, abort
-	s.start(s.main.Serve, sockets.main)
-	return s, nil
+	return nil
 }
 
 // newServer sets no timeout on a whole request or response, which would cut streams.
@@ -92,12 +121,22 @@ func (s *servers) start(serve func(net.Listener) error, l net.Listener) {
 
 // addresses gives the bound addresses as a log line's attributes.
 func (s *servers) addresses() []any {
-	attrs := []any{"listen", s.sockets.main.Addr().String(), "gossip", s.node.GossipAddr()}
+	var attrs []any
+	if s.main != nil {
+		attrs = append(attrs, "listen", s.sockets.main.Addr().String())
+	}
+	attrs = append(attrs, "gossip", s.node.GossipAddr())
+	if s.api != nil {
+		attrs = append(attrs, "api", s.sockets.api.Addr().String())
+	}
 	if s.sockets.admin != nil {
 		attrs = append(attrs, "admin", s.sockets.admin.Addr().String())
 	}
 	if s.sockets.envoy != nil {
 		attrs = append(attrs, "envoy", s.sockets.envoy.Addr().String())
+	}
+	if s.main == nil {
+		return append(attrs, "mode", "api")
 	}
 	if s.proxy == nil {
 		return append(attrs, "mode", "forward-auth")
@@ -130,7 +169,12 @@ func (s *servers) stop() {
 		calls.Go(s.envoy.GracefulStop)
 		defer context.AfterFunc(ctx, s.envoy.Stop)()
 	}
-	err := s.main.Shutdown(ctx)
+	serving := slices.DeleteFunc([]*http.Server{s.main, s.api}, func(server *http.Server) bool { return server == nil })
+	var shutdowns errgroup.Group
+	for _, server := range serving {
+		shutdowns.Go(func() error { return server.Shutdown(ctx) })
+	}
+	err := shutdowns.Wait()
 	if err == nil && s.proxy != nil {
 		err = s.proxy.wait(ctx)
 	}
@@ -138,7 +182,9 @@ func (s *servers) stop() {
 		s.node.Logger().Warn("cutting the requests still in flight; -shutdown-timeout gives them longer", "waited", s.cfg.shutdownTimeout)
 	}
 	s.abort()
-	s.main.Close()
+	for _, server := range serving {
+		server.Close()
+	}
 	if s.proxy != nil {
 		s.proxy.close()
 	}

@@ -1,0 +1,131 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/described"
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/httplimit"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+type checkAnswer struct {
+	Allowed bool   `json:"allowed"`
+	Reason  string `json:"reason"`
+	// Status is the one that the middleware would refuse with.
+	Status     int             `json:"status,omitempty"`
+	Limit      string          `json:"limit,omitempty"`
+	Remaining  *int64          `json:"remaining,omitempty"`
+	RetryAfter float64         `json:"retry_after_seconds,omitempty"`
+	Receipt    []byte          `json:"receipt,omitempty"`
+	Headers    responseHeaders `json:"headers"`
+}
+
+func (*checkAnswer) isAnswer() {}
+
+// responseHeaders is a struct, which encodes in a fraction of a map's time.
+type responseHeaders struct {
+	Policy     string `json:"RateLimit-Policy,omitempty"`
+	RateLimit  string `json:"RateLimit,omitempty"`
+	Limit      string `json:"X-RateLimit-Limit,omitempty"`
+	Remaining  string `json:"X-RateLimit-Remaining,omitempty"`
+	Reset      string `json:"X-RateLimit-Reset,omitempty"`
+	RetryAfter string `json:"Retry-After,omitempty"`
+}
+
+func (h *handler) check(r *http.Request, x *room) *fault {
+	var body checkBody
+	var req node.Request
+	p := h.node.Policy()
+	if f := decode(x, &body); f != nil {
+		return f
+	}
+	if f := h.request(p, &body, &req); f != nil {
+		return f
+	}
+	res := &x.result
+	if err := h.node.CheckInto(r.Context(), req, res); err != nil {
+		return h.blame(r.Context(), &body, req, err)
+	}
+	h.audit(p, &req, res)
+
+	answer := checkAnswer{Allowed: res.Allowed, Reason: res.Reason.String(), Limit: res.Name, Headers: x.headersOf(res)}
+	if res.Name != "" {
+		answer.Remaining = new(max(0, res.Remaining))
+	}
+	switch {
+	case res.Allowed:
+		answer.Receipt = res.Receipt()
+	case res.Reason.Unavailable():
+		answer.Status = http.StatusServiceUnavailable
+	default:
+		answer.Status = http.StatusTooManyRequests
+	}
+	if !res.Allowed {
+		// It is rounded up, so that a caller who waits this long is admitted.
+		answer.RetryAfter = float64((res.RetryAfter + time.Millisecond - 1).Milliseconds()) / 1000
+	}
+	x.write(&answer)
+	return nil
+}
+
+func (x *room) headersOf(res *node.Result) responseHeaders {
+	clear(x.header)
+	httplimit.SetHeaders(x.header, res)
+	get := x.header.Get
+	return responseHeaders{
+		get("Ratelimit-Policy"), get("Ratelimit"), get("X-Ratelimit-Limit"), get("X-Ratelimit-Remaining"), get("X-Ratelimit-Reset"), get("Retry-After"),
+	}
+}
+
+// blame finds the field behind a check's error, by asking about each limit alone.
+func (h *handler) blame(ctx context.Context, body *checkBody, req node.Request, err error) *fault {
+	if !errors.Is(err, node.ErrUnknownLimit) && !errors.Is(err, node.ErrBadTerms) {
+		return unavailable(err)
+	}
+	try := func(name string) error {
+		req.Limits, req.Also = []string{name}, nil
+		_, err := h.node.Peek(ctx, req)
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(req.Terms)) {
+		if err := try(name); err != nil {
+			return invalid(termsField(name), err.Error())
+		}
+	}
+	for field, names := range map[string][]string{"limits": body.Limits, "also": body.Also} {
+		for i, name := range names {
+			if err := try(name); err != nil {
+				return invalid(fmt.Sprintf("%s[%d]", field, i), err.Error())
+			}
+		}
+	}
+	return invalid("", err.Error())
+}
+
+// audit reports a check that meets no limit, or that does not say whom to count.
+func (h *handler) audit(p *policy.Compiled, req *node.Request, res *node.Result) {
+	if len(res.Limits) == 0 && len(req.Limits)+len(req.Also) == 0 && (req.Path == "" || p.NumLimits() == 0) {
+		if route := p.Match(nil, req.Method, req.Host, req.Path); len(route.Hits) == 0 && !route.Exempt {
+			h.node.ReportMistake("api_no_limit", "", "a check through the HTTP API meets no limit; "+
+				"give the method and path that the policy matches on, or limits, or terms")
+		}
+	}
+	if req.Addr.IsValid() {
+		return
+	}
+	for i := range res.Limits {
+		name := res.Limits[i].Name
+		l, listed := p.LimitNamed(name)
+		if listed && !described.TellsApart(p, l, req) || !listed && req.Key == "" && req.Client == "" {
+			h.node.ReportMistake("api_no_client", name, "a check through the HTTP API gives nothing that this limit is sure to count by, "+
+				"so such checks may share one counter; give client, key or addr")
+		}
+	}
+}

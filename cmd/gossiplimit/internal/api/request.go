@@ -1,0 +1,159 @@
+package api
+
+import (
+	"cmp"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/httplimit"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// checkBody is a node.Request as JSON.
+type checkBody struct {
+	Limits      []string                   `json:"limits"`
+	Also        []string                   `json:"also"`
+	Method      string                     `json:"method"`
+	Host        string                     `json:"host"`
+	Path        string                     `json:"path"`
+	Query       string                     `json:"query"`
+	Key         string                     `json:"key"`
+	Client      string                     `json:"client"`
+	Token       string                     `json:"token"`
+	TokenDigest string                     `json:"token_digest"`
+	Addr        string                     `json:"addr"`
+	Header      map[string]string          `json:"headers"`
+	Attrs       map[string]string          `json:"attrs"`
+	Terms       map[string]json.RawMessage `json:"terms"`
+	Plan        string                     `json:"plan"`
+	Cost        *int64                     `json:"cost"`
+	Priority    string                     `json:"priority"`
+}
+
+// request reads a body under a policy.
+func (h *handler) request(p *policy.Compiled, b *checkBody, req *node.Request) *fault {
+	*req = node.Request{
+		Limits: b.Limits, Also: b.Also, Method: b.Method, Host: b.Host, Key: b.Key, Client: b.Client, Plan: b.Plan, Attrs: b.Attrs,
+	}
+	path, query, _ := strings.Cut(b.Path, "?")
+	req.Path, req.Query = path, cmp.Or(strings.TrimPrefix(b.Query, "?"), query)
+	switch {
+	case len(b.Limits) > maxEntries:
+		return tooMany("limits")
+	case len(b.Also) > maxEntries:
+		return tooMany("also")
+	case len(b.Attrs) > maxEntries:
+		return tooMany("attrs")
+	case len(b.Terms) > maxEntries:
+		return tooMany("terms")
+	case path != "" && path[0] != '/':
+		return invalid("path", "expected a path that begins with /, and no scheme or host")
+	case b.Cost != nil && *b.Cost < 0:
+		return invalid("cost", "it cannot be negative")
+	case b.Cost != nil:
+		req.Cost = cmp.Or(*b.Cost, node.NoCost)
+	}
+	if b.Priority != "" {
+		if err := req.Priority.UnmarshalText([]byte(b.Priority)); err != nil {
+			return invalid("priority", err.Error())
+		}
+	}
+	if f := b.readSender(p, req); f != nil {
+		return f
+	}
+	return h.readTerms(p, b.Terms, req)
+}
+
+// readSender reads the address, the headers and the token. Its faults repeat no value.
+func (b *checkBody) readSender(p *policy.Compiled, req *node.Request) *fault {
+	if b.Addr != "" {
+		req.Addr = parseAddress(b.Addr)
+		if !req.Addr.IsValid() {
+			return invalid("addr", "expected one IP address, with or without a port")
+		}
+	}
+	if b.TokenDigest != "" {
+		raw, err := hex.DecodeString(strings.TrimPrefix(b.TokenDigest, "sha256:"))
+		if err != nil || len(raw) != len(policy.TokenDigest{}) {
+			return invalid("token_digest", "expected the token's SHA-256, as 64 hex digits")
+		}
+		req.TokenDigest = (*policy.TokenDigest)(raw)
+	}
+	if len(b.Header) > 0 || b.Host != "" && p.CountsBy(policy.DimensionHeader) {
+		header := make(http.Header, len(b.Header)+1)
+		for name, value := range b.Header {
+			header.Set(name, value)
+		}
+		req.Header, req.Host = header, cmp.Or(b.Host, header.Get("Host"))
+		header.Set("Host", policy.CleanHost(req.Host)) // or each spelling would have a counter
+	}
+	if token := cmp.Or(b.Token, http.Header(req.Header).Get(p.TokenHeader())); token != "" {
+		req.Token = httplimit.Token(p, token)
+	}
+	return nil
+}
+
+// parseAddress returns the zero address for text that is none.
+func parseAddress(text string) netip.Addr {
+	if addr, err := netip.ParseAddr(text); err == nil {
+		return addr
+	}
+	withPort, _ := netip.ParseAddrPort(text)
+	return withPort.Addr()
+}
+
+// readTerms also names each limit that only its terms describe, which would otherwise not apply.
+func (h *handler) readTerms(p *policy.Compiled, texts map[string]json.RawMessage, req *node.Request) *fault {
+	if len(texts) == 0 {
+		return nil
+	}
+	req.Terms = make(map[string]policy.Terms, len(texts))
+	named := len(req.Also)
+	for name, text := range texts {
+		terms, err := h.terms.parse(text)
+		if err != nil {
+			return invalid(termsField(name), err.Error())
+		}
+		req.Terms[name] = terms
+		if _, listed := p.LimitNamed(name); !listed {
+			req.Also = append(req.Also, name)
+		}
+	}
+	slices.Sort(req.Also[named:]) // the headers list limits in this order
+	return nil
+}
+
+func termsField(limit string) string { return fmt.Sprintf("terms.%.64s", limit) }
+
+// termsCache remembers terms by their JSON, since reading a rate takes longer than a check.
+type termsCache struct {
+	known *lru.Cache[string, policy.Terms]
+}
+
+const cachedTerms, longestCachedTerms = 4096, 256
+
+func newTermsCache() *termsCache {
+	known, _ := lru.New[string, policy.Terms](cachedTerms) // it refuses only a size below 1
+	return &termsCache{known}
+}
+
+func (c *termsCache) parse(text json.RawMessage) (policy.Terms, error) {
+	key := string(text)
+	terms, known := c.known.Get(key)
+	if known {
+		return terms, nil
+	}
+	err := json.Unmarshal(text, &terms)
+	if err == nil && len(key) <= longestCachedTerms {
+		c.known.Add(key, terms)
+	}
+	return terms, err
+}

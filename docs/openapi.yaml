@@ -1,0 +1,151 @@
+openapi: 3.0.3
+info:
+  title: gossiplimit
+  version: "1"
+  description: >-
+    Rate limit decisions for programs in any language. A body is one JSON object of at most
+    65536 bytes. A field that is null counts as absent, and an unknown field is an error.
+servers:
+  - url: http://127.0.0.1:8082
+    description: The address of -api-listen.
+security:
+  - token: []
+paths:
+  /v1/check:
+    post:
+      operationId: check
+      summary: Decide a request, and charge all of its limits or none.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Check"}
+            example: {client: acme, plan: pro, attrs: {model: large}, cost: 4000, terms: {tokens: {rate: 500000/min}}}
+      responses:
+        "200":
+          description: The decision, which may be a refusal.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Decision"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/finish:
+    post:
+      operationId: finish
+      summary: Settle an admitted request and free its slots. Any member takes it, and a second finish changes nothing.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Finish"}
+      responses:
+        "200":
+          description: The request is finished.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Finished"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "410":
+          description: The receipt is older than -receipt-ttl. Its slots are free, and the cost of its check stands.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: The content of -api-token-file.}
+  responses:
+    Invalid:
+      description: The call is wrong, and has changed nothing.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Unauthorized:
+      description: The token is missing or wrong.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    TooLarge:
+      description: The body is too large.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Unavailable:
+      description: The node is stopping, its token file is unreadable, or the member that gave a receipt did not answer.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+  schemas:
+    Check:
+      type: object
+      additionalProperties: false
+      properties:
+        limits: {type: array, maxItems: 64, items: {type: string}, description: "The limits to apply, in place of those that match."}
+        also: {type: array, maxItems: 64, items: {type: string}, description: "Limits to apply as well, such as explicit ones."}
+        method: {type: string}
+        host: {type: string}
+        path: {type: string, description: "As it was sent, still escaped. It may end in the query."}
+        query: {type: string, description: "As it was sent, still escaped."}
+        key: {type: string, description: "What each limit counts by, in place of the fields below."}
+        client: {type: string, description: A name that the caller has verified.}
+        token: {type: string, description: "The client's token, or its whole Authorization value."}
+        token_digest: {type: string, description: "The token's SHA-256 in hex, in place of the token."}
+        addr: {type: string, description: "The client's IP address, with or without a port."}
+        headers: {type: object, additionalProperties: {type: string}, description: "For limits by header and by cookie, and for the token."}
+        attrs: {type: object, maxProperties: 64, additionalProperties: {type: string}, description: Values that the caller has verified.}
+        terms:
+          type: object
+          maxProperties: 64
+          description: This client's terms, by the name of a limit. A name that the policy does not list is a limit of its own.
+          additionalProperties:
+            oneOf:
+              - {$ref: "#/components/schemas/Terms"}
+              - {type: string, description: A rate.}
+              - {type: integer, description: A number of slots.}
+        plan: {type: string}
+        cost: {type: integer, format: int64, minimum: 0, description: Replaces the policy's cost under every limit of rate.}
+        priority: {type: string, enum: [low, normal, high, critical]}
+    Terms:
+      type: object
+      additionalProperties: false
+      properties:
+        rate: {type: string, example: 600/min}
+        burst: {type: integer, format: int64}
+        concurrency: {type: integer}
+        anchor: {type: string, format: date}
+        cost: {type: integer, format: int64, description: The request's cost under this limit alone.}
+        priority: {type: string, enum: [low, normal, high, critical]}
+        on_partition: {type: string, enum: [local, share, deny]}
+    Decision:
+      type: object
+      required: [allowed, reason, headers]
+      properties:
+        allowed: {type: boolean}
+        reason: {type: string, enum: [allowed, exempt, limited, too_costly, blocked, banned, shed, unconfirmed, partitioned]}
+        status: {type: integer, enum: [429, 503], description: "For a refusal, the status to answer the client with."}
+        limit: {type: string, description: "The limit that asks for the longest wait or, if all admit, has least left. Absent if none applies."}
+        remaining: {type: integer, format: int64, description: What is left of that limit.}
+        retry_after_seconds: {type: number, description: "For a refusal, if a wait is known to help."}
+        receipt: {type: string, description: "For an admitted request, what /v1/finish takes."}
+        headers: {$ref: "#/components/schemas/Headers"}
+    Headers:
+      type: object
+      description: The fields to put in the response to the client.
+      properties:
+        RateLimit-Policy: {type: string}
+        RateLimit: {type: string}
+        X-RateLimit-Limit: {type: string}
+        X-RateLimit-Remaining: {type: string}
+        X-RateLimit-Reset: {type: string}
+        Retry-After: {type: string}
+    Finish:
+      type: object
+      additionalProperties: false
+      required: [receipt]
+      properties:
+        receipt: {type: string}
+        status: {type: integer, minimum: 100, maximum: 599, description: "The response's status, for count_status and reset_status."}
+        cost: {type: integer, format: int64, minimum: 0, description: The true cost under every limit of rate.}
+        costs:
+          type: object
+          maxProperties: 64
+          additionalProperties: {type: integer, format: int64, minimum: 0}
+          description: True costs by the name of a limit. They go before cost.
+    Finished:
+      type: object
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error: {type: string}
+        field: {type: string, description: "The field at fault, such as cost, limits[0] or terms.tokens."}
