@@ -1,0 +1,78 @@
+package recipes_test
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/httplimit"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+type customer struct {
+	ID         string
+	Subscribed time.Time
+}
+
+// customerOf gives a billing day that is far from today, so that no month ends during a run.
+func customerOf(*http.Request) customer { return customer{"acme", time.Now().AddDate(0, 0, -14)} }
+
+func generate(http.ResponseWriter, *http.Request) (tokens int64) { return 10000 }
+
+var warnings = make(chan string, 16)
+
+func warn(client string, percent int) { warnings <- fmt.Sprint(client, " has used ", percent, "%") }
+
+// recipe
+var budgetConfig = node.Config{
+	PolicyFile: "budget.yaml",
+	OnNotice:   func(n node.Notice) { warn(n.Client, n.Percent) },
+}
+
+func limitModels(n *node.Node) http.Handler {
+	describe := httplimit.WithRequest(func(r *http.Request, req *node.Request) {
+		c := customerOf(r)
+		req.Client = c.ID
+		req.Attrs = map[string]string{"model": r.URL.Query().Get("model")}
+		req.Terms = map[string]policy.Terms{"spend": {Anchor: policy.AnchorOn(c.Subscribed)}}
+	})
+	return httplimit.Middleware(n, describe, httplimit.WithTrueCost())(http.HandlerFunc(complete))
+}
+
+func complete(w http.ResponseWriter, r *http.Request) {
+	used := generate(w, r)
+	httplimit.SetCost(r.Context(), node.Cost{Limit: "tokens", Units: used})
+	httplimit.SetCost(r.Context(), node.Cost{Limit: "spend", Units: used})
+}
+
+// end
+
+func Example_budget() {
+	s := startService(budgetConfig, limitModels)
+	defer s.stop()
+	fmt.Println("large:", s.count(15, "/?model=large"))
+	fmt.Println("small:", s.count(7, "/?model=small"))
+	awaitWarning(s)
+	fmt.Println("tiny:", s.count(15, "/?model=tiny"))
+	awaitWarning(s)
+	s.pause()
+	fmt.Println(len(warnings), "more")
+	// Output:
+	// large: map[200:10 429:5]
+	// small: map[200:7]
+	// acme has used 80%
+	// tiny: map[200:3 429:12]
+	// acme has used 100%
+	// 0 more
+}
+
+func awaitWarning(s *service) {
+	for range 30 {
+		s.pause()
+		if len(warnings) > 0 {
+			fmt.Println(<-warnings)
+			return
+		}
+	}
+}

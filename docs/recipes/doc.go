@@ -1,0 +1,5 @@
+// Package recipes holds the code of docs/recipes.md, as Examples that run on three nodes.
+// With the build tag e2e the nodes are real ones, on loopback.
+//
+// The page shows what stands between "// recipe" and "// end", and a test keeps the two equal.
+package recipes
