@@ -10,7 +10,7 @@ MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/peers/go.mod))
 SEEDS := 20000
 FUZZTIME := 5m
 
-.PHONY: build demo test e2e compat cover search fuzz bench plots lint lint-tool
+.PHONY: build demo test e2e compat accuracy cover search fuzz bench plots lint lint-tool
 
 build:
 	go build -o bin/gossiplimit ./cmd/gossiplimit
@@ -42,6 +42,13 @@ cover:
 	@awk 'NR > 1 { n = split($$1, path, "/"); all[path[n-1]] += $$2; if ($$3 > 0) run[path[n-1]] += $$2 } \
 		END { for (p in all) { share = 100 * run[p] / all[p]; printf "%-9s %.1f%%\n", p, share; if (share < 90) short = 1 } \
 			if (short) print "Each must have 90%. To see what is missed: go tool cover -html bin/sim.cover"; exit short }' bin/sim.cover
+
+# Add -kill to ACCURACY to kill a node half way, or see -help.
+accuracy:
+	go build -o bin/accuracy ./bench/cmd/accuracy
+	@for nodes in 5 20 60; do for network in rack zones; do \
+		bin/accuracy -nodes $$nodes -network $$network $(ACCURACY) || exit 1; \
+	done; done
 
 search:
 	go test -count 1 -timeout 0 -run Search ./node/sim -seeds $(SEEDS)

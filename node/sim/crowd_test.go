@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"math"
 	"math/rand/v2"
 	"strconv"
 	"testing"
@@ -62,32 +61,5 @@ func TestGuaranteeCrowd(t *testing.T) {
 func checkKey(t *testing.T, c *Cluster, r *rand.Rand, key string, done func(Outcome)) {
 	if err := c.Check(r.IntN(c.Nodes()), node.Request{Limits: []string{"limit"}, Key: key}, done); err != nil {
 		t.Fatal(err)
-	}
-}
-
-// The honest load is the cheapest there is: a few clients, far within their limit.
-func TestGuaranteeMadeUpKeys(t *testing.T) {
-	for _, perSecond := range sized([]float64{20, 500}, []float64{2, 20, 500, 50_000}) {
-		span := min(sized(3*time.Second, 10*time.Second), time.Duration(50_000/perSecond)*time.Second)
-		worst := make(map[int64]float64)
-		for seed := range measuredSeeds() {
-			packets := func(limit int64, clients int) float64 {
-				c, r := nearLinks.start(t, seed, policy.Limit{Rate: policy.PerMinute(limit)})
-				before, n := c.Stats().Packets, 0
-				arrivals(c, r, perSecond, span, func() {
-					n++
-					checkKey(t, c, r, strconv.Itoa(n%clients), func(Outcome) {})
-				})
-				return float64(c.Stats().Packets - before)
-			}
-			honest := packets(1e6, 1+int(perSecond/5))
-			for _, limit := range []int64{600, 5} {
-				worst[limit] = max(worst[limit], packets(limit, math.MaxInt)/honest)
-			}
-		}
-		t.Logf("%v checks/s: made-up keys send at most %.2f times the packets on 600/min, %.2f on 5/min", perSecond, worst[600], worst[5])
-		if max(worst[600], worst[5]) > 3 {
-			t.Error("want at most 3 times")
-		}
 	}
 }

@@ -36,7 +36,7 @@ var (
 	nearLinks  = setting{name: "0.25 ms"}
 	lossyLinks = setting{name: "10% loss", network: Network{Loss: 0.1}}
 	deadPeer   = setting{name: "dead peer", deadPeer: true}
-	threeZones = setting{name: "3 zones", network: Network{Zones: 3, ZoneDelay: time.Millisecond}}
+	farZones   = setting{name: "2 ms zones", network: Network{Zones: 3, ZoneDelay: time.Millisecond}}
 	realZones  = setting{name: "zones", network: Network{
 		Delay: 150 * time.Microsecond, Jitter: 200 * time.Microsecond, Zones: 3, ZoneDelay: 500 * time.Microsecond,
 	}}
@@ -120,14 +120,12 @@ func expectRow(t *testing.T, limit policy.Limit, a assault, settings []setting, 
 }
 
 func TestGuaranteeFlood(t *testing.T) {
-	settings := []setting{nearLinks, lossyLinks, deadPeer, threeZones, slowLinks, slowHeld, neverHold}
+	settings := []setting{nearLinks, lossyLinks, deadPeer, realZones, farZones, slowLinks, slowHeld, neverHold}
 	for _, over := range sized([]int{5}, []int{1, 5, 20}) {
 		for _, a := range []assault{{300, 100, over}, {1000, 1000, over}, {sized(2000, 15_000), 50_000, over}, {4000, 0, over}} {
 			expectRow(t, policy.Limit{Rate: policy.PerMinute(100)}, a, settings[:sized(4, len(settings))], func(s setting) spread {
 				switch {
-				case s == threeZones && a.perSecond == 0 && over == 1:
-					return spread{45, 150}
-				case s == threeZones:
+				case s == farZones:
 					return spread{95, 150}
 				case s == slowLinks || s == neverHold:
 					return spread{95, 100 * int64(over)}
@@ -149,6 +147,9 @@ func TestGuaranteeLargeLimit(t *testing.T) {
 
 func TestGuaranteeSmallLimit(t *testing.T) {
 	settings := []setting{nearLinks, lossyLinks}
+	for _, a := range []assault{{1000, 1000, 20}, {1000, 0, 20}} {
+		expectRow(t, policy.Limit{Rate: policy.PerMinute(5)}, a, []setting{nearLinks, realZones}, func(setting) spread { return spread{5, 5} })
+	}
 	expectRow(t, policy.Limit{Rate: policy.PerMinute(5)}, assault{1000, 1000, 20}, settings, func(setting) spread { return spread{5, 8} })
 	for _, n := range []int64{5, 1} {
 		for _, a := range []assault{{1000, 1000, 20}, {1000, 0, 20}} {
@@ -160,7 +161,7 @@ func TestGuaranteeSmallLimit(t *testing.T) {
 func TestGuaranteeHonestBurst(t *testing.T) {
 	for _, over := range []int{1, 3, 20} {
 		expectRow(t, policy.Limit{Rate: policy.PerMinute(100)}, assault{100, 0, over},
-			[]setting{nearLinks, lossyLinks, deadPeer, threeZones, slowLinks}, func(setting) spread { return spread{100, 100} })
+			[]setting{nearLinks, lossyLinks, deadPeer, realZones, farZones, slowLinks}, func(setting) spread { return spread{100, 100} })
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -126,12 +127,30 @@ func TestConcurrencyAcrossFiveProxies(t *testing.T) {
 			u.release()
 			await(t, "requests at the upstream", 0, u.inFlight)
 			u.awaitFree(others)
-			// The lease is 6 s. A strict limit also waits for the member to be declared dead.
-			longest := 10_000
-			if strict {
-				longest = 30_000
-			}
-			wantBetween(t, "ms until all slots were free after kill -9", int(since(killed).Milliseconds()), 0, longest)
+			// The lease is 6 s.
+			wantBetween(t, "ms until all slots were free after kill -9", int(since(killed).Milliseconds()), 0, 10_000)
 		})
 	}
+}
+
+// Each request goes to another proxy than the last, which has only just freed the slot.
+func TestOneAtATimeIsWithinOneSlot(t *testing.T) {
+	const clients, each = 80, 150
+	proxies := newCluster(t, "limits: [{name: inflight, by: token, concurrency: 1}]", "-upstream", startQuickUpstream(t)).start(5)
+	var refused atomic.Int64
+	var wg sync.WaitGroup
+	for client := range clients {
+		wg.Go(func() {
+			for i := range each {
+				refused.Add(int64(1 - proxies[(client+i)%len(proxies)].spend("any", fmt.Sprint("client", client), 1)))
+			}
+		})
+	}
+	wg.Wait()
+	late := 0
+	for _, p := range proxies {
+		late += p.metric("hold_deadlines_total")
+	}
+	t.Logf("%d checks did not hear their home in time", late)
+	wantBetween(t, fmt.Sprint("refused of ", clients*each), int(refused.Load()), 0, clients*each/1000)
 }

@@ -31,7 +31,7 @@ func flood(t *testing.T, nodes []*process, least, most int) {
 	holds, late, began := total("holds_total"), total("hold_deadlines_total"), time.Now()
 	wantBetween(t, "passed of 900 at once", burst(t, nodes, "api", "at-once", 900), least, most)
 	took := since(began)
-	t.Logf("it took %v; %d checks waited, and %d of them did not get every answer",
+	t.Logf("it took %v; %d checks waited, and %d of them did not hear their home in time",
 		took, total("holds_total")-holds, total("hold_deadlines_total")-late)
 }
 

@@ -82,6 +82,10 @@ func (e *Engine) needOf(now int64, c *Charge, members int64) need {
 	switch wanted, allowed := crdt.Sum(spent, c.Cost), share(c.Limit, room, members); {
 	case wanted > allowed:
 		return needAsk
+	case c.entry.Refused && allowed <= 2:
+		// So small a share is spent before the home hears of it. A client that floods would
+		// gain all of them each time that its window opens.
+		return needAsk
 	case spent > 0 && wanted > allowed/2 && (k == nil || now >= k.tellingUntil):
 		return needTell
 	}

@@ -48,7 +48,13 @@ func (e *Engine) joinTicket(now int64, c *Charge, h *Hold) *ticket {
 		e.schedule(k, now)
 	}
 	if n := len(k.tickets); n == 0 || k.tickets[n-1].Number != 0 || k.tickets[n-1].ended {
-		k.tickets = append(k.tickets, &ticket{Ticket: wire.Ticket{Least: c.Cost}, home: e.homeOf(k), deadline: now + e.patience(c.Limit)})
+		home, patience := e.homeOf(k), e.patience(c.Limit)
+		if home.rtt > patience {
+			// No answer is to be expected, only news of a flood. Such a wait nearly always
+			// runs out, so it leaves the machine time to wake the caller.
+			patience -= patience / 4
+		}
+		k.tickets = append(k.tickets, &ticket{Ticket: wire.Ticket{Least: c.Cost}, home: home, deadline: now + patience})
 	}
 	t := k.tickets[len(k.tickets)-1]
 	t.Amount, t.Least, t.Ceiling = crdt.Sum(t.Amount, c.Cost), min(t.Least, c.Cost), max(t.Ceiling, c.ceiling())

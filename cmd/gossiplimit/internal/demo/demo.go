@@ -25,7 +25,8 @@ const about = `[flags]
 
 Starts instances of a small HTTP service on loopback, and sends them two honest
 clients and a flood. It does so with no gossip, with gossip alone, and with gossip
-and the hold, and prints what each client was allowed.`
+and the hold, and prints what each client was allowed. In the hold, an instance
+that has spent its small share of a client's limit asks one other, that client's home.`
 
 type options struct {
 	nodes, limit int
@@ -44,7 +45,7 @@ func (o options) setups() []setup {
 	return []setup{
 		{"no gossip", "each instance counts alone", false, node.NoHold},
 		{"gossip", "instances share counts", true, node.NoHold},
-		{"gossip + hold", "and ask peers near the limit", true, o.maxHold},
+		{"gossip + hold", "and ask the key's home", true, o.maxHold},
 	}
 }
 
@@ -84,7 +85,7 @@ func parseOptions(args []string, std cli.IO) (options, error) {
 	fs := cli.Flags("demo", about)
 	fs.IntVar(&o.nodes, "nodes", 20, "`number` of instances")
 	fs.IntVar(&o.limit, "limit", 100, "`requests` a minute for each client")
-	fs.DurationVar(&o.maxHold, "max-hold", 100*time.Millisecond, "longest `time` a check waits for peers, in the run with the hold")
+	fs.DurationVar(&o.maxHold, "max-hold", 100*time.Millisecond, "longest `time` a check waits for its key's home, in the run with the hold")
 	rest, err := cli.Parse(fs, args, std)
 	switch {
 	case err != nil:

@@ -63,7 +63,7 @@ func printResults(w io.Writer, o options, results []result) error {
 		fmt.Fprintf(&b, "\nWith the hold the flood got %d, within the bound of %d for %d instances.\n", got, bound, o.nodes)
 	} else {
 		fmt.Fprintf(&b, "\nWith the hold the flood got %d, over the bound of %d for %d instances.\n", got, bound, o.nodes)
-		b.WriteString("It needs peers to answer in time. On a busy machine, try a longer -max-hold.\n")
+		b.WriteString("It needs the flood's home to answer in time. On a busy machine, try a longer -max-hold.\n")
 	}
 	if o.maxHold > node.DefaultMaxHold {
 		fmt.Fprintf(&b, "The hold is %v here, not the usual %v, as all instances share one machine.\n", o.maxHold, node.DefaultMaxHold)

@@ -1,0 +1,204 @@
+package sim
+
+import (
+	"math/rand/v2"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/policy"
+)
+
+// pageLoads sends a thousand honest page loads a second, of 8 requests each, beside
+// whatever the test does. It returns how many of them have been refused so far.
+func pageLoads(t *testing.T, c *Cluster, r *rand.Rand, span time.Duration) (refused *int) {
+	refused = new(int)
+	for at := time.Duration(0); at < span; at += time.Millisecond {
+		req, to := node.Request{Limits: []string{"limit"}, Key: "page " + at.String()}, r.IntN(c.Nodes()-1)
+		for range 8 {
+			c.After(at+time.Duration(r.Int64N(int64(5*time.Millisecond))), func() {
+				if err := c.Check(to, req, func(o Outcome) {
+					if !o.Allowed {
+						*refused++
+					}
+				}); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+	}
+	return refused
+}
+
+// A client that knows the mechanism spends every node's share, and bursts on one node, all
+// within a millisecond. The burst may be one large cost, and may come first.
+func TestGuaranteeTimedClient(t *testing.T) {
+	t.Parallel()
+	const keys = 12
+	for _, s := range []setting{nearLinks, realZones} {
+		for _, limit := range []int64{100, 300, 10_000}[:sized(2, 3)] {
+			got, bound := noSpread(), limit+max(limit/10, 19)
+			if s == realZones {
+				bound = limit + max(limit/10, 2*19)
+			}
+			for seed := range measuredSeeds() {
+				c, r := s.start(t, seed, policy.Limit{Rate: policy.PerMinute(limit)})
+				refused := pageLoads(t, c, r, keys*10*time.Millisecond)
+				for key := range keys {
+					w, burstAt := newWitness(c, strconv.Itoa(key)), time.Duration(key%3)*time.Millisecond/2
+					for i := 1; i < c.Nodes(); i++ {
+						for range max(2, limit/190) {
+							c.After(time.Duration(r.Int64N(int64(time.Millisecond))), func() { w.send(i, 1) })
+						}
+					}
+					c.After(burstAt, func() {
+						if key%2 == 0 {
+							w.send(0, limit*3/5)
+						}
+						for range 2 * limit {
+							w.send(0, 1)
+						}
+					})
+					c.Run(10 * time.Millisecond)
+					got.add(w.total)
+				}
+				if *refused > 0 {
+					t.Errorf("%s, seed %d: %d honest requests were refused", s.name, seed, *refused)
+				}
+			}
+			t.Logf("%s, limit %d: %v admitted", s.name, limit, got)
+			if !got.within(spread{limit * 95 / 100, bound}) {
+				t.Errorf("want at most %d", bound)
+			}
+		}
+	}
+}
+
+// Each load makes up its keys. The sync's packets are those of the same requests under a
+// limit that they never near.
+func TestGuaranteePacketsForACheck(t *testing.T) {
+	t.Parallel()
+	for _, load := range []struct {
+		name        string
+		limit       policy.Limit
+		clump, cost int64
+		spreadOver  time.Duration
+	}{
+		{name: "one request on 5/min", limit: policy.Limit{Rate: policy.PerMinute(5)}, clump: 1, cost: 1},
+		{name: "one request on a strict 5/min", limit: policy.Limit{Rate: policy.PerMinute(5), Strict: true}, clump: 1, cost: 1},
+		{name: "one request on 600/min", limit: policy.Limit{Rate: policy.PerMinute(600)}, clump: 1, cost: 1},
+		{name: "one request of cost 100 on 100/min", limit: policy.Limit{Rate: policy.PerMinute(100)}, clump: 1, cost: 100},
+		{name: "three of cost 40 on 100/min", limit: policy.Limit{Rate: policy.PerMinute(100)}, clump: 3, cost: 40},
+		{name: "21 at once on 20/min", limit: policy.Limit{Rate: policy.PerMinute(20)}, clump: 21, cost: 1},
+		{name: "101 in 50 ms on 100/min", limit: policy.Limit{Rate: policy.PerMinute(100)}, clump: 101, cost: 1, spreadOver: 50 * time.Millisecond},
+		{name: "five at once on one slot", limit: policy.Limit{Concurrency: 1}, clump: 5, cost: 1},
+	} {
+		for _, s := range []setting{nearLinks, realZones, slowLinks}[sized(1, 0):sized(2, 3)] {
+			checks := sized[int64](1500, 40_000)
+			packets := func(limit policy.Limit) int64 {
+				c, r := s.start(t, 1, limit)
+				before := c.Stats().Packets
+				for key := range checks / load.clump {
+					req := node.Request{Limits: []string{"limit"}, Key: strconv.FormatInt(key, 10), Cost: load.cost}
+					for range load.clump {
+						c.After(time.Duration(r.Int64N(int64(load.spreadOver)+1)), func() {
+							if err := c.Check(r.IntN(c.Nodes()), req, func(o Outcome) { c.After(5*time.Millisecond, func() { o.Finish() }) }); err != nil {
+								t.Fatal(err)
+							}
+						})
+					}
+					c.Run(time.Duration(load.clump) * time.Millisecond)
+				}
+				c.Run(time.Second)
+				return int64(c.Stats().Packets - before)
+			}
+			each := float64(packets(load.limit)-packets(policy.Limit{Rate: policy.PerMinute(1e9)})) / float64(checks)
+			t.Logf("%s, %s: %.2f packets a check", s.name, load.name, each)
+			if each >= 6 {
+				t.Error("want under 6")
+			}
+		}
+	}
+}
+
+// Strict keys are asked for on every node, a few hundred a second, while one is killed.
+func TestGuaranteeStrictAfterAKill(t *testing.T) {
+	t.Parallel()
+	const keys = 100
+	for _, s := range []setting{nearLinks, realZones} {
+		for seed := range measuredSeeds() {
+			c, r := s.start(t, seed, policy.Limit{Rate: policy.PerMinute(12), Strict: true})
+			refusedKeys, admitted, killed := map[int]bool{}, [keys]int{}, c.Now().Add(time.Second/2)
+			var last time.Duration
+			c.After(time.Second/2, func() { c.Crash(19) })
+			arrivals(c, r, 400, 4*time.Second, func() {
+				key := r.IntN(keys)
+				if err := c.Check(r.IntN(19), node.Request{Limits: []string{"limit"}, Key: strconv.Itoa(key)}, func(o Outcome) {
+					if o.Allowed {
+						admitted[key]++
+					} else if o.Reason == node.ReasonUnconfirmed {
+						refusedKeys[key], last = true, c.Now().Sub(killed)
+					}
+				}); err != nil {
+					t.Fatal(err)
+				}
+			})
+			c.Run(time.Second)
+			for key, n := range admitted {
+				if n > 12 {
+					t.Errorf("%s, seed %d: key %d got %d of 12", s.name, seed, key, n)
+				}
+			}
+			// One key in twenty is at home there.
+			t.Logf("%s, seed %d: %d of %d keys were refused, for up to %v", s.name, seed, len(refusedKeys), keys, last)
+			if len(refusedKeys) > 15 || last > 2*time.Second {
+				t.Error("want few keys, for at most 2 s")
+			}
+		}
+	}
+}
+
+func TestASmallLimitOutlastsItsHome(t *testing.T) {
+	t.Parallel()
+	c, r := realZones.start(t, 1, policy.Limit{Rate: policy.PerMinute(5)})
+	c.Crash(19)
+	for key := range 100 {
+		w := newWitness(c, strconv.Itoa(key))
+		for range 5 {
+			w.send(r.IntN(19), 1)
+			c.Run(2 * time.Millisecond)
+		}
+		if w.total != 5 || w.longest > 2*time.Millisecond {
+			t.Errorf("key %d got %d of its 5, and waited up to %v", key, w.total, w.longest)
+		}
+	}
+}
+
+func TestAutoHoldFitsASlowNetwork(t *testing.T) {
+	t.Parallel()
+	for hold, want := range map[time.Duration]spread{node.AutoHold: {100, 100}, node.DefaultMaxHold: {1000, 2000}} {
+		c, _ := setting{network: slowLinks.network, hold: hold}.start(t, 1, policy.Limit{Rate: policy.PerMinute(100)})
+		w := newWitness(c, "key")
+		for i := range 2000 {
+			w.send(i%20, 1)
+		}
+		c.Run(time.Second)
+		if w.total < want.least || w.total > want.most || w.longest > 30*time.Millisecond {
+			t.Errorf("hold %v: %d admitted, after up to %v; want %v", hold, w.total, w.longest, want)
+		}
+	}
+}
+
+func TestAutoHoldStopsAtItsCap(t *testing.T) {
+	t.Parallel()
+	c, r := setting{network: Network{Delay: 40 * time.Millisecond}, hold: node.AutoHold}.start(t, 1, policy.Limit{Rate: policy.PerMinute(5)})
+	w := newWitness(c, "key")
+	for range 5 {
+		w.send(r.IntN(20), 1)
+	}
+	c.Run(time.Second)
+	if w.total != 5 || w.longest != node.DefaultMaxAutoHold {
+		t.Errorf("%d of 5 admitted, after up to %v", w.total, w.longest)
+	}
+}
