@@ -22,6 +22,7 @@ package engine
 
 import (
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -167,8 +168,13 @@ func (e *Engine) SetReady(now int64) {
 	}
 }
 
-// CaughtUp reports whether the replica has copied a peer's table.
-func (e *Engine) CaughtUp() bool { return e.caughtUp.Load() }
+// CaughtUp reports whether the replica has copied a peer's table, and is known to every
+// peer that answers. A home that does not know it would not hear its tickets.
+func (e *Engine) CaughtUp() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.caughtUp.Load() && !slices.ContainsFunc(e.peers.list, func(p *peer) bool { return p.pongSent == 0 && !p.away })
+}
 
 // Members returns how many members are live, this one included.
 func (e *Engine) Members() int { return int(e.members.Load()) }

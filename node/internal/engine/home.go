@@ -9,12 +9,15 @@ import (
 // home puts the tickets for one key in order. It stores nothing that lasts: a grant
 // only reserves room, until the asker's next statement brings its counts.
 type home struct {
-	callers              []*caller
-	queue                []*place // undecided, in order of arrival
-	reserved             int64    // for the places that have been granted
-	unheard              int64    // the shares that members may have spent who have yet to answer a recall
-	withheld             int64    // from the last check that it was told of
-	floodedAt, grantedAt int64
+	callers  []*caller
+	queue    []*place // undecided, in order of arrival
+	reserved int64    // for the places that have been granted
+	unheard  int64    // the shares that members may have spent who have yet to answer a recall
+	withheld int64    // from the last check that it was told of
+	// When more was last wanted than there was, room was last granted, and the usage last
+	// fell below what it was before.
+	floodedAt, grantedAt, freedAt int64
+	lastUsed                      int64
 	// told is the usage that another member has told of, and holds until toldUntil.
 	told, toldUntil int64
 	recalls

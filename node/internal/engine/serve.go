@@ -17,6 +17,10 @@ func (e *Engine) serve(s *scratch, k *contest) (next int64) {
 	if s.now < h.toldUntil && (h.told > used || k.entry.Limit.Holds()) {
 		used = h.told
 	}
+	if used < h.lastUsed {
+		h.freedAt = s.now
+	}
+	h.lastUsed = used
 	next = e.countReserved(s.now, k)
 	e.takeOver(s.now, k)
 	free := max(0, k.entry.Limit.Capacity()-h.withheld-crdt.Sum(used, h.reserved))
@@ -98,7 +102,10 @@ func (e *Engine) waitUntil(now int64, k *contest, pl *place, used, ahead int64) 
 		until = pl.due
 	case room >= pl.Amount:
 	case ahead > used && pl.Ceiling-used >= pl.Least:
-		until = h.givesWayAt(now, pl) // a reservation may yet be given back
+		// A reservation may yet be given back.
+		if !h.givesWay(pl) {
+			until = pl.due
+		}
 	case l.Holds():
 		// So may a slot.
 		e.recallSlots(now, k)
@@ -107,14 +114,13 @@ func (e *Engine) waitUntil(now int64, k *contest, pl *place, used, ahead int64) 
 	return min(until, pl.due)
 }
 
-// givesWayAt returns when a ticket stops waiting for reservations.
+// givesWay reports whether a ticket must not wait for the reservations ahead of it.
 //
-// Two requests may each have the room of one key reserved, and wait for the other's.
-// The younger then gives way, as in the wait-die scheme of databases. It first gives the
-// older time to finish, unless more wait than the key could ever admit.
-func (h *home) givesWayAt(now int64, pl *place) (at int64) {
-	if pl.Joint == 0 {
-		return never
+// In a flood, two requests may each have the room of one key reserved, and wait for the
+// other's. The younger then gives way, as in the wait-die scheme of databases.
+func (h *home) givesWay(pl *place) (behindOlder bool) {
+	if pl.Joint == 0 || h.floodedAt < pl.arrivedAt {
+		return false
 	}
 	for _, c := range h.callers {
 		for _, other := range c.places {
@@ -122,18 +128,12 @@ func (h *home) givesWayAt(now int64, pl *place) (at int64) {
 				continue
 			}
 			if other.Joint == 0 || cmp.Or(cmp.Compare(other.Joint, pl.Joint), cmp.Compare(c.peer.id, pl.caller.peer.id)) > 0 {
-				return never
+				return false
 			}
-			at = max(at, other.decidedAt+c.peer.overdueAfter())
+			behindOlder = true
 		}
 	}
-	switch {
-	case at == 0:
-		return never // it is behind a place that waits here
-	case h.floodedAt >= pl.arrivedAt:
-		return now
-	}
-	return at
+	return behindOlder
 }
 
 func (e *Engine) grant(now int64, k *contest, pl *place, ahead int64, reading *bucket.Reading) {
@@ -166,8 +166,9 @@ func (e *Engine) flooded(now int64, h *home) bool {
 // the next release. Unless the client is known to want more, it is given the benefit.
 func (e *Engine) lostItsSlots(now int64, k *contest, pl *place) bool {
 	h, l := k.home, k.entry.Limit
-	return l.Holds() && !l.Shape.Strict && !e.flooded(now, h) && k.entry.State.Counts().Refunded() &&
-		h.grantedAt >= pl.arrivedAt-pl.caller.peer.slowest/2
+	trip := pl.caller.peer.slowest
+	return l.Holds() && !l.Shape.Strict && l.Capacity() > 1 && pl.Patience < trip && !e.flooded(now, h) &&
+		h.freedAt >= pl.arrivedAt-trip && h.grantedAt >= pl.arrivedAt-trip/2
 }
 
 func (e *Engine) sendRulings(s *scratch, k *contest, reading *bucket.Reading) {
