@@ -79,7 +79,7 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 
 func newNode(cfg Config) *Node {
 	n := &Node{
-		cfg: cfg, id: max(wire.FirstID, rand.Uint64()), log: cmp.Or(cfg.Logger, slog.Default()), clock: host.System{},
+		cfg: cfg, id: max(wire.FirstID, rand.Uint64()), log: cmp.Or(cfg.Logger, slog.Default()), clock: host.System{Punctual: true},
 		connected: make(chan struct{}), ready: make(chan struct{}), closing: make(chan struct{}), stopping: make(chan struct{}),
 	}
 	n.close, n.metrics = sync.OnceValue(n.shutDown), newMetrics(n)

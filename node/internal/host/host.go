@@ -81,7 +81,11 @@ func From(ctx context.Context) *Host {
 }
 
 // System is the clock of package time.
-type System struct{}
+type System struct {
+	// Punctual makes loops keep brief waits to well within a millisecond. It uses a timer
+	// of the operating system's, which a synctest bubble cannot wait for.
+	Punctual bool
+}
 
 // Now implements Clock.
 func (System) Now() time.Time { return time.Now() }
@@ -99,7 +103,7 @@ func (s System) BriefTimer(at time.Time, _ <-chan struct{}) Timer { return s.Tim
 const briefWait = 5 * time.Millisecond
 
 // Loop implements Clock, with a goroutine.
-func (System) Loop(first time.Duration, work func() time.Duration) Loop {
+func (s System) Loop(first time.Duration, work func() time.Duration) Loop {
 	l := &loop{wake: make(chan struct{}, 1), stop: make(chan struct{})}
 	l.running.Go(func() {
 		timer := time.NewTimer(first)
@@ -118,7 +122,7 @@ func (System) Loop(first time.Duration, work func() time.Duration) Loop {
 				continue
 			}
 			timer.Reset(again)
-			if again >= briefWait {
+			if again >= briefWait || !s.Punctual {
 				continue
 			}
 			if brief == nil {
