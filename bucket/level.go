@@ -87,6 +87,18 @@ func (m *Meter) fold(s *State, through int64) {
 	s.counts.Expire(through)
 }
 
+// HandOver readies a state for a meter with another amount. A bucket's past, up to the
+// given time, then keeps the rate at which it did drain. Cells from before that time
+// which arrive later are lost.
+func (m *Meter) HandOver(s *State, to *Meter, until int64) {
+	if !m.rule.Algorithm.drains() || m.rule.Amount == to.rule.Amount || s.Empty() {
+		return
+	}
+	m.fold(s, m.Slice(until))
+	s.past.folded = m.drain(s.past.folded, m.Slice(until))
+	s.past.cached = s.past.folded
+}
+
 // readLevel folds old slices and returns the level in the given one.
 func (m *Meter) readLevel(s *State, slice int64) level {
 	if n := s.counts.Len(); n > 0 {

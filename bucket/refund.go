@@ -21,6 +21,9 @@ type Spend struct {
 // the units still raise its level, and a window forgives them.
 func (m *Meter) Refund(s *State, r *Reading, replica crdt.Replica, spend Spend, n int64) (from int64, owner crdt.Replica) {
 	sealed := m.rule.Window > Grace && spend.Slice < m.Slice(r.now-int64(Grace/2))
+	if s.counts.Get(spend.Slice, crdt.Forgiven) > 0 {
+		n = min(n, s.counts.Value(s.counts.Search(spend.Slice))) // a reset has given the rest back
+	}
 	switch {
 	case m.Holds():
 		from, _ = m.Renew(s, r, replica)
@@ -111,8 +114,9 @@ func (m *Meter) Renew(s *State, r *Reading, replica crdt.Replica) (from int64, m
 }
 
 // MayBeFree returns how many of the slots that other replicas hold may have been freed
-// without word yet: one for each replica whose slots come and go.
-func (m *Meter) MayBeFree(s *State, self crdt.Replica) (n int64) {
+// without word yet: one for each holder. A suspect, which may have died with its slots,
+// counts only if its slots come and go.
+func (m *Meter) MayBeFree(s *State, self, suspect crdt.Replica) (n int64) {
 	if !m.Holds() {
 		return 0
 	}
@@ -120,13 +124,13 @@ func (m *Meter) MayBeFree(s *State, self crdt.Replica) (n int64) {
 		if replica == self || replica < crdt.FirstReplica || replica > crdt.LastReplica {
 			continue
 		}
-		// A slot that is merely renewed is charged once in each slice.
-		held := s.counts.Spent(replica, 0)
-		for i := 0; held > 0 && i < s.counts.Len(); i++ {
-			if s.counts.Get(s.counts.Slice(i), replica) > held {
-				n++
-				break
-			}
+		held, turnover := s.counts.Spent(replica, 0), replica != suspect
+		for i := range s.counts.Len() {
+			// A slot that is merely renewed is charged once in each slice.
+			turnover = turnover || s.counts.Get(s.counts.Slice(i), replica) > held
+		}
+		if held > 0 && turnover {
+			n++
 		}
 	}
 	return n

@@ -59,3 +59,37 @@ func TestRefundOfASealedSlice(t *testing.T) {
 		t.Errorf("%d used, want 10", used)
 	}
 }
+
+func TestARefundAfterAResetSparesLaterCharges(t *testing.T) {
+	const now = 1_800_000_000 * int64(time.Second)
+	m, err := NewMeter(Rule{Amount: 1000, Window: time.Hour})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var s State
+	r := m.Read(&s, now, 0)
+	m.Charge(&s, &r, crdt.FirstReplica, 900)
+	m.Reset(nil, &s)
+	m.Refund(&s, &r, crdt.FirstReplica, Spend{Slice: r.Slice, After: 900}, 900)
+	m.Charge(&s, &r, crdt.FirstReplica, 7)
+	if used := m.Read(&s, now, 0).Used; used != 7 {
+		t.Errorf("%d used, want 7", used)
+	}
+}
+
+func TestALowerRateLeavesABucketsPastAlone(t *testing.T) {
+	pro, _ := NewMeter(Rule{Algorithm: TokenBucket, Amount: 100, Window: time.Second})
+	free, _ := NewMeter(Rule{Algorithm: TokenBucket, Amount: 10, Window: time.Second})
+	var s State
+	now := 1_800_000_000 * int64(time.Second)
+	for range 100 {
+		r := pro.Read(&s, now, 0)
+		pro.Charge(&s, &r, crdt.FirstReplica, 1)
+		now += int64(20 * time.Millisecond)
+	}
+	s = s.Clone()
+	pro.HandOver(&s, free, now)
+	if used := free.Read(&s, now, 0).Used; used != 0 {
+		t.Errorf("%d used, want 0", used)
+	}
+}

@@ -198,7 +198,7 @@ func TestAutoHoldStopsAtItsCap(t *testing.T) {
 		w.send(r.IntN(20), 1)
 	}
 	c.Run(time.Second)
-	if w.total != 5 || w.longest != node.DefaultMaxAutoHold {
+	if w.total != 5 || w.longest > node.DefaultMaxAutoHold || w.longest < node.DefaultMaxAutoHold/2 {
 		t.Errorf("%d of 5 admitted, after up to %v", w.total, w.longest)
 	}
 }

@@ -19,7 +19,7 @@ const (
 var ann = node.Request{Query: "user=ann"}
 
 func TestFiveOf200GuessesAtOnceReachTheHandler(t *testing.T) {
-	for _, s := range []setting{nearLinks, realZones, threeZones} {
+	for _, s := range []setting{nearLinks, realZones, farZones} {
 		for name, text := range map[string]string{"no ban": loginPolicy, "ban": banPolicy} {
 			for seed := range measuredSeeds() {
 				c := startTenancy(t, Config{Nodes: 20, Seed: seed, Network: s.network}, text)

@@ -46,7 +46,7 @@ func (b *budget) expectHeard(what string, want ...int) {
 }
 
 func TestEachMarkFiresOnce(t *testing.T) {
-	for _, s := range []setting{nearLinks, threeZones} {
+	for _, s := range []setting{nearLinks, realZones} {
 		for seed := range measuredSeeds() {
 			what := fmt.Sprint(s.name, ", seed ", seed)
 			b := startBudget(t, Config{Nodes: 20, Seed: seed, Network: s.network}, budgetPolicy)

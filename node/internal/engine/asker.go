@@ -176,7 +176,7 @@ func (e *Engine) unstatedFrom(k *contest, to *peer) int64 {
 
 // takeRuling takes in what a home, or a deputy, has said.
 func (e *Engine) takeRuling(s *scratch, k *contest, from *peer, sent int64, r *wire.Ruling) {
-	e.takeGrants(k, from, r)
+	e.takeGrants(s.now, k, from, r)
 	home := e.homeOf(k)
 	if (from == home || home.absent) && (from != k.newsFrom || sent >= k.newsSent) {
 		e.takeNews(s.now, k, from, r)

@@ -68,7 +68,7 @@ func Admitted(charges []Charge) bool {
 // It nearly always fills in the verdicts and returns nil. Otherwise the request
 // has to wait for a home, and the verdicts will be in the Hold.
 func (e *Engine) Check(now int64, charges []Charge) *Hold {
-	locks := e.open(charges)
+	locks := e.open(now, charges)
 	admit, most := e.assess(now, charges)
 	if most == needNothing {
 		e.conclude(now, charges, admit)
@@ -108,10 +108,10 @@ func (e *Engine) lockAll(charges []Charge) (locks table.Locks) {
 }
 
 // open locks the charges' shards, and finds or adds their entries.
-func (e *Engine) open(charges []Charge) table.Locks {
+func (e *Engine) open(now int64, charges []Charge) table.Locks {
 	for {
 		locks := e.lockAll(charges)
-		if e.findEntries(charges) {
+		if e.findEntries(now, charges) {
 			return locks
 		}
 		e.table.Unlock(&locks)
@@ -120,7 +120,7 @@ func (e *Engine) open(charges []Charge) table.Locks {
 
 // findEntries reports false if it has moved a charge to an overflow counter,
 // whose shard may not be locked.
-func (e *Engine) findEntries(charges []Charge) bool {
+func (e *Engine) findEntries(now int64, charges []Charge) bool {
 	for i := range charges {
 		c := &charges[i]
 		sh := e.table.Shard(c.hash)
@@ -137,12 +137,21 @@ func (e *Engine) findEntries(charges []Charge) bool {
 		if c.Provisional {
 			c.Limit = c.entry.Limit
 		}
-		c.entry.Limit = c.Limit
+		e.applyLimit(e.Time(now), c.entry, c.Limit)
 		if c.Overflow {
 			c.entry.KeepLocal()
 		}
 	}
 	return true
+}
+
+// applyLimit gives an entry the rule by which it goes from now on.
+func (e *Engine) applyLimit(clock int64, en *table.Entry, l *Limit) {
+	if en.Limit != l {
+		// Peers' cells of the last moments may still be on their way.
+		en.Limit.HandOver(&en.State, l.Meter, clock-min(e.members.Load()-1, 3)*int64(e.cfg.SyncInterval))
+		en.Limit = l
+	}
 }
 
 // read brings an entry up to date and returns its usage.

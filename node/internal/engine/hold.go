@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/crdt"
+	"github.com/gossiplimit/gossiplimit/node/internal/table"
 )
 
 // maxWaiting caps the checks that wait at one time.
@@ -31,7 +32,7 @@ func (e *Engine) checkWithHomes(now int64, charges []Charge) *Hold {
 	defer e.end(s)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	locks := e.open(charges)
+	locks := e.open(now, charges)
 	var h *Hold
 	switch admit, most := e.assess(now, charges); {
 	case most < needAsk:
@@ -154,7 +155,7 @@ func (e *Engine) decideHold(s *scratch, h *Hold) {
 	late := false
 	for i := range h.Charges {
 		c := &h.Charges[i]
-		c.entry.Limit = c.Limit
+		e.applyLimit(e.Time(s.now), c.entry, c.Limit)
 		e.readInto(&c.reading, c.contest.shard, c.entry, s.now)
 		switch t := c.ticket; {
 		case t == nil || !t.ended: // the latter only if another home has refused
@@ -179,7 +180,7 @@ func (e *Engine) decideHold(s *scratch, h *Hold) {
 func (e *Engine) decideGranted(c *Charge, t *ticket) {
 	ahead := crdt.Sum(t.grant.Ahead, t.taken)
 	if t.byDeputy {
-		ahead = lessFreed(c, ahead)
+		ahead = e.lessFreed(c.entry, t.home, ahead)
 	}
 	c.reading.Used = min(c.reading.Used, ahead)
 	c.decide(ahead - c.reading.Used)
@@ -190,8 +191,12 @@ func (e *Engine) decideGranted(c *Charge, t *ticket) {
 
 // lessFreed discounts a count of slots that does not come from the key's home. A client
 // that sends one request at a time must not be refused for a release that is on its way.
-func lessFreed(c *Charge, used int64) int64 {
-	return max(0, used-c.Limit.MayBeFree(&c.entry.State, self))
+func (e *Engine) lessFreed(en *table.Entry, home *peer, used int64) int64 {
+	suspect := self
+	if home != nil {
+		suspect, _ = e.names.name(home.id)
+	}
+	return max(0, used-en.Limit.MayBeFree(&en.State, self, suspect))
 }
 
 // decideAlone decides a charge that is past its share without the home's verdict.
@@ -201,7 +206,11 @@ func lessFreed(c *Charge, used int64) int64 {
 // a client that is known to want more than its limit is held to less, since every
 // member may be admitting it in the same way.
 func (e *Engine) decideAlone(now int64, c *Charge, t *ticket) {
-	c.reading.Used = lessFreed(c, c.reading.Used)
+	var home *peer
+	if t != nil {
+		home = t.home
+	}
+	c.reading.Used = e.lessFreed(c.entry, home, c.reading.Used)
 	k := c.contest
 	if k != nil && t == nil {
 		c.decide(k.waiting)

@@ -132,7 +132,7 @@ func (e *Engine) onAdmission(s *scratch, p *peer, changes changes) {
 		case en == nil:
 		case rec.Statement != nil:
 			if len(rec.Statement.Tickets) > 0 {
-				en.Limit = l
+				e.applyLimit(e.Time(s.now), en, l)
 			}
 			k := e.contest(s.now, sh, en)
 			e.takeStatement(s, k, p, s.in.Sent, rec.Statement)

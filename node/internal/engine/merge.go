@@ -130,7 +130,7 @@ func (m *merger) merge(en *table.Entry, rec *wire.Record) (changed bool) {
 	}
 	if changed {
 		// New counts show the amount in force, by which debt and drain are reckoned.
-		en.Limit = m.limit
+		m.applyLimit(m.clock, en, m.limit)
 	}
 	return changed
 }

@@ -16,7 +16,7 @@ const (
 	// A few large costs can use up a key before it has earned a recall. Where the
 	// guarantee needs one all the same, it comes out of a reserve of reservedRecalls,
 	// to which each check adds half of a packet.
-	reservedRecalls = 8
+	reservedRecalls = 2
 )
 
 // recalls is what a home knows of the shares that are out.

@@ -139,6 +139,9 @@ func (h *home) givesWay(pl *place) (behindOlder bool) {
 func (e *Engine) grant(now int64, k *contest, pl *place, ahead int64, reading *bucket.Reading) {
 	h, l := k.home, k.entry.Limit
 	pl.decided, pl.decidedAt, pl.caller.owed = true, now, true
+	if !h.collected(pl) && !e.flooded(now, h) {
+		ahead = e.lessFreed(k.entry, pl.deputyFor, ahead) // the last home heard of the releases
+	}
 	if short := crdt.Sum(ahead, pl.Amount) - pl.Ceiling; short > 0 && e.lostItsSlots(now, k, pl) {
 		ahead -= min(short, ahead, tolerance(l, e.members.Load()))
 	}

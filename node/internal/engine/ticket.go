@@ -191,9 +191,11 @@ func (e *Engine) endTicket(t *ticket) {
 // takeGrants gives the tickets what a ruling says of them. A deputy's grant serves only
 // if the home's does not come in time. Only a home grants a strict ticket, so whoever
 // does has become the home.
-func (e *Engine) takeGrants(k *contest, from *peer, r *wire.Ruling) {
+func (e *Engine) takeGrants(now int64, k *contest, from *peer, r *wire.Ruling) {
 	for _, t := range k.tickets {
-		if t.ended || from != t.home && from != t.deputy {
+		// A process that has been stopped may find a grant whose reservation has lapsed.
+		stale := now > t.deadline && k.entry.Limit.Shape.Strict
+		if t.ended || stale || from != t.home && from != t.deputy {
 			continue
 		}
 		if i := slices.IndexFunc(r.Grants, func(g wire.Grant) bool { return g.Number == t.Number }); i >= 0 {

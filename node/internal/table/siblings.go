@@ -55,5 +55,6 @@ func (sh *Shard) View(spare *Entry, hash uint64, key *Key, l *Limit, clock int64
 		return en
 	}
 	spare.State = en.State.Clone()
+	en.Limit.HandOver(&spare.State, l.Meter, clock)
 	return spare
 }
