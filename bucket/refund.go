@@ -114,8 +114,8 @@ func (m *Meter) Renew(s *State, r *Reading, replica crdt.Replica) (from int64, m
 }
 
 // MayBeFree returns how many of the slots that other replicas hold may have been freed
-// without word yet: one for each holder. A suspect, which may have died with its slots,
-// counts only if its slots come and go.
+// without word yet: one for each holder whose slots come and go, or are new. A suspect may
+// have died with its slots, so only the first counts for it.
 func (m *Meter) MayBeFree(s *State, self, suspect crdt.Replica) (n int64) {
 	if !m.Holds() {
 		return 0
@@ -124,12 +124,16 @@ func (m *Meter) MayBeFree(s *State, self, suspect crdt.Replica) (n int64) {
 		if replica == self || replica < crdt.FirstReplica || replica > crdt.LastReplica {
 			continue
 		}
-		held, turnover := s.counts.Spent(replica, 0), replica != suspect
+		// Slots that are merely renewed are charged once in each slice.
+		held, turnover, renewals := s.counts.Spent(replica, 0), false, -1
 		for i := range s.counts.Len() {
-			// A slot that is merely renewed is charged once in each slice.
-			turnover = turnover || s.counts.Get(s.counts.Slice(i), replica) > held
+			if charged := s.counts.Get(s.counts.Slice(i), replica); charged > held {
+				turnover = true
+			} else if charged == held {
+				renewals++
+			}
 		}
-		if held > 0 && turnover {
+		if held > 0 && (turnover || renewals < 1 && replica != suspect) {
 			n++
 		}
 	}

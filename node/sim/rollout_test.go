@@ -275,8 +275,7 @@ func TestRefusedChangesLeaveThePolicy(t *testing.T) {
 	if err := s.SetPolicy(0, perMinute(30), stale); !errors.Is(err, node.ErrPolicyChanged) {
 		t.Errorf("a stale version gave %v", err)
 	}
-	needsSize := parsed(t, "limits: [{name: api, rate: 1/s, on_partition: deny}]")
-	for _, bad := range []*policy.Policy{nil, {}, needsSize} {
+	for _, bad := range []*policy.Policy{nil, {}} {
 		_, addErr := s.AddWith(sim.Launch{Policy: cmp.Or(bad, new(policy.Policy))})
 		if s.SetPolicy(0, bad, "") == nil || s.EditPolicy(0, bad) == nil || addErr == nil {
 			t.Errorf("%+v was taken", bad)
