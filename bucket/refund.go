@@ -10,6 +10,13 @@ import (
 type Spend struct {
 	// Slice is where it was counted, and After is the usage with it.
 	Slice, After int64
+
+	forgiven int64 // of the slice, before the charge
+}
+
+// Spend returns the charge that was made on the reading, at the given cost.
+func (r *Reading) Spend(cost int64) Spend {
+	return Spend{Slice: r.Slice, After: crdt.Sum(max(0, r.Used-1), cost), forgiven: r.forgiven} // Used is rounded up
 }
 
 // Refund gives back n units of a charge of the replica's. It returns the oldest
@@ -21,19 +28,20 @@ type Spend struct {
 // the units still raise its level, and a window forgives them.
 func (m *Meter) Refund(s *State, r *Reading, replica crdt.Replica, spend Spend, n int64) (from int64, owner crdt.Replica) {
 	sealed := m.rule.Window > Grace && spend.Slice < m.Slice(r.now-int64(Grace/2))
-	if s.counts.Get(spend.Slice, crdt.Forgiven) > 0 {
-		n = min(n, s.counts.Value(s.counts.Search(spend.Slice))) // a reset has given the rest back
-	}
 	switch {
 	case m.Holds():
 		from, _ = m.Renew(s, r, replica)
 		m.Add(s, r.now, r.Slice, replica.Refunds(), min(n, s.counts.Spent(replica, r.Slice)))
 		return from, replica
+	case !sealed && s.counts.Forgiven(spend.Slice) > spend.forgiven:
+		return r.Slice, replica // a reset has given the charge back
 	case m.rule.Algorithm.drains() && (sealed || !m.keptEverywhere(s, r, spend.Slice)):
 		m.Add(s, r.now, r.Slice, replica.Refunds(), min(n, m.lowestSince(s, r, spend)))
 		return r.Slice, replica
 	case sealed:
-		m.Add(s, r.now, spend.Slice, crdt.Forgiven, n)
+		if i := s.counts.Search(spend.Slice); i < s.counts.Len() && s.counts.Slice(i) == spend.Slice {
+			m.Add(s, r.now, spend.Slice, crdt.Forgiven, min(n, s.counts.Value(i)))
+		}
 		return spend.Slice, crdt.Forgiven
 	}
 	m.Add(s, r.now, spend.Slice, replica.Refunds(), n)
@@ -46,12 +54,13 @@ func (m *Meter) Latest(s *State, r *Reading, n int64) iter.Seq2[Spend, int64] {
 	return func(yield func(Spend, int64) bool) {
 		left := min(n, r.Used)
 		if m.rule.Algorithm.drains() {
-			yield(Spend{Slice: r.Slice, After: r.Used}, left)
+			yield(Spend{Slice: r.Slice, After: r.Used, forgiven: s.counts.Forgiven(r.Slice)}, left)
 			return
 		}
 		for i := s.counts.Len() - 1; i >= 0 && left > 0; i-- {
 			part := min(left, s.counts.Value(i))
-			if !yield(Spend{Slice: s.counts.Slice(i), After: r.Used}, part) {
+			slice := s.counts.Slice(i)
+			if !yield(Spend{Slice: slice, After: r.Used, forgiven: s.counts.Forgiven(slice)}, part) {
 				return
 			}
 			left -= part

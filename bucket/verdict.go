@@ -13,9 +13,10 @@ type Reading struct {
 	// Slice is where a charge made now is counted.
 	Slice int64
 
-	now     int64
-	maxDebt int64
-	level   level // of a bucket
+	now      int64
+	maxDebt  int64
+	level    level // of a bucket
+	forgiven int64 // of Slice, once it has been charged
 }
 
 // Read brings a state up to the given time and returns its usage.
@@ -112,6 +113,7 @@ func (m *Meter) DecideInto(v *Verdict, s *State, r *Reading, d Demand) {
 // Charge counts an admitted request in the column of the replica that admitted it.
 func (m *Meter) Charge(s *State, r *Reading, replica crdt.Replica, cost int64) {
 	s.touch(r.Slice)
+	r.forgiven = s.counts.Forgiven(r.Slice)
 	s.counts.Add(r.Slice, replica, cost)
 }
 

@@ -109,6 +109,14 @@ func (c *Counter) Credit(i int) int64 {
 	return p.credit()
 }
 
+// Forgiven returns the count of that column in a slice.
+func (c *Counter) Forgiven(slice int64) int64 {
+	if !c.mixed {
+		return 0
+	}
+	return c.Get(slice, Forgiven)
+}
+
 // Refunded reports whether anything that the counter holds has been given back.
 func (c *Counter) Refunded() bool {
 	for col := 0; c.mixed && col < int(c.cols); col++ {

@@ -42,7 +42,12 @@ func (c *Cluster) ResetUsage(number int, limit string, of node.Subject) error {
 
 func (m *member) hear(in *replica.Inquiry, then func()) {
 	m.callMembers(wire.TopicRefusals, in.Body, replica.InquiryPatience, m.engine.MemberIDs(), func(replies []engine.Reply) {
-		in.Hear(replies, func(id engine.ID) string { return fmt.Sprint("node ", m.byID[id].number) })
+		in.Hear(replies, func(id engine.ID) string {
+			if peer := m.byID[id]; peer != nil {
+				return fmt.Sprint("node ", peer.number)
+			}
+			return "a node that has ended"
+		})
 		then()
 	})
 }

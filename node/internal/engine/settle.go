@@ -2,7 +2,6 @@ package engine
 
 import (
 	"github.com/gossiplimit/gossiplimit/bucket"
-	"github.com/gossiplimit/gossiplimit/crdt"
 	"github.com/gossiplimit/gossiplimit/node/internal/table"
 )
 
@@ -28,8 +27,7 @@ type Receipt struct {
 
 // Receipt returns the receipt of a charge that was Counted.
 func (c *Charge) Receipt() Receipt {
-	spend := bucket.Spend{Slice: c.reading.Slice, After: crdt.Sum(max(0, c.reading.Used-1), c.Cost)} // Used is rounded up
-	return Receipt{limit: c.Limit, key: c.Key, cost: c.Cost, spend: spend, overflow: c.Overflow}
+	return Receipt{limit: c.Limit, key: c.Key, cost: c.Cost, spend: c.reading.Spend(c.Cost), overflow: c.Overflow}
 }
 
 // Key returns the key that was charged.
