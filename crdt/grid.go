@@ -132,7 +132,8 @@ func (g *grid) bump(r Replica, n int64) bool {
 	return true
 }
 
-// Prefetch reads both ends of the counts, and returns a number that means nothing.
+// Prefetch reads the start of the counts, and each cache line of their last rows. It
+// returns a number that means nothing.
 //
 // Deprecated: it serves only the key table's own memory layout, and no program
 // needs it.
@@ -140,7 +141,10 @@ func (g *grid) Prefetch() byte {
 	if len(g.data) == 0 {
 		return 0
 	}
-	return g.data[0] + g.data[len(g.data)-1]
+	// No branch depends on the length, so that the reads of many grids overlap.
+	const line = 64
+	d, last := g.data, len(g.data)-1
+	return d[0] + d[last] + d[max(0, last-line)] + d[max(0, last-2*line)] + d[max(0, last-3*line)] + d[max(0, last-4*line)]
 }
 
 func (g *grid) rowSum(row int) (sum int64) {

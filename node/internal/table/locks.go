@@ -73,5 +73,6 @@ func (t *Table) LockGroup(g *Group, records []wire.Record) {
 	}
 	for _, en := range entries {
 		g.read += int(en.State.Counts().Prefetch()) //nolint:staticcheck // deprecated for other programs
+		g.read += int(en.Limit.Capacity() + en.Limit.Shape.Anchor) // a key may have a limit of its own
 	}
 }
