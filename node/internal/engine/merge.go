@@ -81,7 +81,8 @@ func (e *Engine) mergeEach(now int64, c changes, unordered bool, then func(*tabl
 			if l := c.limits[first+i]; l != m.limit {
 				m.limit, m.latest = l, l.Slice(m.clock+int64(MaxSkew))
 			}
-			en := m.mergeInto(sh, g.Hashes[i], rec, unordered)
+			en := e.table.Open(&g, i, &rec.Key, m.limit)
+			m.mergeInto(sh, en, rec, unordered)
 			if then != nil {
 				then(sh, rec, m.limit, en)
 			}
@@ -90,11 +91,10 @@ func (e *Engine) mergeEach(now int64, c changes, unordered bool, then func(*tabl
 	}
 }
 
-func (m *merger) mergeInto(sh *table.Shard, hash uint64, rec *wire.Record, unordered bool) *table.Entry {
-	en := sh.Open(hash, &rec.Key, m.limit)
+func (m *merger) mergeInto(sh *table.Shard, en *table.Entry, rec *wire.Record, unordered bool) {
 	if en == nil {
 		m.stats.drop(DropTableFull)
-		return nil
+		return
 	}
 	if rec.Reset {
 		m.forgetNews(sh, en)
@@ -105,7 +105,6 @@ func (m *merger) mergeInto(sh *table.Shard, hash uint64, rec *wire.Record, unord
 			en.Unrepaired = unrepairedSweeps
 		}
 	}
-	return en
 }
 
 // merger remembers the limit and the replica, which seldom change in a payload.

@@ -76,3 +76,11 @@ func (t *Table) LockGroup(g *Group, records []wire.Record) {
 		g.read += int(en.Limit.Capacity() + en.Limit.Shape.Anchor) // a key may have a limit of its own
 	}
 }
+
+// Open is [Shard.Open] for the i-th record of a group that is locked.
+func (t *Table) Open(g *Group, i int, key *Key, l *Limit) *Entry {
+	if en := g.Likely[i]; en != nil && en.Limit == l && en.Key == *key {
+		return en
+	}
+	return t.Shard(g.Hashes[i]).Open(g.Hashes[i], key, l)
+}
