@@ -94,6 +94,7 @@ func TestMergeLaws(t *testing.T) {
 }
 
 func TestCounterMatchesAMap(t *testing.T) {
+	var spares Spares
 	for seed := range uint64(40) {
 		rng, c, m := rand.New(rand.NewPCG(seed, 1)), new(Counter), model{}
 		for step := range 200 {
@@ -111,10 +112,14 @@ func TestCounterMatchesAMap(t *testing.T) {
 				m.seal(cell.Slice)
 			case op < 6:
 				c.Compact()
+			case op < 9:
+				spares.Shrink(c)
 			case op < 30:
 				c.Add(cell.Slice, cell.Replica, cell.Count)
 				m[at] = Sum(m[at], cell.Count)
 			default:
+				spares.Grow(c, cell)
+				spares.Refill()
 				if changed := c.Merge(cell); changed != (cell.Count > m[at]) {
 					t.Fatalf("seed %d step %d: Merge(%v) over %d = %v", seed, step, cell, m[at], changed)
 				}

@@ -59,6 +59,8 @@ func (g *grid) Search(slice int64) int {
 
 func (g *grid) stride() int { return sliceBytes + int(g.cols)<<g.shift }
 
+func (g *grid) size(rows, cols int) int { return rows*(sliceBytes+cols<<g.shift) + cols*nameBytes }
+
 func (g *grid) names() []byte { return g.data[len(g.data)-nameBytes*int(g.cols):] }
 
 func (g *grid) replica(col int) Replica { return nameAt(g.names(), col) }
@@ -219,10 +221,12 @@ func roomFor(size int) int {
 		return size + size/4
 	case size > 32:
 		return (size + 63) &^ 63
-	case size > 8: // a key that is spent on once needs no more
+	case size > 8:
 		return 32
+	case size > 0: // a key that is spent on once needs no more
+		return 8
 	}
-	return size
+	return 0
 }
 
 func (g *grid) move(room int) { g.data = append(slices.Grow([]byte(nil), room), g.data...) }
@@ -250,13 +254,11 @@ func (g *grid) Compact() {
 		kept[len(kept)-1].end = col + 1
 		cols++
 	}
-	narrower := cols < int(g.cols)
-	if narrower {
+	if cols < int(g.cols) {
 		g.keepColumns(kept, cols)
 	}
-	room := roomFor(len(g.data))
-	if narrower && room < cap(g.data) || cap(g.data) > 2*len(g.data)+64 {
-		g.move(room)
+	if cap(g.data) > 2*len(g.data)+64 {
+		g.move(roomFor(len(g.data)))
 	}
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/crdt"
@@ -16,6 +17,13 @@ const unrepairedSweeps = 4
 // sharedShapes is the most shapes of a payload that are taken to be the policy's. With
 // more, keys are likely to have their own.
 const sharedShapes = 8
+
+// sparesPool spares a merge and the sweep from allocating while they hold shards.
+var sparesPool = sync.Pool{New: func() any { return new(crdt.Spares) }}
+
+func takeSpares() *crdt.Spares {
+	return sparesPool.Get().(*crdt.Spares) //nolint:forcetypeassert // the pool holds nothing else
+}
 
 // changes is the records of a payload whose rules this replica can apply.
 type changes struct {
@@ -71,7 +79,8 @@ func (e *Engine) findOwnLimits(limits []*Limit, records []wire.Record, indexes [
 // outside the stream's order. If then is not nil it is called for each record
 // under the lock, with a nil entry if the table has no room.
 func (e *Engine) mergeEach(now int64, c changes, unordered bool, then func(*table.Shard, *wire.Record, *Limit, *table.Entry)) {
-	m := merger{Engine: e, clock: e.Time(now)}
+	m := merger{Engine: e, clock: e.Time(now), spares: takeSpares()}
+	defer sparesPool.Put(m.spares)
 	var g table.Group
 	for first := 0; first < len(c.records); first += table.GroupSize {
 		records := c.records[first:min(first+table.GroupSize, len(c.records))]
@@ -88,6 +97,7 @@ func (e *Engine) mergeEach(now int64, c changes, unordered bool, then func(*tabl
 			}
 		}
 		e.table.Unlock(&g.Locks)
+		m.spares.Refill()
 	}
 }
 
@@ -110,6 +120,7 @@ func (m *merger) mergeInto(sh *table.Shard, en *table.Entry, rec *wire.Record, u
 // merger remembers the limit and the replica, which seldom change in a payload.
 type merger struct {
 	*Engine
+	spares  *crdt.Spares
 	clock   int64
 	limit   *Limit
 	latest  int64 // the last slice that a tolerable skew explains
@@ -151,5 +162,6 @@ func (m *merger) mergeCell(en *table.Entry, c *wire.Cell) bool {
 	if c.Refunds {
 		cell.Replica = cell.Replica.Refunds()
 	}
+	m.spares.Grow(en.State.Counts(), cell)
 	return m.limit.Merge(&en.State, m.clock, cell)
 }

@@ -22,6 +22,7 @@ type scratch struct {
 	reader wire.Reader
 	writer wire.Writer
 	cells  []crdt.Cell
+	taken  []outgoing // the changes of one shard
 	wired  []wire.Cell
 	from   *peer         // the sender of in
 	answer *wire.Message // to a Pull or a Call

@@ -23,14 +23,21 @@ type sweeper struct {
 
 // sweep tidies the next few shards.
 func (e *Engine) sweep(now int64) {
+	spares := takeSpares()
+	defer sparesPool.Put(spares)
+	visit := func(sh *table.Shard, en *table.Entry) {
+		e.tidy(now, sh, en)
+		e.noteRetired(now, en)
+		if en.Idle() {
+			sh.Remove(en)
+		} else {
+			spares.Shrink(en.State.Counts())
+		}
+	}
 	for range table.Shards / int(sweepTime/TendInterval) {
-		e.table.At(e.nextShard).Scan(func(sh *table.Shard, en *table.Entry) {
-			e.tidy(now, sh, en)
-			e.noteRetired(now, en)
-			if en.Idle() {
-				sh.Remove(en)
-			}
-		})
+		for page := 0; e.table.At(e.nextShard).ScanPage(page, visit); page++ {
+			spares.Refill()
+		}
 		e.dropRetired()
 		e.nextShard = (e.nextShard + 1) % table.Shards
 		if e.nextShard == 0 {

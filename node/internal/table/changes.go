@@ -30,8 +30,10 @@ func (sh *Shard) MarkDirty(en *Entry, from int64) {
 }
 
 // TakeDirty visits the entries that are queued, under their locks, and empties the queue.
-func (t *Table) TakeDirty(visit func(en *Entry, from int64)) {
+// It calls unlocked after each shard, for the work that needs no lock.
+func (t *Table) TakeDirty(visit func(en *Entry, from int64), unlocked func()) {
 	t.take(&t.dirty, func(sh *Shard) {
+		sh.Lock()
 		for _, c := range sh.dirty {
 			c.entry.flags &^= flagDirty
 			visit(c.entry, c.from)
@@ -41,6 +43,8 @@ func (t *Table) TakeDirty(visit func(en *Entry, from int64)) {
 			sh.dirty = nil
 		}
 		sh.dirty = sh.dirty[:0]
+		sh.Unlock()
+		unlocked()
 	})
 }
 
@@ -57,6 +61,8 @@ func (sh *Shard) MarkLeased(en *Entry) {
 // lists again those that should stay.
 func (t *Table) TakeLeased(visit func(*Shard, *Entry)) {
 	t.take(&t.leased, func(sh *Shard) {
+		sh.Lock()
+		defer sh.Unlock()
 		leases := sh.leases
 		sh.leases = nil
 		for _, en := range leases {
@@ -83,14 +89,11 @@ func (s *shardSet) empty() bool {
 	return true
 }
 
-// take empties a set, and visits the shards that were in it under their locks.
+// take empties a set, and visits the shards that were in it.
 func (t *Table) take(s *shardSet, visit func(*Shard)) {
 	for i := range s {
 		for word := s[i].Swap(0); word != 0; word &= word - 1 {
-			sh := &t.shards[i*64+bits.TrailingZeros64(word)]
-			sh.Lock()
-			visit(sh)
-			sh.Unlock()
+			visit(&t.shards[i*64+bits.TrailingZeros64(word)])
 		}
 	}
 }

@@ -72,7 +72,7 @@ func (t *Table) LockGroup(g *Group, records []wire.Record) {
 		g.read += int(en.Key[0]) + en.State.Counts().Len() + int(en.flags)
 	}
 	for _, en := range entries {
-		g.read += int(en.State.Counts().Prefetch()) //nolint:staticcheck // deprecated for other programs
+		g.read += int(en.State.Counts().Prefetch())                //nolint:staticcheck // deprecated for other programs
 		g.read += int(en.Limit.Capacity() + en.Limit.Shape.Anchor) // a key may have a limit of its own
 	}
 }

@@ -80,7 +80,7 @@ func TestAKeyIsQueuedOnceFromItsOldestChange(t *testing.T) {
 	}
 	sh.Unlock()
 	var got []int64
-	tb.TakeDirty(func(_ *Entry, from int64) { got = append(got, from) })
+	tb.TakeDirty(func(_ *Entry, from int64) { got = append(got, from) }, func() {})
 	if len(got) != 1 || got[0] != 5 || !tb.Quiet() {
 		t.Errorf("queued from %v, want once from 5", got)
 	}
