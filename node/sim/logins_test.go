@@ -164,3 +164,14 @@ func TestAnOperatorLiftsABanUnderAList(t *testing.T) {
 		c.expectAdmitted(by+", after a reset", 2, req)
 	}
 }
+
+func TestAKeyIsStillLimitedOnceThePolicyDropsItsBan(t *testing.T) {
+	c := startTenancy(t, Config{Nodes: 2}, banPolicy)
+	c.expectBan(time.Minute)
+	c.Run(30 * time.Second)
+	c.must(c.SetPolicy(0, startTenancy(t, Config{}, loginPolicy).cfg.Policy, ""))
+	c.Run(time.Second)
+	c.expectAdmitted("without the ban", 5, ann)
+	c.Run(30 * time.Second)
+	c.expectAdmitted("after some sweeps", 0, ann)
+}

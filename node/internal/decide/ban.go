@@ -23,6 +23,8 @@ const (
 	registerOffset = 1 << generationBits
 	// retireAfter lets every member hear of a ban, while the old counter's home still refuses.
 	retireAfter = 2 * time.Second
+	// retireUntil leaves time for two sweeps. Later a policy without the ban may use that counter.
+	retireUntil = 20 * time.Second
 )
 
 // beside returns the key at an offset from another. A key is a digest, so no client's lies near.
@@ -35,7 +37,8 @@ func beside(key engine.Key, offset uint16) engine.Key {
 // takes its room in the table. Other registers have no counter beside them.
 func Retired(clock int64, register engine.Key, value int64) (counter engine.Key, found bool) {
 	b := ban(value)
-	return beside(register, registerOffset^(b.generation()-1)), b.generation() > 0 && clock-b.began() > int64(retireAfter)
+	age := time.Duration(clock - b.began())
+	return beside(register, registerOffset^(b.generation()-1)), b.generation() > 0 && age > retireAfter && age < retireUntil
 }
 
 func newBan(clock int64, after ban, level int) ban {

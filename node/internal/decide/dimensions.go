@@ -42,7 +42,7 @@ func (l *limit) valueOf(dim policy.Dimension, req *Request) string {
 // would give a client a counter for each that it has.
 func (d *Decider) combine(t *target, l *limit, w *who, req *Request) {
 	var room [8 * (1 + len(engine.Key{}))]byte
-	all := t.Subject.appendTo(room[:0])
+	all := t.appendTo(room[:0])
 	for i := 1; i < l.NumDimensions(); i++ {
 		next, known := d.subjectIn(l, i, w, req)
 		if next.Kind == KindGlobal && t.missing == 0 {

@@ -58,6 +58,12 @@ limits:
 			"exports its host a.example.com + param:org a b 10/7d", "exports counts only 200-299", "spend it is explicit",
 		}},
 		{"named limit", "", []string{tenants, "-limit", "spend", "-client", "acme"}, []string{"spend client acme 5000000/month", "tokens the request names other limits"}},
+		{"attribute and query", "", []string{tenants, "-client", "acme", "-attr", "model=tok-1", "-also", "spend", "-method", "POST", "/login?user=tok-2"}, []string{
+			"tokens its client + attr:model 500000/min", "spend client acme", "login its query:user 5/15min",
+		}},
+		{"missing values", "", []string{tenants, "-method", "POST", "/login"}, []string{
+			"tokens its client + attr:model, but it has no attr:model", "login its address, as it has no query:user",
+		}},
 		{"no limits", "", []string{write(t, "call_site_limits: true")}, []string{"The policy is valid: 0 limits", "A request may name a limit"}},
 		{"warning", "", []string{unverified}, []string{`warning: limit "keys": by: token counts an unverified token`}},
 		{"client with an override", "\ufefftok-acme-1\r\n", []string{full, "-token-file", "-", "-method", "post", "https://mail.example.com/export?a"}, []string{
@@ -113,6 +119,7 @@ func TestErrors(t *testing.T) {
 		{[]string{full, "other.yaml"}, "", "give a URL", true},
 		{[]string{full, "-path", "/a", "/b"}, "", "either", true},
 		{[]string{full, "-header", "Bearer tok-secret"}, "", "Name: value", true},
+		{[]string{full, "-attr", "tok-secret"}, "", "name=value", true},
 		{[]string{full, "-token-file", "tok-secret"}, "", "-token-file", false},
 		{[]string{full, "-token-file", "-"}, "tok-secret\ntok-secret", "one token", false},
 	} {
