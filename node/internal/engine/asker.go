@@ -193,9 +193,12 @@ func (e *Engine) takeRuling(s *scratch, k *contest, from *peer, sent int64, r *w
 
 func (e *Engine) takeNews(now int64, k *contest, from *peer, r *wire.Ruling) {
 	k.room, k.flooded, k.newsUntil = r.Room, r.Flooded, now+e.newsLife()
-	// By then the counts have come, and a refund or a reset may have too.
-	k.retryAt, k.fullUnder = now+min(r.Full, lastTime)-from.rtt/2, k.entry.Limit
-	k.fullUntil = min(k.retryAt-from.rtt, now+2*int64(e.cfg.SyncInterval))
+	k.fullUntil = 0
+	if r.Full > 0 {
+		k.retryAt, k.fullUnder = now+min(r.Full, lastTime)-from.rtt/2, k.entry.Limit
+		// In two syncs the counts have come, and a refund may have too.
+		k.fullUntil = min(k.retryAt-from.rtt, now+2*int64(e.cfg.SyncInterval))
+	}
 	if from != k.newsFrom {
 		k.statedAt = 0
 	}

@@ -188,3 +188,15 @@ func TestConcurrentUse(t *testing.T) {
 		m.wantUsage(t, specs[1], numbered(keys+key), 0)
 	}
 }
+
+// A check reads the clock before it takes its lock, so its time may be older than the news.
+func TestACheckFromBeforeTheLastRulingIsNotTakenForFull(t *testing.T) {
+	m, spec := newMesh(2), hourly(100)
+	before, e := m.now(), m.engines[m.asker()]
+	m.clock.Add(int64(time.Millisecond))
+	m.allow(t, m.asker(), spec, 20)
+	charges := []Charge{{Limit: mustLimit(t, e, spec), Cost: 1}}
+	if e.Check(before, charges) != nil || !Admitted(charges) {
+		t.Errorf("got %+v", charges[0].Verdict)
+	}
+}

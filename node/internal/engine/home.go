@@ -70,7 +70,7 @@ func (e *Engine) takeStatement(s *scratch, k *contest, from *peer, sent int64, s
 	c.heard = max(c.heard, st.Recall)
 	if from != e.self {
 		e.stir(k)
-		if sent <= c.sent {
+		if sent < c.sent { // one packet may hold several, in their order
 			return
 		}
 		h.credit--

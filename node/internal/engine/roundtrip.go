@@ -7,8 +7,8 @@ import (
 
 const (
 	rttSamples = 7
-	// leastOverdue allows for the work at both ends of a very short link.
-	leastOverdue = int64(50 * time.Microsecond)
+	// On a very short link, the work at both ends takes longer than the way.
+	leastOverdue = int64(400 * time.Microsecond)
 )
 
 // roundTrips is the last few that were measured to one peer.
@@ -37,7 +37,7 @@ func (r *roundTrips) measure(sent, now int64) {
 // overdueAfter is how long it takes to know that an answer is late.
 func (r *roundTrips) overdueAfter() int64 {
 	slow := min(r.slowest, 2*r.rtt) // one stall is no measure
-	return slow + slow/8 + leastOverdue
+	return max(leastOverdue, slow+slow/4)
 }
 
 // HoldFor returns the hold that a round trip fits, with some time to spare.

@@ -133,7 +133,7 @@ func (e *Engine) sendTicket(now int64, k *contest, t *ticket) {
 		e.stats.asks.Add(1)
 	}
 	t.home, t.sentAt, t.kept = e.homeOf(k), now, false
-	t.homeLastSent, t.repeatAt = t.home.lastSent, now+t.home.overdueAfter()
+	t.homeLastSent, t.repeatAt = t.home.lastSent, now+max(t.home.overdueAfter(), (t.deadline-now)/8)
 	k.owe(t.home).wanted = true
 	if t.deputy == t.home {
 		t.deputy = nil
@@ -153,7 +153,7 @@ func (e *Engine) repeatTicket(now int64, k *contest, t *ticket) {
 		return
 	}
 	// Some five tries fit a hold in one rack. A long hold has no need of more.
-	t.repeatAt = now + max(t.home.overdueAfter()/4, min(now-t.sentAt, (t.deadline-t.sentAt)/12))
+	t.repeatAt = now + max(t.home.overdueAfter()/4, (t.deadline-t.sentAt)/12)
 	if !t.home.absent || k.entry.Limit.Shape.Strict {
 		k.owe(t.home).wanted = true
 	}
