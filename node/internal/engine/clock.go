@@ -125,6 +125,7 @@ func (e *Engine) forgetFuture(now int64) {
 		if own > 0 {
 			reading := e.read(sh, en, now)
 			charge(sh, en, &reading, own)
+			sh.MarkDirty(en, reading.Slice) // it may be queued from the time that was taken back
 		}
 	})
 }

@@ -199,7 +199,8 @@ func (e *Engine) vitals(now int64) wire.Vitals {
 
 func (e *Engine) onPong(s *scratch, p *peer) {
 	m := &s.in
-	if m.Sent <= p.pongSent {
+	// An echo of a time that has not come answers another replica, and is a replay.
+	if m.Sent <= p.pongSent || m.Echo > e.lastSent {
 		return
 	}
 	rtt := s.now - m.Echo
