@@ -37,6 +37,7 @@ func TestCompat(t *testing.T) {
 	t.Run("Metrics", r.testMetrics)
 	t.Run("Snapshot", r.testSnapshot)
 	t.Run("MixedCluster", r.testMixedCluster)
+	t.Run("MixedZones", r.testMixedZones)
 	t.Run("Upgrade", r.testUpgrade)
 }
 
