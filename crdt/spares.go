@@ -53,10 +53,12 @@ func (s *Spares) move(c *Counter, room int) {
 	old, list := c.data, &s.free[room/roomStep]
 	s.drawn |= 1 << (room / roomStep)
 	if last := len(*list) - 1; last >= 0 {
-		c.data, *list = append((*list)[last], old...), slices.Delete(*list, last, last+1)
+		c.data = (*list)[last]
+		*list = slices.Delete(*list, last, last+1)
 	} else {
-		c.data = append(make([]byte, 0, room), old...)
+		c.data = make([]byte, 0, room)
 	}
+	c.data = append(c.data, old...)
 	if n := cap(old); n > 0 && n <= smallGrid && n == roomFor(n) {
 		list = &s.free[n/roomStep]
 		if len(*list) < cap(*list) {
