@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"math/bits"
 	"net/netip"
 	"time"
 
@@ -92,18 +93,29 @@ func (ck *Check) noteRefusal(pt *part, reason Reason) {
 // Refusing reports whether End has found a limit that refuses or, as a shadow, would have.
 func (ck *Check) Refusing() bool { return ck.refusing }
 
-// Refusals shows each such limit's refusal in r, with a hash that tells it from all others.
-func (d *Decider) Refusals(ck *Check, r *Refusal, visit func(hash uint64)) {
+// Mark is as much of a Refusal as it takes to count it. Most refusals need no more, since
+// they repeat an earlier one or are part of a flood.
+type Mark struct {
+	// Hash tells the Refusal from all others.
+	Hash   uint64
+	Sender Tag
+	Known  bool
+	part   int
+}
+
+// Refusals visits the refusal of each such limit.
+func (d *Decider) Refusals(ck *Check, visit func(Mark)) {
 	for i := range ck.parts {
 		if pt := &ck.parts[i]; pt.refusedAs != Allowed {
-			d.fillRefusal(r, ck, pt)
-			visit(r.hash(pt))
+			sender, known := d.sender(ck, pt)
+			visit(Mark{Hash: pt.refusalHash(sender), Sender: sender, Known: known, part: i})
 		}
 	}
 }
 
-// fillRefusal goes field by field, since a flood of refusals would notice a copy.
-func (d *Decider) fillRefusal(r *Refusal, ck *Check, pt *part) {
+// Refusal returns the whole of a check's refusal.
+func (d *Decider) Refusal(ck *Check, m Mark) (r Refusal) {
+	pt := &ck.parts[m.part]
 	l, w := pt.limit, &ck.who
 	r.Limit, r.Plan, r.Subject = l.name, pt.tier.Plan, pt.Subject
 	r.Reason, r.Origin, r.Shadow = pt.refusedAs, pt.origin(), pt.silent()
@@ -112,19 +124,21 @@ func (d *Decider) fillRefusal(r *Refusal, ck *Check, pt *part) {
 	if pt.refusal == Blocked {
 		r.Origin = FromOperator
 	}
-	r.Tags.First, r.Tags.Token, r.Tags.Address = pt.Tag(), 0, 0
-	r.Tags.Sender, r.Known = d.sender(ck, pt)
+	r.Tags, r.Known = Tags{Sender: m.Sender, First: pt.Tag()}, m.Known
 	switch {
 	case l.list:
 		d.tagList(&r.Tags, pt, w)
 	case pt.Kind == KindToken:
 		r.Tags.Token = r.Tags.First
 	}
+	return r
 }
 
 func (d *Decider) sender(ck *Check, pt *part) (tag Tag, known bool) {
 	var s Subject
 	switch w, name := &ck.who, ck.senderName(); {
+	case pt.label != "" && !pt.limit.list:
+		return pt.Tag(), true
 	case name != "":
 		d.digests.name(&s, KindClient, name, ck.now)
 		return s.Tag(), true
@@ -167,20 +181,21 @@ func (d *Decider) tagList(tags *Tags, pt *part, w *who) {
 	}
 }
 
-// hash needs no strength of its own: what a client controls is in it as a SHA-256.
-func (r *Refusal) hash(pt *part) uint64 {
+// refusalHash needs no strength of its own: what a client controls is in it as a SHA-256.
+func (pt *part) refusalHash(sender Tag) uint64 {
 	const odd = 0x9e3779b97f4a7c15
-	le, t := binary.LittleEndian, &r.Terms
-	small := uint64(r.Reason) | uint64(r.Origin)<<8 | uint64(t.Algorithm)<<12 | uint64(t.Anchor)<<16 | uint64(pt.tierIndex)<<32
-	if r.Shadow {
+	mix := func(a, b uint64) uint64 {
+		hi, lo := bits.Mul64(a^b, odd)
+		return hi ^ lo
+	}
+	le, rule := binary.LittleEndian, &pt.tier.Rule
+	small := uint64(pt.refusedAs) | uint64(pt.given)<<8 | uint64(rule.Algorithm)<<12 | uint64(rule.Anchor)<<16 | uint64(pt.tierIndex)<<32
+	if pt.limit.shadow {
 		small |= 1 << 15
 	}
-	h := le.Uint64(r.Subject.Digest[8:]) ^ le.Uint64(pt.limit.salts[r.Subject.Kind][:])
-	for _, word := range [...]uint64{uint64(r.Tags.Sender), uint64(t.Amount), uint64(t.Window) + uint64(t.Burst)*odd, small} {
-		h = (h ^ word) * odd
-		h ^= h >> 32
-	}
-	return h
+	counter := le.Uint64(pt.Digest[8:]) ^ le.Uint64(pt.limit.salts[pt.Kind][:])
+	terms := mix(uint64(rule.Amount)*odd, uint64(rule.Window)) + mix(uint64(rule.Burst)*odd, small)*3
+	return mix(counter^uint64(sender), terms)
 }
 
 // Sender returns what a check that has ended knows of its client.

@@ -76,9 +76,9 @@ func (s *shard) find(dst []row, lost *Lost, q *Query) []row {
 	if s.lost.Strangers >= q.Since {
 		lost.note(false, s.lost.Strangers)
 	}
-	for _, rows := range [...][]row{s.known.rows, s.strangers.rows, s.excess.rows} {
-		for i := range rows {
-			if r := &rows[i]; r.count > 0 && r.minute >= q.Since && q.Has(&r.Tags) && (q.Limit == "" || q.Limit == r.Limit) {
+	for _, g := range s.rings {
+		for i := range g.rows {
+			if r := &g.rows[i]; r.count > 0 && r.minute >= q.Since && q.Has(&r.Tags) && (q.Limit == "" || q.Limit == r.Limit) {
 				dst = append(dst, *r)
 			}
 		}

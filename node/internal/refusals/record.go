@@ -4,7 +4,8 @@
 // Rows lie in three rings, each of which overwrites its oldest. Known clients have one,
 // and strangers another. Both are rationed by the minute, so that what is in them lasts:
 // the first for each client, the second for all together. Whatever exceeds a ration goes
-// to the third. So a flood overwrites only itself, and others' excess.
+// to the third, until that is full of one minute, and is then dropped. So a flood costs
+// little, and takes the place only of other excess.
 package refusals
 
 import (
@@ -21,8 +22,8 @@ const (
 
 	knownRows, strangerRows, excessRows = 3584, 1280, 1024
 	knownRation, strangerRation         = 6, 16
-
-	excessIndex = 256
+	// No minute may take more than a part of the known clients' ring.
+	knownRowsAMinute = knownRows / 4
 )
 
 // Record is safe for concurrent use. The zero value is empty, and grows as it is used.
@@ -39,20 +40,31 @@ type shard struct {
 	minute uint32 // the latest, since the epoch
 	lost   Lost
 
-	known, strangers, excess ring
+	rings [rings]ring
 
-	// The rest finds this minute's rows, and rations them.
-	knownAt     map[uint64]int
-	knownTaken  map[decide.Tag]int
-	strangersAt []place
-	// excessAt may lose a row, which then goes on in another.
-	excessAt [excessIndex]place
+	// These are of the latest minute: where its rows are, and how many each known sender has.
+	places map[uint64]place
+	taken  map[decide.Tag]uint8
+	// seen has a bit set for each hash in places. It fits the processor's cache, as places
+	// does not, and so spares a flood the search.
+	seen [256]uint64
 }
 
-type place struct {
-	hash uint64
-	at   int
+const (
+	knownRing = iota
+	strangerRing
+	excessRing
+	rings
+)
+
+type ring struct {
+	rows []row
+	next int
+	// fresh is how many of the rows are of the latest minute.
+	fresh int
 }
+
+type place struct{ ring, row uint16 }
 
 // Lost is the last minute of which some row has been dropped, or 0.
 type Lost struct{ Known, Strangers uint32 }
@@ -70,96 +82,74 @@ func (l *Lost) merge(other Lost) {
 	l.note(false, other.Strangers)
 }
 
-// MinuteOf returns the minute of a time in Unix nanoseconds.
-func MinuteOf(clock int64) uint32 { return uint32(max(0, clock) / int64(time.Minute)) }
+// MinuteOf returns the minute of a time in Unix nanoseconds, which is never 0.
+func MinuteOf(clock int64) uint32 { return uint32(max(1, clock/int64(time.Minute))) }
 
-// Add counts a refusal. Equal refusals have the same hash.
-func (rec *Record) Add(minute uint32, hash uint64, r *decide.Refusal) {
-	s := &rec.shards[hash%shards]
+// Add counts a refusal, and calls whole if it needs a new row for it.
+func (rec *Record) Add(minute uint32, m decide.Mark, whole func() decide.Refusal) {
+	s := &rec.shards[m.Hash%shards]
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	if minute > s.minute {
 		s.beginMinute(minute)
 	}
-	var found *row
-	if r.Known {
-		found = s.knownRow(hash, r)
-	} else {
-		found = s.strangerRow(hash, r)
+	if r := s.current(m.Hash); r != nil {
+		r.count++
+		return
 	}
-	if found == nil {
-		found = s.excessRow(hash, r)
+	switch {
+	case m.Known && s.rings[knownRing].fresh < knownRowsAMinute && s.taken[m.Sender] < knownRation:
+		s.taken[m.Sender]++
+		s.push(knownRing, knownRows, m.Hash, whole)
+	case !m.Known && s.rings[strangerRing].fresh < strangerRation:
+		s.push(strangerRing, strangerRows, m.Hash, whole)
+	case s.rings[excessRing].fresh < excessRows:
+		s.push(excessRing, excessRows, m.Hash, whole)
+	default:
+		s.lost.note(m.Known, s.minute)
 	}
-	found.count++
-	s.mu.Unlock()
+}
+
+func (s *shard) bitOf(hash uint64) (word *uint64, bit uint64) {
+	return &s.seen[hash>>56], 1 << (hash >> 50 % 64)
+}
+
+// current returns a refusal's row of the latest minute, or nil.
+func (s *shard) current(hash uint64) *row {
+	if word, bit := s.bitOf(hash); *word&bit == 0 {
+		return nil
+	}
+	if p, ok := s.places[hash]; ok {
+		return &s.rings[p.ring].rows[p.row]
+	}
+	return nil
 }
 
 func (s *shard) beginMinute(minute uint32) {
-	s.minute, s.knownAt, s.knownTaken, s.strangersAt = minute, nil, nil, s.strangersAt[:0]
+	clear(s.seen[:])
+	s.minute, s.places, s.taken = minute, make(map[uint64]place), make(map[decide.Tag]uint8)
+	for i := range s.rings {
+		s.rings[i].fresh = 0
+	}
 }
 
-// knownRow returns nil if the sender has had its ration.
-func (s *shard) knownRow(hash uint64, r *decide.Refusal) *row {
-	if at, ok := s.knownAt[hash]; ok {
-		return &s.known.rows[at]
-	}
-	// No minute may take more than a part of the ring, or it would overwrite its own rows.
-	if s.knownTaken[r.Tags.Sender] == knownRation || len(s.knownAt) == knownRows/4 {
-		return nil
-	}
-	if s.knownAt == nil {
-		s.knownAt, s.knownTaken = make(map[uint64]int), make(map[decide.Tag]int)
-	}
-	at := s.push(&s.known, knownRows, hash, r)
-	s.knownAt[hash] = at
-	s.knownTaken[r.Tags.Sender]++
-	return &s.known.rows[at]
-}
-
-// strangerRow returns nil if strangers have had their ration.
-func (s *shard) strangerRow(hash uint64, r *decide.Refusal) *row {
-	for _, p := range s.strangersAt {
-		if p.hash == hash {
-			return &s.strangers.rows[p.at]
-		}
-	}
-	if len(s.strangersAt) == strangerRation {
-		return nil
-	}
-	at := s.push(&s.strangers, strangerRows, hash, r)
-	s.strangersAt = append(s.strangersAt, place{hash, at})
-	return &s.strangers.rows[at]
-}
-
-func (s *shard) excessRow(hash uint64, r *decide.Refusal) *row {
-	p := &s.excessAt[hash/shards%excessIndex]
-	if p.hash == hash && p.at < len(s.excess.rows) {
-		if found := &s.excess.rows[p.at]; found.hash == hash && found.minute == s.minute {
-			return found
-		}
-	}
-	*p = place{hash, s.push(&s.excess, excessRows, hash, r)}
-	return &s.excess.rows[p.at]
-}
-
-type ring struct {
-	rows []row
-	next int
-}
-
-// push writes a row with a count of 0 over a ring's oldest, and returns where.
-func (s *shard) push(g *ring, size int, hash uint64, r *decide.Refusal) (at int) {
+// push writes a row over a ring's oldest, which is never of the latest minute.
+func (s *shard) push(number uint16, size int, hash uint64, whole func() decide.Refusal) {
+	g := &s.rings[number]
 	if g.next == size {
 		g.next = 0
 	}
 	if g.next == len(g.rows) {
 		g.grow(size)
 	}
-	at = g.next
-	g.next++
-	old := &g.rows[at]
+	old := &g.rows[g.next]
 	s.lost.note(old.Known, old.minute)
-	old.Refusal, old.hash, old.minute, old.count = *r, hash, s.minute, 0
-	return at
+	*old = row{Refusal: whole(), hash: hash, minute: s.minute, count: 1}
+	s.places[hash] = place{number, uint16(g.next)}
+	word, bit := s.bitOf(hash)
+	*word |= bit
+	g.next++
+	g.fresh++
 }
 
 // grow doubles the ring. Append would go past its size.

@@ -14,9 +14,13 @@ import (
 
 const start = 30_000_000
 
+func (rec *Record) add(minute uint32, hash uint64, r decide.Refusal) {
+	rec.Add(start+minute, decide.Mark{Hash: hash, Sender: r.Tags.Sender, Known: r.Known}, func() decide.Refusal { return r })
+}
+
 func (rec *Record) refuse(minute uint32, sender decide.Tag, counter uint64, known bool) {
 	hash := rand.NewPCG(uint64(sender), counter).Uint64()
-	rec.Add(start+minute, hash, &decide.Refusal{Limit: "api", Known: known, Tags: decide.Tags{Sender: sender}})
+	rec.add(minute, hash, decide.Refusal{Limit: "api", Known: known, Tags: decide.Tags{Sender: sender}})
 }
 
 func (rec *Record) total(sender decide.Tag) (sum int64, lost Lost) {
@@ -68,7 +72,7 @@ func TestLossIsToldByClass(t *testing.T) {
 }
 
 func TestFullRingsFitSixteenMegabytes(t *testing.T) {
-	const maps = 1_500_000 // at most 900 entries in each of 32
+	const maps = shards * (4096 + 2048) * 17 // twice the slots that their entries need, each with its control byte
 	if size := unsafe.Sizeof(row{})*shards*(knownRows+strangerRows+excessRows) + maps; size > 16_000_000 {
 		t.Errorf("%d bytes", size)
 	}
@@ -85,7 +89,7 @@ func TestLargestAnswerFitsAReply(t *testing.T) {
 	}
 	for minute := range uint32(300) {
 		for i := range uint64(80) {
-			rec.Add(start+minute, uint64(minute)%12*80+i, &r)
+			rec.add(minute, uint64(minute)%12*80+i, r)
 		}
 	}
 	a := rec.Find(&Query{Wanted: decide.Wanted{Tags: []decide.Tag{tag}}})

@@ -19,8 +19,7 @@ const sampleEvery = 64
 // A check is Check, then Resume if it was held, then Pace if it has a Delay, then End.
 type Call struct {
 	decide.Check
-	noise   uint32
-	refusal decide.Refusal
+	noise uint32
 }
 
 // Check decides a request, and charges all of its limits or none. If it returns a Hold,

@@ -25,15 +25,17 @@ const maxTags = 64
 
 // record keeps the refusals of a check that has ended.
 func (r *Replica) record(c *Call) {
-	minute := refusals.MinuteOf(r.Engine.Time(c.Began()))
-	r.Settings.Decider().Refusals(&c.Check, &c.refusal, func(hash uint64) { r.refusals.Add(minute, hash, &c.refusal) })
+	d, minute := r.Settings.Decider(), refusals.MinuteOf(r.Engine.Time(c.Began()))
+	d.Refusals(&c.Check, func(m decide.Mark) {
+		r.refusals.Add(minute, m, func() decide.Refusal { return d.Refusal(&c.Check, m) })
+	})
 }
 
 // Refusals returns the refusals of a check that has ended, in words.
 func (r *Replica) Refusals(c *Call) (all []why.Refusal) {
 	d := r.Settings.Decider()
 	client, _, _ := c.Sender()
-	d.Refusals(&c.Check, &c.refusal, func(uint64) { all = append(all, d.Show(&c.refusal, client)) })
+	d.Refusals(&c.Check, func(m decide.Mark) { all = append(all, d.Show(new(d.Refusal(&c.Check, m)), client)) })
 	return all
 }
 

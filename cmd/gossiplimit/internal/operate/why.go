@@ -55,10 +55,10 @@ func showReport(p *cli.Page, r *why.Report, since string) {
 	showCounters(p, "NOW", r.Counters)
 	showNotes(p, r.Overrides, r.Unanswered)
 	if !r.KnownSince.IsZero() {
-		note(p, "Some refusals of known clients before "+r.KnownSince.Local().Format(minuteLayout)+" are no longer kept.")
+		note(p, "Some refusals of known clients before "+r.KnownSince.Local().Format(minuteLayout)+" are not kept.")
 	}
 	if !r.StrangersSince.IsZero() {
-		note(p, "Some refusals of addresses, keys and unknown tokens before "+r.StrangersSince.Local().Format(minuteLayout)+" are no longer kept.")
+		note(p, "Some refusals of addresses, keys and unknown tokens before "+r.StrangersSince.Local().Format(minuteLayout)+" are not kept.")
 	}
 }
 
