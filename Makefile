@@ -5,7 +5,7 @@ APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
 APIDIFF := $(CURDIR)/.tools/apidiff
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(CURDIR)/.tools/golangci-lint
-MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/peers/go.mod))
+MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/peers/go.mod docs/otel/go.mod))
 
 SEEDS := 20000
 FUZZTIME := 5m

@@ -39,22 +39,27 @@ func TestRollingReplaceKeepsEveryPlan(t *testing.T) {
 		start(source.config())
 	}
 
-	source.lookups.Store(0)
-	began := time.Now()
-	for range size {
-		started := time.Now()
-		fresh := start(source.config())
-		t.Logf("ready after %v", time.Since(started))
-		nodes[0].Close()
-		nodes = nodes[1:]
-		if got := unpaid(t, fresh, 0, tokens); got != 0 {
-			t.Errorf("%d paying tokens got the default plan", got)
+	// Under the second, every token is overdue for a refresh, as most are among so many.
+	for _, ttl := range []time.Duration{0, time.Second} {
+		source.lookups.Store(0)
+		cfg, began := source.config(), time.Now()
+		cfg.PlanTTL = ttl
+		for range size {
+			started := time.Now()
+			fresh := start(cfg)
+			t.Logf("ready after %v", time.Since(started))
+			nodes[0].Close()
+			nodes = nodes[1:]
+			if got := unpaid(t, fresh, 0, tokens); got != 0 {
+				t.Errorf("%d paying tokens got the default plan", got)
+			}
 		}
-	}
-	// With so many tokens in use, a node in the steady state refreshes as fast as it may.
-	took, steady := time.Since(began), float64(size*200)
-	t.Logf("%d lookups in %v; the steady rate is %.0f a second", source.lookups.Load(), took, steady)
-	if got := float64(source.lookups.Load()) / took.Seconds(); got > steady {
-		t.Errorf("%.0f lookups a second", got)
+		// With so many tokens in use, a node in the steady state refreshes as fast as it may.
+		// On a fast machine the rollout is over within its first second's burst.
+		took, steady := time.Since(began), float64(size*200)
+		t.Logf("%d lookups in %v; the steady rate is %.0f a second", source.lookups.Load(), took, steady)
+		if got := float64(source.lookups.Load()); got > steady*(took.Seconds()+1) {
+			t.Errorf("%.0f lookups in %v", got, took)
+		}
 	}
 }

@@ -62,6 +62,7 @@ func (n *Node) Usage(ctx context.Context, limit string, of Subject) ([]Usage, er
 // Reset forgives a subject's usage on every member, of a limit or, if that is empty, of
 // every limit. It covers the counters that Usage shows, and all that have refused the
 // subject in the last day: those of its tokens, its users and its addresses. Their bans end.
+// A Key beside another field means just the counter that they lead to together.
 //
 // Held slots stay, and so do blocks, what is charged afterwards, and a global limit unless
 // it alone is named. The report is that of [Node.Why] afterwards, and so shows what is left.

@@ -45,7 +45,8 @@ func sendTo(t *testing.T, n *node.Node, limit string, req node.Request, times in
 		if err != nil {
 			t.Fatal(err)
 		}
-		if res.Finish(); res.Allowed {
+		res.Finish()
+		if res.Allowed {
 			passed++
 		}
 	}
@@ -140,6 +141,19 @@ func TestWhyAndResetFindATenantByItsAttribute(t *testing.T) {
 	}
 	if err := n.ResetUsage(t.Context(), "teams", node.Subject{Client: "nobody"}); err == nil {
 		t.Error("a reset that found no counter succeeded")
+	}
+}
+
+func TestResetOfOneUserLeavesTheOthers(t *testing.T) {
+	n := nodetest.New(t, nodetest.Config{Policy: whyPolicy}).Node(0)
+	send := func(user string, times int) int {
+		return sendTo(t, n, "users", node.Request{Client: "acme", Attrs: map[string]string{"user": user}}, times)
+	}
+	send("ann", 2)
+	send("bob", 2)
+	err := n.ResetUsage(t.Context(), "users", node.Subject{Client: "acme", Key: "ann"})
+	if ann, bob := send("ann", 1), send("bob", 1); err != nil || ann != 1 || bob != 0 {
+		t.Errorf("ann passed %d and bob %d: %v", ann, bob, err)
 	}
 }
 

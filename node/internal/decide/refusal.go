@@ -257,6 +257,11 @@ func (w *Wanted) Has(t *Tags) bool {
 	return w.Account != 0 && w.Account == t.Sender && t.Token == 0
 }
 
+// NamesCombination reports whether an operator's key narrows a client down to one counter.
+func (r *Request) NamesCombination() bool {
+	return r.Key != "" && (r.Client != "" || r.Token != "" || r.Addr.IsValid())
+}
+
 // ErrNobody is returned by Want for a request that names no client.
 var ErrNobody = errors.New("name a client, a token, an address or a key")
 
@@ -278,15 +283,19 @@ func (d *Decider) Want(ctx context.Context, limit string, req *Request) (wanted 
 	}
 	add(req.Client, KindClient, KindValue)
 	add(req.Token, KindToken, KindClient, KindValue)
-	add(req.Key, KindClient, KindToken, KindValue)
-	for _, addr := range [...]netip.Addr{req.Addr.Unmap(), parseAddress(req.Key)} {
-		if s := d.addressSubject(addr, 0); addr.IsValid() {
-			wanted.Tags = append(wanted.Tags, s.Tag())
-			add(addr.String(), KindClient)
-		}
+	addr := req.Addr.Unmap()
+	if req.Key != "" && !req.NamesCombination() {
+		add(req.Key, KindClient, KindToken, KindValue)
+		addr = parseAddress(req.Key)
+	}
+	if addr.IsValid() {
+		group := d.addressSubject(addr, 0)
+		wanted.Tags = append(wanted.Tags, group.Tag())
+		add(addr.String(), KindClient)
 	}
 	var w who
-	if d.identify(ctx, &w, req, false); w.verified && w.client != "" {
+	d.identify(ctx, &w, req, false)
+	if w.verified && w.client != "" {
 		account := d.nameOf(&w)
 		wanted.Account = account.Tag()
 	}

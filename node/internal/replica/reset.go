@@ -14,7 +14,7 @@ const lately = 24 * time.Hour
 // Reset is an operator's reset of a client, whose name alone does not lead to the counters
 // of its tokens, its users and its addresses. The members' refusals do.
 type Reset struct {
-	// Inquiry is nil for a global limit, and the reset is then done.
+	// Inquiry is nil for a global limit or one combination of a list, and the reset is then done.
 	*Inquiry
 	done map[decide.Place]bool
 	// Unplaced is why the client's description led to no counter, if it did not.
@@ -27,10 +27,10 @@ func (r *Replica) BeginReset(ctx context.Context, now int64, limit string, of *d
 	d := r.Settings.Decider()
 	found, unplaced := d.Locate(ctx, limit, of)
 	in, err := r.Inquire(ctx, now, limit, of, lately)
-	switch {
-	case errors.Is(err, decide.ErrNobody) && unplaced != nil:
-		return nil, unplaced
-	case err != nil && !errors.Is(err, decide.ErrNobody):
+	if errors.Is(err, decide.ErrNobody) || of.NamesCombination() {
+		in, err = nil, unplaced
+	}
+	if err != nil {
 		return nil, err
 	}
 	reset := &Reset{Inquiry: in, done: make(map[decide.Place]bool), Unplaced: unplaced}

@@ -15,6 +15,8 @@ import (
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
+const gap = time.Second / 50_000
+
 // flood is a replica whose clock moves as under 50,000 requests a second.
 type flood struct {
 	*Replica
@@ -31,7 +33,7 @@ func newFlood(b *testing.B, rate string) *flood {
 
 // send checks the request. Unless recorded, it ends as End would with no record.
 func (f *flood) send(recorded bool) {
-	f.now += int64(time.Second / 50_000)
+	f.now += int64(gap)
 	if _, err := f.Check(f.b.Context(), f.now, &f.req, &f.call); err != nil {
 		f.b.Fatal(err)
 	}
@@ -55,16 +57,21 @@ func (f *flood) fromNextAddress() {
 
 // BenchmarkRecord times checks with the record and without, in turns, and gives the median ratio.
 func BenchmarkRecord(b *testing.B) {
+	keys := make([]string, 1<<18)
+	for i := range keys {
+		keys[i] = strconv.Itoa(i)
+	}
 	for _, c := range []struct {
 		name, rate string
 		next       func(*flood)
 	}{
-		{"made-up clients refused", "0/hour", (*flood).fromNextAddress},
+		{"made-up addresses refused", "0/hour", (*flood).fromNextAddress},
+		{"made-up keys refused", "0/hour", func(f *flood) { f.req.Key = keys[f.now/int64(gap)%int64(len(keys))] }},
 		{"one client refused", "1/month", func(f *flood) { f.req.Client = "acme" }},
 		{"admitted", "1000000000/s", func(f *flood) { f.req.Key = "acme" }},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			const batch = 2000
+			const batch = 1999 // so that each turn meets all keys
 			f := newFlood(b, c.rate)
 			timed := func(recorded bool) float64 {
 				began := time.Now()
