@@ -129,7 +129,13 @@ func (ls *limits) add(shape wire.Shape, r bucket.Rule) (*Limit, error) {
 	if ls.byGroup[shape.Group] == nil {
 		ls.byGroup[shape.Group] = new(atomic.Int64)
 	}
-	l := &Limit{Meter: meter, Shape: shape, Keys: ls.byGroup[shape.Group]}
+	// In one piece, since a check of a key with its own rule finds neither in the CPU's cache.
+	both := &struct {
+		limit Limit
+		meter bucket.Meter
+	}{meter: *meter}
+	both.limit = Limit{Meter: &both.meter, Shape: shape, Keys: ls.byGroup[shape.Group]}
+	l := &both.limit
 	ls.byShape[shape] = l
 	return l, nil
 }
