@@ -18,10 +18,12 @@ build:
 demo: build
 	@bin/gossiplimit demo
 
-# The race detector needs cgo, and so a C compiler.
+# The race detector needs cgo, and so a C compiler. A simulation runs on one goroutine,
+# so there it would find nothing, and take six times as long.
+SIMULATED := ./node/sim ./bench/accuracy
 test:
 	@if [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC | cut -d' ' -f1)" >/dev/null; then \
-		echo "go test -race ./..."; go test -race ./...; \
+		echo "go test -race"; go test -race $$(go list ./... | grep -v $(SIMULATED:.%=-e %)) && go test $(SIMULATED); \
 	else \
 		echo "No C compiler, or cgo is off: testing without the race detector."; CGO_ENABLED=0 go test ./...; \
 	fi

@@ -94,8 +94,9 @@ func (m *Meter) HandOver(s *State, to *Meter, until int64) {
 	if !m.rule.Algorithm.drains() || m.rule.Amount == to.rule.Amount || s.Empty() {
 		return
 	}
-	m.fold(s, m.Slice(until))
-	s.past.folded = m.drain(s.past.folded, m.Slice(until))
+	through := m.Slice(until) - 1
+	m.fold(s, through)
+	s.past.folded = m.drain(s.past.folded, through)
 	s.past.cached = s.past.folded
 }
 

@@ -122,29 +122,22 @@ func (m *Meter) Renew(s *State, r *Reading, replica crdt.Replica) (from int64, m
 	return from, from < r.Slice
 }
 
-// MayBeFree returns how many of the slots that other replicas hold may have been freed
-// without word yet: one for each holder whose slots come and go, or are new. A suspect may
-// have died with its slots, so only the first counts for it.
-func (m *Meter) MayBeFree(s *State, self, suspect crdt.Replica) (n int64) {
-	if !m.Holds() {
-		return 0
+// MayBeFree reports whether a replica may have freed one of its slots without word yet.
+// That is so if its slots come and go, or, unless it is suspected of having died with them,
+// if they are new.
+func (m *Meter) MayBeFree(s *State, replica crdt.Replica, suspect bool) bool {
+	held, renewals := s.counts.Spent(replica, 0), -1
+	if !m.Holds() || held <= 0 {
+		return false
 	}
-	for _, replica := range s.counts.Replicas(make([]crdt.Replica, 0, 64)) {
-		if replica == self || replica < crdt.FirstReplica || replica > crdt.LastReplica {
-			continue
-		}
-		// Slots that are merely renewed are charged once in each slice.
-		held, turnover, renewals := s.counts.Spent(replica, 0), false, -1
-		for i := range s.counts.Len() {
-			if charged := s.counts.Get(s.counts.Slice(i), replica); charged > held {
-				turnover = true
-			} else if charged == held {
-				renewals++
-			}
-		}
-		if held > 0 && (turnover || renewals < 1 && replica != suspect) {
-			n++
+	// Slots that are merely renewed are charged once in each slice.
+	for i := range s.counts.Len() {
+		switch charged := s.counts.Get(s.counts.Slice(i), replica); {
+		case charged > held:
+			return true
+		case charged == held:
+			renewals++
 		}
 	}
-	return n
+	return renewals < 1 && !suspect
 }

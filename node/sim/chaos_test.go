@@ -191,7 +191,7 @@ func (c *chaos) run() error {
 }
 
 func TestSearchFaults(t *testing.T) {
-	searchSeeds(t, 25, func(r *rand.Rand) (*trial, error) {
+	searchSeeds(t, 100, func(r *rand.Rand) (*trial, error) {
 		c, err := newChaos(r)
 		if err != nil {
 			return nil, err

@@ -124,10 +124,10 @@ func TestGuaranteeFlood(t *testing.T) {
 	for _, over := range sized([]int{5}, []int{1, 5, 20}) {
 		for _, a := range []assault{{300, 100, over}, {1000, 1000, over}, {sized(2000, 15_000), 50_000, over}, {4000, 0, over}} {
 			expectRow(t, policy.Limit{Rate: policy.PerMinute(100)}, a, settings[:sized(4, len(settings))], func(s setting) spread {
-				switch {
-				case s == farZones:
+				switch s {
+				case farZones:
 					return spread{95, 150}
-				case s == slowLinks || s == neverHold:
+				case slowLinks, neverHold:
 					return spread{95, 100 * int64(over)}
 				}
 				return spread{95, 119}

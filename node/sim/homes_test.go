@@ -7,14 +7,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
-// What a node may send to each peer before its checks have earned it: eight recalls of two
+// What a node may send to each peer before its checks have earned it: two recalls of two
 // packets, and, only if a home fails to answer, 64 pushes.
-const recallReserve, pushReserve = 16, 64
+const recallReserve, pushReserve = 4, 64
 
 func TestSearchTraffic(t *testing.T) {
 	searchSeeds(t, 30, func(r *rand.Rand) (*trial, error) {
@@ -170,6 +171,9 @@ func (t *traffic) suffer(u upset) error {
 	t.Run(t.between(0, span))
 
 	t.tell("%s, node %d", u.name, home)
+	if u.silent {
+		t.silenced, t.silencedAt = t.members[home], t.now
+	}
 	excusedUntil, mend := t.now+int64(2*time.Second), u.strike(t, home)
 	t.excused = func(c *customer) bool {
 		return u.disputed || u.silent && t.now <= excusedUntil && slices.Contains(homes[c], home)
@@ -208,6 +212,9 @@ func (t *traffic) upsetBound(u upset, limit int) int64 {
 		return t.bound(limit)
 	case u.unanswered && 3*t.roundTrip() > t.cfg.MaxHold:
 		return int64(t.Nodes()) * t.rule(limit).Capacity()
+	case t.rule(limit).Algorithm == bucket.Concurrency:
+		// A new home also takes each holder that it has not heard to have freed a slot.
+		return t.bound(limit) + t.rule(limit).Capacity() + int64(t.Nodes()-1)
 	}
 	return t.bound(limit) + t.rule(limit).Capacity()
 }

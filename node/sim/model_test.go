@@ -56,12 +56,14 @@ func (b *tab) usage(now, peers int64) (least, most int64) {
 	return least, most
 }
 
-// emptied starts afresh under a rule. The old charges stay, as a bucket that is given a
-// lower rate may drain them again by that.
+// emptied starts afresh under a rule. No later rule brings a bucket's old charges back.
 func (b *tab) emptied(rule bucket.Rule) {
 	b.rules, b.overdrawn = []bucket.Rule{rule}, false
 	for _, e := range b.entries {
 		e.least = 0
+	}
+	if rule.Algorithm == bucket.TokenBucket {
+		b.entries = nil
 	}
 }
 

@@ -85,23 +85,7 @@ func tryLoad(r *rand.Rand) (*trial, error) {
 	return tr, tr.promise()
 }
 
-func TestSearchLoads(t *testing.T) { searchSeeds(t, 60, tryLoad) }
-
-// These seeds once had honest requests refused. They hold until the draws change.
-func TestPastFindings(t *testing.T) {
-	for cause, seeds := range map[string][]uint64{
-		"counts that a bucket had drained": {560, 4183},
-		"claims that a bucket had drained": {8704},
-		"a round behind its own claim":     {4700, 7240},
-		"clocks that slewed on jitter":     {8013, 10052},
-	} {
-		for _, seed := range seeds {
-			if _, err := tryLoad(rand.New(rand.NewPCG(seed, 1))); err != nil {
-				t.Errorf("%s, seed %d: %v", cause, seed, err)
-			}
-		}
-	}
-}
+func TestSearchLoads(t *testing.T) { searchSeeds(t, 200, tryLoad) }
 
 // The search must be able to fail. To save time the light run starts near a find.
 func TestSearchFindsOvershootWithoutHold(t *testing.T) {

@@ -18,6 +18,8 @@ import (
 // traffic is a trial at default flags with many clients, each under several limits. Most
 // are honest: they send only what a single node would admit. The rest are greedy.
 type traffic struct {
+	silenced   *member
+	silencedAt int64
 	*trial
 	limits         []policy.Limit // all but the ledger
 	honest, greedy []*customer
@@ -137,6 +139,7 @@ func (t *traffic) send(c *customer, number int, cost int64) {
 		case o.Allowed:
 			t.admit(c, m, cost, o)
 		case !c.honest || m == t.paused && o.Waited > patience:
+		case o.Concurrent && o.Reason != node.ReasonUnconfirmed && t.lostSlots(c):
 		case o.Reason != node.ReasonUnconfirmed:
 			t.fail("refusal", "%s was refused %d by %s on node %d after %v", c.key, cost, o.Name, number, o.Waited)
 		case !t.excused(c):
@@ -146,6 +149,13 @@ func (t *traffic) send(c *customer, number int, cost int64) {
 	if err != nil {
 		t.fail("error", "%v", err)
 	}
+}
+
+// lostSlots reports whether a customer had a request in flight on a node when that fell
+// silent. Its slots stay taken until their lease ends.
+func (t *traffic) lostSlots(c *customer) bool {
+	all := c.admitted[t.silenced]
+	return len(all) > 0 && all[len(all)-1].at+int64(c.serveFor+time.Millisecond) >= t.silencedAt
 }
 
 func (t *traffic) admit(c *customer, m *member, cost int64, o Outcome) {
@@ -226,7 +236,12 @@ func (t *traffic) roundTrip() time.Duration {
 func (t *traffic) bound(limit int) int64 {
 	capacity, peers := t.rule(limit).Capacity(), int64(t.Nodes()-1)
 	switch {
-	case t.limits[limit].Strict || capacity < 20:
+	case t.limits[limit].Strict:
+		return capacity
+	case t.rule(limit).Algorithm == bucket.Concurrency && 8*t.roundTrip() > 3*t.cfg.MaxHold:
+		// A ticket that has no time to wait for a release may be given the benefit.
+		return capacity + max(capacity/10, peers)
+	case capacity < 20:
 		return capacity
 	case 2*t.roundTrip() <= t.cfg.MaxHold || capacity < 100 || capacity >= 20*peers:
 		return capacity + max(capacity/10, peers)

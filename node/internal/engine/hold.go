@@ -179,9 +179,6 @@ func (e *Engine) decideHold(s *scratch, h *Hold) {
 // this replica's own counts, which may lack refunds.
 func (e *Engine) decideGranted(c *Charge, t *ticket) {
 	ahead := crdt.Sum(t.grant.Ahead, t.taken)
-	if t.byDeputy {
-		ahead = e.lessFreed(c.entry, t.home, ahead)
-	}
 	c.reading.Used = min(c.reading.Used, ahead)
 	c.decide(ahead - c.reading.Used)
 	if c.Verdict.Allowed && c.Limit.Queues() {
@@ -189,14 +186,20 @@ func (e *Engine) decideGranted(c *Charge, t *ticket) {
 	}
 }
 
-// lessFreed discounts a count of slots that does not come from the key's home. A client
-// that sends one request at a time must not be refused for a release that is on its way.
-func (e *Engine) lessFreed(en *table.Entry, home *peer, used int64) int64 {
-	suspect := self
-	if home != nil {
-		suspect, _ = e.names.name(home.id)
+// lessFreed discounts a count of slots by the releases that only the key's usual home, which
+// has not answered, may have heard of. A client that sends one request at a time must not be
+// refused for those. It trusts the counts of the peers that are heard.
+func (e *Engine) lessFreed(en *table.Entry, used int64, home *peer, heard func(*peer) bool) int64 {
+	if !en.Limit.Holds() {
+		return used
 	}
-	return max(0, used-en.Limit.MayBeFree(&en.State, self, suspect))
+	for _, p := range e.peers.list {
+		replica, named := e.names.name(p.id)
+		if named && !heard(p) && en.Limit.MayBeFree(&en.State, replica, p == home || p.away) {
+			used--
+		}
+	}
+	return max(0, used)
 }
 
 // decideAlone decides a charge that is past its share without the home's verdict.
@@ -210,7 +213,7 @@ func (e *Engine) decideAlone(now int64, c *Charge, t *ticket) {
 	if t != nil {
 		home = t.home
 	}
-	c.reading.Used = e.lessFreed(c.entry, home, c.reading.Used)
+	c.reading.Used = e.lessFreed(c.entry, c.reading.Used, home, func(*peer) bool { return false })
 	k := c.contest
 	if k != nil && t == nil {
 		c.decide(k.waiting)
@@ -218,9 +221,9 @@ func (e *Engine) decideAlone(now int64, c *Charge, t *ticket) {
 		c.decide(0)
 	}
 	switch {
-	case !c.Verdict.Allowed:
-	case c.Limit.Shape.Strict:
+	case c.Limit.Shape.Strict && (c.Verdict.Allowed || c.Limit.Holds()):
 		c.Verdict.Allowed, c.Verdict.Delay, c.Unconfirmed = false, 0, true
+	case !c.Verdict.Allowed:
 	case t == nil || c.Limit.Holds():
 	case now < k.newsUntil && k.flooded && k.room-c.Withheld < crdt.Sum(t.taken, c.Cost):
 		e.refuseForNow(c)

@@ -17,6 +17,7 @@ type home struct {
 	// When more was last wanted than there was, room was last granted, and the usage last
 	// fell below what it was before.
 	floodedAt, grantedAt, freedAt int64
+	freed                         int64 // by how much it has lately fallen
 	lastUsed                      int64
 	// told is the usage that another member has told of, and holds until toldUntil.
 	told, toldUntil int64

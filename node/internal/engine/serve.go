@@ -18,7 +18,10 @@ func (e *Engine) serve(s *scratch, k *contest) (next int64) {
 		used = h.told
 	}
 	if used < h.lastUsed {
-		h.freedAt = s.now
+		if s.now-h.freedAt > e.hold {
+			h.freed = 0
+		}
+		h.freedAt, h.freed = s.now, h.freed+h.lastUsed-used
 	}
 	h.lastUsed = used
 	next = e.countReserved(s.now, k)
@@ -139,11 +142,12 @@ func (h *home) givesWay(pl *place) (behindOlder bool) {
 func (e *Engine) grant(now int64, k *contest, pl *place, ahead int64, reading *bucket.Reading) {
 	h, l := k.home, k.entry.Limit
 	pl.decided, pl.decidedAt, pl.caller.owed = true, now, true
-	if !h.collected(pl) && !e.flooded(now, h) {
-		ahead = e.lessFreed(k.entry, pl.deputyFor, ahead) // the last home heard of the releases
+	if home := e.homeOf(k); (!h.collected(pl) || home != e.self && now >= h.toldUntil) && !e.flooded(now, h) {
+		ahead = e.lessFreed(k.entry, ahead, home, func(p *peer) bool { return h.caller(p).heardAt != 0 })
 	}
 	if short := crdt.Sum(ahead, pl.Amount) - pl.Ceiling; short > 0 && e.lostItsSlots(now, k, pl) {
-		ahead -= min(short, ahead, tolerance(l, e.members.Load()))
+		lost := min(short, ahead, h.freed, tolerance(l, e.members.Load()))
+		ahead, h.freed = ahead-lost, h.freed-lost
 	}
 	pl.grant = wire.Grant{Number: pl.Number, Ahead: ahead}
 	if room := pl.Ceiling - ahead; room >= pl.Least {
