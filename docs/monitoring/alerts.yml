@@ -13,7 +13,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Requests get 503 because members cannot be reached, under strict or on_partition deny. Look for a partition, or raise -strict-hold.
+          summary: Requests get 503 because a strict key's home does not answer, or under on_partition deny. Look for a partition, or raise -strict-hold.
       - alert: GossiplimitMembersMissing
         expr: gossiplimit_problem{kind="members_missing"} == 1
         for: 10m
@@ -31,7 +31,13 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Round trips do not fit the hold, so floods can overshoot the bound. Raise -max-hold.
+          summary: Round trips do not fit the hold, so floods can overshoot the bound. Raise -max-hold, or set it to auto.
+      - alert: GossiplimitHomesAnswerLate
+        expr: rate(gossiplimit_hold_deadlines_total[5m]) > 0.1 * rate(gossiplimit_holds_total[5m])
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Many checks are decided without their key's home, so floods can overshoot the bound. Look for starved nodes, or set -max-hold auto.
       - alert: GossiplimitSyncLag
         expr: gossiplimit_problem{kind="sync_lag"} == 1
         for: 5m

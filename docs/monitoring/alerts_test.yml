@@ -26,7 +26,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: api, limit: login, severity: critical}
             exp_annotations:
-              summary: Requests get 503 because members cannot be reached, under strict or on_partition deny. Look for a partition, or raise -strict-hold.
+              summary: Requests get 503 because a strict key's home does not answer, or under on_partition deny. Look for a partition, or raise -strict-hold.
   - interval: 1m
     input_series:
       - {series: 'gossiplimit_problem{job="api",instance="a",kind="members_missing"}', values: 0x30 1x90}
@@ -59,7 +59,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: api, instance: a, kind: hold_too_short, severity: warning}
             exp_annotations:
-              summary: Round trips do not fit the hold, so floods can overshoot the bound. Raise -max-hold.
+              summary: Round trips do not fit the hold, so floods can overshoot the bound. Raise -max-hold, or set it to auto.
   - interval: 1m
     input_series:
       - {series: 'gossiplimit_problem{job="api",instance="a",kind="sync_lag"}', values: 0x30 1x90}
@@ -151,3 +151,15 @@ tests:
           - exp_labels: {job: api, instance: a, result: failed, severity: warning}
             exp_annotations:
               summary: Snapshots fail, so a stop of every node would lose usage. Check the disk of -state-dir.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_holds_total{job="api",instance="a"}', values: 0+100x120}
+      - {series: 'gossiplimit_hold_deadlines_total{job="api",instance="a"}', values: 0+5x30 200+50x90}
+    alert_rule_test:
+      - {alertname: GossiplimitHomesAnswerLate, eval_time: 30m}
+      - alertname: GossiplimitHomesAnswerLate
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, instance: a, severity: warning}
+            exp_annotations:
+              summary: Many checks are decided without their key's home, so floods can overshoot the bound. Look for starved nodes, or set -max-hold auto.

@@ -209,7 +209,7 @@ func (m *member) outcome(ch *check) Outcome {
 // announce gives the application a notice, after the replica's own step as in a node.
 func (m *member) announce(a *decide.Announcement) {
 	m.after(0, func() {
-		m.cfg.OnNotice(m.number, node.Notice(a.Notice))
+		m.cfg.Notices.Notice(m.number, node.Notice(a.Notice))
 		m.do(func() { a.Delivered(m.now()) })
 	})
 }

@@ -47,10 +47,15 @@ type Config struct {
 	// takes PlanDelay, and until the first one the token has no account.
 	Plans              policy.Source
 	PlanDelay, PlanTTL time.Duration
-	// OnNotice is [node.Config.OnNotice], with the number of the node that calls it.
-	OnNotice func(number int, n node.Notice)
+	// Notices stands for [node.Config.OnNotice].
+	Notices Listener
 	// Logger takes the nodes' logs. If it is nil they are dropped.
 	Logger *slog.Logger
+}
+
+// Listener hears the notices of every node, with the number of the one that gives each.
+type Listener interface {
+	Notice(number int, n node.Notice)
 }
 
 // Cluster is a simulated cluster. Its nodes are numbered from 0.

@@ -171,6 +171,7 @@ func (t *traffic) suffer(u upset) error {
 	t.Run(t.between(0, span))
 
 	t.tell("%s, node %d", u.name, home)
+	t.disputed = u.disputed
 	if u.silent {
 		t.silenced, t.silencedAt = t.members[home], t.now
 	}

@@ -66,7 +66,7 @@ func (c *Cluster) newMember(number int, own *policy.Compiled) (*member, error) {
 		_, cfg.Contracts = c.cfg.Plans.(policy.ContractSource)
 	}
 	cfg.ReceiptTTL = node.DefaultReceiptTTL
-	if c.cfg.OnNotice != nil {
+	if c.cfg.Notices != nil {
 		cfg.Announce = m.announce
 	}
 	var err error

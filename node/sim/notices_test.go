@@ -17,13 +17,15 @@ type budget struct {
 	onHeard func(number int)
 }
 
+func (b *budget) Notice(number int, n node.Notice) {
+	b.heard = append(b.heard, n)
+	b.onHeard(number)
+}
+
 func startBudget(t *testing.T, cfg Config, text string) *budget {
 	t.Helper()
 	b := &budget{onHeard: func(int) {}}
-	cfg.OnNotice = func(number int, n node.Notice) {
-		b.heard = append(b.heard, n)
-		b.onHeard(number)
-	}
+	cfg.Notices = b
 	b.tenancy = startTenancy(t, cfg, text)
 	return b
 }

@@ -19,6 +19,7 @@ import (
 // are honest: they send only what a single node would admit. The rest are greedy.
 type traffic struct {
 	silenced   *member
+	disputed   bool
 	silencedAt int64
 	*trial
 	limits         []policy.Limit // all but the ledger
@@ -151,11 +152,11 @@ func (t *traffic) send(c *customer, number int, cost int64) {
 	}
 }
 
-// lostSlots reports whether a customer had a request in flight on a node when that fell
-// silent. Its slots stay taken until their lease ends.
+// lostSlots reports whether the release of a customer's slot may have been lost: on a broken
+// link, or with a node that fell silent before its next sync.
 func (t *traffic) lostSlots(c *customer) bool {
 	all := c.admitted[t.silenced]
-	return len(all) > 0 && all[len(all)-1].at+int64(c.serveFor+time.Millisecond) >= t.silencedAt
+	return t.disputed || len(all) > 0 && all[len(all)-1].at+int64(c.serveFor+t.cfg.SyncInterval) >= t.silencedAt
 }
 
 func (t *traffic) admit(c *customer, m *member, cost int64, o Outcome) {
