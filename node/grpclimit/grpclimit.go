@@ -129,11 +129,11 @@ func (l *limiter) describe(ctx context.Context, method string) node.Request {
 	if l.identify != nil {
 		id = l.identify(ctx, method)
 	}
-	req := l.gate.Describe(&r, adapter.OwnRoute, adapter.Identity(id))
-	if l.amend == nil {
-		return req
+	var amend func(*node.Request)
+	if l.amend != nil {
+		amend = func(req *node.Request) { l.amend(ctx, method, req) }
 	}
-	return adapter.Amend(req, func(req *node.Request) { l.amend(ctx, method, req) })
+	return l.gate.Describe(&r, adapter.OwnRoute, adapter.Identity(id), amend)
 }
 
 // Refuse returns the default error for a refused call. Its details are a RetryInfo,

@@ -10,6 +10,7 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node"
@@ -53,6 +54,8 @@ type limiter struct {
 	gate *adapter.Gate
 	cors cors
 	own  *routeLimit // nil for Middleware
+	// routesExist is shared by the node's limiters.
+	routesExist *atomic.Bool
 	// The pool halves a request's garbage.
 	exchanges sync.Pool
 }
@@ -64,7 +67,7 @@ type exchange struct {
 }
 
 func newLimiter(n *node.Node, opts []Option) *limiter {
-	l := &limiter{node: n, gate: adapter.NewGate(n), options: options{route: adapter.OwnRoute}}
+	l := &limiter{node: n, gate: adapter.NewGate(n), routesExist: routeFlag(n), options: options{route: adapter.OwnRoute}}
 	for _, opt := range opts {
 		opt(&l.options)
 	}
@@ -132,12 +135,14 @@ func (l *limiter) describe(r *http.Request, req *node.Request, outer *admission)
 	if l.identify != nil {
 		id = l.identify(r)
 	}
-	*req = l.gate.Describe(r, l.route, adapter.Identity(id))
-	if outer != nil {
-		outer.inherit(req, id)
-	}
+	var amend func(*node.Request)
 	if l.amend != nil {
-		*req = adapter.Amend(*req, func(req *node.Request) { l.amend(r, req) })
+		amend = func(req *node.Request) { l.amend(r, req) }
+	}
+	if outer != nil {
+		*req = l.describeRoute(id, amend, outer)
+	} else {
+		*req = l.gate.Describe(r, l.route, adapter.Identity(id), amend)
 	}
 	if l.own != nil {
 		l.own.narrow(req)
@@ -155,7 +160,7 @@ func (l *limiter) admit(w http.ResponseWriter, r *http.Request, next http.Handle
 		ctx, bill = adapter.WithBill(ctx)
 	}
 	// A context may outlive its request, so a Result that is in one is never used again.
-	inContext := routesExist.Load()
+	inContext := l.routesExist.Load()
 	if inContext {
 		ctx = (&admission{limiter: l, request: *req, result: res, outer: outer}).into(ctx)
 	}

@@ -1,7 +1,6 @@
 package httplimit
 
 import (
-	"cmp"
 	"net/http"
 	"slices"
 
@@ -36,10 +35,6 @@ type Identity struct {
 	Cost int64
 	// Priority beats the policy's.
 	Priority policy.Priority
-}
-
-func (id Identity) layOver(req *node.Request) {
-	req.Client, req.Plan, req.Priority = cmp.Or(id.Client, req.Client), cmp.Or(id.Plan, req.Plan), cmp.Or(id.Priority, req.Priority)
 }
 
 // WithIdentity has the application say who sent each request.

@@ -1,13 +1,18 @@
 package httplimit
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
+	"runtime"
 	"slices"
+	"sync"
 	"sync/atomic"
+	"weak"
 
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -18,8 +23,8 @@ import (
 // The policy either lists the name as an explicit limit, which then says what to count
 // by, or has call_site_limits. In all else it is [Named].
 func Limit(n *node.Node, name string, rate policy.Rate, opts ...Option) func(http.Handler) http.Handler {
-	routesExist.Store(true)
 	l := newLimiter(n, opts)
+	l.routesExist.Store(true)
 	l.own = &routeLimit{names: []string{name}}
 	if !rate.IsZero() {
 		l.own.terms = map[string]policy.Terms{name: {Rate: rate}}
@@ -37,8 +42,18 @@ func Named(n *node.Node, name string, opts ...Option) func(http.Handler) http.Ha
 	return Limit(n, name, policy.Rate{}, opts...)
 }
 
-// routesExist spares a program that has no route's limit a new context for each request.
-var routesExist atomic.Bool
+// routeFlags has an *atomic.Bool for each live node, which says that a route has a limit
+// of its own. Until one has, requests are spared a new context.
+var routeFlags sync.Map
+
+func routeFlag(n *node.Node) *atomic.Bool {
+	key := weak.Make(n)
+	flag, known := routeFlags.LoadOrStore(key, new(atomic.Bool))
+	if !known {
+		runtime.AddCleanup(n, func(key weak.Pointer[node.Node]) { routeFlags.Delete(key) }, key)
+	}
+	return flag.(*atomic.Bool)
+}
 
 // routeLimit is what [Limit] was given.
 type routeLimit struct {
@@ -67,13 +82,25 @@ func admissionIn(ctx context.Context, n *node.Node) *admission {
 	return a
 }
 
-// inherit gives a route's request the client that an earlier limiter has found. A cost
-// and a key are not passed on, since they were meant for other limits.
-func (a *admission) inherit(req *node.Request, own Identity) {
-	cost := req.Cost
-	*req = a.request
-	req.Cost, req.Key, req.Also = cost, "", nil
-	own.layOver(req)
+// describeRoute reads a request for a route's limit, from the client that an earlier limiter
+// has found. A cost and a key are not passed on, since they were meant for other limits.
+func (l *limiter) describeRoute(id Identity, amend func(*node.Request), outer *admission) node.Request {
+	req, name := outer.request, l.own.names[0]
+	req.Cost, req.Key, req.Also, req.Terms = id.Cost, "", nil, nil
+	req.Client, req.Plan, req.Priority = cmp.Or(id.Client, req.Client), cmp.Or(id.Plan, req.Plan), cmp.Or(id.Priority, req.Priority)
+	for a := outer; a != nil && req.Terms == nil; a = a.outer {
+		if terms, given := a.request.Terms[name]; given {
+			req.Terms = map[string]policy.Terms{name: terms}
+		}
+	}
+	req = adapter.Amend(req, amend)
+	req.Also = slices.DeleteFunc(slices.Clone(req.Also), outer.charged)
+	return req
+}
+
+// charged reports whether this limiter or an earlier one has applied a limit.
+func (a *admission) charged(name string) bool {
+	return a != nil && (a.limiter.gate.Meets(&a.request, name) || a.outer.charged(name))
 }
 
 // narrow makes a request one for the route's limit. One client's terms beat the route's.
@@ -93,20 +120,17 @@ func (own *routeLimit) narrow(req *node.Request) {
 // settledBy reports whether an earlier limiter has left the route's limit nothing to do.
 func (l *limiter) settledBy(outer *admission) bool {
 	name := l.own.names[0]
-	for a := outer; a != nil; a = a.outer {
-		if a.result == nil {
-			return true
-		}
-		if !l.gate.Meets(&a.request, name) {
-			continue
-		}
-		if l.own.terms != nil || l.identify != nil || l.amend != nil {
-			l.node.ReportMistake("route_limit_charged", name, "a route's limit has been charged before the request reaches the "+
-				"route, so the route's own rate and options do not apply; give it explicit: true in the policy, or another name")
-		}
+	if outer.result == nil {
 		return true
 	}
-	return false
+	if !outer.charged(name) {
+		return false
+	}
+	if l.own.terms != nil || l.identify != nil || l.amend != nil {
+		l.node.ReportMistake("route_limit_charged", name, "a route's limit has been charged before the request reaches the "+
+			"route, so the route's own rate and options do not apply; give it explicit: true in the policy, or another name")
+	}
+	return true
 }
 
 // giveBack undoes the charges of a request that a route's limit has refused.

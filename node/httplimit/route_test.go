@@ -83,6 +83,16 @@ func TestNoLimitIsChargedTwice(t *testing.T) {
 	expectMistakes(map[string]int{"route_limit_charged": 2})
 }
 
+func TestOneClientsTermsBeatARoutesRate(t *testing.T) {
+	n, expectMistakes := startCounting(t, "call_site_limits: true\nlimits: [{name: export, rate: 9/hour, explicit: true}]")
+	contract := httplimit.WithRequest(func(_ *http.Request, req *node.Request) {
+		req.Also, req.Terms = []string{"all"}, map[string]policy.Terms{"all": {Rate: policy.PerHour(9)}, "export": {Rate: policy.PerHour(2)}}
+	})
+	group, export := httplimit.Limit(n, "group", policy.PerHour(9)), httplimit.Limit(n, "export", policy.PerHour(1))
+	expectAll(t, httplimit.Middleware(n, contract)(group(export(noContent))), request("/", stranger), 204, 204, 429)
+	expectMistakes(nil)
+}
+
 func TestARouteSharesTheTrueCost(t *testing.T) {
 	n := start(t, "limits: [{name: api, rate: 9/hour}, {name: words, rate: 100/hour, explicit: true}]")
 	h := httplimit.Middleware(n, httplimit.WithTrueCost())(httplimit.Named(n, "words", httplimit.WithTrueCost())(

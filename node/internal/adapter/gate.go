@@ -43,14 +43,17 @@ func (g *Gate) current() *reader {
 	return x
 }
 
-// Describe returns what the node is asked about a request.
-func (g *Gate) Describe(r *http.Request, route Route, id Identity) node.Request {
+// Describe returns what the node is asked about a request. Amend may be nil.
+func (g *Gate) Describe(r *http.Request, route Route, id Identity, amend func(*node.Request)) node.Request {
 	x := g.current()
 	req, fault := x.describe(r, route)
-	if fault != noFault {
-		g.report(fault, x.policy, r, id.Client != "" || req.Token != "")
-	}
 	req.Client, req.Plan, req.Priority, req.Cost = id.Client, id.Plan, id.Priority, usableCost(id.Cost)
+	if amend != nil { // it moves a copy of the request to the heap
+		req = Amend(req, amend)
+	}
+	if fault != noFault {
+		g.report(fault, x.policy, r, req.Client != "" || req.Token != "" || req.Key != "")
+	}
 	return req
 }
 

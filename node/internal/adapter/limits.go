@@ -11,9 +11,11 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
-// Amend returns a request as the application has changed it.
+// Amend returns a request as the application has changed it, if amend is not nil.
 func Amend(req node.Request, amend func(*node.Request)) node.Request {
-	amend(&req)
+	if amend != nil {
+		amend(&req)
+	}
 	req.Cost = usableCost(req.Cost)
 	return req
 }
