@@ -21,6 +21,7 @@ const (
 	queueSize      = 4096
 	senders        = 4
 	attemptTimeout = 10 * time.Second
+	sendPatience   = 2 * time.Second
 	firstPause     = 500 * time.Millisecond
 	longestPause   = time.Minute
 	giveUpAfter    = time.Hour
@@ -38,6 +39,8 @@ const (
 type Message struct {
 	ID   string
 	Body []byte
+
+	ended chan struct{}
 }
 
 // Hook sends messages in the background.
@@ -76,19 +79,33 @@ func start(url string, transport http.RoundTripper, log *slog.Logger, metrics pr
 		h.senders.Go(func() {
 			for m := range h.queue {
 				h.deliver(ctx, m)
+				close(m.ended)
 			}
 		})
 	}
 	return h
 }
 
-// Send never waits: it drops the message if the queue is full. It may not follow Close.
+// Send queues a message, or drops it if the queue is full. It may not follow Close.
+//
+// Unless messages are waiting already, it waits a little for the delivery. While the
+// receiver is well, a process that is killed has then lost nothing that Send returned for.
 func (h *Hook) Send(m Message) {
+	backlog := len(h.queue) > 0
+	m.ended = make(chan struct{})
 	select {
 	case h.queue <- m:
 	default:
 		h.outcomes.WithLabelValues(dropped).Inc()
 		h.log.Error("dropping a notice, since the queue for -notify-url is full", "id", m.ID)
+		return
+	}
+	if backlog {
+		return
+	}
+	select {
+	case <-m.ended:
+	case <-time.After(sendPatience):
 	}
 }
 

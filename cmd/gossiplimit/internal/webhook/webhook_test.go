@@ -77,11 +77,12 @@ func TestOnlyAPassingFailureIsRetried(t *testing.T) {
 func TestAFullQueueDropsAndTheRestArriveAfterAnOutage(t *testing.T) {
 	var status atomic.Int64
 	got := outcomes(t, func(*http.Request) int { return int(status.Load()) }, func(h *Hook) {
-		for i := range senders + queueSize + 7 {
+		began := time.Now()
+		for range senders + queueSize + 7 {
 			h.Send(Message{})
-			if i < senders {
-				synctest.Wait()
-			}
+		}
+		if took := time.Since(began); took > (senders+1)*sendPatience {
+			t.Errorf("queueing took %v", took)
 		}
 		time.Sleep(30 * time.Minute)
 		status.Store(200)
@@ -90,6 +91,24 @@ func TestAFullQueueDropsAndTheRestArriveAfterAnOutage(t *testing.T) {
 	if got[dropped] != 7 || got[delivered] != senders+queueSize || got[failed] != 0 {
 		t.Errorf("counted %v", got)
 	}
+}
+
+// Another member takes over a notice only if this one dies before Send returns.
+func TestSendWaitsForAReceiverThatIsWell(t *testing.T) {
+	var received atomic.Int64
+	outcomes(t, func(*http.Request) int {
+		time.Sleep(sendPatience / 2)
+		received.Add(1)
+		return 200
+	}, func(h *Hook) {
+		defer h.Close(0)
+		for sent := range int64(10) {
+			h.Send(Message{})
+			if got := received.Load(); got != sent+1 {
+				t.Errorf("%d of %d have arrived", got, sent+1)
+			}
+		}
+	})
 }
 
 func TestCloseGivesUpInTime(t *testing.T) {
