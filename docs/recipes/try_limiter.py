@@ -25,7 +25,7 @@ def complete(limiter, customer):
 limiters = itertools.cycle([Limiter(url, sys.argv[1], timeout=60) for url in sys.argv[2:]])
 answers = [complete(next(limiters), "acme") for _ in range(15)]
 statuses = [status for status, _ in answers]
-print("admitted", statuses.count(200), "refused", statuses.count(429), "Retry-After" in answers[-1][1])
+print("admitted", statuses.count(200), "refused", statuses.count(429), "Retry-After" in answers[statuses.index(429)][1])
 
 with next(limiters).admit(client="globex", terms={"running": {"concurrency": 1}}):
     print("while one runs", [complete(next(limiters), "globex")[0] for _ in range(3)])
