@@ -133,7 +133,9 @@ func (l *limiter) describe(ctx context.Context, method string) node.Request {
 	if l.amend != nil {
 		amend = func(req *node.Request) { l.amend(ctx, method, req) }
 	}
-	return l.gate.Describe(&r, adapter.OwnRoute, adapter.Identity(id), amend)
+	var req node.Request
+	l.gate.Describe(&req, &r, adapter.OwnRoute, adapter.Identity(id), amend)
+	return req
 }
 
 // Refuse returns the default error for a refused call. Its details are a RetryInfo,

@@ -142,7 +142,7 @@ func (l *limiter) describe(r *http.Request, req *node.Request, outer *admission)
 	if outer != nil {
 		*req = l.describeRoute(id, amend, outer)
 	} else {
-		*req = l.gate.Describe(r, l.route, adapter.Identity(id), amend)
+		l.gate.Describe(req, r, l.route, adapter.Identity(id), amend)
 	}
 	if l.own != nil {
 		l.own.narrow(req)

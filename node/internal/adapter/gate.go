@@ -43,18 +43,17 @@ func (g *Gate) current() *reader {
 	return x
 }
 
-// Describe returns what the node is asked about a request. Amend may be nil.
-func (g *Gate) Describe(r *http.Request, route Route, id Identity, amend func(*node.Request)) node.Request {
+// Describe fills an empty req with what the node is asked about a request. Amend may be nil.
+func (g *Gate) Describe(req *node.Request, r *http.Request, route Route, id Identity, amend func(*node.Request)) {
 	x := g.current()
-	req, fault := x.describe(r, route)
+	fault := x.describe(req, r, route)
 	req.Client, req.Plan, req.Priority, req.Cost = id.Client, id.Plan, id.Priority, usableCost(id.Cost)
 	if amend != nil { // it moves a copy of the request to the heap
-		req = Amend(req, amend)
+		*req = Amend(*req, amend)
 	}
 	if fault != noFault {
 		g.report(fault, x.policy, r, req.Client != "" || req.Token != "" || req.Key != "")
 	}
-	return req
 }
 
 // WarnOpen logs, at most once a minute, that a check failed and its request was let through.

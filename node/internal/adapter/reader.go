@@ -34,7 +34,8 @@ func sentPath(u *url.URL) string {
 
 // Describe reads one request under a policy. A [Gate] prepares the policy once for many.
 func Describe(p *policy.Compiled, r *http.Request) node.Request {
-	req, _ := newReader(p).describe(r, OwnRoute)
+	var req node.Request
+	newReader(p).describe(&req, r, OwnRoute)
 	return req
 }
 
@@ -61,7 +62,7 @@ func newReader(p *policy.Compiled) *reader {
 	return x
 }
 
-func (x *reader) describe(r *http.Request, route Route) (req node.Request, fault addressFault) {
+func (x *reader) describe(req *node.Request, r *http.Request, route Route) (fault addressFault) {
 	req.Header, req.Query = r.Header, r.URL.RawQuery
 	if values := r.Header[x.policy.TokenHeader()]; len(values) > 0 {
 		req.Token = Token(x.policy, values[0])
@@ -73,7 +74,7 @@ func (x *reader) describe(r *http.Request, route Route) (req node.Request, fault
 		maps.Copy(req.Header, r.Header)
 		req.Header["Host"] = []string{hostName(req.Host)}
 	}
-	return req, fault
+	return fault
 }
 
 // hostName drops what routers ignore in a host, or each spelling would have a counter.
