@@ -105,7 +105,7 @@ const tokens = `limits: [{name: tokens, by: [client, "attr:model"], rate: 100000
 
 func TestTheDescriptionsExample(t *testing.T) {
 	c := start(t, tokens)
-	got := c.check(string(spec.Get("paths./v1/check.post.requestBody.content.application/json.example").Raw), true)
+	got := c.check(spec.Get("paths./v1/check.post.requestBody.content.application/json.example").Raw, true)
 	if got.Limit != "tokens" || *got.Remaining != 496000 || got.Headers.Policy != `"tokens";q=500000;w=60` || got.Headers.Remaining != "496000" {
 		t.Errorf("got %+v", got)
 	}
