@@ -18,7 +18,7 @@ type customer struct {
 // customerOf gives a billing day that is far from today, so that no month ends during a run.
 func customerOf(*http.Request) customer { return customer{"acme", time.Now().AddDate(0, 0, -14)} }
 
-func generate(http.ResponseWriter, *http.Request) (tokens int64) { return 10000 }
+func generate(http.ResponseWriter, *http.Request) (tokens int64) { return 2000 }
 
 var warnings = make(chan string, 16)
 
@@ -51,18 +51,22 @@ func complete(w http.ResponseWriter, r *http.Request) {
 func Example_budget() {
 	s := startService(budgetConfig, limitModels)
 	defer s.stop()
-	fmt.Println("large:", s.count(15, "/?model=large"))
-	fmt.Println("small:", s.count(7, "/?model=small"))
+	for _, model := range []string{"a", "b", "c", "d", "e"} {
+		fmt.Println(model, s.count(55, "/?model="+model))
+	}
 	awaitWarning(s)
-	fmt.Println("tiny:", s.count(15, "/?model=tiny"))
+	fmt.Println("f", s.count(15, "/?model=f"))
 	awaitWarning(s)
 	s.pause()
 	fmt.Println(len(warnings), "more")
 	// Output:
-	// large: map[200:10 429:5]
-	// small: map[200:7]
+	// a map[200:49 429:6]
+	// b map[200:49 429:6]
+	// c map[200:49 429:6]
+	// d map[200:49 429:6]
+	// e map[200:49 429:6]
 	// acme has used 80%
-	// tiny: map[200:3 429:12]
+	// f map[200:4 429:11]
 	// acme has used 100%
 	// 0 more
 }
