@@ -158,7 +158,11 @@ func (e *Engine) decideHold(s *scratch, h *Hold) {
 		e.applyLimit(e.Time(s.now), c.entry, c.Limit)
 		e.readInto(&c.reading, c.contest.shard, c.entry, s.now)
 		switch t := c.ticket; {
-		case t == nil || !t.ended: // the latter only if another home has refused
+		case t == nil:
+			c.decide(0)
+		case !t.ended:
+			// Another home has refused. Counts that may be stale must not add a reason of their own.
+			c.reading.Used = min(c.reading.Used, c.ceiling()-c.Cost)
 			c.decide(0)
 		case t.granted:
 			e.decideGranted(c, t)

@@ -18,6 +18,7 @@ type home struct {
 	// fell below what it was before.
 	floodedAt, grantedAt, freedAt int64
 	freed                         int64 // by how much it has lately fallen
+	markedAt, markedRoom          int64 // the room at a time up to a hold ago
 	lastUsed                      int64
 	// told is the usage that another member has told of, and holds until toldUntil.
 	told, toldUntil int64

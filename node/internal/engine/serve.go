@@ -3,11 +3,15 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/crdt"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
+
+// releaseWithin is ample for word of a release to come, even from a starved process.
+const releaseWithin = int64(100 * time.Millisecond)
 
 // serve decides the tickets that can be decided, and sends the rulings that are owed.
 // It returns when it next has work.
@@ -112,7 +116,7 @@ func (e *Engine) waitUntil(now int64, k *contest, pl *place, used, ahead int64) 
 	case l.Holds():
 		// So may a slot.
 		e.recallSlots(now, k)
-		until = pl.arrivedAt + max(e.hold, 2*pl.caller.peer.overdueAfter())
+		until = pl.arrivedAt + max(min(e.hold, releaseWithin), 2*pl.caller.peer.overdueAfter())
 	}
 	return min(until, pl.due)
 }
@@ -178,6 +182,14 @@ func (e *Engine) lostItsSlots(now int64, k *contest, pl *place) bool {
 		h.freedAt >= pl.arrivedAt-trip && h.grantedAt >= pl.arrivedAt-trip/2
 }
 
+// expectedWithin returns how much more will be spent in a round trip, if the room goes on
+// falling as it has. A share that is renewed now is heard of that much later, and must fit
+// what is left by then.
+func (h *home) expectedWithin(now, trip, room int64) int64 {
+	fallen := float64(max(0, h.markedRoom-room))
+	return int64(min(float64(room), fallen*float64(trip)/float64(max(1, now-h.markedAt, trip/16))))
+}
+
 func (e *Engine) sendRulings(s *scratch, k *contest, reading *bucket.Reading) {
 	h, l := k.home, k.entry.Limit
 	var news wire.Ruling
@@ -187,6 +199,9 @@ func (e *Engine) sendRulings(s *scratch, k *contest, reading *bucket.Reading) {
 	if news.Flooded && reading.Used >= l.Capacity() && !k.entry.State.Counts().Refunded() {
 		news.Full = int64(l.Decide(&k.entry.State, reading, bucket.Demand{Cost: 1}).RetryAfter)
 	}
+	if s.now-h.markedAt > e.hold {
+		h.markedAt, h.markedRoom = s.now, news.Room
+	}
 	for _, c := range h.callers {
 		if !c.owed {
 			continue
@@ -194,6 +209,9 @@ func (e *Engine) sendRulings(s *scratch, k *contest, reading *bucket.Reading) {
 		c.owed = false
 		r := s.newRuling(news)
 		r.Kept, r.At, r.Spent = c.kept, c.at, c.spent
+		if !news.Flooded {
+			r.Room -= min(r.Room, h.expectedWithin(s.now, c.peer.slowest, r.Room))
+		}
 		if c.awaited() {
 			r.Recall = c.asked
 		}

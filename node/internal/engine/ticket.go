@@ -52,7 +52,7 @@ func (e *Engine) joinTicket(now int64, c *Charge, h *Hold) *ticket {
 		if home.rtt > patience {
 			// No answer is to be expected, only news of a flood. Such a wait nearly always
 			// runs out, so it leaves the machine time to wake the caller.
-			patience -= patience / 4
+			patience -= patience / 8
 		}
 		k.tickets = append(k.tickets, &ticket{Ticket: wire.Ticket{Least: c.Cost}, home: home, deadline: now + patience})
 	}
