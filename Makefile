@@ -61,8 +61,10 @@ fuzz:
 		(ulimit -v 4194304 && go test -run '^$$' -fuzz "^$${target#*:}$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x ./$${target%:*}) || exit 1; \
 	done
 
+# For some parts only: make bench BENCH='-only local,zones'
 bench:
-	go run -C bench/peers ./cmd/bench
+	@mkdir -p bin
+	go run -C bench/peers ./cmd/bench -release $(RELEASE) -out "$(CURDIR)/bin/bench.txt" $(BENCH)
 
 plots:
 	go run -C bench/peers ./cmd/plots

@@ -4,6 +4,8 @@ import (
 	"context"
 	"runtime"
 	"time"
+
+	"github.com/gossiplimit/gossiplimit/node/sim"
 )
 
 // Memory finds the heap that a key takes on each node of a simulated cluster, under
@@ -36,7 +38,7 @@ func (m Memory) Run(context.Context) ([]Figure, error) {
 
 // Once returns the bytes of a key that one node has spent on once.
 func (m Memory) Once() (float64, error) {
-	s, err := newSimulation(m.Nodes, m.Keys)
+	s, err := newSimulation(sim.Config{Nodes: m.Nodes}, m.Keys)
 	if err != nil {
 		return 0, err
 	}
@@ -51,7 +53,7 @@ func (m Memory) Once() (float64, error) {
 // Growth returns the bytes that a key gains from being busy for over a minute: under
 // the load, and 6 s after it, when the batches that were kept for repair have gone.
 func (m Memory) Growth() (loaded, rested float64, err error) {
-	s, err := newSimulation(m.Nodes, m.BusyKeys)
+	s, err := newSimulation(sim.Config{Nodes: m.Nodes}, m.BusyKeys)
 	if err != nil {
 		return 0, 0, err
 	}

@@ -16,8 +16,9 @@ type simulation struct {
 	checks, admitted int
 }
 
-func newSimulation(nodes, keys int) (*simulation, error) {
-	c, err := sim.New(sim.Config{Nodes: nodes, Seed: 1, Policy: ampleEvery(time.Minute)})
+func newSimulation(cfg sim.Config, keys int) (*simulation, error) {
+	cfg.Seed, cfg.Policy = 1, ampleEvery(time.Minute)
+	c, err := sim.New(cfg)
 	return &simulation{Cluster: c, keys: load.Keys(keys)}, err
 }
 
@@ -66,27 +67,4 @@ func (s *simulation) agree() error {
 		}
 	}
 	return nil
-}
-
-// Traffic is a steady load on a simulated cluster, with a limit that it never nears.
-type Traffic struct{ Nodes, Keys, Rate int }
-
-// Run returns what a node sends each second, before encryption and headers, and
-// without the membership protocol.
-func (t Traffic) Run() (bytes, packets float64, err error) {
-	s, err := newSimulation(t.Nodes, t.Keys)
-	if err != nil {
-		return 0, 0, err
-	}
-	if err := s.load(t.Rate, time.Second); err != nil {
-		return 0, 0, err
-	}
-	const seconds = 2
-	before := s.Stats()
-	if err := s.load(seconds*t.Rate, seconds*time.Second); err != nil {
-		return 0, 0, err
-	}
-	after, nodeSeconds := s.Stats(), float64(seconds*t.Nodes)
-	s.Run(time.Second)
-	return float64(after.Bytes-before.Bytes) / nodeSeconds, float64(after.Packets-before.Packets) / nodeSeconds, s.agree()
 }

@@ -14,7 +14,7 @@ type Suite struct {
 // Full returns the scale at which figures are published.
 func Full() Suite {
 	return Suite{
-		Throughput{Nodes: 20, Keys: 100_000, Rate: 50_000, Duration: 30 * time.Second},
+		Throughput{Nodes: 20, Keys: 100_000, Rate: 50_000, Duration: 10 * time.Second},
 		CatchUp{Keys: 1_000_000, Rate: 10_000},
 		Stalls{Keys: 1_000_000, Rate: 25_000, Duration: 20 * time.Second},
 		Memory{Nodes: 20, Keys: 100_000, BusyKeys: 4000, PerMinute: 12 * 20},

@@ -92,8 +92,13 @@ type Run struct {
 // the rest queue. Those that fall due within one tick of the timer start together.
 func Open(ctx context.Context, rate int, d time.Duration, workers int, check Check) Run {
 	total := max(1, int(float64(rate)*d.Seconds()))
-	run := Run{Call: make(Times, total), Due: make(Times, total)}
 	due := func(i int) time.Duration { return time.Duration(i) * time.Second / time.Duration(rate) }
+	return Scheduled(ctx, total, due, workers, check)
+}
+
+// Scheduled is [Open] at any pace. No check may be due before the one ahead of it.
+func Scheduled(ctx context.Context, total int, due func(i int) time.Duration, workers int, check Check) Run {
+	run := Run{Call: make(Times, total), Due: make(Times, total)}
 	queue := make(chan int, total)
 	start := time.Now()
 	go func() {

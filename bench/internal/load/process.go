@@ -2,9 +2,13 @@ package load
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
+	"os"
 	"runtime"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,6 +29,21 @@ func CPU() (float64, error) {
 	r := prometheus.NewRegistry()
 	r.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return Metric(r, "process_cpu_seconds_total", "")
+}
+
+// LoopbackBytes returns what the whole machine has sent over loopback, with all
+// headers and acks. Only Linux tells.
+func LoopbackBytes() (float64, error) {
+	devices, err := os.ReadFile("/proc/net/dev")
+	if err != nil {
+		return 0, fmt.Errorf("counting bytes on the wire needs Linux: %w", err)
+	}
+	for line := range strings.Lines(string(devices)) {
+		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "lo:" {
+			return strconv.ParseFloat(fields[1], 64)
+		}
+	}
+	return 0, errors.New("/proc/net/dev lists no loopback device")
 }
 
 // Metric returns the sum of the samples of a counter or a gauge. If label is not

@@ -4,32 +4,56 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"os/exec"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bench/internal/load"
 )
 
-// Bare returns the requests a second of the server that serve would be with no
-// limiter: net/http with the same timeouts, whose handler answers 200 with no body.
-// It has no node, and sets none of the RateLimit headers.
-func Bare(ctx context.Context, d time.Duration) (float64, error) {
+const (
+	pollEvery = 20 * time.Millisecond
+	patience  = 10 * time.Second
+)
+
+// Serve returns the requests a second of serve in forward-auth mode. All come from one
+// client, under one limit that admits everything.
+func Serve(ctx context.Context, binary string, d time.Duration) (rate float64, err error) {
+	err = withForwardAuth(ctx, binary, func(url string, _ http.Header) error {
+		rate, err = wrk(ctx, url, d)
+		return err
+	})
+	return rate, err
+}
+
+// Bare returns the requests a second of the server that serve would be with no limiter:
+// net/http with the same timeouts, which repeats the headers of one of serve's answers.
+func Bare(ctx context.Context, binary string, d time.Duration) (float64, error) {
+	var headers http.Header
+	err := withForwardAuth(ctx, binary, func(_ string, answer http.Header) error {
+		headers = answer
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	// net/http adds these itself.
+	headers.Del("Date")
+	headers.Del("Content-Length")
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return 0, err
 	}
 	server := &http.Server{
-		Handler:           http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusOK) }),
+		Handler:           http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { maps.Copy(w.Header(), headers) }),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 3 * time.Minute,
 	}
 	served := make(chan error)
 	go func() { served <- server.Serve(l) }()
-	rate, err := wrk(ctx, l.Addr().String(), d, false)
+	rate, err := wrk(ctx, "http://"+l.Addr().String()+"/", d)
 	server.Close()
 	if stopped := <-served; !errors.Is(stopped, http.ErrServerClosed) {
 		return 0, stopped
@@ -37,58 +61,52 @@ func Bare(ctx context.Context, d time.Duration) (float64, error) {
 	return rate, err
 }
 
-// Serve returns the requests a second of serve in forward-auth mode, with one limit
-// that admits everything. Unless limited, the limit matches none of the requests.
-func Serve(ctx context.Context, binary string, d time.Duration, limited bool) (float64, error) {
-	limit := "{name: api, rate: 1000000000/min, match: {path: /elsewhere}}"
-	if limited {
-		limit = "{name: api, rate: 1000000000/min}"
-	}
-	policy, errPolicy := writePolicy(binary, limit)
+// withForwardAuth calls use once serve answers, with the headers of that answer.
+func withForwardAuth(ctx context.Context, binary string, use func(url string, answer http.Header) error) error {
 	addr, err := load.FreeAddr()
-	if err := errors.Join(errPolicy, err); err != nil {
-		return 0, err
-	}
-	var log strings.Builder
-	cmd := exec.CommandContext(ctx, binary, "serve", "-policy", policy, "-listen", addr, "-admin", "127.0.0.1:0", "-gossip-bind", "127.0.0.1:0")
-	// GOSSIPLIMIT_* could name an upstream or peers.
-	cmd.Env, cmd.Stderr = []string{}, &log
-	if err := cmd.Start(); err != nil {
-		return 0, err
-	}
-	rate, err := wrk(ctx, addr, d, limited)
-	_ = cmd.Process.Kill()
-	_ = cmd.Wait()
 	if err != nil {
-		return 0, fmt.Errorf("%w\n%s", err, log.String())
+		return err
 	}
-	return rate, nil
-}
-
-// wrk waits for the server, checks whether it limits, and loads it from one thread
-// with 32 connections. All requests come from one client.
-func wrk(ctx context.Context, addr string, d time.Duration, limited bool) (float64, error) {
 	url := "http://" + addr + "/"
-	err := load.Until(ctx, 20*time.Millisecond, 10*time.Second, func() error {
-		res, err := http.Get(url)
+	return withServe(ctx, binary, []string{"-listen", addr}, func() error {
+		var answer http.Header
+		err := load.Until(ctx, pollEvery, patience, func() error {
+			res, err := http.Get(url)
+			if err != nil {
+				return err
+			}
+			answer = res.Header
+			return res.Body.Close()
+		})
 		if err != nil {
 			return err
 		}
-		if header := res.Header.Get("RateLimit"); limited == (header == "") {
-			err = fmt.Errorf("the RateLimit header is %q, though limited is %t", header, limited)
+		if answer.Get("RateLimit") == "" {
+			return errors.New("serve's answer has no RateLimit header")
 		}
-		return errors.Join(err, res.Body.Close())
+		return use(url, answer)
 	})
+}
+
+// withServe runs serve until use returns, with one limit that admits everything.
+func withServe(ctx context.Context, binary string, flags []string, use func() error) error {
+	policy, err := writePolicy(binary, "{name: api, rate: 1000000000/min}")
 	if err != nil {
-		return 0, err
+		return err
 	}
-	out, err := exec.CommandContext(ctx, "wrk", "-t1", "-c32", fmt.Sprintf("-d%.0fs", max(1, d.Seconds())), url).CombinedOutput()
+	var log strings.Builder
+	args := append([]string{"serve", "-policy", policy, "-admin", "127.0.0.1:0", "-gossip-bind", "127.0.0.1:0"}, flags...)
+	cmd := exec.CommandContext(ctx, binary, args...)
+	// GOSSIPLIMIT_* could name an upstream or peers.
+	cmd.Env, cmd.Stderr = []string{}, &log
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	err = use()
+	_ = cmd.Process.Kill()
+	_ = cmd.Wait()
 	if err != nil {
-		return 0, fmt.Errorf("wrk: %w\n%s", err, out)
+		return fmt.Errorf("%w\n%s", err, log.String())
 	}
-	rate := regexp.MustCompile(`Requests/sec:\s+([\d.]+)`).FindSubmatch(out)
-	if rate == nil || regexp.MustCompile(`Non-2xx|Socket errors`).Match(out) {
-		return 0, fmt.Errorf("wrk saw requests fail:\n%s", out)
-	}
-	return strconv.ParseFloat(string(rate[1]), 64)
+	return nil
 }

@@ -18,8 +18,12 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
-// Ours is the name of the contender that the others are compared with.
-const Ours = "gossiplimit"
+// The names of the contenders that targets refer to.
+const (
+	Ours      = "gossiplimit"
+	GoLimiter = "go-limiter"
+	TimeRate  = "x-time-rate"
+)
 
 // Limiter is a keyed limiter with a limit for each minute.
 type Limiter interface {
@@ -36,7 +40,7 @@ type Contender struct {
 
 // Contenders returns ours, and then the peers.
 func Contenders() []Contender {
-	return []Contender{{Ours, newGossip}, {"go-limiter", newStore}, {"x-time-rate", newRateMap}, {"httprate", newCounter}}
+	return []Contender{{Ours, newGossip}, {GoLimiter, newStore}, {TimeRate, newRateMap}, {"httprate", newCounter}}
 }
 
 type gossip struct{ *node.Node }

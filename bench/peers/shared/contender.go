@@ -16,9 +16,10 @@ const Nodes = 20
 
 // The names of the contenders that targets refer to.
 const (
-	Ours   = "gossiplimit"
-	Redis  = "redis_rate"
-	Global = "Gubernator GLOBAL"
+	Ours       = "gossiplimit"
+	Redis      = "redis_rate"
+	Gubernator = "Gubernator"
+	Global     = "Gubernator GLOBAL"
 )
 
 // setup is what a scenario needs of a cluster.
@@ -49,20 +50,21 @@ type cluster interface {
 type Contender struct {
 	Name  string
 	start func(context.Context, setup) (cluster, error)
-	// FloodsOnly marks settings that change nothing for a key far from its limit.
-	FloodsOnly bool
+	// Far and Near say where it is worth measuring: with keys far from their limit, and
+	// near it. Some settings make a difference to only one of the two.
+	Far, Near bool
 }
 
 // Contenders returns ours, and then the peers.
 func Contenders() []Contender {
 	return []Contender{
-		{Name: Ours, start: gossipWith(node.DefaultMaxHold)},
+		{Name: Ours, start: gossipWith(node.DefaultMaxHold), Far: true, Near: true},
 		// Twenty nodes on a few cores cannot answer each other within the default hold.
-		{Name: Ours + " 100ms hold", start: gossipWith(100 * time.Millisecond), FloodsOnly: true},
-		{Name: Redis, start: startRedis},
-		{Name: "Gubernator", start: gubernatorWith(gubernator.Behavior_BATCHING)},
-		{Name: "Gubernator NO_BATCHING", start: gubernatorWith(gubernator.Behavior_NO_BATCHING)},
-		{Name: Global, start: gubernatorWith(gubernator.Behavior_GLOBAL)},
+		{Name: Ours + " 100ms hold", start: gossipWith(100 * time.Millisecond), Near: true},
+		{Name: Redis, start: startRedis, Far: true, Near: true},
+		{Name: Gubernator, start: gubernatorWith(gubernator.Behavior_BATCHING), Far: true, Near: true},
+		{Name: "Gubernator NO_BATCHING", start: gubernatorWith(gubernator.Behavior_NO_BATCHING), Far: true},
+		{Name: Global, start: gubernatorWith(gubernator.Behavior_GLOBAL), Far: true, Near: true},
 	}
 }
 

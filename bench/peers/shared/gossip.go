@@ -66,7 +66,7 @@ func (g *gossip) drain(ctx context.Context) error {
 	return load.Until(ctx, 50*time.Millisecond, patience, g.Synced)
 }
 
-// No node owns a key.
+// Which node is a key's home is not to be seen from outside, so this is any node.
 func (g *gossip) victim(context.Context) (*process, string, error) { return g.apart, "kill", nil }
 
 func (g *gossip) close() {

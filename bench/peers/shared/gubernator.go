@@ -73,6 +73,17 @@ func gubernatorMember(ctx context.Context, spec memberSpec) (addr string, err er
 	return addr, nil
 }
 
+// GubernatorHTTP starts a cluster of one, which lasts as long as the process, and
+// returns the address of its HTTP API.
+func GubernatorHTTP(ctx context.Context) (string, error) {
+	d, err := spawnGubernator(ctx, 0)
+	if err != nil {
+		return "", err
+	}
+	d.SetPeers(peerInfo([]string{d.Config().AdvertiseAddress}))
+	return d.HTTPListener.Addr().String(), nil
+}
+
 func peerInfo(addrs []string) (peers []gubernator.PeerInfo) {
 	for _, addr := range addrs {
 		peers = append(peers, gubernator.PeerInfo{GRPCAddress: addr})

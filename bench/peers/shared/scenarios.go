@@ -21,69 +21,37 @@ const (
 	floodWorkers = 2000
 )
 
-// Load is the traffic that all contenders get, far below its limit. Checks go round
-// the keys and the instances.
-type Load struct {
-	Keys int
-	// Rate is that of the open loop.
-	Rate     int
-	Duration time.Duration
-}
-
 // warm starts a cluster that has seen every key, and has opened its connections.
-func (c Contender) warm(ctx context.Context, s setup) (cluster, load.Check, error) {
+func (c Contender) warm(ctx context.Context, s setup) (cluster, error) {
 	cl, err := c.start(ctx, s)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	keys := load.Keys(s.keys)
-	check := func(i int) (bool, error) {
-		instance, k := load.Spread(i, Nodes, len(keys))
+	tally := load.Closed(ctx, s.keys, 64, goRound(ctx, cl, load.Keys(s.keys), 0))
+	if err := errors.Join(tally.AllAdmitted(), cl.drain(ctx)); err != nil {
+		cl.close()
+		return nil, fmt.Errorf("warming up: %w", err)
+	}
+	return cl, nil
+}
+
+// goRound returns checks that go round the keys and the instances, after so many passes.
+func goRound(ctx context.Context, cl cluster, keys []string, passes int) load.Check {
+	return func(i int) (bool, error) {
+		instance, k := load.Spread(i+passes*len(keys), Nodes, len(keys))
 		return cl.allow(ctx, instance, keys[k])
 	}
-	if err := errors.Join(load.Closed(ctx, len(keys), 16, check).AllAdmitted(), cl.drain(ctx)); err != nil {
-		cl.close()
-		return nil, nil, fmt.Errorf("warming up: %w", err)
-	}
-	return cl, func(i int) (bool, error) { return check(i + len(keys)) }, nil
 }
 
-func (l Load) setup() setup { return setup{limit: 1_000_000, window: time.Minute, keys: l.Keys} }
-
-// Latency gives the percentiles of [load.Run] under an open loop.
-func (c Contender) Latency(ctx context.Context, l Load) ([]bench.Figure, error) {
-	cl, check, err := c.warm(ctx, l.setup())
-	if err != nil {
-		return nil, err
-	}
-	defer cl.close()
-	run := load.Open(ctx, l.Rate, l.Duration, 64, check)
-	return append(bench.Percentiles("call", run.Call), bench.Percentiles("due", run.Due)...), run.AllAdmitted()
-}
-
-// Rate gives the checks a second of a closed loop. A limiter that syncs in the
-// background can run up a backlog, so the second figure counts the time to clear it.
-func (c Contender) Rate(ctx context.Context, l Load, workers int) ([]bench.Figure, error) {
-	cl, check, err := c.warm(ctx, l.setup())
-	if err != nil {
-		return nil, err
-	}
-	defer cl.close()
-	loadCtx, cancel := context.WithTimeout(ctx, l.Duration/2)
-	defer cancel()
-	began := time.Now()
-	tally := load.Closed(loadCtx, 1<<30, workers, check)
-	loaded := time.Since(began)
-	err = cl.drain(ctx)
-	return []bench.Figure{
-		{Name: RateName(l.Keys, workers), Value: float64(tally.Admitted) / loaded.Seconds()},
-		{Name: RateName(l.Keys, workers) + ", until synced", Value: float64(tally.Admitted) / time.Since(began).Seconds()},
-	}, errors.Join(err, tally.AllAdmitted())
-}
-
-// RateName names the first figure of [Contender.Rate].
-func RateName(keys, workers int) string {
-	return fmt.Sprintf("checks/s, %d keys, %d workers", keys, workers)
+// onWire gives the bytes on loopback for each check of a run, until the cluster has
+// drained. Whatever else the machine sends there is counted too.
+func onWire(ctx context.Context, cl cluster, work func() load.Run) (load.Run, bench.Figure, error) {
+	before, errBefore := load.LoopbackBytes()
+	run := work()
+	errDrain := cl.drain(ctx)
+	after, errAfter := load.LoopbackBytes()
+	bytes := bench.Figure{Name: "B a check on the wire", Value: (after - before) / float64(run.Total())}
+	return run, bytes, errors.Join(errBefore, errDrain, errAfter)
 }
 
 // floodSetup's keys are for warming up. They are enough for every pair of
@@ -94,7 +62,7 @@ func floodSetup(victim bool) setup {
 
 // Floods gives how many checks of one key are admitted against a limit of 100.
 func (c Contender) Floods(ctx context.Context) ([]bench.Figure, error) {
-	cl, _, err := c.warm(ctx, floodSetup(false))
+	cl, err := c.warm(ctx, floodSetup(false))
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +81,7 @@ func (c Contender) Floods(ctx context.Context) ([]bench.Figure, error) {
 // to any node of ours, and at once floods the others with 2,000 checks in 2 s. Each
 // check has a deadline of 1 s.
 func (c Contender) Kill(ctx context.Context) ([]bench.Figure, error) {
-	cl, _, err := c.warm(ctx, floodSetup(true))
+	cl, err := c.warm(ctx, floodSetup(true))
 	if err != nil {
 		return nil, err
 	}

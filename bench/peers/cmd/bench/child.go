@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"slices"
 	"syscall"
 	"time"
 
@@ -41,38 +40,34 @@ func child(ctx context.Context, argument string) error {
 	return json.NewEncoder(os.Stdout).Encode(figures)
 }
 
-// measure runs the parts one by one, each in rounds of all its jobs. It goes on
-// after a failure, so that one contender cannot cost the whole run.
-func measure(ctx context.Context, o options, chosen []string, rounds int, dir string) (*results, error) {
+// measure runs a part in rounds of its jobs. It goes on after a failure, so that one
+// contender cannot cost the whole run.
+func (r *results) measure(ctx context.Context, o options, part string, rounds int, dir string) error {
 	if o.Quick {
 		rounds = cmp.Or(rounds, 1)
 	}
-	res, jobs := new(results), o.jobs()
 	var failures []error
-	for _, part := range parts() {
-		if !slices.Contains(chosen, part) {
-			continue
-		}
-		total := cmp.Or(rounds, jobs[slices.IndexFunc(jobs, func(j job) bool { return j.part == part })].rounds)
-		for round := range total {
-			fmt.Fprintf(os.Stderr, "%s: round %d of %d\n", part, round+1, total)
-			for i, j := range jobs {
-				if j.part != part {
-					continue
-				}
-				figures, err := spawn(ctx, order{o, i}, dir)
-				if ctx.Err() != nil {
-					return res, errors.New("interrupted")
-				}
-				if err != nil {
-					failures = append(failures, fmt.Errorf("%s of %s failed in round %d: %w", part, j.column, round+1, err))
-					res.fail(part, j.column)
-				}
-				res.add(part, j.column, figures)
+	for round, more := 1, true; more; round++ {
+		more = false
+		fmt.Fprintf(os.Stderr, "%s: round %d\n", part, round)
+		for i, j := range o.jobs() {
+			total := cmp.Or(rounds, j.rounds)
+			if j.part != part || round > total {
+				continue
 			}
+			more = more || round < total
+			figures, err := spawn(ctx, order{o, i}, dir)
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			if err != nil {
+				failures = append(failures, fmt.Errorf("%s of %s failed in round %d: %w", part, j.column, round, err))
+				r.fail(part, j.column)
+			}
+			r.add(part, j.column, figures)
 		}
 	}
-	return res, errors.Join(failures...)
+	return errors.Join(failures...)
 }
 
 // spawn runs a job in a process of its own, so that its garbage and goroutines do

@@ -14,17 +14,17 @@ import (
 
 // options is what the list of jobs follows from, in the parent and in each child.
 type options struct {
-	Quick  bool
-	Binary string
+	Quick           bool
+	Binary, Release string
 }
 
 // scale has the size of every measurement.
 type scale struct {
 	bench.Suite
 	shared shared.Load
+	mix    shared.Mix
 	// keys has the local limiters' three numbers of keys.
 	keys               [3]int
-	workers            [2]int
 	localTime, wrkTime time.Duration
 	lines              int
 }
@@ -32,13 +32,13 @@ type scale struct {
 func (o options) scale() scale {
 	if o.Quick {
 		return scale{
-			bench.Quick(), shared.Load{Keys: 2000, Rate: 500, Duration: time.Second},
-			[3]int{1, 10_000, 100_000}, [2]int{8, 128}, 50 * time.Millisecond, time.Second, 20_000,
+			bench.Quick(), shared.Load{Keys: 2000, Rate: 500, Duration: time.Second}, shared.Mix{Seconds: 1},
+			[3]int{1, 10_000, 100_000}, 50 * time.Millisecond, time.Second, 20_000,
 		}
 	}
 	return scale{
-		bench.Full(), shared.Load{Keys: 100_000, Rate: 4000, Duration: 8 * time.Second},
-		[3]int{1, 100_000, 1_000_000}, [2]int{8, 128}, 500 * time.Millisecond, 5 * time.Second, 1_000_000,
+		bench.Full(), shared.Load{Keys: 100_000, Rate: 4000, Duration: 4 * time.Second}, shared.Mix{Seconds: 5},
+		[3]int{1, 100_000, 1_000_000}, 300 * time.Millisecond, 3 * time.Second, 1_000_000,
 	}
 }
 
@@ -59,10 +59,10 @@ func parts() (names []string) {
 // jobs lists those that are compared next to each other, so that they meet the same noise.
 func (o options) jobs() []job {
 	s := o.scale()
-	return slices.Concat(s.localJobs(), s.sharedJobs(), []job{
+	return slices.Concat(s.localJobs(), s.sharedJobs(), s.zoneJobs(o.Release), []job{
 		{"cluster", shared.Ours, 3, s.Throughput.Run},
-		{"catchup", shared.Ours, 3, s.CatchUp.Run},
-		{"stalls", shared.Ours, 3, s.Stalls.Run},
+		{"catchup", shared.Ours, 1, s.CatchUp.Run},
+		{"stalls", shared.Ours, 1, s.Stalls.Run},
 		{"memory", shared.Ours, 1, s.Memory.Run},
 		{"soak", shared.Ours, 1, s.Soak.Run},
 	}, s.commandJobs(o.Binary))
@@ -75,9 +75,10 @@ func allocsName(keys int) string { return "allocations a check, " + count(keys, 
 func bytesName(keys int) string  { return "B a key, " + count(keys, "key") }
 
 func (s scale) localJobs() (jobs []job) {
-	for _, keys := range s.keys {
+	for i, keys := range s.keys {
+		rounds := [...]int{5, 5, 1}[i] // the largest table takes long to fill, and has no target
 		for _, c := range local.Contenders() {
-			jobs = append(jobs, job{"local", c.Name, 5, func(context.Context) ([]bench.Figure, error) {
+			jobs = append(jobs, job{"local", c.Name, rounds, func(context.Context) ([]bench.Figure, error) {
 				cost, err := c.Measure(keys, s.localTime)
 				figures := []bench.Figure{
 					{Name: timeName(keys, 1), Value: cost.Nanos[0]},
@@ -95,30 +96,29 @@ func (s scale) localJobs() (jobs []job) {
 }
 
 func (s scale) sharedJobs() (jobs []job) {
-	each := func(part string, flood bool, run func(context.Context, shared.Contender) ([]bench.Figure, error)) {
+	for _, c := range shared.Contenders() {
+		rounds := 1 // a Gubernator takes long to warm up
+		if c.Name == shared.Ours || c.Name == shared.Redis {
+			rounds = 3
+		}
+		if c.Far {
+			jobs = append(jobs, job{"speed", c.Name, rounds, func(ctx context.Context) ([]bench.Figure, error) { return c.Speed(ctx, s.shared) }})
+		}
+	}
+	near := func(part string, run func(context.Context, shared.Contender) ([]bench.Figure, error)) {
 		for _, c := range shared.Contenders() {
-			if flood || !c.FloodsOnly {
-				jobs = append(jobs, job{part, c.Name, 3, func(ctx context.Context) ([]bench.Figure, error) { return run(ctx, c) }})
+			if c.Near {
+				jobs = append(jobs, job{part, c.Name, 1, func(ctx context.Context) ([]bench.Figure, error) { return run(ctx, c) }})
 			}
 		}
 	}
-	each("latency", false, func(ctx context.Context, c shared.Contender) ([]bench.Figure, error) { return c.Latency(ctx, s.shared) })
-	busy := s.shared
-	busy.Keys /= 100 // so that a node checks each key many times between two syncs
-	for _, l := range []shared.Load{s.shared, busy} {
-		for _, workers := range s.workers {
-			each("rate", false, func(ctx context.Context, c shared.Contender) ([]bench.Figure, error) { return c.Rate(ctx, l, workers) })
-		}
-	}
-	each("floods", true, func(ctx context.Context, c shared.Contender) ([]bench.Figure, error) { return c.Floods(ctx) })
-	each("kill", true, func(ctx context.Context, c shared.Contender) ([]bench.Figure, error) { return c.Kill(ctx) })
+	near("mixed", func(ctx context.Context, c shared.Contender) ([]bench.Figure, error) { return c.Mixed(ctx, s.mix) })
+	near("floods", func(ctx context.Context, c shared.Contender) ([]bench.Figure, error) { return c.Floods(ctx) })
+	near("kill", func(ctx context.Context, c shared.Contender) ([]bench.Figure, error) { return c.Kill(ctx) })
 	return jobs
 }
 
-const (
-	bareServer = "net/http alone"
-	noMatch    = "serve, no limit matches"
-)
+const bareServer = "net/http, same headers"
 
 func (s scale) commandJobs(binary string) []job {
 	one := func(name string, run func(context.Context) (float64, error)) func(context.Context) ([]bench.Figure, error) {
@@ -127,14 +127,18 @@ func (s scale) commandJobs(binary string) []job {
 			return []bench.Figure{{Name: name, Value: value}}, err
 		}
 	}
-	serve := func(limited bool) func(context.Context) (float64, error) {
-		return func(ctx context.Context) (float64, error) { return command.Serve(ctx, binary, s.wrkTime, limited) }
-	}
 	return []job{
-		{"serve", "serve", 5, one("requests/s", serve(true))},
-		{"serve", bareServer, 5, one("requests/s", func(ctx context.Context) (float64, error) { return command.Bare(ctx, s.wrkTime) })},
-		{"serve", noMatch, 5, one("requests/s", serve(false))},
-		{"replay", shared.Ours, 3, one("s", func(ctx context.Context) (float64, error) {
+		{"serve", shared.Ours, 5, one("requests/s", func(ctx context.Context) (float64, error) { return command.Serve(ctx, binary, s.wrkTime) })},
+		{"serve", bareServer, 5, one("requests/s", func(ctx context.Context) (float64, error) { return command.Bare(ctx, binary, s.wrkTime) })},
+		{"api", shared.Ours, 3, one("checks/s", func(ctx context.Context) (float64, error) { return command.API(ctx, binary, s.wrkTime) })},
+		{"api", shared.Gubernator, 3, one("checks/s", func(ctx context.Context) (float64, error) {
+			addr, err := shared.GubernatorHTTP(ctx)
+			if err != nil {
+				return 0, err
+			}
+			return command.GubernatorAPI(ctx, addr, s.wrkTime)
+		})},
+		{"replay", shared.Ours, 1, one("s", func(ctx context.Context) (float64, error) {
 			took, err := command.Replay(ctx, binary, s.lines)
 			return took.Seconds(), err
 		})},

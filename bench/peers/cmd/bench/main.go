@@ -3,15 +3,17 @@
 //
 //	go run -C bench/peers ./cmd/bench [-quick] [-only local,floods]
 //
-// It needs redis-server and wrk. It fails if a measurement does, and not for a
-// missed target.
+// It needs redis-server, wrk, and a quiet Linux machine. It fails if a measurement
+// does, and not for a missed target.
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -20,6 +22,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/gossiplimit/gossiplimit/bench/peers/command"
 	"github.com/gossiplimit/gossiplimit/bench/peers/shared"
@@ -50,7 +53,9 @@ func run(ctx context.Context) error {
 	var o options
 	flag.BoolVar(&o.Quick, "quick", false, "run small and once, to see that everything works")
 	only := flag.String("only", "", "the parts to run, with commas (default all but soak): "+strings.Join(parts(), ","))
-	rounds := flag.Int("rounds", 0, "how often to repeat each measurement (default 3; 5 for local and serve; 1 for memory and soak)")
+	rounds := flag.Int("rounds", 0, "how often to repeat each measurement (default 1 to 5, as each table says)")
+	flag.StringVar(&o.Release, "release", "", "the `commit` whose traffic between zones to compare with (default none)")
+	copyTo := flag.String("out", "", "a `file` that gets a copy of the tables")
 	plot := flag.String("plot", "", "where to write the latency plot (default docs/plots/latency.svg, and none with -quick)")
 	flag.Parse()
 	if flag.NArg() > 0 || *rounds < 0 {
@@ -69,18 +74,37 @@ func run(ctx context.Context) error {
 		return err
 	}
 
-	res, failures := measure(ctx, o, chosen, *rounds, dir)
-	fmt.Printf("%s, %s/%s, GOMAXPROCS %d. Each figure is the median of its rounds.\n",
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))
-	res.print(os.Stdout, o.scale())
-	printTargets(os.Stdout, targets(res, o.scale()), o.Quick)
+	var text bytes.Buffer
+	res, failures := report(ctx, io.MultiWriter(os.Stdout, &text), o, chosen, *rounds, dir)
+	if *copyTo != "" {
+		failures = errors.Join(failures, os.WriteFile(*copyTo, text.Bytes(), 0o644))
+	}
 	if *plot == "" && !o.Quick {
 		*plot = filepath.Join(root, "docs", "plots", "latency.svg")
 	}
-	if *plot != "" && slices.Contains(chosen, "latency") && failures == nil {
-		return plotLatency(res, o.scale().shared, *plot)
+	if speed := res.find("speed"); *plot != "" && ctx.Err() == nil && len(speed.rows) > 0 && len(speed.failed) == 0 {
+		return errors.Join(failures, plotLatency(res, o.scale().shared, *plot))
 	}
 	return failures
+}
+
+// report prints each part's table as soon as it is measured, and then the targets.
+func report(ctx context.Context, out io.Writer, o options, chosen []string, rounds int, dir string) (*results, error) {
+	fmt.Fprintf(out, "%s, %s/%s, GOMAXPROCS %d. Each figure is the median of its rounds.\n",
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0))
+	res := new(results)
+	var failures error
+	for _, part := range chosen {
+		began := time.Now()
+		failures = errors.Join(failures, res.measure(ctx, o, part, rounds, dir))
+		if ctx.Err() != nil {
+			return res, errors.New("interrupted")
+		}
+		res.print(out, part, o.scale())
+		fmt.Fprintf(os.Stderr, "%s: took %.0f s\n", part, time.Since(began).Seconds())
+	}
+	printTargets(out, targets(res, o.scale()), o.Quick)
+	return res, failures
 }
 
 func choose(only string) ([]string, error) {
@@ -103,7 +127,7 @@ func prepare(ctx context.Context, chosen []string, dir string) (string, error) {
 		return slices.ContainsFunc(parts, func(part string) bool { return slices.Contains(chosen, part) })
 	}
 	var missing []error
-	for program, needed := range map[string]bool{"redis-server": anyOf("latency", "rate", "floods", "kill"), "wrk": anyOf("serve")} {
+	for program, needed := range map[string]bool{"redis-server": anyOf("speed", "mixed", "floods", "kill", "zones"), "wrk": anyOf("serve", "api")} {
 		if _, err := exec.LookPath(program); needed && err != nil {
 			missing = append(missing, fmt.Errorf("%s is not installed: run apt-get install %[1]s, or choose other parts with -only", program))
 		}
@@ -111,7 +135,7 @@ func prepare(ctx context.Context, chosen []string, dir string) (string, error) {
 	if _, err := os.Stat(filepath.Join(root, "cmd", "gossiplimit")); err != nil {
 		missing = append(missing, errors.New("run this from bench/peers, as make bench does"))
 	}
-	if len(missing) > 0 || !anyOf("serve", "replay") {
+	if len(missing) > 0 || !anyOf("serve", "api", "replay") {
 		return "", errors.Join(missing...)
 	}
 	return command.Build(ctx, root, dir)

@@ -13,10 +13,10 @@ func plotLatency(r *results, l shared.Load, path string) error {
 		XLabel: "percentile", YLabel: "µs from call to return",
 		X: []float64{1, 10, 100}, XNames: []string{"p50", "p99", "p99.9"},
 	}
-	for _, column := range r.find("latency").columns {
+	for _, column := range r.find("speed").columns {
 		line := chart.Line{Name: column}
 		for _, percentile := range c.XNames {
-			line.Y = append(line.Y, r.median("latency", "call "+percentile+" µs", column))
+			line.Y = append(line.Y, r.median("speed", "call "+percentile+" µs", column))
 		}
 		c.Lines = append(c.Lines, line)
 	}

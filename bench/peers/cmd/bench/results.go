@@ -5,6 +5,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -65,24 +66,28 @@ func (r *results) median(part, row, column string) float64 {
 	return math.NaN()
 }
 
-func (r *results) print(out io.Writer, sc scale) {
-	for _, s := range r.sections {
-		fmt.Fprintf(out, "\n%s\n", sc.method(s.part))
-		w := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
-		fmt.Fprintf(w, "%-50s\t%s\t\n", strings.ToUpper(s.part), strings.Join(s.columns, "\t"))
-		for _, row := range s.rows {
-			fmt.Fprintf(w, "%-50s\t", row)
-			for _, column := range s.columns {
-				text := "failed"
-				if value := r.median(s.part, row, column); !math.IsNaN(value) {
-					text = chart.Number(value)
-				}
-				fmt.Fprintf(w, "%s\t", text)
+func (r *results) print(out io.Writer, part string, sc scale) {
+	s := r.find(part)
+	fmt.Fprintf(out, "\n%s\n", sc.method(part))
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprintf(w, "%-50s\t%s\trounds\t\n", strings.ToUpper(part), strings.Join(s.columns, "\t"))
+	for _, row := range s.rows {
+		fmt.Fprintf(w, "%-50s\t", row)
+		var rounds []string
+		for _, column := range s.columns {
+			text := "failed"
+			if value := r.median(part, row, column); !math.IsNaN(value) {
+				text = chart.Number(value)
 			}
-			fmt.Fprintln(w)
+			fmt.Fprintf(w, "%s\t", text)
+			rounds = append(rounds, strconv.Itoa(len(s.values[[2]string{row, column}])))
 		}
-		w.Flush()
+		if len(slices.Compact(slices.Clone(rounds))) == 1 {
+			rounds = rounds[:1]
+		}
+		fmt.Fprintf(w, "%s\t\n", strings.Join(rounds, ","))
 	}
+	w.Flush()
 }
 
 func count(n int, noun string) string {
@@ -97,11 +102,17 @@ func (s scale) method(part string) string {
 	t, m := s.Throughput, s.Memory
 	return map[string]string{
 		"local": "One process, known keys in one shuffled order. Time is that of a run over all of its checks.",
-		"latency": fmt.Sprintf("%d instances, %s, an open loop of %s/s. \"call\" is from the call to its return. \"due\" is from\n"+
-			"the scheduled instant: it adds all queueing, and up to 1 ms of the load's own timer.",
-			shared.Nodes, count(s.shared.Keys, "key"), count(s.shared.Rate, "check")),
-		"rate": fmt.Sprintf("%d instances, a closed loop for %v. \"until synced\" adds the time to clear the backlog.",
-			shared.Nodes, s.shared.Duration/2),
+		"speed": fmt.Sprintf("%d instances, %s. Times and bytes are of an open loop of %s/s for %v. \"call\" is from the call\n"+
+			"to its return. \"due\" is from the scheduled instant: it adds all queueing, and up to 1 ms of the load's own timer.\n"+
+			"Bytes are all that crossed loopback, with headers and acks. Checks/s are of closed loops for %v, and\n"+
+			"\"until synced\" adds the time to clear the backlog.",
+			shared.Nodes, count(s.shared.Keys, "key"), count(s.shared.Rate, "check"), s.shared.Duration, s.shared.Duration/2),
+		"mixed": fmt.Sprintf("%d instances, %d s, a limit of 100 an hour for each client. Honest clients are steady, load pages, or send 90\n"+
+			"in a second. Greedy ones retry 140 times a second, or send 400 in 20 ms. Bytes are all that crossed loopback.",
+			shared.Nodes, s.mix.Seconds),
+		"zones": fmt.Sprintf("%d instances in three zones, %s/s over %s. Bytes are before encryption and headers. Ours are\n"+
+			"simulated. Redis's are its own count of commands and replies, for the %d instances outside its zone, with no replica.",
+			t.Nodes, count(t.Rate, "check"), count(t.Keys, "key"), elsewhere(t.Nodes, 0)),
 		"floods": fmt.Sprintf("One key with a limit of 100 an hour, over %d instances.", shared.Nodes),
 		"kill":   "50 of 100 are spent, SIGKILL ends the key's owner, Redis or a node of ours, and 1,000 checks/s follow for 2 s.",
 		"cluster": fmt.Sprintf("%d real nodes, %s/s over %s for %v, then every count compared. CPU is the whole process's.",
@@ -114,7 +125,8 @@ func (s scale) method(part string) string {
 			m.Nodes, count(m.Keys, "key")),
 		"soak": fmt.Sprintf("%d real nodes, %s/s on ever new keys for %v: the second quarter, and the last.",
 			s.Soak.Nodes, count(s.Soak.Rate, "check"), s.Soak.Duration),
-		"serve":  "Forward-auth under wrk, 32 connections, one client. The baseline is net/http with the same timeouts, answering\nan empty 200 with no RateLimit headers.",
+		"serve":  "Forward-auth under wrk, 32 connections, one client. The baseline is net/http with the same timeouts, which\nrepeats the headers of one of serve's answers.",
+		"api":    "One node's HTTP API under wrk, 32 connections, 1,000 keys, one check a call.",
 		"replay": fmt.Sprintf("A combined log of %s on one simulated node.", count(s.lines, "line")),
 	}[part]
 }

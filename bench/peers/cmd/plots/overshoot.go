@@ -24,10 +24,11 @@ func plotOvershoot(path string) error {
 		XLabel: "sync interval, ms", YLabel: "requests admitted",
 		X: []float64{10, 20, 50, 100, 200, 500, 1000, 2000},
 	}
+	hold := chart.Number(node.DefaultMaxHold.Seconds()*1000) + " ms hold"
 	for _, f := range []flood{
-		{"1 ms hold, all at once", node.DefaultMaxHold, 0},
+		{hold + ", all at once", node.DefaultMaxHold, 0},
 		{"no hold, all at once", node.NoHold, 0},
-		{"1 ms hold, 50,000/s", node.DefaultMaxHold, time.Second / 50_000},
+		{hold + ", 50,000/s", node.DefaultMaxHold, time.Second / 50_000},
 		{"no hold, 50,000/s", node.NoHold, time.Second / 50_000},
 		{"no hold, 1,000/s", node.NoHold, time.Second / 1000},
 	} {
