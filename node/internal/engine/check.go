@@ -91,6 +91,7 @@ func (e *Engine) CheckOne(now int64, c *Charge) (decided bool) {
 	}
 	if decided {
 		e.concludeOne(now, c, c.Mode != Enforce || c.Verdict.Allowed)
+		e.removeIfIdle(c)
 	}
 	sh.Unlock()
 	return decided
@@ -215,6 +216,9 @@ func (e *Engine) conclude(now int64, charges []Charge, admit bool) {
 	for i := range charges {
 		e.concludeOne(now, &charges[i], admit)
 	}
+	for i := range charges { // only now, as two overflow charges may share an entry
+		e.removeIfIdle(&charges[i])
+	}
 }
 
 func (e *Engine) concludeOne(now int64, c *Charge, admit bool) {
@@ -234,10 +238,13 @@ func (e *Engine) concludeOne(now int64, c *Charge, admit bool) {
 			k.refusedAt = now
 		}
 	}
-	// A request that is not counted leaves no key behind. Two overflow charges may
-	// share an entry, which the first has then removed.
-	if en.Limit != nil && en.Idle() {
-		sh.Remove(en)
+}
+
+// removeIfIdle sees that a request that is not counted leaves no key behind. An entry
+// with no limit has been removed already.
+func (e *Engine) removeIfIdle(c *Charge) {
+	if c.entry.Limit != nil && c.entry.Idle() {
+		e.table.Shard(c.hash).Remove(c.entry)
 	}
 }
 
