@@ -7,22 +7,27 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/internal/table"
 )
 
-const never = math.MaxInt64
+const (
+	never = math.MaxInt64
+	// unlisted is the idleAt of a contest that is new, or is about to be dropped.
+	unlisted = 0
+)
 
 // contest is what is kept about a key while members talk with its home. None of it is
 // replicated, and it is dropped once the stream has caught up.
 //
-// Its shard's lock guards it. Only a check within its share uses it without mu.
+// Its shard's lock guards it, and mu alone the fields from pins on. Only a check within
+// its share uses it without mu.
 type contest struct {
 	entry *table.Entry
 	shard *table.Shard
 	asker
 	home *home // set while this replica is asked about the key
 
-	pins   int   // checks that wait
+	pins   int   // waiting checks and pushes that point at it
 	idleAt int64 // when it may be dropped
 	dueAt  int64 // when it next has work
-	// It is among the contests' lists of these names.
+	// It is in contests.stirred, or in contests.timed.
 	stirred, timed bool
 }
 
@@ -37,7 +42,7 @@ type contests struct {
 	flushAt int64      // when the driver will next call Flush
 	waiting int        // checks
 	number  int64      // of the last ticket or recall
-	reserve int64      // see recallAll
+	reserve int64      // see afford
 }
 
 func (e *Engine) contestOf(sh *table.Shard, en *table.Entry) *contest {
@@ -47,7 +52,8 @@ func (e *Engine) contestOf(sh *table.Shard, en *table.Entry) *contest {
 	return e.contests.byEntry[sh.Index()][en]
 }
 
-// contest returns the contest of an entry, and begins one if need be.
+// contest returns the contest of an entry, and begins one if need be. Whatever stirs or
+// pins a contest must get it here, so that it is not dropped meanwhile.
 func (e *Engine) contest(now int64, sh *table.Shard, en *table.Entry) *contest {
 	k, cs := e.contestOf(sh, en), &e.contests
 	if k == nil {
@@ -57,7 +63,10 @@ func (e *Engine) contest(now int64, sh *table.Shard, en *table.Entry) *contest {
 		if cs.byEntry[sh.Index()] == nil {
 			cs.byEntry[sh.Index()] = make(map[*table.Entry]*contest)
 		}
-		cs.byEntry[sh.Index()][en], cs.all, en.Contested = k, append(cs.all, k), true
+		cs.byEntry[sh.Index()][en], en.Contested = k, true
+	}
+	if k.idleAt == unlisted {
+		cs.all = append(cs.all, k)
 	}
 	k.idleAt = now + e.newsLife()
 	return k
@@ -112,12 +121,13 @@ func (e *Engine) advance(s *scratch) {
 			e.schedule(k, next)
 			k.shard.Unlock()
 		}
+		clear(cs.stirred)
+		cs.stirred = cs.stirred[:0]
 		for _, h := range cs.ripe {
 			e.decideHold(s, h)
 		}
 		clear(cs.ripe)
 		cs.ripe = cs.ripe[:0]
-		cs.stirred = slices.DeleteFunc(cs.stirred, func(k *contest) bool { return !k.stirred })
 	}
 	e.flushBy(e.flushPushes(s))
 	e.post(s)
@@ -155,20 +165,30 @@ func (e *Engine) Expire(now int64) {
 	e.cfg.Wake()
 }
 
-// dropIdleContests forgets the contests that are over.
-func (e *Engine) dropIdleContests(now int64) {
-	cs := &e.contests
-	cs.all = slices.DeleteFunc(cs.all, func(k *contest) bool {
-		if now < k.idleAt || k.pins > 0 || k.dueAt != never {
-			return false
+// takeIdleContests takes the contests that are over off the list. The caller holds mu.
+func (e *Engine) takeIdleContests(now int64) (idle []*contest) {
+	e.contests.all = slices.DeleteFunc(e.contests.all, func(k *contest) bool {
+		over := now >= k.idleAt && k.pins == 0 && !k.timed && !k.stirred
+		if over {
+			k.idleAt, idle = unlisted, append(idle, k)
 		}
-		k.shard.Lock()
-		defer k.shard.Unlock()
-		delete(cs.byEntry[k.shard.Index()], k.entry)
-		k.entry.Contested = false
-		if k.entry.Idle() {
-			k.shard.Remove(k.entry)
-		}
-		return true
+		return over
 	})
+	return idle
+}
+
+// dropContests forgets those that have not been needed since they were taken off the list.
+// A flood of keys leaves thousands, so it runs without mu, for which held checks wait.
+func (e *Engine) dropContests(idle []*contest) {
+	for _, k := range idle {
+		k.shard.Lock()
+		if k.idleAt == unlisted {
+			delete(e.contests.byEntry[k.shard.Index()], k.entry)
+			k.entry.Contested = false
+			if k.entry.Idle() {
+				k.shard.Remove(k.entry)
+			}
+		}
+		k.shard.Unlock()
+	}
 }

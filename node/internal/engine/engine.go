@@ -140,7 +140,7 @@ func (e *Engine) Tend(now, wall int64) {
 	e.tendRanking(now)
 	e.followRoundTrips()
 	e.learnSize(now)
-	e.dropIdleContests(now)
+	idle := e.takeIdleContests(now)
 	e.tendTransfer(s)
 	e.docs.expire(e.Time(now))
 	e.stream.forget(e.Time(now), e.peers.byID)
@@ -149,6 +149,7 @@ func (e *Engine) Tend(now, wall int64) {
 	e.end(s)
 
 	e.tendedAt = now
+	e.dropContests(idle)
 	e.renewLeases(now)
 	e.adoptOrphans(failed)
 	e.sweep(now)

@@ -45,7 +45,7 @@ func (e *Engine) onAnswer(s *scratch, p *peer, changes changes) {
 			if !en.Limit.Holds() { // what a third party knows of slots is stale
 				e.noteToldUsage(s.now, k.home, p, rec.Report.Seen)
 			}
-			e.stir(k)
+			e.stir(e.contest(s.now, sh, en))
 		}
 	})
 }

@@ -81,12 +81,28 @@ func (m *mesh) deliver() {
 		for _, e := range m.engines {
 			e.Flush(m.now())
 		}
-		m.mu.Lock()
-		queue := m.queue
-		m.queue, more = nil, len(queue) > 0
-		m.mu.Unlock()
-		for _, p := range queue {
-			m.engines[p.to-wire.FirstID].Receive(m.now(), p.msg)
+		more = m.pass()
+	}
+}
+
+// pass moves the messages that have been sent so far, and reports whether there were any.
+func (m *mesh) pass() bool {
+	m.mu.Lock()
+	queue := m.queue
+	m.queue = nil
+	m.mu.Unlock()
+	for _, p := range queue {
+		m.engines[p.to-wire.FirstID].Receive(m.now(), p.msg)
+	}
+	return len(queue) > 0
+}
+
+// keyAt returns a key other than 0 whose home is the i-th member.
+func (m *mesh) keyAt(i int) Key {
+	e := m.engines[i]
+	for n := 1; ; n++ {
+		if key := numbered(n); e.first(&key, func(*peer) bool { return false }) == e.self {
+			return key
 		}
 	}
 }
