@@ -55,10 +55,14 @@ type place struct {
 
 func (h *home) caller(p *peer) *caller {
 	i := slices.IndexFunc(h.callers, func(c *caller) bool { return c.peer == p })
-	if i < 0 {
-		i, h.callers = len(h.callers), append(h.callers, &caller{peer: p})
+	if i >= 0 {
+		return h.callers[i]
 	}
-	return h.callers[i]
+	// A busy key's home outlives any number of members.
+	h.callers = slices.DeleteFunc(h.callers, func(c *caller) bool { return c.peer.gone && len(c.places) == 0 })
+	c := &caller{peer: p}
+	h.callers = append(h.callers, c)
+	return c
 }
 
 // takeStatement takes in what a member says, whose counts have been merged. Sent is
