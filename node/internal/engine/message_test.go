@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"math"
+	"math/rand/v2"
 	"reflect"
 	"testing"
 	"time"
@@ -207,5 +208,49 @@ func TestARuleFromALaterReleaseSpoilsOnlyItsOwnKeys(t *testing.T) {
 	e.Receive(m.now(), new(wire.Codec).Append(nil, &wire.Message{Kind: wire.Sync, From: from, Sent: m.now(), Seq: 1, Head: 1, Payload: w.Bytes()}))
 	if used, _ := e.Usage(m.now(), l, Key{2}); used != 7 || e.stream.origin(from).have != 1 || e.Stats(m.now()).Drops[DropNewer] != 1 {
 		t.Errorf("usage %d, stream at %d, drops %v", used, e.stream.origin(from).have, e.Stats(m.now()).Drops)
+	}
+}
+
+// A member may put any number in a statement or a ruling. Its receiver must still say
+// only what can be read, end every check, and have no work that is always due.
+func TestExtremeStatementsAndRulings(t *testing.T) {
+	for seed := range uint64(40) {
+		m, r := newMesh(3), rand.New(rand.NewPCG(seed, 0))
+		n := func() int64 {
+			return []int64{0, 0, 1, 2, r.Int64N(50), m.now(), math.MaxInt64 - 1, math.MaxInt64}[r.IntN(8)]
+		}
+		spec := hourly(100)
+		spec.Rule.Algorithm, spec.Strict = bucket.Algorithm(r.IntN(int(bucket.Concurrency)+1)), r.IntN(4) == 0
+		for range 100 {
+			i := r.IntN(3)
+			e, from := m.engines[i], m.engines[(i+1+r.IntN(2))%3].cfg.ID
+			m.begin(t, i, spec, 1+r.Int64N(10))
+			kind, rec := wire.ToHome, wire.Record{Shape: &mustLimit(t, e, spec).Shape}
+			if r.IntN(2) == 0 {
+				rec.Statement = &wire.Statement{
+					Checks: n(), At: n(), Spent: n(), From: n(), Counted: n(), Withheld: n(), Recall: n(), Used: n(),
+					Tickets: []wire.Ticket{{Number: n(), Amount: n(), Least: n(), Ceiling: n(), Patience: n(), Joint: n()}},
+				}
+			} else {
+				kind, rec.Ruling = wire.FromHome, &wire.Ruling{
+					Kept: n(), Room: n(), Full: n(), At: n(), Spent: n(), Recall: n(), Grants: []wire.Grant{{Number: n(), Ahead: n(), Delay: n()}},
+				}
+			}
+			var w wire.Writer
+			w.Reset(from)
+			w.Add(&rec, wire.MaxPayload)
+			now := m.clock.Add(r.Int64N(int64(500 * time.Microsecond)))
+			e.Receive(now, new(wire.Codec).Append(nil, &wire.Message{Kind: kind, From: from, Sent: now, Echo: n(), Payload: w.Bytes()}))
+			m.pass()
+			if next := e.Flush(now); next <= now {
+				t.Fatalf("seed %d: after a flush at %d, work is due at %d", seed, now, next)
+			}
+		}
+		m.run(2 * time.Second)
+		for _, e := range m.engines {
+			if bad := e.Stats(m.now()).Drops[DropMalformed]; bad != 0 || e.Waiting() != 0 {
+				t.Errorf("seed %d: %d messages could not be read, and %d checks still wait", seed, bad, e.Waiting())
+			}
+		}
 	}
 }
