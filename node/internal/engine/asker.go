@@ -18,7 +18,7 @@ type asker struct {
 	unasked int64     // the part of it that waits only for other keys' homes
 
 	spent        int64 // a running total of what has been spent of the share
-	checks       int64 // since the last statement
+	checks       int64 // since the last statement that wanted a ruling
 	withheld     int64 // from the last check that told or asked
 	refusedAt    int64
 	tellingUntil int64 // the answer to a tell may be on its way
@@ -39,7 +39,7 @@ type asker struct {
 	statedAt                 int64
 	refundedAt, refundedFrom int64
 
-	ranked   int64 // the ranking in which homePeer was found
+	ranked   int64 // the version of the ranking in which homePeer was found
 	homePeer *peer
 }
 
@@ -50,11 +50,13 @@ type owed struct {
 	recall int64 // the recall that it answers
 }
 
-func (a *asker) owe(to *peer) *owed {
+// owe has a statement sent to a member. It gets only one in a step.
+func (a *asker) owe(to *peer, wantRuling bool) *owed {
 	i := slices.IndexFunc(a.owed, func(o owed) bool { return o.to == to })
 	if i < 0 {
 		i, a.owed = len(a.owed), append(a.owed, owed{to: to})
 	}
+	a.owed[i].wanted = a.owed[i].wanted || wantRuling
 	return &a.owed[i]
 }
 
@@ -94,13 +96,18 @@ func (e *Engine) tell(now int64, k *contest) {
 		e.push(k)
 		return
 	}
-	home := e.homeOf(k)
-	k.tellingUntil = now + 2*home.overdueAfter()
-	k.owe(home).wanted = true
-	if home.absent {
-		k.owe(e.deputyOf(k)).wanted = true
-	}
+	k.tellingUntil = now + 2*e.homeOf(k).overdueAfter()
+	e.oweHome(k, true)
 	e.stats.pushes.Add(1)
+}
+
+// oweHome has a statement sent to a key's home, and to its deputy if the home is absent.
+func (e *Engine) oweHome(k *contest, wantRuling bool) {
+	home := e.homeOf(k)
+	k.owe(home, wantRuling)
+	if home.absent {
+		k.owe(e.deputyOf(k), wantRuling)
+	}
 	e.stir(k)
 }
 
@@ -128,8 +135,6 @@ func (e *Engine) statement(s *scratch, k *contest, o owed) *wire.Statement {
 	}
 	if o.wanted {
 		st.At, st.Spent = s.now, k.spent
-	}
-	if o.wanted {
 		st.Checks, st.Withheld, k.checks = k.checks, k.withheld, 0
 	}
 	for _, t := range k.tickets {
@@ -183,7 +188,7 @@ func (e *Engine) takeRuling(s *scratch, k *contest, from *peer, sent int64, r *w
 		k.newsFrom, k.newsSent = from, sent
 	}
 	if r.Recall != 0 && e.heeds(s, k, from) {
-		k.owe(from).recall = r.Recall
+		k.owe(from, false).recall = r.Recall
 	}
 	// A ruling to oneself comes in the contest's own turn, which need not be repeated.
 	if from != e.self || len(k.owed) > 0 {

@@ -14,12 +14,13 @@ type home struct {
 	reserved int64    // for the places that have been granted
 	unheard  int64    // the shares that members may have spent who have yet to answer a recall
 	withheld int64    // from the last check that it was told of
-	// When more was last wanted than there was, room was last granted, and the usage last
-	// fell below what it was before.
-	floodedAt, grantedAt, freedAt int64
-	freed                         int64 // by how much it has lately fallen
-	markedAt, markedRoom          int64 // the room at a time up to a hold ago
-	lastUsed                      int64
+
+	floodedAt            int64 // when more was last wanted than there was
+	grantedAt            int64 // when room was last granted
+	freedAt              int64 // when the usage last fell
+	freed                int64 // by how much it has lately fallen
+	markedAt, markedRoom int64 // the room at a time up to a hold ago
+	lastUsed             int64
 	// told is the usage that another member has told of, and holds until toldUntil.
 	told, toldUntil int64
 	recalls
@@ -28,13 +29,13 @@ type home struct {
 // caller is a member, as the home of one key knows it.
 type caller struct {
 	peer          *peer
-	sent          int64 // of its last statement
+	sent          int64 // when it sent its last statement, by its own clock
 	heardAt       int64
-	at, spent     int64 // what a ruling repeats
+	at, spent     int64 // as in its last statement that wanted a ruling, which repeats them
 	kept          int64 // the number of its last ticket
 	places        []*place
 	from, counted int64 // as in its last statement
-	owed          bool  // a ruling
+	owed          bool  // it is to be sent a ruling in this step
 	recalled
 }
 

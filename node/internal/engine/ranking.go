@@ -38,7 +38,7 @@ func score(id ID, key *Key) uint64 {
 }
 
 // first returns the member that comes first for a key, of those that are not passed
-// over. This replica never is.
+// over. If this replica is passed over it comes last in its rank, so there is always one.
 func (e *Engine) first(key *Key, passOver func(*peer) bool) *peer {
 	best, bestScore := e.self, score(e.self.id, key)
 	if passOver(best) {

@@ -127,24 +127,14 @@ func (e *Engine) tellSettled(now int64, c *Receipt, rest settled) {
 			k.refundedFrom = rest.from
 		}
 		k.refundedAt, k.fullUntil = now, 0
-		e.tellChange(now, k)
+		if e.hold == 0 || en.Unconfirmed.Age(e.confirmed.Load()) > 0 {
+			e.tell(now, k)
+		} else {
+			e.oweHome(k, false) // there is no share to renew
+		}
 	}
 	sh.Unlock()
 	e.advance(s)
-}
-
-// tellChange is tell, but wants an answer only if there is a share to renew.
-func (e *Engine) tellChange(now int64, k *contest) {
-	if e.hold == 0 || k.entry.Unconfirmed.Age(e.confirmed.Load()) > 0 {
-		e.tell(now, k)
-		return
-	}
-	home := e.homeOf(k)
-	k.owe(home)
-	if home.absent {
-		k.owe(e.deputyOf(k))
-	}
-	e.stir(k)
 }
 
 // renewLease keeps the slots that this replica holds from expiring.

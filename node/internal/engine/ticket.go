@@ -25,7 +25,7 @@ type ticket struct {
 	// The deputy, the next in the key's order, is asked if the home is overdue.
 	home, deputy *peer
 	sentAt       int64
-	homeLastSent int64 // when the ticket was sent
+	homeLastSent int64 // the home's lastSent at sentAt, to tell whether it has spoken since
 	repeatAt     int64
 	kept         bool // the home has it, and has yet to decide
 
@@ -76,13 +76,13 @@ func (e *Engine) leaveTicket(c *Charge) {
 	}
 	k.tickets = slices.DeleteFunc(k.tickets, func(other *ticket) bool { return other == t })
 	if t.Number != 0 && !t.refused() {
-		k.owe(t.home)
+		k.owe(t.home, false)
 	}
 	if t.deputy != nil {
-		k.owe(t.deputy)
+		k.owe(t.deputy, false)
 	}
 	if t.home == e.self && t.taken > 0 && c.Limit.Shape.Strict {
-		k.owe(e.deputyOf(k)) // or the count would be lost with this replica
+		k.owe(e.deputyOf(k), false) // or the count would be lost with this replica
 	}
 	e.stir(k)
 }
@@ -105,7 +105,7 @@ func (e *Engine) tendTickets(s *scratch, k *contest) (next int64) {
 				e.sendTicket(s.now, k, t)
 			}
 		case t.home != e.homeOf(k):
-			k.owe(t.home)
+			k.owe(t.home, false)
 			e.sendTicket(s.now, k, t)
 		case s.now >= t.repeatAt:
 			e.repeatTicket(s.now, k, t)
@@ -134,7 +134,7 @@ func (e *Engine) sendTicket(now int64, k *contest, t *ticket) {
 	}
 	t.home, t.sentAt, t.kept = e.homeOf(k), now, false
 	t.homeLastSent, t.repeatAt = t.home.lastSent, now+max(t.home.overdueAfter(), (t.deadline-now)/8)
-	k.owe(t.home).wanted = true
+	k.owe(t.home, true)
 	if t.deputy == t.home {
 		t.deputy = nil
 	}
@@ -155,7 +155,7 @@ func (e *Engine) repeatTicket(now int64, k *contest, t *ticket) {
 	// Some five tries fit a hold in one rack. A long hold has no need of more.
 	t.repeatAt = now + max(t.home.overdueAfter()/4, (t.deadline-t.sentAt)/12)
 	if !t.home.absent || k.entry.Limit.Shape.Strict {
-		k.owe(t.home).wanted = true
+		k.owe(t.home, true)
 	}
 }
 
@@ -166,7 +166,7 @@ func (e *Engine) askDeputy(now int64, k *contest, t *ticket) {
 		}
 	}
 	if t.deputy != nil && !t.granted {
-		k.owe(t.deputy).wanted = true
+		k.owe(t.deputy, true)
 	}
 }
 
