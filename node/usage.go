@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )
@@ -100,29 +101,39 @@ func (n *Node) awaitAccount(ctx context.Context, token string) error {
 	if n.closed.Load() {
 		return ErrClosed
 	}
-	digest := policy.DigestToken(token)
-	if _, listed := n.Policy().Account(digest); listed || token == "" || n.plans == nil {
+	if token == "" || n.plans == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	exists, err := n.awaitDigest(ctx, policy.DigestToken(token))
+	if usual := scheme.Usual(n.Policy(), token); err == nil && !exists && usual != token {
+		_, err = n.awaitDigest(ctx, policy.DigestToken(usual))
+	}
+	return err
+}
+
+func (n *Node) awaitDigest(ctx context.Context, digest policy.TokenDigest) (exists bool, err error) {
+	if _, listed := n.Policy().Account(digest); listed {
+		return true, nil
+	}
 	cached := func() bool { _, ok := n.plans.Lookup(ctx, digest); return ok }
 	if cached() {
-		return nil
+		return true, nil
 	}
-	_, exists, err := n.cfg.Plans.Lookup(ctx, digest)
+	_, exists, err = n.cfg.Plans.Lookup(ctx, digest)
 	if err != nil {
-		return fmt.Errorf("%w: %w", ErrPlanSource, err)
+		return false, fmt.Errorf("%w: %w", ErrPlanSource, err)
 	}
 	for exists && !cached() {
 		// The cache fills in real time, whatever the node's clock.
 		select {
 		case <-time.After(pollEvery):
 		case <-ctx.Done():
-			return fmt.Errorf("%w yet; try again, or name the client", ErrPlanSource)
+			return false, fmt.Errorf("%w yet; try again, or name the client", ErrPlanSource)
 		case <-n.closing:
-			return ErrClosed
+			return false, ErrClosed
 		}
 	}
-	return nil
+	return exists, nil
 }

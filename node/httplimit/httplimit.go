@@ -15,6 +15,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/internal/adapter"
+	"github.com/gossiplimit/gossiplimit/node/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -32,12 +33,16 @@ func Describe(p *policy.Compiled, r *http.Request) node.Request { return adapter
 
 // Token returns the token in a value of the policy's token header, as [Middleware]
 // reads it, for a caller that has the value and no request.
-func Token(p *policy.Compiled, value string) string { return adapter.Token(p, value) }
+func Token(_ *policy.Compiled, value string) string { return scheme.Token(value) }
+
+// UsualToken returns the spelling under which a node counts a token, unless a plan source
+// or an override has it just as it was sent.
+func UsualToken(p *policy.Compiled, token string) string { return scheme.Usual(p, token) }
 
 // RegisterScheme gives the usual spelling of an authentication scheme, such as MyScheme.
-// Every adapter in the process then reads a token of that scheme in this spelling, however
+// Every node in the process then counts a token of that scheme in this spelling, however
 // it was sent. Well-known schemes need no call, unless your tokens spell them otherwise.
-func RegisterScheme(spelling string) { adapter.RegisterScheme(spelling) }
+func RegisterScheme(spelling string) { scheme.Register(spelling) }
 
 // SetCost gives the true cost of the request that ctx belongs to. It replaces what
 // was charged on admission, once the handler ends, even if the client has gone by

@@ -1,12 +1,16 @@
 package httplimit_test
 
 import (
+	"context"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -30,7 +34,7 @@ func TestEverySpellingOfASchemeGivesTheUsualOne(t *testing.T) {
 		scheme, credentials, _ := strings.Cut(usual, " ")
 		for range 100 {
 			sent := pick(random, "", " ") + mixCase(random, scheme) + pick(random, " ", "  ", "\t", " \t ") + credentials + pick(random, "", "\t")
-			if got := httplimit.Describe(p, request("/", stranger, "Authorization", sent)).Token; got != usual {
+			if got := httplimit.UsualToken(p, httplimit.Describe(p, request("/", stranger, "Authorization", sent)).Token); got != usual {
 				t.Fatalf("%q gives %q, want %q", sent, got, usual)
 			}
 		}
@@ -39,7 +43,7 @@ func TestEverySpellingOfASchemeGivesTheUsualOne(t *testing.T) {
 		"Basic dTpwYQ": "Basic dTpwYQ==", "Basic dTpwYR==": "Basic dTpwYQ==", "Basic dTpwYWJ===": "Basic dTpwYWI=",
 		"Basic dTpw=": "Basic dTpw", "Basic u:p": "Basic u:p", "Basic =": "Basic ", "aBc": "aBc",
 	} {
-		if got := httplimit.Token(p, sent); got != want {
+		if got := httplimit.UsualToken(p, httplimit.Token(p, sent)); got != want {
 			t.Errorf("%q gives %q, want %q", sent, got, want)
 		}
 	}
@@ -52,7 +56,7 @@ func TestAnUnknownSchemeKeepsItsCase(t *testing.T) {
 		"MyScheme x": "MyScheme x", "SSO x": "SSO x", "sso x": "sso x", " MyScheme \t x": "MyScheme x",
 		"pLAIN y": "Plain y", "sso  y": "SSO y", "\u017f x": "\u017f x", "\u212a x": "\u212a x",
 	} {
-		if got := httplimit.Token(p, sent); got != want {
+		if got := httplimit.UsualToken(p, httplimit.Token(p, sent)); got != want {
 			t.Errorf("%q gives %q, want %q", sent, got, want)
 		}
 	}
@@ -77,9 +81,46 @@ limits: [{name: api, by: token, rate: 0/hour, overrides: {"token c": 1/hour}, ex
 	expect(t, h, request("/", stranger, "Authorization", "MyScheme other"), 429)
 }
 
+func TestAPlanSourceFindsATokenInTheSpellingThatItHolds(t *testing.T) {
+	held := map[string]string{"token abc": "token abc", "APIKEY  d": "APIKEY  d", "Basic dTpwYQ": "Basic dTpwYQ", "Token e": "tOKEN e"}
+	accounts := map[policy.TokenDigest]bool{}
+	for token := range held {
+		accounts[policy.DigestToken(token)] = true
+	}
+	source := policy.SourceFunc(func(_ context.Context, token policy.TokenDigest) (policy.Account, bool, error) {
+		return policy.Account{Plan: "pro"}, accounts[token], nil
+	})
+	n := startWith(t, "limits: [{name: api, rate: 0/hour, plans: {pro: 5/hour}}]", node.Config{Plans: source, Logger: slog.New(slog.DiscardHandler)})
+	for token, sent := range held {
+		usage, err := n.Usage(t.Context(), "api", node.Subject{Token: sent}) // it waits for the source
+		if err != nil || usage[0].Limit != 5 {
+			t.Fatalf("the usage of %q is %+v, %v", sent, usage, err)
+		}
+		expect(t, limited(n), request("/", stranger, "Authorization", sent), 204)
+		if _, err := n.SetOverride(t.Context(), node.Subject{Token: token}, node.Override{Block: true}, time.Hour); err != nil {
+			t.Fatal(err)
+		}
+		expect(t, limited(n), request("/", stranger, "Authorization", sent), 429)
+	}
+}
+
+func TestAnOperatorMayGiveATokenInAnySpelling(t *testing.T) {
+	n := start(t, "limits: [{name: api, by: token, rate: 1/hour}]")
+	h, r, token := limited(n), request("/", stranger, "Authorization", "token abc"), node.Subject{Token: "token abc"}
+	if got := httplimit.Describe(n.Policy(), r).Token; got != token.Token {
+		t.Errorf("the application is given %q", got)
+	}
+	expectAll(t, h, r, 204, 429)
+	report, err := n.Reset(t.Context(), "", token)
+	if err != nil || len(report.Refusals) != 1 {
+		t.Fatalf("the report is %+v, %v", report, err)
+	}
+	expectAll(t, h, r, 204, 429)
+}
+
 func TestAKeyHeaderHasNoScheme(t *testing.T) {
 	p := start(t, oneEach+"clients: {token_header: x-api-key}").Policy()
-	if got := httplimit.Token(p, "aB  c"); got != "aB  c" {
+	if got := httplimit.UsualToken(p, "aB  c"); got != "aB  c" {
 		t.Errorf("the token is %q", got)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -65,7 +66,7 @@ func newReader(p *policy.Compiled) *reader {
 func (x *reader) describe(req *node.Request, r *http.Request, route Route) (fault addressFault) {
 	req.Header, req.Query = r.Header, r.URL.RawQuery
 	if values := r.Header[x.policy.TokenHeader()]; len(values) > 0 {
-		req.Token = Token(x.policy, values[0])
+		req.Token = scheme.Token(values[0])
 	}
 	req.Addr, fault = x.addr(r)
 	req.Method, req.Host, req.Path = route(r)

@@ -65,7 +65,7 @@ func (d *Decider) Validate(ctx context.Context, o Override, req *Request) (Who, 
 func (d *Decider) blockable(req *Request) (Who, error) {
 	var named []Who
 	if req.Token != "" {
-		named = append(named, Who{Subject: subjectOf(KindToken, policy.DigestToken(req.Token))})
+		named = append(named, Who{Subject: d.usualToken(req.Token)})
 	}
 	if req.Client != "" {
 		t := target{Subject: subjectOf(KindClient, policy.DigestToken(req.Client)), label: req.Client}
@@ -144,6 +144,9 @@ func (d *Decider) applyOverride(t *target, l *limit, w *who, clock int64) (block
 		blockedUntil = max(blockedUntil, d.blocks[t.Subject])
 		if w.hasToken {
 			blockedUntil = max(blockedUntil, d.blocks[subjectOf(KindToken, w.token)])
+		}
+		if w.sent != "" {
+			blockedUntil = max(blockedUntil, d.blocks[d.usualToken(w.sent)])
 		}
 		if w.client != "" {
 			blockedUntil = max(blockedUntil, d.blocks[d.nameOf(w)])

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )
@@ -283,6 +284,7 @@ func (d *Decider) Want(ctx context.Context, limit string, req *Request) (wanted 
 	}
 	add(req.Client, KindClient, KindValue)
 	add(req.Token, KindToken, KindClient, KindValue)
+	add(scheme.Usual(d.policy, req.Token), KindToken)
 	addr := req.Addr.Unmap()
 	if req.Key != "" && !req.NamesCombination() {
 		add(req.Key, KindClient, KindToken, KindValue)

@@ -56,6 +56,7 @@ type who struct {
 	now         int64
 
 	token    policy.TokenDigest
+	sent     string // the token's text, if the request has that
 	hasToken bool
 	verified bool // an account owns the token
 	// planUnknown says that the plan source may yet give the client another plan.
@@ -84,19 +85,23 @@ func (d *Decider) identify(ctx context.Context, w *who, req *Request, keyIsToken
 	if w.addr.Is4In6() {
 		w.addr = w.addr.Unmap()
 	}
+	w.sent = ""
 	switch {
 	case req.Key != "" && keyIsToken:
 		w.token, w.hasToken = policy.DigestToken(req.Key), true
 	case req.TokenDigest != nil:
 		w.token, w.hasToken = *req.TokenDigest, true
 	case req.Token != "":
-		w.token, w.hasToken = policy.DigestToken(req.Token), true
+		w.token, w.sent, w.hasToken = policy.DigestToken(req.Token), req.Token, true
 	}
 	if w.plan != "" {
 		d.checkPlan(w.plan)
 	}
 	if w.hasToken {
 		d.findAccount(ctx, w)
+	}
+	if w.sent != "" && !w.verified {
+		d.respell(w)
 	}
 	w.onDefaultPlan = w.plan == ""
 	if w.onDefaultPlan {

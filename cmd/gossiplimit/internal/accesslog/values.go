@@ -15,6 +15,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/gossiplimit/gossiplimit/node/httplimit"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -145,7 +146,7 @@ func (v *values) token(header []byte) *policy.TokenDigest {
 	}
 	token := describe(v.policy, "", v.policy.TokenHeader(), string(header)).Token
 	if token != "" && !strings.EqualFold(strings.Trim(token, "[]<>"), "REDACTED") {
-		digest = new(policy.DigestToken(token))
+		digest = new(policy.DigestToken(httplimit.UsualToken(v.policy, token)))
 	}
 	if len(v.digests) < maxShared {
 		v.digests[spelling] = digest

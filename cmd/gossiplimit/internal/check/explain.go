@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/httplimit"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/sim"
 )
@@ -109,7 +110,7 @@ func values(l *policy.CompiledLimit, req node.Request) string {
 
 func introduce(w io.Writer, p *policy.Compiled, req node.Request, r policy.Route) {
 	fmt.Fprintf(w, "Request:  %s %s from %s\n", plain(req.Method), plain(req.Host+req.Path), plain(req.Addr.String()))
-	account, listed := p.Account(policy.DigestToken(req.Token))
+	account, listed := p.Account(policy.DigestToken(httplimit.UsualToken(p, req.Token)))
 	switch {
 	case req.Token == "":
 	case listed:

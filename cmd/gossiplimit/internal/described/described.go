@@ -4,6 +4,7 @@ package described
 
 import (
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/httplimit"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -41,6 +42,6 @@ func hasAccount(p *policy.Compiled, req *node.Request) (listed bool) {
 		_, listed = p.Account(*req.TokenDigest)
 		return listed
 	}
-	_, listed = p.Account(policy.DigestToken(req.Token))
+	_, listed = p.Account(policy.DigestToken(httplimit.UsualToken(p, req.Token)))
 	return listed
 }

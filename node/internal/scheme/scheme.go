@@ -1,4 +1,5 @@
-package adapter
+// Package scheme reads the authentication scheme at the start of a token.
+package scheme
 
 import (
 	"encoding/base64"
@@ -18,14 +19,14 @@ var knownSchemes = [...]string{
 	"SharedKey", "SharedKeyLite", "SharedAccessSignature", "GenieKey", "Client-ID", "DeepL-Auth-Key",
 }
 
-// ownSchemes has the spellings given to RegisterScheme, the latest first.
+// ownSchemes has the spellings given to Register, the latest first.
 var ownSchemes struct {
 	writing sync.Mutex
 	all     atomic.Pointer[[]string]
 }
 
-// RegisterScheme makes a spelling the usual one of its scheme.
-func RegisterScheme(spelling string) {
+// Register makes a spelling the usual one of its scheme.
+func Register(spelling string) {
 	ownSchemes.writing.Lock()
 	defer ownSchemes.writing.Unlock()
 	all := []string{spelling}
@@ -35,22 +36,35 @@ func RegisterScheme(spelling string) {
 	ownSchemes.all.Store(&all)
 }
 
-// Token reads a value of the policy's token header. Any scheme but Bearer stays part of
-// the token. Servers ignore a scheme's case and the spaces after it, so a known one is put in its
-// usual spelling, or each spelling would have an allowance.
-func Token(p *policy.Compiled, value string) string {
+// Token returns the token in a value of a token header. Any scheme but Bearer stays part
+// of it, as it was sent.
+func Token(value string) string {
 	// HTTP/2 keeps the space around a value, which the next hop drops.
 	value = strings.TrimSpace(value)
-	end := 0
-	for end < len(value) && value[end] != ' ' && value[end] != '\t' {
-		end++
-	}
-	scheme, credentials := value[:end], strings.TrimSpace(value[end:])
-	if strings.EqualFold(scheme, "Bearer") {
+	if scheme, credentials := split(value); strings.EqualFold(scheme, "Bearer") {
 		return credentials
 	}
+	return value
+}
+
+// split returns the whole as the scheme if there is no second word.
+func split(value string) (scheme, credentials string) {
+	end := strings.IndexByte(value, ' ')
+	if end < 0 {
+		end = len(value)
+	}
+	if tab := strings.IndexByte(value[:end], '\t'); tab >= 0 {
+		end = tab
+	}
+	return value[:end], strings.TrimSpace(value[end:])
+}
+
+// Usual returns a token in its usual spelling. Servers ignore a scheme's case and the
+// spaces after it, so each spelling would otherwise have an allowance.
+func Usual(p *policy.Compiled, value string) string {
+	scheme, credentials := split(value)
 	// In a header such as X-API-Key, a first word is part of the secret.
-	if credentials == "" || !strings.HasSuffix(p.TokenHeader(), "Authorization") {
+	if scheme == "" || credentials == "" || !strings.HasSuffix(p.TokenHeader(), "Authorization") {
 		return value
 	}
 	usual, known := usualScheme(scheme)
