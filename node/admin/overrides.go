@@ -81,10 +81,24 @@ func (a api) setOverride(w http.ResponseWriter, r *http.Request) (override, erro
 		return override{}, err
 	}
 	answer := answerOverride(active)
-	if a.idle(r.Context(), s) {
+	switch {
+	case !a.idle(r.Context(), s):
+	case hasList(a.node.Policy()):
+		answer.Warning = "it is in force, but " + active.Subject + " has no refusal, and no usage outside the limits " +
+			"that count by a list, which a name cannot search: check the spelling"
+	default:
 		answer.Warning = "it is in force, but no usage or refusal of " + active.Subject + " is known: check the spelling"
 	}
 	return answer, nil
+}
+
+func hasList(p *policy.Compiled) bool {
+	for i := range p.NumLimits() {
+		if p.Limit(i).NumDimensions() > 1 {
+			return true
+		}
+	}
+	return false
 }
 
 // idle reports whether nothing shows that a subject has sent a request. Any limit will do,
@@ -100,6 +114,10 @@ func (a api) idle(ctx context.Context, s node.Subject) bool {
 		defer cancel()
 	}
 	all, _ := a.node.Usage(ctx, "", s) // no limit may count by its name, and its refusals still tell
+	if s.Client != "" {
+		asValue, _ := a.node.Usage(ctx, "", node.Subject{Key: s.Client}) // as of an attribute
+		all = append(all, asValue...)
+	}
 	if slices.ContainsFunc(all, func(u node.Usage) bool { return u.LastApplied.Limit != "" }) {
 		return false
 	}

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )
 
@@ -46,6 +48,8 @@ type usageBody struct {
 
 type usageAnswer struct {
 	Usage []usage `json:"usage"`
+	// NeedsKey names the limits by a value or a list that are left out, for want of a key.
+	NeedsKey []string `json:"needs_key,omitzero"`
 	// The rest is as in a why.Report, and is there only if the members were asked.
 	Refusing   []why.Counter  `json:"refusing,omitzero"`
 	Overrides  []why.Override `json:"overrides,omitzero"`
@@ -66,6 +70,8 @@ type usage struct {
 	Blocked           bool        `json:"blocked"`
 	NextAllowed       bool        `json:"next_allowed"`
 	LastApplied       why.Counter `json:"last_applied,omitzero"`
+	// CallSite says that requests give the limit's terms, so an idle counter has none.
+	CallSite bool `json:"call_site,omitempty"`
 }
 
 func (a api) usage(w http.ResponseWriter, r *http.Request) (usageAnswer, error) {
@@ -109,18 +115,40 @@ func (a api) answerUsage(ctx context.Context, limit string, s node.Subject, repo
 	if err != nil && len(report.Refusals) == 0 {
 		return usageAnswer{}, err // otherwise the refusals have led to counters, where the name leads to none
 	}
-	return usageAnswer{
-		Usage: appendUsage([]usage{}, "", all), Refusing: report.Counters, Overrides: report.Overrides, Unanswered: report.Unanswered,
-	}, nil
+	answer := usageAnswer{
+		Usage: a.appendUsage([]usage{}, "", all), Refusing: report.Counters, Overrides: report.Overrides, Unanswered: report.Unanswered,
+	}
+	if limit == "" {
+		answer.NeedsKey = a.needingKey(answer.Usage)
+	}
+	return answer, nil
 }
 
-func appendUsage(rows []usage, client string, all []node.Usage) []usage {
+// byName has the dimensions that an operator reaches without a key.
+var byName = []policy.DimensionKind{policy.DimensionGlobal, policy.DimensionClient, policy.DimensionToken, policy.DimensionIP}
+
+// needingKey names the limits that count by a value or a list, and have no row.
+func (a api) needingKey(rows []usage) (names []string) {
+	p := a.node.Policy()
+	for i := range p.NumLimits() {
+		l := p.Limit(i)
+		keyed := l.NumDimensions() > 1 || !slices.Contains(byName, l.Dimension(0).Kind)
+		if keyed && !slices.ContainsFunc(rows, func(u usage) bool { return u.Limit == l.Name() }) {
+			names = append(names, l.Name())
+		}
+	}
+	return names
+}
+
+func (a api) appendUsage(rows []usage, client string, all []node.Usage) []usage {
 	for _, u := range all {
 		row := usage{
 			Client: client, Limit: u.Name, Subject: u.Subject, Used: u.Used, Blocked: u.Reason == node.ReasonBlocked,
 			WindowSeconds: u.Window.Seconds(), ResetAfterSeconds: u.ResetAfter.Seconds(), NextAllowed: u.NextAllowed,
 			LastApplied: u.LastApplied,
 		}
+		_, listed := a.node.Policy().LimitNamed(u.Name)
+		row.CallSite = !listed
 		if u.Reason != node.ReasonExempt {
 			row.Amount, row.Remaining = &u.Limit, &u.Remaining
 		}
@@ -156,7 +184,10 @@ func (a api) usageList(w http.ResponseWriter, r *http.Request) (usageAnswer, err
 		if err != nil {
 			return usageAnswer{}, err
 		}
-		answer.Usage = appendUsage(answer.Usage, client, all)
+		answer.Usage = a.appendUsage(answer.Usage, client, all)
+	}
+	if body.Limit == "" {
+		answer.NeedsKey = a.needingKey(answer.Usage)
 	}
 	return answer, nil
 }

@@ -139,5 +139,13 @@ func (d *Decider) newCallSiteLimit(name string, algorithm bucket.Algorithm, earl
 // findAny is find for an operator, who may also mean a limit that a request has given.
 func (d *Decider) findAny(name string) *limit { return cmp.Or(d.find(name), d.callSites.find(name)) }
 
+// unknownToOperator is the error for a name that findAny does not find.
+func (d *Decider) unknownToOperator() error {
+	if d.callSites.policy == nil {
+		return d.unknownLimit()
+	}
+	return fmt.Errorf("%w; a limit given at the call site is known only to members that have had a request for it, so ask one of those", d.unknownLimit())
+}
+
 // fromCallSite reports whether only requests know the limit's terms.
 func (l *limit) fromCallSite() bool { return l.Index() < 0 }

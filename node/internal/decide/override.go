@@ -46,7 +46,7 @@ func (d *Decider) Validate(ctx context.Context, o Override, req *Request) (Who, 
 	}
 	l := d.findAny(o.Limit)
 	if l == nil {
-		return Who{}, d.unknownLimit()
+		return Who{}, d.unknownToOperator()
 	}
 	// Under a list it names the first dimension, and applies to each of its combinations.
 	c, err := d.locateFirst(ctx, l, req)

@@ -30,7 +30,7 @@ func (d *Decider) Locate(ctx context.Context, limit string, req *Request) ([]Cou
 	if limit != "" {
 		l := d.findAny(limit)
 		if l == nil {
-			return nil, d.unknownLimit()
+			return nil, d.unknownToOperator()
 		}
 		c, err := d.locate(ctx, l, req)
 		if err != nil {
@@ -42,8 +42,8 @@ func (d *Decider) Locate(ctx context.Context, limit string, req *Request) ([]Cou
 		return nil, errors.New("name a client, a token, an address or a key, or else a global limit")
 	}
 	var found []Counter
-	for i := range d.limits {
-		if c, err := d.locate(ctx, &d.limits[i], req); err == nil {
+	for _, l := range d.candidates(req) {
+		if c, err := d.locate(ctx, l, req); err == nil {
 			found = append(found, c)
 		}
 	}
@@ -51,6 +51,25 @@ func (d *Decider) Locate(ctx context.Context, limit string, req *Request) ([]Cou
 		return nil, errors.New(`no limit counts by what was given; name a limit, and the error says what it counts by`)
 	}
 	return found, nil
+}
+
+// candidates returns the limits that an operator may mean who names none. A key beside a
+// client is a list's later value, which any other limit would take for some other client.
+func (d *Decider) candidates(req *Request) []*limit {
+	var all, lists []*limit
+	for i := range d.limits {
+		l := &d.limits[i]
+		if all = append(all, l); l.list {
+			lists = append(lists, l)
+		}
+	}
+	if req.NamesCombination() && len(lists) > 0 {
+		return lists
+	}
+	for _, name := range d.callSites.names() {
+		all = append(all, d.callSites.find(name))
+	}
+	return all
 }
 
 func (r *Request) namesClient() bool {

@@ -18,6 +18,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/admin"
 	"github.com/gossiplimit/gossiplimit/node/nodetest"
+	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 const (
@@ -38,8 +39,10 @@ type rig struct {
 	input string
 }
 
-func newRig(t *testing.T) *rig {
-	r := &rig{t: t, node: nodetest.New(t, nodetest.Config{Policy: policyText}).Node(0)}
+func newRig(t *testing.T) *rig { return newRigWith(t, policyText) }
+
+func newRigWith(t *testing.T, text string) *rig {
+	r := &rig{t: t, node: nodetest.New(t, nodetest.Config{Policy: text}).Node(0)}
 	token := filepath.Join(t.TempDir(), "token")
 	writeErr := os.WriteFile(token, []byte("secret"), 0o600)
 	h, err := admin.Handler(r.node, admin.Config{TokenFile: token})
@@ -97,6 +100,53 @@ func TestFromRefusalToReset(t *testing.T) {
 	r.want(Reset, "acme", `keys +token #\w+ +0 +2`)
 	if r.send(acme, 3) != 2 {
 		t.Error("the reset did not give the client its limit again")
+	}
+}
+
+const listPolicy = `limits: [{name: tokens, by: [client, "attr:model"], rate: 2/hour}, {name: spend, rate: 3/hour}]`
+
+func TestACombinationReachesNoOtherClient(t *testing.T) {
+	r, acme := newRigWith(t, listPolicy), node.Request{Client: "acme", Attrs: map[string]string{"model": "large"}}
+	r.send(acme, 2)
+	r.send(node.Request{Client: "large", Limits: []string{"spend"}}, 3)
+	r.want(Reset, "acme -key large", `tokens +client acme #\w+ +0 +2`)
+	r.want(Usage, "large", `spend +client large +3 +0`)
+}
+
+func TestWhatANameCannotReachIsSaid(t *testing.T) {
+	r := newRigWith(t, listPolicy)
+	r.send(node.Request{Client: "acme", Limits: []string{"tokens"}, Attrs: map[string]string{"model": "large"}}, 1)
+	r.want(Usage, "acme", "Left out.*: tokens")
+	r.input = "acme\n"
+	r.want(Usage, "-clients-file - -json", `"needs_key":\["tokens"\]`)
+	r.want(Override, "acme -limit tokens -rate 9/hour -for 1h", "no usage outside the limits that count by a list")
+	r.want(Why, "203.0.113.7", "finds only what was counted by it")
+}
+
+func TestANameMayBeAnAttributesValue(t *testing.T) {
+	r := newRigWith(t, `limits: [{name: api, rate: 9/hour}, {name: org, by: "attr:org", rate: 2/hour}]`)
+	r.send(node.Request{Attrs: map[string]string{"org": "acme"}}, 1)
+	r.want(Usage, "acme", "Left out.*: org")
+	if out := r.want(Block, "acme -for 1h"); strings.Contains(out, "Warning") {
+		t.Errorf("a client with traffic gets a warning:\n%s", out)
+	}
+}
+
+func TestUsageAndResetCoverCallSiteLimits(t *testing.T) {
+	r := newRigWith(t, "call_site_limits: true")
+	req := node.Request{Key: "alice", Limits: []string{"search"}, Terms: map[string]policy.Terms{"search": {Rate: policy.PerHour(5)}}}
+	r.send(req, 2)
+	r.want(Usage, "alice", `search +client alice +2 +3 .* 5/hour`)
+	r.want(Usage, "bob", `search +client bob +0 .* given by requests`)
+	if _, err := r.run(Override, "alice -limit other -rate 5/hour -for 1h"); err == nil || !strings.Contains(err.Error(), "ask one of those") {
+		t.Errorf("a limit that no request has given here: %v", err)
+	}
+	if out := r.want(Override, "alice -limit search -rate 5/hour -for 1h"); strings.Contains(out, "Warning") {
+		t.Errorf("a client with traffic gets a warning:\n%s", out)
+	}
+	r.want(Reset, "alice")
+	if passed := r.send(req, 9); passed != 5 {
+		t.Errorf("%d passed after the reset, want 5", passed)
 	}
 }
 

@@ -34,6 +34,7 @@ const maxClients = 10_000
 
 type usageAnswer struct {
 	Usage      []usage
+	NeedsKey   []string `json:"needs_key"`
 	Refusing   []why.Counter
 	Overrides  []why.Override
 	Unanswered []string
@@ -46,6 +47,7 @@ type usage struct {
 	WindowSeconds     float64     `json:"window_seconds"`
 	ResetAfterSeconds float64     `json:"reset_after_seconds"`
 	LastApplied       why.Counter `json:"last_applied"`
+	CallSite          bool        `json:"call_site"`
 }
 
 // Usage runs the subcommand.
@@ -129,12 +131,19 @@ func showUsage(p *cli.Page, a *usageAnswer) {
 	})
 	showCounters(p, "LATELY REFUSED BY", others)
 	showNotes(p, a.Overrides, a.Unanswered)
+	if len(a.NeedsKey) > 0 {
+		note(p, "Left out, but for what has refused the client: "+strings.Join(a.NeedsKey, ", ")+
+			". Give the value that such a limit counts by with -key, or a list's values with commas between.")
+	}
 }
 
 // row prefers the terms last applied, since a name alone does not tell a client's plan.
 func (u *usage) row() []string {
 	if u.LastApplied.Limit != "" {
 		return counterRow(&u.LastApplied)
+	}
+	if u.CallSite && u.Amount == nil {
+		return []string{u.Limit, u.Subject, "0", "-", "-", "given by requests (not in use)"}
 	}
 	if u.Amount == nil || u.Remaining == nil {
 		return []string{u.Limit, u.Subject, "-", "-", "-", "unlimited"}

@@ -35,7 +35,12 @@ func Why(ctx context.Context, args []string, std cli.IO) error {
 		target
 		Since string `json:"since"`
 	}{c.target, *since}
-	return call(ctx, c, "POST v1/why", body, func(p *cli.Page, r *why.Report) { showReport(p, r, *since) })
+	return call(ctx, c, "POST v1/why", body, func(p *cli.Page, r *why.Report) {
+		showReport(p, r, *since)
+		if c.target.Address != "" && len(r.Refusals) == 0 {
+			note(p, "An address finds only what was counted by it. Ask also for the client's name, its token, or the value that a limit counts by.")
+		}
+	})
 }
 
 func showReport(p *cli.Page, r *why.Report, since string) {
