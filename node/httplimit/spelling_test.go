@@ -118,6 +118,15 @@ func TestAnOperatorMayGiveATokenInAnySpelling(t *testing.T) {
 	expectAll(t, h, r, 204, 429)
 }
 
+// A Key is not respelt, so its override has the digest that the first release stored.
+func TestAStoredOverrideKeepsItsTokensSpelling(t *testing.T) {
+	n := start(t, "limits: [{name: api, by: token, rate: 1/hour}]")
+	if _, err := n.SetOverride(t.Context(), node.Subject{Key: "token abc"}, node.Override{Limit: "api", Rate: policy.PerHour(3)}, time.Hour); err != nil {
+		t.Fatal(err)
+	}
+	expectAll(t, limited(n), request("/", stranger, "Authorization", "token abc"), 204, 204, 204, 429)
+}
+
 func TestAKeyHeaderHasNoScheme(t *testing.T) {
 	p := start(t, oneEach+"clients: {token_header: x-api-key}").Policy()
 	if got := httplimit.UsualToken(p, "aB  c"); got != "aB  c" {
