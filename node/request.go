@@ -105,7 +105,7 @@ const (
 	ReasonBlocked Reason = decide.Blocked
 	// ReasonShed refuses a request to keep a shared limit for more important ones.
 	ReasonShed Reason = decide.Shed
-	// ReasonUnconfirmed refuses because a strict limit could not reach every member.
+	// ReasonUnconfirmed refuses because the home of a strict limit's key did not answer.
 	ReasonUnconfirmed Reason = decide.Unconfirmed
 	// ReasonPartitioned refuses on the minority side of a partition, under deny.
 	ReasonPartitioned Reason = decide.Partitioned

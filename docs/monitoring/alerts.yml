@@ -19,7 +19,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: There are fewer members than -cluster-size. Look for dead nodes, or lower it.
+          summary: There are fewer members than expected. Look for a partition or dead nodes, or lower -cluster-size.
       - alert: GossiplimitNotReady
         expr: gossiplimit_problem{kind="not_ready"} == 1
         for: 5m

@@ -37,7 +37,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: api, instance: a, kind: members_missing, severity: warning}
             exp_annotations:
-              summary: There are fewer members than -cluster-size. Look for dead nodes, or lower it.
+              summary: There are fewer members than expected. Look for a partition or dead nodes, or lower -cluster-size.
   - interval: 1m
     input_series:
       - {series: 'gossiplimit_problem{job="api",instance="a",kind="not_ready"}', values: 0x30 1x90}
