@@ -148,6 +148,8 @@ type Vitals struct {
 	Protocol int64
 	// Zone is the node's availability zone, if it has been given one.
 	Zone string
+	// Narrow asks every member to keep to a share that needs no recall.
+	Narrow bool
 }
 
 // Position says that all of an origin's batches up to Seq have been merged.
@@ -259,11 +261,14 @@ func (c *coder) vitals(v *Vitals) {
 	c.flag(&v.Ready)
 	c.id(&v.Documents)
 	c.name(&v.Note)
-	if c.reading && c.in.Len() > 0 || !c.reading && (v.Protocol != 0 || v.Zone != "") {
+	if c.reading && c.in.Len() > 0 || !c.reading && (v.Protocol != 0 || v.Zone != "" || v.Narrow) {
 		c.count(&v.Protocol)
 	}
-	if c.reading && c.in.Len() > 0 || !c.reading && v.Zone != "" {
+	if c.reading && c.in.Len() > 0 || !c.reading && (v.Zone != "" || v.Narrow) {
 		c.name(&v.Zone)
+	}
+	if c.reading && c.in.Len() > 0 || !c.reading && v.Narrow {
+		c.flag(&v.Narrow)
 	}
 }
 

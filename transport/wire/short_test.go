@@ -84,9 +84,10 @@ func TestBadShortFormsAreRefused(t *testing.T) {
 	}
 }
 
-func TestVitalsHaveTheZone(t *testing.T) {
-	want := Vitals{Protocol: HomeProtocol, Zone: "eu-west-1a"}
-	if m, err := decode(encode(Message{Kind: Ping, Vitals: want})); err != nil || m.Vitals != want {
-		t.Errorf("got %+v, %v", m.Vitals, err)
+func TestOptionalVitals(t *testing.T) {
+	for _, want := range []Vitals{{Protocol: HomeProtocol, Zone: "eu-west-1a"}, {Protocol: HomeProtocol, Narrow: true}} {
+		if m, err := decode(encode(Message{Kind: Ping, Vitals: want})); err != nil || m.Vitals != want {
+			t.Errorf("got %+v, %v; want %+v", m.Vitals, err, want)
+		}
 	}
 }

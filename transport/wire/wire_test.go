@@ -155,7 +155,7 @@ func TestGoldenFiles(t *testing.T) {
 			t.Errorf("%s: encoded %x, want %x", s.name, encode(m), data)
 		}
 		if s.message.Kind == Ping || s.message.Kind == Pong {
-			data = append(data, 0, 0xa0) // the protocol and the zone, which these files do not have
+			data = append(data, 0, 0xa0, 0xc2) // Protocol, Zone and Narrow, which these files do not have
 		}
 		if m, err := decode(append(data, 0x2a, 0xa1, 'x')); err != nil || !reflect.DeepEqual(m, s.message) {
 			t.Errorf("%s with trailing fields: %+v, %v", s.name, m, err)

@@ -42,7 +42,6 @@ type contests struct {
 	flushAt int64      // when the driver will next call Flush
 	waiting int        // checks
 	number  int64      // of the last ticket or recall
-	reserve int64      // see afford
 }
 
 func (e *Engine) contestOf(sh *table.Shard, en *table.Entry) *contest {

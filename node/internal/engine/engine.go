@@ -13,7 +13,7 @@
 //   - A share lets a replica admit a little of a key's room at once (share.go).
 //   - Past its share a check waits (hold.go) while a ticket (ticket.go, asker.go)
 //     asks the key's home (ranking.go), which puts tickets in order (home.go) and
-//     takes the shares back as the room runs out (recall.go).
+//     takes the shares back as the room runs out (recall.go, credit.go).
 //
 // Each message and each timer is one step, which holds mu from first to last. What it
 // sends goes out afterwards. Locks are taken in this order: syncMu, tendMu, mu, shards
@@ -83,6 +83,7 @@ type Engine struct {
 	expected atomic.Int64 // members there would be, were none cut off
 	ready    atomic.Bool
 	caughtUp atomic.Bool
+	narrow   atomic.Bool // some member has asked for narrow shares
 	// A sync ends an epoch. What was spent up to the confirmed epoch is known to
 	// every peer, and what they had spent by then is known here.
 	epoch, confirmed atomic.Uint32
@@ -102,6 +103,7 @@ type Engine struct {
 	size     size
 	ranking  ranking
 	contests contests
+	reserve  reserve
 	pushes   pushes
 	resets   []*reset
 	docs     documents

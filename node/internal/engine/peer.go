@@ -40,6 +40,8 @@ type peer struct {
 	pingedAt   int64
 	pongSent   int64 // the Sent of its last pong, or 0
 	vitals     wire.Vitals
+	narrow     bool  // it has asked for narrow shares
+	narrowSent int64 // the Sent of its last word on that
 	// offset is how far its clock is ahead of the driver's, if timed, to
 	// within offsetError.
 	offsetError int64
@@ -132,6 +134,7 @@ func (e *Engine) remove(now int64, p *peer) {
 	e.members.Add(-1)
 	p.gone, p.away = true, true
 	e.calls.forget(p)
+	e.followNarrow()
 	e.rerank(now, p)
 }
 
@@ -178,12 +181,14 @@ func (e *Engine) doubt(s *scratch, home *peer) {
 func (e *Engine) ping(s *scratch, p *peer) {
 	p.pingedAt = s.now
 	p.expect(s.now)
-	e.send(s, &wire.Message{Kind: wire.Ping, Vitals: wire.Vitals{Ready: e.ready.Load(), Protocol: wire.HomeProtocol, Zone: e.cfg.OwnZone}}, p)
+	vitals := wire.Vitals{Ready: e.ready.Load(), Protocol: wire.HomeProtocol, Zone: e.cfg.OwnZone, Narrow: e.self.narrow}
+	e.send(s, &wire.Message{Kind: wire.Ping, Vitals: vitals}, p)
 }
 
 func (e *Engine) onPing(s *scratch, p *peer) {
 	p.vitals.Ready, p.vitals.Protocol = p.vitals.Ready || s.in.Vitals.Ready, s.in.Vitals.Protocol
 	p.vitals.Zone = s.in.Vitals.Zone
+	e.takeNarrow(p, &s.in)
 	e.send(s, &wire.Message{Kind: wire.Pong, Echo: s.in.Sent, Vitals: e.vitals(s.now)}, p)
 	if p.pongSent == 0 && s.now-p.pingedAt > repingAfter {
 		e.ping(s, p) // it did not know this replica when it was last pinged
@@ -194,6 +199,7 @@ func (e *Engine) vitals(now int64) wire.Vitals {
 	return wire.Vitals{
 		Clock: e.Time(now), Drift: e.clock.drift, Uptime: (now - e.started) / int64(time.Second),
 		Ready: e.ready.Load(), Documents: e.docs.digest, Note: e.peers.note, Protocol: wire.HomeProtocol, Zone: e.cfg.OwnZone,
+		Narrow: e.self.narrow,
 	}
 }
 
@@ -205,6 +211,7 @@ func (e *Engine) onPong(s *scratch, p *peer) {
 	}
 	rtt := s.now - m.Echo
 	p.measure(m.Echo, s.now)
+	e.takeNarrow(p, m)
 	p.pongSent, p.vitals, p.answeredAt = m.Sent, m.Vitals, m.Echo
 	if m.Vitals.Ready {
 		p.pingedAt = 0 // else ask again soon: syncs do not wait for it until it is

@@ -6,20 +6,8 @@ import (
 	"github.com/gossiplimit/gossiplimit/crdt"
 )
 
-// A recall asks a member for its counts of a key, and shows it the room that is left,
-// which shrinks its share. It takes two packets for each member, so a key pays for its
-// recalls out of its own checks, and no key can use up another's.
-const (
-	// packetsPerCheck is what each check earns its key, for all packets to and from
-	// the home.
-	packetsPerCheck = 5
-	// A few large costs can use up a key before it has earned a recall. Where the
-	// guarantee needs one all the same, it comes out of a reserve of reservedRecalls,
-	// to which each check adds half of a packet.
-	reservedRecalls = 2
-)
-
-// recalls is what a home knows of the shares that are out.
+// recalls is what a home knows of the shares that are out. A recall asks a member for its
+// counts of a key, and shows it the room that is left, which shrinks its share.
 type recalls struct {
 	credit int64 // packets that the key has earned and not used
 	// believed is the most room that any member may take the key to have, or -1.
@@ -40,29 +28,6 @@ type recalled struct {
 }
 
 func (r *recalled) awaited() bool { return r.heard < r.asked }
-
-func (e *Engine) earn(h *home, from *peer, checks int64) {
-	checks = min(checks, maxWaiting)
-	if !e.near(from) {
-		h.credit -= checks // it decides alone, and spends these on pushes
-	}
-	h.credit = min(h.credit+packetsPerCheck*checks, lastTime)
-	e.contests.reserve = max(0, e.contests.reserve-checks)
-}
-
-// afford reports whether a recall of so many members may be made. The reserve is kept
-// as the half packets that are missing from it.
-func (e *Engine) afford(h *home, members int, needed bool) bool {
-	short := 2*int64(members) - max(0, h.credit)
-	if short <= 0 {
-		return true
-	}
-	if !needed || e.contests.reserve+2*short > 4*reservedRecalls*int64(members) {
-		return false
-	}
-	e.contests.reserve, h.credit = e.contests.reserve+2*short, h.credit+short
-	return true
-}
 
 func (e *Engine) recall(now int64, c *caller, number int64) {
 	if !c.awaited() {
@@ -88,7 +53,7 @@ func (e *Engine) recallAll(now int64, h *home, share int64) (number int64) {
 
 // recallShares recalls a key whose room is getting near the shares that may be out.
 // Left is its room after the tickets that wait, and free is before them.
-func (e *Engine) recallShares(now int64, k *contest, left, free int64) {
+func (e *Engine) recallShares(s *scratch, k *contest, left, free int64) {
 	h, l, members := k.home, k.entry.Limit, e.members.Load()
 	if h.believed < 0 {
 		// The others may not know of what the first asker and this replica have spent.
@@ -104,9 +69,12 @@ func (e *Engine) recallShares(now int64, k *contest, left, free int64) {
 	if next := share(l, left, members); next >= each || next > each/2 && left > out+2*each {
 		return
 	}
-	if e.afford(h, e.present(), out-max(0, left) > tolerance(l, members)) {
-		e.recallAll(now, h, each)
+	switch needed := out-max(0, left) > tolerance(l, members) && !e.self.narrow; {
+	case e.afford(h, e.present(), needed):
+		e.recallAll(s.now, h, each)
 		h.believed = max(0, left)
+	case needed:
+		e.narrowShares(s)
 	}
 }
 

@@ -31,7 +31,7 @@ func (e *Engine) serve(s *scratch, k *contest) (next int64) {
 	next = e.countReserved(s.now, k)
 	e.takeOver(s.now, k)
 	free := max(0, k.entry.Limit.Capacity()-h.withheld-crdt.Sum(used, h.reserved))
-	e.recallShares(s.now, k, free-h.wanted(), free)
+	e.recallShares(s, k, free-h.wanted(), free)
 	h.unheard = h.unheardShares(s.now)
 	if h.wanted() > k.entry.Limit.Capacity() {
 		h.floodedAt = s.now
@@ -107,6 +107,8 @@ func (e *Engine) waitUntil(now int64, k *contest, pl *place, used, ahead int64) 
 		return now
 	case room >= pl.Least && h.unheard > 0 && room-pl.Amount < h.unheard, !h.collected(pl):
 		until = pl.due
+	case room >= pl.Least && now < e.reserve.narrowBy:
+		until = e.reserve.narrowBy
 	case room >= pl.Amount:
 	case ahead > used && pl.Ceiling-used >= pl.Least:
 		// A reservation may yet be given back.

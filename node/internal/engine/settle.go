@@ -90,7 +90,7 @@ func (e *Engine) chargeMore(now int64, sh *table.Shard, en *table.Entry, more in
 	r := e.read(sh, en, now)
 	charge(sh, en, &r, more)
 	e.spendShare(en, e.contestOf(sh, en), more)
-	allowed := share(en.Limit, en.Limit.Room(&r, bucket.Demand{}), e.members.Load())
+	allowed := e.ownShare(en.Limit, en.Limit.Room(&r, bucket.Demand{}), e.members.Load())
 	return settled{tell: en.Unconfirmed.Age(e.confirmed.Load()) > allowed/2, from: r.Slice}
 }
 

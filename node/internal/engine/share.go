@@ -27,7 +27,7 @@ func tolerance(l *Limit, members int64) int64 {
 //
 // The shares together are at most the tolerance, so the guarantee needs no word from
 // the home to members that do not ask. The one exception is a share of 2, which the
-// home has to recall in time.
+// home has to recall in time, or else to narrow.
 func share(l *Limit, room, members int64) int64 {
 	capacity := l.Capacity()
 	if l.Shape.Strict || l.Queues() || capacity < smallLimit || members == 1 {
@@ -45,6 +45,14 @@ func share(l *Limit, room, members int64) int64 {
 		return most
 	}
 	return min(most, max(0, room)/(members+members/2))
+}
+
+// ownShare is this replica's share, which is no exception while a home has narrowed them.
+func (e *Engine) ownShare(l *Limit, room, members int64) int64 {
+	if e.narrow.Load() && members > 1 {
+		return min(share(l, room, members), tolerance(l, members)/(members-1))
+	}
+	return share(l, room, members)
 }
 
 // need is what a charge needs of its key's home.
@@ -79,14 +87,15 @@ func (e *Engine) needOf(now int64, c *Charge, members int64) need {
 	if k != nil {
 		room, spent = k.narrow(now, room, c.Withheld), crdt.Sum(spent, k.unasked)
 	}
-	switch wanted, allowed := crdt.Sum(spent, c.Cost), share(c.Limit, room, members); {
+	switch wanted, allowed := crdt.Sum(spent, c.Cost), e.ownShare(c.Limit, room, members); {
 	case wanted > allowed:
 		return needAsk
 	case c.entry.Refused && allowed <= 2:
 		// So small a share is spent before the home hears of it. A client that floods would
 		// gain all of them each time that its window opens.
 		return needAsk
-	case spent > 0 && wanted > allowed/2 && (k == nil || now >= k.tellingUntil):
+	case (spent > 0 || allowed == 2) && wanted > allowed/2 && (k == nil || now >= k.tellingUntil):
+		// A share of 2 is told even if one check spends it, as its home may not afford a recall.
 		return needTell
 	}
 	return needNothing
