@@ -68,7 +68,7 @@ func (n *Node) Allow(ctx context.Context, limit, key string) (dec Decision, err 
 // Check decides a request, and charges all of its limits or none. A refusal is no
 // error. Call [Result.Finish] when the request has been served.
 //
-// It returns at once, or within MaxHold if it has to ask the peers. Only a strict
+// It returns at once, or within MaxHold if it has to ask a key's home. Only a strict
 // limit, and a leaky bucket's turn, take longer. A request whose turn would come
 // after the context's deadline is refused at once.
 func (n *Node) Check(ctx context.Context, req Request) (*Result, error) {

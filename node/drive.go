@@ -144,7 +144,7 @@ func (n *Node) setReady() {
 
 // Ready reports whether the node should be sent traffic: it has caught up with its
 // peers, or has found none, or has tried for ReadyTimeout, and it is not closed.
-// Before that it decides requests too, but asks its peers about each.
+// Before that it decides requests too, but asks the key's home about each.
 func (n *Node) Ready() bool { return n.replica.Ready() && !n.closed.Load() }
 
 // WaitReady waits until the node is [Node.Ready].

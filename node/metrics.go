@@ -59,7 +59,7 @@ func newMetrics(n *Node) *metrics {
 	m := &metrics{node: n}
 	m.checkTime = m.histogram("check_duration_seconds", "Time of one check in 64, with any hold.",
 		250e-9, 1e-6, 4e-6, 16e-6, 100e-6, 500e-6, 1e-3, 2e-3, 10e-3, 100e-3)
-	m.holdTime = m.histogram("hold_duration_seconds", "Time that checks waited for peers.",
+	m.holdTime = m.histogram("hold_duration_seconds", "Time that checks waited for a key's home.",
 		250e-6, 500e-6, 1e-3, 2e-3, 5e-3, 20e-3, 100e-3, 500e-3)
 	m.snapshots = m.counterVec("snapshots_total", "Snapshots, by result.", "result", "written", "failed", "set_aside")
 	m.addDecisions()

@@ -150,7 +150,7 @@ func (l *CompiledLimit) Header() string { return l.header }
 // Algorithm returns the algorithm of every tier.
 func (l *CompiledLimit) Algorithm() bucket.Algorithm { return l.source.Algorithm }
 
-// Strict reports whether every admission must be confirmed by peers.
+// Strict reports whether every admission must be confirmed by the key's home.
 func (l *CompiledLimit) Strict() bool { return l.source.Strict }
 
 // Shadow reports whether the limit only counts.

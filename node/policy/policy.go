@@ -84,7 +84,7 @@ type Limit struct {
 	// Priority is the class of the requests that this limit matches.
 	Priority    Priority
 	OnPartition OnPartition
-	// Strict admits only what the reachable members have confirmed.
+	// Strict admits only what the key's home has confirmed.
 	Strict bool
 	// Shadow counts and reports, and never refuses.
 	Shadow bool

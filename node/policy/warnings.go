@@ -115,7 +115,7 @@ func (l *CompiledLimit) termsWarnings() (all []string) {
 		all = append(all, "strict adds nothing to a shadow limit, which never refuses")
 	}
 	if l.Strict() && l.By() == ByGlobal && !base.Unlimited && float64(base.Rule.Amount) >= busyRate*base.Rule.Window.Seconds() {
-		all = append(all, "strict makes every request of this busy global limit wait for all peers; keep it for small limits")
+		all = append(all, "strict makes every request of this busy global limit wait for one node, its home; keep it for small limits")
 	}
 	if l.NumNotifications() > 0 && l.Algorithm() != bucket.FixedWindow {
 		all = append(all, "usage falls and rises again under "+l.Algorithm().String()+", so notify_at may fire often; for a budget, use algorithm: fixed-window")
