@@ -40,7 +40,9 @@ type Request struct {
 	// Priority, if set, beats the policy's.
 	Priority policy.Priority
 
-	// Attrs serves limits by attr. Its values are ones that the application has verified.
+	// Attrs serves limits by attr. Its values are ones that the application has verified, and
+	// get the room that is kept for known clients, except under a limit with a ban, count_status
+	// or reset_status. For any other limit, give a value that a caller can make up as the Key.
 	Attrs map[string]string
 	// Query serves limits by query. It is as it was sent, without the "?".
 	Query string

@@ -70,13 +70,20 @@ func (d *Decider) subjectIn(l *limit, i int, w *who, req *Request) (s Subject, k
 		if value == "" {
 			return s, true
 		}
-		return subjectOf(KindValue, policy.DigestToken(value)), dim.Kind == policy.DimensionAttr
+		return subjectOf(KindValue, policy.DigestToken(value)), l.verifies(dim)
 	case w.countsToken(by):
 		return subjectOf(KindToken, w.token), w.verified
 	case by <= KindToken && w.client != "":
 		return d.nameOf(w), true
 	}
 	return d.addressOf(w), false
+}
+
+// verifies reports whether a stranger cannot make up the dimension's values. An attribute is the
+// application's word, but a limit on logins is asked before anyone knows that the account exists.
+func (l *limit) verifies(dim policy.Dimension) bool {
+	_, bans := l.Ban()
+	return dim.Kind == policy.DimensionAttr && !bans && !l.WatchesStatus()
 }
 
 // spreadKey reads an operator's key as a list's values, with commas between. It leaves the

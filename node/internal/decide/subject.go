@@ -182,7 +182,7 @@ func (d *Decider) aimAtClient(t *target, l *limit, w *who, req *Request) (tier i
 		return l.TokenOverride(w.token)
 	case l.by == KindValue && value != "":
 		digest := policy.DigestToken(value)
-		t.Subject, t.known = subjectOf(KindValue, digest), w.key == "" && l.Dimension(0).Kind == policy.DimensionAttr
+		t.Subject, t.known = subjectOf(KindValue, digest), w.key == "" && l.verifies(l.Dimension(0))
 		return l.TokenOverride(digest)
 	case l.by == KindValue:
 		t.missing = 1
