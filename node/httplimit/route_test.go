@@ -152,6 +152,7 @@ func TestEveryDimensionReachesTheCheck(t *testing.T) {
 		h := limited(start(t, `limits: [{name: api, rate: 1/hour, match: {path: "/orgs/{org}"}, by: `+by+`}]`))
 		expectAll(t, h, request("http://a.example/orgs/1?u=1", stranger, "Cookie", "s=1"), 204)
 		expectAll(t, h, request("http://A.example:80/orgs/%31?x&u=%31", stranger, "Cookie", "t=0; s=1"), 429)
+		expectAll(t, h, request("http://a.example/orgs/1#%2F2?u=1#2", stranger, "Cookie", "s=1"), 429)
 		expectAll(t, h, other, 204)
 	}
 }

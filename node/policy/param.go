@@ -57,10 +57,11 @@ func (l *CompiledLimit) Param(name, method, path string) string {
 	// The most cleaned reading goes first, or /users/x/../ann and /users/ann;x would
 	// earn a counter for each x. An escaped slash alone is part of an honest value.
 	clean := lenientReading
-	if strings.Contains(strings.ToLower(path), "%2f") && !strings.Contains(unescape(path), "..") {
+	bare, _, _ := strings.Cut(path, "#")
+	if strings.Contains(strings.ToLower(bare), "%2f") && !strings.Contains(unescape(bare), "..") {
 		clean = cleanPath
 	}
-	for _, reading := range append([]string{clean(trimEnd(path)), clean(withoutAuthority(nodeReading(path)))}, readings(path)...) {
+	for _, reading := range append([]string{clean(trimEnd(bare)), clean(withoutAuthority(nodeReading(path)))}, readings(path)...) {
 		if value := l.paramIn(name, method, reading); value != "" {
 			return value
 		}

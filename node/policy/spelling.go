@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"net/url"
 	"path"
 	"slices"
 	"strconv"
@@ -185,6 +186,18 @@ func cleanPath(p string) string {
 		return clean + "/"
 	}
 	return clean
+}
+
+// QueryValue returns the first value of a parameter in a query as it was sent, or "". Some
+// backends end a query at a bare # and others read on, so what follows one counts only if
+// there is no value before it.
+func QueryValue(query, name string) string {
+	before, _, cut := strings.Cut(query, "#")
+	values, _ := url.ParseQuery(before) // a handler too gets the pairs that are well formed
+	if cut && values.Get(name) == "" {
+		values, _ = url.ParseQuery(query)
+	}
+	return values.Get(name)
 }
 
 // CleanHost drops what routers ignore in a host: its case, port, brackets and trailing dot.

@@ -3,7 +3,6 @@ package decide
 import (
 	"crypto/sha256"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
@@ -22,8 +21,7 @@ func (l *limit) valueOf(dim policy.Dimension, req *Request) string {
 	case policy.DimensionParam:
 		return l.Param(dim.Name, req.Method, req.Path)
 	case policy.DimensionQuery:
-		values, _ := url.ParseQuery(req.Query) // a handler too gets the pairs that are well formed
-		return values.Get(dim.Name)
+		return policy.QueryValue(req.Query, dim.Name)
 	case policy.DimensionCookie:
 		cookie, err := (&http.Request{Header: req.Header}).Cookie(dim.Name)
 		if err != nil {

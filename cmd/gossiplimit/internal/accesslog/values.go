@@ -3,7 +3,6 @@ package accesslog
 import (
 	"bytes"
 	"crypto/sha256"
-	"maps"
 	"net"
 	"net/netip"
 	"net/url"
@@ -194,8 +193,12 @@ func (v *values) query(b []byte) string {
 	if len(v.parameters) == 0 || len(b) == 0 {
 		return ""
 	}
-	pairs, _ := url.ParseQuery(string(b)) // a node too counts the pairs that are well formed
-	maps.DeleteFunc(pairs, func(name string, _ []string) bool { return !slices.Contains(v.parameters, name) })
+	pairs := url.Values{}
+	for _, name := range v.parameters {
+		if value := policy.QueryValue(string(b), name); value != "" {
+			pairs.Set(name, value)
+		}
+	}
 	return v.intern([]byte(pairs.Encode()))
 }
 

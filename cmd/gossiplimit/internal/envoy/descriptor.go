@@ -129,9 +129,7 @@ func (d *descriptor) fill(p *policy.Compiled, key, value string) bool {
 	case "host":
 		d.req.Host = value
 	case "path":
-		target, _, _ := strings.Cut(value, "#")
-		d.req.Path, _, _ = strings.Cut(value, "?")
-		_, d.req.Query, _ = strings.Cut(target, "?")
+		d.req.Path, d.req.Query, _ = strings.Cut(value, "?")
 	case "token":
 		d.req.Token = httplimit.Token(p, value)
 	case "client":

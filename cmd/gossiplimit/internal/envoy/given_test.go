@@ -64,3 +64,13 @@ func TestALimitByStatusCountsEveryCallAndSaysSo(t *testing.T) {
 		t.Errorf("a hidden limit answers %v", r)
 	}
 }
+
+func TestAHashEarnsNoNewAllowance(t *testing.T) {
+	c := start(t, `limits: [{name: api, by: ["param:p", "query:q"], rate: 2/hour, match: {path: "/{p}"}}]`)
+	c.passes(parse("path=/a?q=a"))
+	for _, path := range []string{"/a?q=a#1", "/a?b=#&q=a", "/a#%2F1?q=a"} {
+		if got := c.passes(parse("path=" + path)); got != 0 {
+			t.Errorf("%s: %d pass", path, got)
+		}
+	}
+}

@@ -9,7 +9,7 @@ import (
 
 func TestDimensions(t *testing.T) {
 	log := at(0, "192.0.2.1", "host", "a.example", "path", "/users/s3cret?user=s3cret&x=1") +
-		at(1, "192.0.2.2", "host", "A.example:443", "path", "/users/8?x=2&user=s3%63ret") +
+		at(1, "192.0.2.2", "host", "A.example:443", "path", "/users/8?x=2&user=s3%63ret#1") +
 		at(2, "192.0.2.2", "host", "b.example", "path", "/users/s3cret?user=bob") +
 		at(3, "192.0.2.1", "host", "b.example", "path", "/users/9")
 	for by, want := range map[string]struct{ pattern, peakClient, note string }{

@@ -60,7 +60,7 @@ type gateway struct {
 
 // amend adds the query of the request which a trusted gateway holds, and what it vouches for.
 func (g *gateway) amend(r *http.Request, req *node.Request) {
-	uri, _, _ := strings.Cut(last(r.Header["X-Forwarded-Uri"]), "#")
+	uri := last(r.Header["X-Forwarded-Uri"])
 	if uri != "" && trusted(g.node.Policy(), r) {
 		_, req.Query, _ = strings.Cut(uri, "?")
 	}
@@ -89,7 +89,6 @@ func (g *gateway) route(r *http.Request) (method, host, path string) {
 	if uri == "" {
 		return method, host, sentPath(r)
 	}
-	uri, _, _ = strings.Cut(uri, "#")
 	return method, host, pathOf(uri)
 }
 

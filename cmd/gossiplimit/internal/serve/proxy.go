@@ -65,10 +65,7 @@ func (p *proxy) handler() http.Handler {
 		dropBody(w, r)
 		httplimit.Refuse(w, r, res)
 	}
-	opts := []httplimit.Option{httplimit.WithRefusal(refuse), httplimit.WithCORS(p.cfg.corsOrigins...)}
-	if named := p.cfg.gatewayHeaders; len(named) > 0 {
-		opts = append(opts, httplimit.WithRequest(func(r *http.Request, req *node.Request) { named.read(p.node, r, req) }))
-	}
+	opts := []httplimit.Option{httplimit.WithRefusal(refuse), httplimit.WithCORS(p.cfg.corsOrigins...), httplimit.WithRequest(p.amend)}
 	limited := httplimit.Middleware(p.node, opts...)(http.HandlerFunc(p.pass))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A target such as "http:login" has no path to match, yet an upstream may find one in it.
@@ -81,6 +78,12 @@ func (p *proxy) handler() http.Handler {
 		defer p.inFlight.Add(-1)
 		limited.ServeHTTP(w, r)
 	})
+}
+
+// amend adds what a trusted gateway vouches for. A # goes on escaped, so it does not end the path.
+func (p *proxy) amend(r *http.Request, req *node.Request) {
+	req.Path = strings.ReplaceAll(req.Path, "#", "%23")
+	p.cfg.gatewayHeaders.read(p.node, r, req)
 }
 
 func (p *proxy) pass(w http.ResponseWriter, r *http.Request) {

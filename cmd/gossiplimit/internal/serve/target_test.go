@@ -74,3 +74,32 @@ func TestTargetGoesOnAsItWasSent(t *testing.T) {
 		}
 	}
 }
+
+func TestAHashEarnsNoNewAllowance(t *testing.T) {
+	for rule, targets := range map[string][]string{
+		`by: "query:key"`:                               {"/x?key=a", "/x?key=a#1", "/x?key=a#2&key=b", "/x?b=#&key=a"},
+		`by: "param:id", match: {path: "/u/{id}"}`:      {"/u/a", "/u/a#1", "/u/a#%2F2"},
+		`by: "param:id", match: {path: "/v/{id}"}`:      {"/v/a%2Fb", "/v/a%2Fb#1", "/v/a%2Fb#.."},
+		`by: global, match: {path: "/files/{id}/edit"}`: {"/files/a/edit", "/files/a#/edit", "/files/a/edit#1"},
+	} {
+		auth := start(t, trustLoopback+"limits: [{name: api, rate: 1/hour, "+rule+"}]")
+		for i, target := range targets {
+			if got := get(auth.Listen, "/", "X-Forwarded-Uri", target).status; (got == 429) != (i > 0) {
+				t.Errorf("forward-auth answers %s with %d", target, got)
+			}
+		}
+	}
+}
+
+func TestTheProxyCountsWhatTheUpstreamReads(t *testing.T) {
+	in := startProxy(t, `limits:
+  - {name: keys, rate: 1/hour, by: "query:key", match: {path: /x}}
+  - {name: users, rate: 1/hour, by: "param:id", match: {path: "/u/{id}"}}`, echoTarget)
+	for _, targets := range [][]string{{"/x?key=a", "/x?key=a#1", "/x?key=a#2"}, {"/u/a", "/u/1#/../a"}} {
+		for i, target := range targets {
+			if got := sendTarget(t, in.Listen, "GET", target).status; (got == 429) != (i > 0) {
+				t.Errorf("%s is answered with %d", target, got)
+			}
+		}
+	}
+}
