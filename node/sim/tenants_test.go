@@ -207,6 +207,31 @@ func TestEachDimensionHasItsOwnCounters(t *testing.T) {
 	}
 }
 
+func TestSpellingsOfACookieShareAnAllowance(t *testing.T) {
+	cookie := func(lines ...string) node.Request { return node.Request{Header: map[string][]string{"Cookie": lines}} }
+	c := startTenancy(t, Config{}, `limits: [{name: api, rate: 2/hour, by: "cookie:id"}]`)
+	c.expectAdmitted("plain", 2, cookie("id=abc"))
+	for _, text := range []string{
+		"id=%61bc", "id=%61%62%63", "id= abc", "id=\tabc ; x=1", "id =abc", `id="abc"`, `id= "%61bc"`, `id=" abc"`, "id=%22abc%22",
+		`id="\141bc"`, `id="a\bc"`, "id=abc; id=other", "xid=1;id=abc",
+	} {
+		c.expectAdmitted(text, 0, cookie("x=1", text))
+	}
+	for _, text := range []string{"id=ABC", "id=%2561bc", "id=abc%", "id=abc%6", "id=a+bc", `id=abc\`, `id="abc\400"`, "id=é"} {
+		c.expectAdmitted(text, 2, cookie(text))
+	}
+	c.expectAdmitted("an escape beside a broken one", 0, cookie("id=%61bc%"))
+	if n := c.mistakes("missing_value"); n != 0 {
+		t.Errorf("%d values were missed", n)
+	}
+	// net/http passes over the first of these, and others take it.
+	c.expectAdmitted("an unclear cookie", 2, cookie(`id=1\; id=abc`))
+	c.expectAdmitted("another unclear cookie", 0, cookie(`id=2\; id=abc`))
+	if n := c.mistakes("missing_value"); n != 4 {
+		t.Errorf("%d of 4 unclear values were counted as missing", n)
+	}
+}
+
 func TestAMissingValueIsLimitedAndCounted(t *testing.T) {
 	one, two := netip.MustParseAddr("192.0.2.1"), netip.MustParseAddr("192.0.2.2")
 	for by, fromAnotherAddress := range map[string]int{`"attr:model"`: 2, `[client, "attr:model"]`: 0} {

@@ -2,7 +2,6 @@ package decide
 
 import (
 	"crypto/sha256"
-	"net/http"
 	"strings"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
@@ -23,11 +22,7 @@ func (l *limit) valueOf(dim policy.Dimension, req *Request) string {
 	case policy.DimensionQuery:
 		return policy.QueryValue(req.Query, dim.Name)
 	case policy.DimensionCookie:
-		cookie, err := (&http.Request{Header: req.Header}).Cookie(dim.Name)
-		if err != nil {
-			return ""
-		}
-		return cookie.Value
+		return cookieValue(req.Header, dim.Name)
 	}
 	if values := req.Header[dim.Name]; len(values) > 0 {
 		return strings.TrimSpace(values[0]) // HTTP/2 keeps the space around a value
