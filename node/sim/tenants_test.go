@@ -244,6 +244,33 @@ func TestAMissingValueIsLimitedAndCounted(t *testing.T) {
 	}
 }
 
+func TestAnOverrideOfAClientAppliesToEachOfItsTokens(t *testing.T) {
+	for _, by := range []string{"token", "[token, ip]"} {
+		c := startTenancy(t, Config{}, `
+clients: {tokens: {tok-1: {client: acme}, tok-2: {client: acme}, tok-3: {client: other}}}
+limits: [{name: api, rate: 1/hour, by: `+by+`}]`)
+		set := func(of node.Subject, o node.Override) {
+			o.Limit = "api"
+			_, err := c.SetOverride(0, of, o, time.Hour)
+			c.must(err)
+			c.Run(time.Second)
+		}
+		set(node.Subject{Client: "acme"}, node.Override{Rate: policy.PerHour(3)})
+		set(node.Subject{Token: "tok-2"}, node.Override{Rate: policy.PerHour(2)})
+		c.expectAdmitted(by+", a listed token", 3, node.Request{Token: "tok-1"})
+		c.expectAdmitted(by+", a token that the application names", 3, node.Request{Token: "tok-4", Client: "acme"})
+		c.expectAdmitted(by+", a token with its own override", 2, node.Request{Token: "tok-2"})
+
+		set(node.Subject{Client: "acme"}, node.Override{Block: true})
+		for _, token := range []string{"tok-1", "tok-2"} {
+			if out := c.ask(node.Request{Token: token}); out.Reason != node.ReasonBlocked {
+				t.Errorf("by %s, %s: %+v", by, token, out.Decision)
+			}
+		}
+		c.expectAdmitted(by+", another client", 1, node.Request{Token: "tok-3"})
+	}
+}
+
 func TestAnOverrideOfAListAppliesToEachCombination(t *testing.T) {
 	c := startTenancy(t, Config{}, `limits: [{name: api, rate: 1/hour, by: [client, "attr:model"]}]`)
 	_, err := c.SetOverride(0, node.Subject{Client: "acme"}, node.Override{Limit: "api", Rate: policy.PerHour(3)}, time.Minute)

@@ -132,13 +132,27 @@ func (d *Decider) attach(l *limit, o Override) {
 	}
 }
 
+func (o *override) inForce(clock int64) bool { return o != nil && clock < o.Until }
+
+// apply gives a target the override's terms, and returns until when it is blocked, or 0.
+func (o *override) apply(t *target) (blockedUntil int64) {
+	if t.tier, t.given = &o.tier, FromOperator; o.Block {
+		return o.Until
+	}
+	return 0
+}
+
 // applyOverride changes the target's terms if an override is in force, and returns
 // until when it is blocked, or 0.
 func (d *Decider) applyOverride(t *target, l *limit, w *who, clock int64) (blockedUntil int64) {
-	if o := l.overrides[t.Subject]; o != nil && clock < o.Until {
-		if t.tier, t.known, t.given = &o.tier, true, FromOperator; o.Block {
-			blockedUntil = o.Until
+	if t.Kind == KindToken && w.client != "" && len(l.overrides) > 0 {
+		// A client's override is for each of its tokens. A token's own has the last word on terms.
+		if o := l.overrides[d.nameOf(w)]; o.inForce(clock) {
+			blockedUntil = o.apply(t)
 		}
+	}
+	if o := l.overrides[t.Subject]; o.inForce(clock) {
+		t.known, blockedUntil = true, max(blockedUntil, o.apply(t))
 	}
 	if len(d.blocks) > 0 {
 		blockedUntil = max(blockedUntil, d.blocks[t.Subject])
