@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -29,7 +30,8 @@ func (s *Subject) Tag() Tag {
 type Tags struct {
 	// Sender is the request's client, or else its token.
 	Sender Tag
-	// First is the limit's first dimension. Token and Address are set if any is that.
+	// First is the limit's first dimension. Token and Address are set if any is that, or if
+	// a block on that has refused the request.
 	First, Token, Address Tag
 }
 
@@ -109,7 +111,12 @@ func (d *Decider) Refusals(ck *Check, visit func(Mark)) {
 	for i := range ck.parts {
 		if pt := &ck.parts[i]; pt.refusedAs != Allowed {
 			sender, known := d.sender(ck, pt)
-			visit(Mark{Hash: pt.refusalHash(sender), Sender: sender, Known: known, part: i})
+			tags := sender
+			if pt.refusal == Blocked {
+				token, address := d.blockedTags(ck)
+				tags += token + address
+			}
+			visit(Mark{Hash: pt.refusalHash(tags), Sender: sender, Known: known, part: i})
 		}
 	}
 }
@@ -122,9 +129,6 @@ func (d *Decider) Refusal(ck *Check, m Mark) (r Refusal) {
 	r.Reason, r.Origin, r.Shadow = pt.refusedAs, pt.origin(), pt.silent()
 	r.Terms.set(&pt.tier.Rule)
 	r.Named, r.Addressed, r.Addr = pt.label != "", pt.addr.IsValid(), pt.addr.As16()
-	if pt.refusal == Blocked {
-		r.Origin = FromOperator
-	}
 	r.Tags, r.Known = Tags{Sender: m.Sender, First: pt.Tag()}, m.Known
 	switch {
 	case l.list:
@@ -132,7 +136,33 @@ func (d *Decider) Refusal(ck *Check, m Mark) (r Refusal) {
 	case pt.Kind == KindToken:
 		r.Tags.Token = r.Tags.First
 	}
+	if pt.refusal == Blocked {
+		token, address := d.blockedTags(ck)
+		r.Origin, r.Tags.Token, r.Tags.Address = FromOperator, cmp.Or(r.Tags.Token, token), cmp.Or(r.Tags.Address, address)
+	}
 	return r
+}
+
+// blockedTags returns the request's token and address, each if it is blocked under every
+// limit. Such a block refuses a part that counts by neither.
+func (d *Decider) blockedTags(ck *Check) (token, address Tag) {
+	w, clock := &ck.who, d.engine.Time(ck.now)
+	ifBlocked := func(s Subject) Tag {
+		if d.blocks[s] > clock {
+			return s.Tag()
+		}
+		return 0
+	}
+	if w.hasToken {
+		token = ifBlocked(subjectOf(KindToken, w.token))
+	}
+	if token == 0 && w.sent != "" {
+		token = ifBlocked(d.usualToken(w.sent))
+	}
+	if w.addr.IsValid() {
+		address = ifBlocked(d.addressOf(w))
+	}
+	return token, address
 }
 
 func (d *Decider) sender(ck *Check, pt *part) (tag Tag, known bool) {
@@ -183,7 +213,7 @@ func (d *Decider) tagList(tags *Tags, pt *part, w *who) {
 }
 
 // refusalHash needs no strength of its own: what a client controls is in it as a SHA-256.
-func (pt *part) refusalHash(sender Tag) uint64 {
+func (pt *part) refusalHash(tags Tag) uint64 {
 	const odd = 0x9e3779b97f4a7c15
 	mix := func(a, b uint64) uint64 {
 		hi, lo := bits.Mul64(a^b, odd)
@@ -196,7 +226,7 @@ func (pt *part) refusalHash(sender Tag) uint64 {
 	}
 	counter := le.Uint64(pt.Digest[8:]) ^ le.Uint64(pt.limit.salts[pt.Kind][:])
 	terms := mix(uint64(rule.Amount)*odd, uint64(rule.Window)) + mix(uint64(rule.Burst)*odd, small)*3
-	return mix(counter^uint64(sender), terms)
+	return mix(counter^uint64(tags), terms)
 }
 
 // Sender returns what a check that has ended knows of its client.

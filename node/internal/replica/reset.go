@@ -44,8 +44,9 @@ func (r *Replica) BeginReset(ctx context.Context, now int64, limit string, of *d
 // everyone together. It fails if there has been no counter at all to forgive.
 func (r *Replica) EndReset(now int64, reset *Reset) error {
 	d := r.Settings.Decider()
-	for _, refusal := range reset.refusing() {
-		if refusal.Subject.Kind != decide.KindGlobal && !reset.done[refusal.Place()] {
+	for _, refusal := range reset.heard() {
+		// A block refuses whatever is counted, and one on an address reaches other clients' counters.
+		if refusal.Subject.Kind != decide.KindGlobal && refusal.Reason != decide.Blocked && !reset.done[refusal.Place()] {
 			r.forgive(now, reset, refusal.Place(), d.Show(refusal, reset.client).Subject)
 		}
 	}

@@ -88,14 +88,22 @@ func (in *Inquiry) Hear(replies []engine.Reply, addr func(engine.ID) string) {
 	slices.Sort(in.unanswered)
 }
 
+// heard returns every refusal that the members have told of.
+func (in *Inquiry) heard() (all []*decide.Refusal) {
+	for _, a := range in.answers {
+		for i := range a.Series {
+			all = append(all, &a.Series[i].Refusal)
+		}
+	}
+	return all
+}
+
 // refusing returns one refusal by each counter.
 func (in *Inquiry) refusing() (all []*decide.Refusal) {
 	seen := make(map[decide.Place]bool)
-	for _, a := range in.answers {
-		for i := range a.Series {
-			if r := &a.Series[i].Refusal; !seen[r.Place()] {
-				seen[r.Place()], all = true, append(all, r)
-			}
+	for _, r := range in.heard() {
+		if !seen[r.Place()] {
+			seen[r.Place()], all = true, append(all, r)
 		}
 	}
 	return all
@@ -164,7 +172,7 @@ func (r *Replica) overridesOf(now int64, in *Inquiry) []why.Override {
 	for _, tag := range in.wanted.Tags {
 		tags[tag] = true
 	}
-	for _, refusal := range in.refusing() {
+	for _, refusal := range in.heard() {
 		t := refusal.Tags
 		tags[t.First], tags[t.Token], tags[t.Address] = true, true, true
 	}

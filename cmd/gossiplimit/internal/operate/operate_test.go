@@ -225,3 +225,26 @@ func TestErrorsNameTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestWhyFindsABlockByWhatWasBlocked(t *testing.T) {
+	r := newRig(t)
+	from := func(addr string) node.Request {
+		return node.Request{Token: "tok-acme", Addr: netip.MustParseAddr(addr), Limits: []string{"api"}}
+	}
+	r.send(from("192.0.2.3"), 4)
+	r.want(Block, "192.0.2.1 -for 1h")
+	r.want(Block, "192.0.2.2 -for 1h")
+	r.send(from("192.0.2.1"), 3)
+	r.send(from("192.0.2.2"), 2)
+	r.want(Why, "192.0.2.1", "3 refused by api", ` 3 +blocked`)
+	r.want(Why, "192.0.2.2", "2 refused by api")
+	r.want(Why, "192.0.2.3", "no refusals")
+	r.want(Why, "acme", "5 refused by api", `address 192\.0\.2\.1`, `address 192\.0\.2\.2`)
+	r.want(Reset, "192.0.2.1")
+	r.want(Usage, "acme", `api +client acme +4 `) // its counter had no part in the refusals
+
+	r.input = "leaked"
+	r.want(Block, "-token-file - -for 1h")
+	r.send(node.Request{Client: "other", Token: "leaked", Limits: []string{"api"}}, 6)
+	r.want(Why, "-token-file -", "6 refused by api")
+}
