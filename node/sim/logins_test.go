@@ -112,6 +112,46 @@ func TestABanReachesANewNodeOutlivesAPolicyAndIsLiftedByAReset(t *testing.T) {
 	c.expectBan(time.Minute)
 }
 
+func TestAResetLiftsABanThatItsNodeHasNotHeardOf(t *testing.T) {
+	ann := node.Request{Query: ann.Query, Client: "acme"}
+	for by, of := range map[string]node.Subject{
+		`"query:user"`:           {Key: "ann"},
+		`["query:user"]`:         {Client: "acme"}, // only the members' refusals lead to the counter
+		`[client, "query:user"]`: {Client: "acme", Key: "ann"},
+	} {
+		for _, delay := range []time.Duration{0, 5 * time.Millisecond, 100 * time.Millisecond} {
+			c := startTenancy(t, Config{Nodes: 3}, "limits: [{name: login, rate: 5/15m, ban: {for: 1m, up_to: 4m}, by: "+by+"}]")
+			guess := func(times int) {
+				t.Helper()
+				for i := range times {
+					if out := c.ask(ann); !out.Allowed {
+						t.Fatalf("by %s, reset after %v, guess %d: %+v", by, delay, i, out.Decision)
+					}
+				}
+			}
+			for range 3 {
+				guess(5)
+				c.Run(time.Second)
+				var out *Outcome
+				c.must(c.Check(0, ann, func(o Outcome) { out = &o }))
+				for out == nil {
+					c.Run(10 * time.Microsecond)
+				}
+				if out.Reason != node.ReasonBanned || out.RetryAfter != time.Minute {
+					t.Fatalf("by %s: want a first ban, got %+v", by, out.Decision)
+				}
+				c.Run(delay)
+				_ = c.ResetUsage(1, "login", of) // a name alone leads to no counter, and it goes on
+				c.Run(30 * time.Second)
+			}
+			// The count outlasts the ban that was lifted.
+			guess(4)
+			c.Skip(10 * time.Minute)
+			c.expectAdmitted(by, 1, ann)
+		}
+	}
+}
+
 func TestASuccessfulLoginForgetsEarlierBans(t *testing.T) {
 	c := startTenancy(t, Config{Nodes: 3}, banPolicy)
 	c.expectBan(time.Minute)

@@ -1,6 +1,11 @@
 package decide
 
-import "github.com/gossiplimit/gossiplimit/node/why"
+import (
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node/why"
+)
 
 // Place is one counter, for an operator who has no request that leads to it.
 type Place struct {
@@ -52,6 +57,14 @@ func (d *Decider) Reset(now int64, p Place) {
 	d.engine.Reset(now, pt.key())
 	if pt.limit.bans != nil {
 		pt.known = true // a full table must not keep a ban in force
-		d.liftBan(now, pt.limit, &pt.target)
+		d.keepBan(now, pt.limit, &pt.target, pardon(d.engine.Time(now), d.banOf(now, pt.limit, &pt.Subject)), bucket.MaxWindow)
 	}
+}
+
+// pardon returns a lifted ban that beats every ban begun by now, also one that this member
+// has not yet heard of. It keeps the generation of the last one known, whose counter the
+// reset forgives, and so has to be kept for as long as any ban is.
+func pardon(clock int64, last ban) ban {
+	began := max(clock, last.began())/int64(time.Millisecond) + 1
+	return ban((began<<generationBits | int64(last.generation())) << levelBits)
 }
