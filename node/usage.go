@@ -14,7 +14,8 @@ import (
 )
 
 // Subject says whom an operator means. Its fields are read as those of a [Request]
-// are, so give what a limit counts by. For a global limit give nothing.
+// are, so give what a limit counts by. For a global limit give nothing. A Client that
+// the policy lists as a token is an error, since names are stored and logged.
 type Subject struct {
 	Client, Token string
 	Addr          netip.Addr

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )
@@ -177,6 +178,9 @@ func (a api) usageList(w http.ResponseWriter, r *http.Request) (usageAnswer, err
 			return usageAnswer{}, fmt.Errorf("clients: number %d is empty", i+1)
 		}
 		all, err := a.node.Usage(r.Context(), body.Limit, node.Subject{Client: client})
+		if errors.Is(err, decide.ErrTokenAsClient) {
+			return usageAnswer{}, fmt.Errorf("clients: number %d: %w", i+1, err)
+		}
 		if err != nil && body.Limit != "" {
 			// A limit by an attribute, such as the organisation, takes the name as its value.
 			all, err = a.node.Usage(r.Context(), body.Limit, node.Subject{Key: client})

@@ -33,6 +33,8 @@ type override struct {
 // policy cannot take it.
 func (d *Decider) Validate(ctx context.Context, o Override, req *Request) (Who, error) {
 	switch rate, slots := !o.Rate.IsZero(), o.Slots != 0; {
+	case d.isToken(req.Client):
+		return Who{}, ErrTokenAsClient
 	case o.Block == (rate || slots), rate && slots:
 		return Who{}, errors.New("an override has one of a block, a rate and a concurrency")
 	case o.Burst != 0 && !rate:

@@ -304,6 +304,8 @@ func (d *Decider) Want(ctx context.Context, limit string, req *Request) (wanted 
 		return wanted, "", d.unknownLimit()
 	case !req.namesClient():
 		return wanted, "", ErrNobody
+	case d.isToken(req.Client):
+		return wanted, "", ErrTokenAsClient
 	}
 	add := func(text string, kinds ...Kind) {
 		for _, kind := range kinds {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -27,6 +28,9 @@ func (c *Counter) Who() Who { return c.aim.shownBy(c.limit) }
 // empty, under every limit that can count the client. Unlike a check it falls back
 // on no shared counter, since acting on that would reach other clients.
 func (d *Decider) Locate(ctx context.Context, limit string, req *Request) ([]Counter, error) {
+	if d.isToken(req.Client) {
+		return nil, ErrTokenAsClient
+	}
 	if limit != "" {
 		l := d.findAny(limit)
 		if l == nil {
@@ -51,6 +55,28 @@ func (d *Decider) Locate(ctx context.Context, limit string, req *Request) ([]Cou
 		return nil, errors.New(`no limit counts by what was given; name a limit, and the error says what it counts by`)
 	}
 	return found, nil
+}
+
+// ErrTokenAsClient keeps an operator's slip from being stored, logged and shown, as names are.
+var ErrTokenAsClient = errors.New(`the client's name is a token that the policy lists: give it with -token-file, or as "token" in the API`)
+
+// isToken reports whether the policy lists a client's name as a token, in any spelling.
+func (d *Decider) isToken(name string) bool {
+	if name == "" {
+		return false
+	}
+	digest := policy.DigestToken(scheme.Usual(d.policy, scheme.Token(name)))
+	if account, listed := d.policy.Account(digest); listed {
+		return account.Client != name
+	}
+	for i := range d.limits {
+		l := &d.limits[i]
+		// The override of a value is a digest too, and may well be of a client's name.
+		if _, overridden := l.TokenOverride(digest); overridden && l.by != KindValue || l.Exempt().Token(digest) {
+			return true
+		}
+	}
+	return d.policy.Exempt().Token(digest)
 }
 
 // candidates returns the limits that an operator may mean who names none. A key beside a

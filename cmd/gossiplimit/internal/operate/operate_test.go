@@ -248,3 +248,32 @@ func TestWhyFindsABlockByWhatWasBlocked(t *testing.T) {
 	r.send(node.Request{Client: "other", Token: "leaked", Limits: []string{"api"}}, 6)
 	r.want(Why, "-token-file -", "6 refused by api")
 }
+
+func TestAListedTokenIsNoClientsName(t *testing.T) {
+	r := newRigWith(t, `
+clients: {tokens: {tok-acme: {client: acme}, Basic dG9rLQ==: {client: basic}, same: {client: same}}}
+exempt: {clients: [friend, "sha256:`+policy.DigestToken("tok-free").Hex()+`"]}
+limits:
+  - {name: api, rate: 10/hour, overrides: {acme: 20/hour}}
+  - {name: keys, by: token, rate: 2/hour, overrides: {tok-big: 3/hour}, exempt: {clients: ["sha256:`+policy.DigestToken("tok-own").Hex()+`"]}}
+  - {name: orgs, by: "attr:org", rate: 2/hour, overrides: {acme: 3/hour}}
+`)
+	for _, token := range []string{"tok-acme", "Bearer\ttok-acme", "basic\tdG9rLQ", "tok-free", "tok-big", "tok-own"} {
+		r.input = "acme\n" + token
+		for args, c := range map[string]subcommand{
+			token + " -for 1h": Block, token + " -for 1h -limit api": Block, token + " -for 1h -limit api -rate 1/s": Override,
+			token: Reset, token + " -json": Usage, token + " -since 1h": Why, "-clients-file -": Usage, "-clients-file - -limit api": Usage,
+		} {
+			out, err := r.run(c, args)
+			if err == nil || !strings.Contains(err.Error(), "-token-file") || strings.Contains(out+err.Error(), token) {
+				t.Errorf("%q: got %q, %v", args, out, err)
+			}
+		}
+	}
+	if all := r.node.Overrides(); len(all) > 0 {
+		t.Errorf("stored: %+v", all)
+	}
+	r.want(Block, "acme -for 1h", "client acme")
+	r.want(Block, "friend -for 1h", "client friend")
+	r.want(Block, "same -for 1h", "client same")
+}
