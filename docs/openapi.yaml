@@ -92,6 +92,11 @@ components:
               - {$ref: "#/components/schemas/Terms"}
               - {type: string, description: A rate.}
               - {type: integer, description: A number of slots.}
+        default_rates:
+          type: object
+          maxProperties: 64
+          description: As terms, but each is a rate that stands in for the limit's own, and so yields to a plan, an override or a contract.
+          additionalProperties: {type: string, example: 600/min}
         plan: {type: string}
         cost: {type: integer, format: int64, minimum: 0, description: Replaces the policy's cost under every limit of rate.}
         priority: {type: string, enum: [low, normal, high, critical]}

@@ -47,13 +47,16 @@ type Request struct {
 	// Query serves limits by query. It is as it was sent, without the "?".
 	Query string
 	// Terms gives limits, by name, another rate, burst, concurrency or anchor for this
-	// client. Only an operator's override beats it. Usage survives a change of terms.
+	// client. Only an operator's override beats it. Usage survives a change of amount.
 	// If the policy has CallSiteLimits, it may describe a limit that is not listed
 	// there, for Limits or Also to name. Terms that do not suit their limit are
 	// [ErrBadTerms].
 	Terms map[string]policy.Terms
 	// Also names limits that apply beside those that match, or that Limits names.
 	Also []string
+	// DefaultRates gives limits, by name, a rate in place of their own. Unlike Terms it
+	// yields to the rate of a plan, an override or the plan source. In all else it is as Terms.
+	DefaultRates map[string]policy.Rate
 }
 
 // NoCost is the [Request.Cost] that charges nothing. A limit of rate refuses it only

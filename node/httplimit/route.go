@@ -21,13 +21,14 @@ import (
 //	mux.Handle("POST /export", httplimit.Limit(n, "export", policy.PerMinute(10))(export))
 //
 // The policy either lists the name as an explicit limit, which then says what to count
-// by, or has call_site_limits. In all else it is [Named].
+// by, or has call_site_limits. The rate stands in for the limit's own, so a plan, an override,
+// the plan source and the request's terms all beat it. In all else it is [Named].
 func Limit(n *node.Node, name string, rate policy.Rate, opts ...Option) func(http.Handler) http.Handler {
 	l := newLimiter(n, opts)
 	l.routesExist.Store(true)
 	l.own = &routeLimit{names: []string{name}}
 	if !rate.IsZero() {
-		l.own.terms = map[string]policy.Terms{name: {Rate: rate}}
+		l.own.rates = map[string]policy.Rate{name: rate}
 	}
 	return l.wrap
 }
@@ -57,8 +58,8 @@ func routeFlag(n *node.Node) *atomic.Bool {
 
 // routeLimit is what [Limit] was given.
 type routeLimit struct {
-	names []string // the one name, as Request.Limits
-	terms map[string]policy.Terms
+	names []string               // the one name, as Request.Limits
+	rates map[string]policy.Rate // as Request.DefaultRates
 }
 
 // admission is what a limiter tells those that a request meets after it. It never changes.
@@ -86,7 +87,7 @@ func admissionIn(ctx context.Context, n *node.Node) *admission {
 // has found. A cost and a key are not passed on, since they were meant for other limits.
 func (l *limiter) describeRoute(id Identity, amend func(*node.Request), outer *admission) node.Request {
 	req, name := outer.request, l.own.names[0]
-	req.Cost, req.Key, req.Also, req.Terms = id.Cost, "", nil, nil
+	req.Cost, req.Key, req.Also, req.Terms, req.DefaultRates = id.Cost, "", nil, nil, nil
 	req.Client, req.Plan, req.Priority = cmp.Or(id.Client, req.Client), cmp.Or(id.Plan, req.Plan), cmp.Or(id.Priority, req.Priority)
 	for a := outer; a != nil && req.Terms == nil; a = a.outer {
 		if terms, given := a.request.Terms[name]; given {
@@ -103,17 +104,16 @@ func (a *admission) charged(name string) bool {
 	return a != nil && (a.limiter.gate.Meets(&a.request, name) || a.outer.charged(name))
 }
 
-// narrow makes a request one for the route's limit. One client's terms beat the route's.
+// narrow makes a request one for the route's limit.
 func (own *routeLimit) narrow(req *node.Request) {
 	req.Limits = own.names
-	name := own.names[0]
 	switch {
-	case own.terms == nil:
-	case len(req.Terms) == 0:
-		req.Terms = own.terms
+	case own.rates == nil:
+	case len(req.DefaultRates) == 0:
+		req.DefaultRates = own.rates
 	default:
-		req.Terms = maps.Clone(req.Terms)
-		req.Terms[name] = req.Terms[name].Or(own.terms[name])
+		req.DefaultRates = maps.Clone(req.DefaultRates)
+		maps.Copy(req.DefaultRates, own.rates)
 	}
 }
 
@@ -126,7 +126,7 @@ func (l *limiter) settledBy(outer *admission) bool {
 	if !outer.charged(name) {
 		return false
 	}
-	if l.own.terms != nil || l.identify != nil || l.amend != nil {
+	if l.own.rates != nil || l.identify != nil || l.amend != nil {
 		l.node.ReportMistake("route_limit_charged", name, "a route's limit has been charged before the request reaches the "+
 			"route, so the route's own rate and options do not apply; give it explicit: true in the policy, or another name")
 	}

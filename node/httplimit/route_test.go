@@ -1,11 +1,13 @@
 package httplimit_test
 
 import (
+	"context"
 	"log/slog"
 	"maps"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -191,4 +193,51 @@ func TestSetHeadersWritesWhatTheMiddlewareDoes(t *testing.T) {
 			t.Errorf("status %d has %v", status, got)
 		}
 	}
+}
+
+func TestARoutesRateIsOnlyTheLimitsDefault(t *testing.T) {
+	const listed = `limits: [{name: export, rate: 9/hour, explicit: true, overrides: {big: 4/hour},
+  plans: {pro: 3/hour, heavy: {cost: 2}, staff: unlimited}}]`
+	contracts := policy.ContractFunc(func(_ context.Context, token policy.TokenDigest) (policy.Contract, bool, error) {
+		terms := policy.Terms{Rate: policy.PerHour(5)}
+		if token == policy.DigestToken("unfit") {
+			terms = policy.Terms{Concurrency: 1}
+		}
+		return policy.Contract{Terms: map[string]policy.Terms{"export": terms}}, true, nil
+	})
+	identify := httplimit.WithIdentity(func(r *http.Request) httplimit.Identity {
+		return httplimit.Identity{Client: r.Header.Get("User"), Plan: r.Header.Get("Plan")}
+	})
+	for _, c := range []struct{ policy, header, value, want string }{
+		{listed, "User", "ann", `"export";q=2;w=3600`},
+		{listed, "Plan", "pro", `"export";q=3;w=3600`},
+		{listed, "Plan", "heavy", `"export";q=2;w=3600`},
+		{listed, "Plan", "staff", ""},
+		{listed, "User", "big", `"export";q=4;w=3600`},
+		{listed, "Authorization", "Bearer fit", `"export";q=5;w=3600`},
+		{listed, "Authorization", "Bearer unfit", `"export";q=2;w=3600`},
+		{"call_site_limits: true", "Authorization", "Bearer fit", `"export";q=5;w=3600`},
+		{"call_site_limits: true", "Authorization", "Bearer unfit", `"export";q=2;w=3600`},
+	} {
+		n := startWith(t, c.policy, node.Config{Logger: slog.New(slog.DiscardHandler), Plans: contracts, PlanWait: 10 * time.Second})
+		h := httplimit.Limit(n, "export", policy.PerHour(2), identify)(noContent)
+		if got := expectAll(t, h, request("/", stranger, c.header, c.value), 204).Get("RateLimit-Policy"); got != c.want {
+			t.Errorf("%s %s under %.16s: got %s, want %s", c.header, c.value, c.policy, got, c.want)
+		}
+	}
+}
+
+func TestADefaultRateThatCannotApplyIsCounted(t *testing.T) {
+	n, expectMistakes := startCounting(t, "limits: [{name: jobs, concurrency: 3, explicit: true}]")
+	if got := expectAll(t, httplimit.Limit(n, "jobs", policy.PerHour(1))(noContent), request("/", stranger), 204, 204); got.Get("X-RateLimit-Limit") != "3" {
+		t.Errorf("the headers are %v", got)
+	}
+	expectMistakes(map[string]int{"unusable_terms": 2})
+
+	n, expectMistakes = startCounting(t, "limits: [{name: api, rate: 9/hour, explicit: true}]")
+	misspelt := httplimit.WithRequest(func(_ *http.Request, req *node.Request) {
+		req.DefaultRates = map[string]policy.Rate{"apii": policy.PerHour(2)}
+	})
+	expectAll(t, httplimit.Limit(n, "api", policy.PerHour(1), misspelt)(noContent), request("/", stranger), 204, 429)
+	expectMistakes(map[string]int{"unknown_terms_limit": 2})
 }

@@ -107,6 +107,7 @@ func (c *compiler) tier(at place, l *CompiledLimit, own, base Terms) *Tier {
 		c.fail(at.key(key), "%v", err)
 	}
 	l.tiers, l.terms = append(l.tiers, t), append(l.terms, own.Or(base))
+	l.setsAmount = append(l.setsAmount, len(l.tiers) > 1 && own.hasAmount())
 	return &l.tiers[len(l.tiers)-1]
 }
 

@@ -103,10 +103,11 @@ type CompiledLimit struct {
 	header string
 	tiers  []Tier
 	// terms holds what each tier was made of, with nothing left to inherit.
-	terms  []Terms
-	zone   *time.Location
-	plans  map[string]int
-	exempt Exemptions
+	terms      []Terms
+	setsAmount []bool // for each tier
+	zone       *time.Location
+	plans      map[string]int
+	exempt     Exemptions
 
 	names      map[string]int
 	digests    map[TokenDigest]int

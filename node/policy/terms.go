@@ -51,6 +51,10 @@ func (l *CompiledLimit) TierWith(i int, terms Terms) (Tier, error) {
 	return t, nil
 }
 
+// SetsAmount reports whether tier i is a plan or an override with a rate or a
+// concurrency of its own, in place of the limit's.
+func (l *CompiledLimit) SetsAmount(i int) bool { return l.setsAmount[i] }
+
 // resolve makes a tier of terms laid over base, which leaves nothing to inherit.
 // With an error, it returns the key at fault.
 func (l *CompiledLimit) resolve(own Terms, base *Terms) (t Tier, key string, err error) {

@@ -36,7 +36,10 @@ func (g *Gate) Check(ctx context.Context, req *node.Request, res *node.Result) e
 	if !errors.Is(err, node.ErrBadTerms) && !errors.Is(err, node.ErrUnknownLimit) {
 		return err
 	}
-	req.Terms = g.usableTerms(ctx, req)
+	bare := *req
+	bare.Terms = nil // or their faults would be taken for a default rate's
+	req.DefaultRates = usableTerms(ctx, g, &bare, req.DefaultRates)
+	req.Terms = usableTerms(ctx, g, req, req.Terms)
 	limits, also := g.usable(ctx, req, req.Limits), g.usable(ctx, req, req.Also)
 	if len(limits) == 0 && len(req.Limits) > 0 {
 		// A request that names no limit would meet all those that match.
@@ -56,9 +59,10 @@ func (g *Gate) try(ctx context.Context, req node.Request, name string) error {
 	return err
 }
 
-func (g *Gate) usableTerms(ctx context.Context, req *node.Request) map[string]policy.Terms {
-	usable := maps.Clone(req.Terms)
-	for name := range req.Terms {
+// usableTerms returns those of a request's terms or default rates that suit their limits.
+func usableTerms[T policy.Terms | policy.Rate](ctx context.Context, g *Gate, req *node.Request, given map[string]T) map[string]T {
+	usable := maps.Clone(given)
+	for name := range given {
 		if err := g.try(ctx, *req, name); errors.Is(err, node.ErrBadTerms) {
 			g.node.ReportMistake("unusable_terms", name, "the application gives terms that are not applied: "+err.Error())
 			delete(usable, name)

@@ -84,7 +84,7 @@ func (d *Decider) openCallSites(cfg *Config) {
 
 // callSiteLimit returns the limit for a name that the policy does not list.
 func (d *Decider) callSiteLimit(name string, req *Request) (*limit, error) {
-	cs, terms := &d.callSites, req.Terms[name]
+	cs, terms := &d.callSites, req.Terms[name].Or(policy.Terms{Rate: req.DefaultRates[name]})
 	switch {
 	case terms == policy.Terms{}:
 		return nil, d.unknownLimit()

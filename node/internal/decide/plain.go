@@ -19,7 +19,7 @@ func (l *limit) isPlain() bool {
 // Allow does, or else nil.
 func (d *Decider) plainLimit(req *Request) *limit {
 	if len(req.Limits) != 1 || req.Key == "" || req.Cost != 0 || req.Plan != "" || req.Token != "" || req.TokenDigest != nil ||
-		req.Terms != nil || req.Also != nil {
+		req.Terms != nil || req.Also != nil || req.DefaultRates != nil {
 		return nil
 	}
 	if l := d.find(req.Limits[0]); l != nil && l.plain && !l.overridden && l.kept == nil {

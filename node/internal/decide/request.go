@@ -26,6 +26,7 @@ type Request struct {
 	Query              string
 	Terms              map[string]policy.Terms
 	Also               []string
+	DefaultRates       map[string]policy.Rate
 }
 
 // names reports whether the request asks for a limit by name.

@@ -52,7 +52,9 @@ func (s *spareTiers) next() *tier {
 	return s.all[s.used-1]
 }
 
-func (w *who) givesTerms(req *Request) bool { return req.Terms != nil || w.contract.Len() > 0 }
+func (w *who) givesTerms(req *Request) bool {
+	return req.Terms != nil || req.DefaultRates != nil || w.contract.Len() > 0
+}
 
 // applyTerms lays the request's terms and the plan source's over the policy's. An
 // operator's override takes the place of them all, but for the day on which windows begin.
@@ -79,27 +81,32 @@ func (d *Decider) applyTerms(pt *part, w *who, req *Request) error {
 // has no engine limits yet.
 func (d *Decider) layTerms(pt *part, w *who, req *Request) (err error) {
 	l := pt.limit
-	terms, given := req.Terms[l.name]
+	own, given := req.Terms[l.name]
 	if given {
 		w.termsUsed++
 	}
-	own := terms != policy.Terms{}
+	terms := own
 	if w.contract.Len() > 0 {
-		terms = terms.Or(w.contract.For(l.name))
+		terms = own.Or(w.contract.For(l.name))
 	}
-	if !own && terms == (policy.Terms{}) {
+	var none, fallback policy.Terms
+	if req.DefaultRates != nil && !l.SetsAmount(int(pt.tierIndex)) {
+		fallback.Rate = req.DefaultRates[l.name]
+	}
+	if terms == none && fallback == none {
 		return nil
 	}
 	t := w.tiers.next()
-	t.Tier, err = l.TierWith(int(pt.tierIndex), terms)
-	if err != nil && terms != req.Terms[l.name] {
+	t.Tier, err = l.TierWith(int(pt.tierIndex), terms.Or(fallback))
+	if err != nil && terms != own {
 		// The plan source's row is not the caller's to mend, so the request is served.
 		fault := err
-		t.Tier, err = l.TierWith(int(pt.tierIndex), req.Terms[l.name])
+		terms = own
+		t.Tier, err = l.TierWith(int(pt.tierIndex), terms.Or(fallback))
 		if err == nil {
 			d.report(mistakes.BadTerms, fault.Error(), "a plan source gave terms that do not suit their limit, and they are not applied; correct them")
 		}
-		if !own {
+		if terms == none && fallback == none {
 			return nil
 		}
 	}
@@ -113,8 +120,12 @@ func (d *Decider) layTerms(pt *part, w *who, req *Request) (err error) {
 	if t.Rule.Amount > 0 {
 		t.shedder = pt.tier.shedder
 	}
-	if pt.tier, pt.given = t, FromPlanSource; own {
+	pt.tier = t
+	switch {
+	case own != none:
 		pt.given = FromRequest
+	case terms != none:
+		pt.given = FromPlanSource
 	}
 	return nil
 }
@@ -139,6 +150,11 @@ func (d *Decider) checkTermsNames(w *who, req *Request) {
 			if d.find(name) == nil && !req.names(name) {
 				d.report(mistakes.UnknownTermsLimit, name, advice)
 			}
+		}
+	}
+	for name := range req.DefaultRates {
+		if !req.names(name) && d.find(name) == nil {
+			d.report(mistakes.UnknownTermsLimit, name, advice)
 		}
 	}
 	for name := range w.contract.All() {

@@ -181,7 +181,7 @@ func (d *Decider) Read(now int64, c *Counter) (used int64, dec Decision) {
 func (d *Decider) partOf(now int64, c *Counter) part {
 	pt := part{limit: c.limit}
 	_ = d.place(&pt, &c.who, &c.req, now) // terms that do not suit leave the policy's
-	if c.limit.fromCallSite() && pt.given == FromLimit {
+	if c.limit.fromCallSite() && pt.given == FromLimit && c.req.DefaultRates[c.limit.name].IsZero() {
 		key := pt.key()
 		if held := d.engine.LastLimit(&key); held != nil {
 			pt.tier = &tier{Tier: policy.Tier{Rule: held.Rule(), Cost: 1}, known: held, stranger: held}

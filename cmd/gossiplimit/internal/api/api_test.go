@@ -145,6 +145,15 @@ func TestAFinishGivesAStatusAndCostsByLimit(t *testing.T) {
 	c.check(words, false)
 }
 
+func TestADefaultRateYieldsToAPlan(t *testing.T) {
+	c := start(t, "call_site_limits: true\nlimits: [{name: api, rate: 9/hour, plans: {pro: 2/hour}}]")
+	for i := range 3 {
+		c.check(`{"key": "ann", "default_rates": {"api": "1/hour"}}`, i < 1)
+		c.check(`{"key": "bob", "plan": "pro", "default_rates": {"api": "1/hour"}}`, i < 2)
+		c.check(`{"key": "cy", "default_rates": {"unlisted": "1/hour"}}`, i < 1)
+	}
+}
+
 func TestTermsAloneMakeALimit(t *testing.T) {
 	c := start(t, "call_site_limits: true")
 	for _, allowed := range []bool{true, true, false} {
@@ -201,6 +210,8 @@ func TestAnErrorNamesItsField(t *testing.T) {
 			`{"terms": {"tokens": {"rtae": "1/s"}}}`:   "terms.tokens",
 			`{"terms": {"tokens": {"burst": 5}}}`:      "terms.tokens",
 			`{"terms": {"tokns": "1/s"}}`:              "terms.tokns",
+			`{"default_rates": {"tokens": "fast"}}`:    "default_rates.tokens",
+			`{"default_rates": {"tokns": "1/s"}}`:      "default_rates.tokns",
 		},
 		"/v1/finish": {
 			`{}`: "receipt", `{"receipt": "!"}`: "receipt", `{"receipt": "AAAA"}`: "receipt",

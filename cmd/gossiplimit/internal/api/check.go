@@ -99,6 +99,11 @@ func (h *handler) blame(ctx context.Context, body *checkBody, req node.Request, 
 			return invalid(termsField(name), err.Error())
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(req.DefaultRates)) {
+		if err := try(name); err != nil {
+			return invalid(defaultRateField(name), err.Error())
+		}
+	}
 	for field, names := range map[string][]string{"limits": body.Limits, "also": body.Also} {
 		for i, name := range names {
 			if err := try(name); err != nil {

@@ -36,6 +36,8 @@ type checkBody struct {
 	Plan        string                     `json:"plan"`
 	Cost        *int64                     `json:"cost"`
 	Priority    string                     `json:"priority"`
+
+	DefaultRates map[string]string `json:"default_rates"`
 }
 
 // request reads a body under a policy.
@@ -54,6 +56,8 @@ func (h *handler) request(p *policy.Compiled, b *checkBody, req *node.Request) *
 		return tooMany("attrs")
 	case len(b.Terms) > maxEntries:
 		return tooMany("terms")
+	case len(b.DefaultRates) > maxEntries:
+		return tooMany("default_rates")
 	case path != "" && path[0] != '/':
 		return invalid("path", "expected a path that begins with /, and no scheme or host")
 	case b.Cost != nil && *b.Cost < 0:
@@ -69,7 +73,16 @@ func (h *handler) request(p *policy.Compiled, b *checkBody, req *node.Request) *
 	if f := b.readSender(p, req); f != nil {
 		return f
 	}
-	return h.readTerms(p, b.Terms, req)
+	if f := readDefaultRates(b.DefaultRates, req); f != nil {
+		return f
+	}
+	if f := h.readTerms(b.Terms, req); f != nil {
+		return f
+	}
+	nameUnlisted(p, req, req.Terms)
+	nameUnlisted(p, req, req.DefaultRates)
+	slices.Sort(req.Also[len(b.Also):]) // the headers list limits in this order
+	return nil
 }
 
 // readSender reads the address, the headers and the token. Its faults repeat no value.
@@ -110,28 +123,48 @@ func parseAddress(text string) netip.Addr {
 	return withPort.Addr()
 }
 
-// readTerms also names each limit that only its terms describe, which would otherwise not apply.
-func (h *handler) readTerms(p *policy.Compiled, texts map[string]json.RawMessage, req *node.Request) *fault {
+// nameUnlisted names each limit that only the request describes, which would otherwise not apply.
+func nameUnlisted[T policy.Terms | policy.Rate](p *policy.Compiled, req *node.Request, given map[string]T) {
+	for name := range given {
+		if _, listed := p.LimitNamed(name); !listed {
+			req.Also = append(req.Also, name)
+		}
+	}
+}
+
+func readDefaultRates(texts map[string]string, req *node.Request) *fault {
+	if len(texts) == 0 {
+		return nil
+	}
+	req.DefaultRates = make(map[string]policy.Rate, len(texts))
+	for name, text := range texts {
+		rate, err := policy.ParseRate(text)
+		if err != nil {
+			return invalid(defaultRateField(name), err.Error())
+		}
+		req.DefaultRates[name] = rate
+	}
+	return nil
+}
+
+func (h *handler) readTerms(texts map[string]json.RawMessage, req *node.Request) *fault {
 	if len(texts) == 0 {
 		return nil
 	}
 	req.Terms = make(map[string]policy.Terms, len(texts))
-	named := len(req.Also)
 	for name, text := range texts {
 		terms, err := h.terms.parse(text)
 		if err != nil {
 			return invalid(termsField(name), err.Error())
 		}
 		req.Terms[name] = terms
-		if _, listed := p.LimitNamed(name); !listed {
-			req.Also = append(req.Also, name)
-		}
 	}
-	slices.Sort(req.Also[named:]) // the headers list limits in this order
 	return nil
 }
 
 func termsField(limit string) string { return fmt.Sprintf("terms.%.64s", limit) }
+
+func defaultRateField(limit string) string { return fmt.Sprintf("default_rates.%.64s", limit) }
 
 // termsCache remembers terms by their JSON, since reading a rate takes longer than a check.
 type termsCache struct {
