@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 const budgetPolicy = "limits: [{name: spend, rate: 1000/month, algorithm: fixed-window, anchor: 2025-06-09, notify_at: [80%, 100%]}]"
@@ -152,5 +153,36 @@ func TestAMarkWithNoOneToTellIsCounted(t *testing.T) {
 	c := startTenancy(t, Config{}, budgetPolicy)
 	if c.ask(node.Request{Cost: 900}); c.mistakes("unheard_notice") != 1 {
 		t.Errorf("mistakes: %v", c.Mistakes(0))
+	}
+}
+
+func TestARaiseFiresNoMarkOfTheOldAmount(t *testing.T) {
+	for _, raised := range []policy.Rate{policy.PerMonth(10_000), policy.Per(10_000, 7*24*time.Hour)} {
+		for _, pause := range []time.Duration{0, time.Second} {
+			for seed := range uint64(10) {
+				what := fmt.Sprint(raised, " after ", pause, ", seed ", seed)
+				b := startBudget(t, Config{Nodes: 10, Seed: seed, Network: realZones.network}, budgetPolicy)
+				b.Run(time.Duration(seed) * 100 * time.Millisecond) // so that the raise falls anywhere between ticks
+				inFlight := b.ask(node.Request{Client: "acme", Cost: 10})
+				b.spend(78, 10)
+				b.Run(pause)
+				req := node.Request{Client: "acme", Cost: 500, Terms: map[string]policy.Terms{"spend": {Rate: raised}}}
+				b.ask(req)
+				b.Run(5 * time.Second)
+				b.expectHeard(what)
+				inFlight.FinishWith(node.Cost{Units: 7000})
+				if pause == 0 { // the settling node may not have the new terms, so the next request finds the mark
+					b.Run(time.Second)
+					b.ask(req)
+				}
+				b.Run(5 * time.Second)
+				b.expectHeard(what+", and a cost from before the raise", 80)
+				for _, n := range b.heard {
+					if n.Amount != 10_000 {
+						t.Errorf("%s: %+v", what, n)
+					}
+				}
+			}
+		}
 	}
 }

@@ -328,6 +328,9 @@ func (d *Decider) charge(ck *Check, pt *part, cost int64, class policy.Priority)
 	c.Provisional = ck.who.planUnknown && pt.Kind != KindAddress && pt.given != FromRequest
 	if pt.limit.followed {
 		ck.follower = d
+		if pt.limit.NumNotifications() > 0 && !ck.peeking && !c.Provisional {
+			d.noteTerms(ck.now, pt, c)
+		}
 	}
 	if pt.limit.shadow {
 		c.Mode = engine.Shadow

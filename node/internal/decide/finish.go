@@ -43,7 +43,7 @@ func (ck *Check) Receipts(dst []Receipt) []Receipt {
 // Settle replaces what a receipt was charged.
 func (d *Decider) Settle(now int64, r *Receipt, cost int64) {
 	d.engine.Settle(now, &r.Receipt, cost)
-	if r.watched != nil {
+	if r.watched != nil && r.watched.held != nil && d.catchUp(now, r.watched) {
 		d.observe(now, r.watched, false)
 	}
 }

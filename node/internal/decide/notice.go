@@ -48,6 +48,8 @@ type watch struct {
 	// reached is how many marks the usage had reached, of this amount and in this window.
 	reached        int
 	amount, window int64
+	// pending says that the last tick found a further mark reached.
+	pending bool
 }
 
 type watchShard struct {
@@ -90,7 +92,8 @@ func (d *Decider) observe(now int64, of *watched, refused bool) {
 		sh.add(w)
 	}
 	w.limit, w.held, w.until = of.limit, of.held, now+int64(watchFor)
-	d.look(now, w, refused)
+	used, reached := d.measure(now, w, refused)
+	d.reachUpTo(now, w, reached, used)
 }
 
 // add leaves out what is past the cap, whose marks are then seen only by its own charges.
@@ -113,7 +116,7 @@ func (d *Decider) Announce(now int64) {
 		sh.Unlock()
 		for _, w := range all {
 			sh.Lock() // for one key at a time, so that no check waits long
-			d.look(now, w, false)
+			d.lookAgain(now, w)
 			sh.Unlock()
 		}
 	}
@@ -127,9 +130,24 @@ func (sh *watchShard) expire(now int64, w *watch) bool {
 	return now > w.until
 }
 
-// look queues the marks that a counter has newly reached.
-func (d *Decider) look(now int64, w *watch, refused bool) {
-	used, _ := d.engine.Usage(now, w.held, w.key)
+// lookAgain looks at a counter between its charges. It believes a mark at the second tick
+// that finds it, since counts reach their home sooner than word of a change of terms.
+func (d *Decider) lookAgain(now int64, w *watch) {
+	if !d.catchUp(now, &w.watched) {
+		w.pending = false
+		return
+	}
+	used, reached := d.measure(now, w, false)
+	if w.pending = reached > w.reached && !w.pending; w.pending {
+		w.until = now + int64(watchFor)
+	} else {
+		d.reachUpTo(now, w, reached, used)
+	}
+}
+
+// measure returns a counter's usage, and how many marks that has reached.
+func (d *Decider) measure(now int64, w *watch, refused bool) (used int64, reached int) {
+	used, _ = d.engine.Usage(now, w.held, w.key)
 	amount, window := w.held.Capacity(), w.held.WindowStart(d.engine.Time(now))
 	if amount != w.amount || window != w.window {
 		w.reached, w.amount, w.window = 0, amount, window
@@ -138,17 +156,21 @@ func (d *Decider) look(now int64, w *watch, refused bool) {
 	if refused && used >= amount-amount/100 {
 		level = amount // costs seldom add up to just the amount
 	}
-	reached := 0
 	for ; reached < w.limit.NumNotifications() && amount > 0; reached++ {
-		percent, mark := w.limit.NotifyAt(reached, amount)
-		if level < mark {
+		if _, mark := w.limit.NotifyAt(reached, amount); level < mark {
 			break
 		}
-		if reached >= w.reached {
-			d.reach(now, w, percent, used)
-		}
 	}
-	w.reached = reached
+	return used, reached
+}
+
+// reachUpTo queues the marks that a counter has newly reached.
+func (d *Decider) reachUpTo(now int64, w *watch, reached int, used int64) {
+	for i := w.reached; i < reached; i++ {
+		percent, _ := w.limit.NotifyAt(i, w.amount)
+		d.reach(now, w, percent, used)
+	}
+	w.reached, w.pending = reached, false
 }
 
 // reach queues a mark's notice, unless some member has announced it.
