@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 const (
@@ -214,4 +215,30 @@ func TestAKeyIsStillLimitedOnceThePolicyDropsItsBan(t *testing.T) {
 	c.expectAdmitted("without the ban", 5, ann)
 	c.Run(30 * time.Second)
 	c.expectAdmitted("after some sweeps", 0, ann)
+}
+
+func TestABanKeepsTheCountOfAWindowThatTermsLengthen(t *testing.T) {
+	c := startTenancy(t, Config{Nodes: 3}, banPolicy)
+	req := ann
+	req.Terms = map[string]policy.Terms{"login": {Rate: policy.Per(5, 24*time.Hour)}}
+	c.expectAdmitted("before the ban", 5, req)
+	c.Skip(time.Minute)
+	c.Run(time.Second)
+	for range 4 {
+		c.ask(req)
+	}
+	c.Skip(12 * time.Hour)
+	c.expectAdmitted("half a window later", 1, req)
+}
+
+func TestALiftedBanStaysLiftedUnderALongerWindow(t *testing.T) {
+	c := startTenancy(t, Config{Nodes: 3}, loginLimit+", ban: {for: 1h, up_to: 2h}}]")
+	req := ann
+	req.Terms = map[string]policy.Terms{"login": {Rate: policy.Per(5, 24*time.Hour)}}
+	c.expectAdmitted("before the ban", 5, req)
+	c.Run(time.Second)
+	c.must(c.ResetUsage(0, "login", node.Subject{Key: "ann"}))
+	c.Run(time.Second)
+	c.Skip(2*time.Hour + 50*time.Minute) // a ban that had not been lifted would still double the next
+	c.expectBan(time.Hour)
 }

@@ -25,6 +25,8 @@ const (
 	retireAfter = 2 * time.Second
 	// retireUntil leaves time for two sweeps. Later a policy without the ban may use that counter.
 	retireUntil = 20 * time.Second
+	// banRegisters follows a limit's name, so that its bans have their own room in the table.
+	banRegisters = "\x00bans"
 )
 
 // beside returns the key at an offset from another. A key is a digest, so no client's lies near.
@@ -57,7 +59,7 @@ func (b ban) level() int { return int(b % (1 << levelBits)) }
 // bans is what a limit needs to ban its keys.
 type bans struct {
 	policy.Ban
-	// stranger and known are the registers' limits.
+	// stranger and known are the registers' limits, for the policy's own windows.
 	stranger, known *engine.Limit
 }
 
@@ -72,10 +74,10 @@ func (d *Decider) newBans(l *limit) (*bans, error) {
 	}
 	b, longest := &bans{Ban: terms}, terms.UpTo+max(terms.UpTo, window)
 	var err error
-	if b.stranger, err = d.engine.RegisterLimit(l.name+"\x00bans", longest, false); err != nil {
+	if b.stranger, err = d.engine.RegisterLimit(l.name+banRegisters, longest, false); err != nil {
 		return nil, err
 	}
-	b.known, err = d.engine.RegisterLimit(l.name+"\x00bans", longest, true)
+	b.known, err = d.engine.RegisterLimit(l.name+banRegisters, longest, true)
 	return b, err
 }
 
@@ -142,11 +144,19 @@ func (d *Decider) followBan(now int64, pt *part, c *engine.Charge) {
 }
 
 func (d *Decider) keepBan(now int64, l *limit, t *target, b ban, keep time.Duration) (kept bool) {
-	held := l.bans.stranger
+	key, held := l.register(&t.Subject), l.bans.stranger
 	if t.known {
 		held = l.bans.known
 	}
-	kept = d.engine.Raise(now, held, l.register(&t.Subject), int64(b), keep)
+	// Terms may give a key a longer window than the policy has. Its register then stays that
+	// long, or an earlier ban would outlast a later one.
+	if last := d.engine.LastLimit(&key); last != nil && last.Rule().Window > held.Rule().Window {
+		held = last
+	}
+	if keep > held.Rule().Window {
+		held, _ = d.engine.RegisterLimit(l.name+banRegisters, l.bans.UpTo+keep, t.known) // its rule is valid
+	}
+	kept = d.engine.Raise(now, held, key, int64(b), keep)
 	if !kept {
 		d.report(mistakes.NoRoom, l.name, "the key table has no room for a ban, so the key is only limited; raise -max-keys")
 	}
