@@ -1,8 +1,6 @@
 package decide
 
 import (
-	"time"
-
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )
@@ -59,12 +57,4 @@ func (d *Decider) Reset(now int64, p Place) {
 		pt.known = true // a full table must not keep a ban in force
 		d.keepBan(now, pt.limit, &pt.target, pardon(d.engine.Time(now), d.banOf(now, pt.limit, &pt.Subject)), bucket.MaxWindow)
 	}
-}
-
-// pardon returns a lifted ban that beats every ban begun by now, also one that this member
-// has not yet heard of. It keeps the generation of the last one known, whose counter the
-// reset forgives, and so has to be kept for as long as any ban is.
-func pardon(clock int64, last ban) ban {
-	began := max(clock, last.began())/int64(time.Millisecond) + 1
-	return ban((began<<generationBits | int64(last.generation())) << levelBits)
 }

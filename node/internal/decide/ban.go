@@ -49,6 +49,14 @@ func newBan(clock int64, after ban, level int) ban {
 	return ban((began<<generationBits|int64(generation))<<levelBits | int64(level))
 }
 
+// pardon returns a lifted ban that beats every ban begun by now, also one that this member
+// has not yet heard of. It keeps the generation of the last one known, whose counter the
+// reset forgives, and so has to be kept for as long as any ban is.
+func pardon(clock int64, last ban) ban {
+	began := max(clock, last.began())/int64(time.Millisecond) + 1
+	return ban((began<<generationBits | int64(last.generation())) << levelBits)
+}
+
 func (b ban) began() int64 { return int64(b) >> (generationBits + levelBits) * int64(time.Millisecond) }
 
 func (b ban) generation() uint16 { return uint16(b>>levelBits) % (1 << generationBits) }
