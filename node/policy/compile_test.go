@@ -167,4 +167,10 @@ func TestWarnings(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", text, got, want)
 		}
 	}
+	for key, warns := range map[string]bool{"acme": true, "t": false} {
+		c := mustCompile(t, "limits: [{name: a, by: token, rate: 1/s, overrides: {"+key+": 9/s}}]\nclients: {tokens: {t: {client: acme}}}")
+		if got := c.Warnings(); strings.Contains(got[0], "a client's name") != warns {
+			t.Errorf("an override of %s gives %q", key, got)
+		}
+	}
 }

@@ -74,6 +74,9 @@ func (c *Compiled) planWarnings() (all []string) {
 }
 
 func (c *Compiled) keyWarnings(l *CompiledLimit, guarded bool) (all []string) {
+	if l.dimensions[0].Kind == DimensionToken && c.overridesAName(l) {
+		all = append(all, "under by: token an override names a token, so one that has a client's name does not apply to that client; use by: client, or a plan")
+	}
 	for _, d := range l.dimensions {
 		switch {
 		case d.Kind == DimensionToken:
@@ -87,6 +90,19 @@ func (c *Compiled) keyWarnings(l *CompiledLimit, guarded bool) (all []string) {
 		}
 	}
 	return all
+}
+
+// overridesAName reports whether one of a limit's overridden tokens is the name of a client.
+func (c *Compiled) overridesAName(l *CompiledLimit) bool {
+	if len(l.digests) == 0 {
+		return false
+	}
+	for _, a := range c.accounts {
+		if _, found := l.digests[DigestToken(a.Client)]; found {
+			return true
+		}
+	}
+	return false
 }
 
 // guards reports whether the limit bounds a caller who makes up values.
