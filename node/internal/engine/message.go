@@ -22,7 +22,8 @@ type scratch struct {
 	reader wire.Reader
 	writer wire.Writer
 	cells  []crdt.Cell
-	taken  []outgoing // the changes of one shard
+	taken  []outgoing    // the changes of one shard
+	copied []copiedEntry // one page of the table
 	wired  []wire.Cell
 	from   *peer         // the sender of in
 	answer *wire.Message // to a Pull or a Call

@@ -12,6 +12,9 @@ import (
 // an expired key stays in it.
 const sweepTime = 8 * time.Second
 
+// sweptShards is how many shards each call tidies. It divides table.Shards.
+const sweptShards = table.Shards / int(sweepTime/TendInterval)
+
 // sweeper is the state of the pass that frees expired keys.
 type sweeper struct {
 	tendedAt  int64
@@ -34,19 +37,23 @@ func (e *Engine) sweep(now int64) {
 			spares.Shrink(en.State.Counts())
 		}
 	}
-	for range table.Shards / int(sweepTime/TendInterval) {
-		for page := 0; e.table.At(e.nextShard).ScanPage(page, visit); page++ {
+	// The shards take turns. If one were locked again at once, a check that waits for it
+	// would wake too late each time.
+	for page, more := 0, true; more; page++ {
+		more = false
+		for i := range sweptShards {
+			more = e.table.At(e.nextShard+i).ScanPage(page, visit) || more
 			spares.Refill()
 		}
-		e.dropRetired()
-		e.nextShard = (e.nextShard + 1) % table.Shards
-		if e.nextShard == 0 {
-			if e.marking {
-				e.names.recycle()
-			}
-			e.marking = e.names.crowded()
-			e.stats.endSweep()
+	}
+	e.dropRetired()
+	e.nextShard = (e.nextShard + sweptShards) % table.Shards
+	if e.nextShard == 0 {
+		if e.marking {
+			e.names.recycle()
 		}
+		e.marking = e.names.crowded()
+		e.stats.endSweep()
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/node/internal/table"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
@@ -119,7 +120,9 @@ func (e *Engine) writeTable(s *scratch, cursor int64) (next int64) {
 		if len(s.writer.Bytes()) >= chunkSize || s.writer.Crowded() {
 			return (number+1)<<cursorPageBits | int64(page)
 		}
-		if e.table.At(int(number)).ScanPage(page, func(_ *table.Shard, en *table.Entry) { e.writeEntry(s, en) }) {
+		s.cells, s.copied = s.cells[:0], s.copied[:0]
+		if e.table.At(int(number)).ScanPage(page, s.copyEntry) {
+			e.writeCopied(s)
 			page++
 		} else {
 			number, page = number+1, 0
@@ -132,19 +135,37 @@ func (e *Engine) writeTable(s *scratch, cursor int64) (next int64) {
 // carried. If their owner dies, it falls to whoever has them to send them on.
 func aheadOfStream(rec *wire.Record) bool { return rec.Report.Omitted > 0 }
 
-func (e *Engine) writeEntry(s *scratch, en *table.Entry) {
+// copiedEntry is an entry as a scan found it. It is encoded once its shard is unlocked,
+// since a chunk that grows may take a millisecond to move.
+type copiedEntry struct {
+	outgoing
+	past  bucket.Checkpoint
+	ahead bool // of the stream
+}
+
+func (s *scratch) copyEntry(_ *table.Shard, en *table.Entry) {
 	if en.Local() || en.State.Empty() {
 		return
 	}
-	s.cells = en.State.Counts().Cells(s.cells[:0])
-	s.wired = e.names.toWire(s.wired[:0], s.cells)
-	past := en.State.Checkpoint()
-	rec := wire.Record{Key: en.Key, Shape: &en.Limit.Shape, Cells: s.wired, Through: past.Through, Carry: past.Carry}
-	if en.Dirty() || en.Unrepaired > 0 {
-		rec.Report.Omitted = 1
-	}
-	if !s.writer.Add(&rec, wire.MaxMessage-wire.MaxPacket) {
-		e.stats.drop(DropOversized)
+	start := len(s.cells)
+	s.cells = en.State.Counts().Cells(s.cells)
+	s.copied = append(s.copied, copiedEntry{
+		outgoing: outgoing{key: en.Key, limit: en.Limit, cells: s.cells[start:]},
+		past:     en.State.Checkpoint(), ahead: en.Dirty() || en.Unrepaired > 0,
+	})
+}
+
+func (e *Engine) writeCopied(s *scratch) {
+	for i := range s.copied {
+		c := &s.copied[i]
+		s.wired = e.names.toWire(s.wired[:0], c.cells)
+		rec := wire.Record{Key: c.key, Shape: &c.limit.Shape, Cells: s.wired, Through: c.past.Through, Carry: c.past.Carry}
+		if c.ahead {
+			rec.Report.Omitted = 1
+		}
+		if !s.writer.Add(&rec, wire.MaxMessage-wire.MaxPacket) {
+			e.stats.drop(DropOversized)
+		}
 	}
 }
 
