@@ -24,6 +24,7 @@ type Meter struct {
 	width    int64          // of a slice, in nanoseconds
 	span     int64          // slices in a window
 	phase    int64          // added to a time before it is divided into slices
+	fade     int64          // how long a slice takes to leave the window
 	zone     *time.Location // set if slices are calendar days
 }
 
@@ -37,6 +38,7 @@ func NewMeter(r Rule) (*Meter, error) {
 	switch r.Algorithm {
 	case SlidingWindow:
 		m.width = ceilDiv(window, windowSlices)
+		m.fade = m.width
 	case Concurrency:
 		m.width = ceilDiv(window, leaseSlices)
 	case FixedWindow:
@@ -80,10 +82,14 @@ func (m *Meter) SameSlices(o *Meter) bool {
 // Slice returns the slice that a time falls in.
 func (m *Meter) Slice(now int64) int64 {
 	if m.zone != nil {
-		_, offset := time.Unix(0, now).In(m.zone).Zone()
-		now += int64(offset) * int64(time.Second)
+		return m.day(now)
 	}
 	return (now + m.phase) / m.width
+}
+
+func (m *Meter) day(now int64) int64 {
+	_, offset := time.Unix(0, now).In(m.zone).Zone()
+	return (now + int64(offset)*int64(time.Second)) / m.width
 }
 
 // start returns the first instant of a slice.
@@ -150,15 +156,15 @@ func (m *Meter) successor(slice int64) int64 {
 	return slice + m.span
 }
 
-// leaves returns when a slice's charges begin to leave a window, and when they
-// have left. The two differ only where they fade out.
-func (m *Meter) leaves(slice int64) (from, by int64) {
-	from = m.start(m.successor(slice)) + m.phase
-	if m.rule.Algorithm == SlidingWindow {
-		return from, from + m.width
+// leaves returns when a slice's charges begin to leave a window. They have left m.fade later.
+func (m *Meter) leaves(slice int64) int64 {
+	if m.rule.Algorithm == FixedWindow {
+		return m.periodEnds(slice)
 	}
-	return from, from
+	return (slice + m.span) * m.width
 }
+
+func (m *Meter) periodEnds(slice int64) int64 { return m.start(m.nextPeriod(slice)) }
 
 func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
 

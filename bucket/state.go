@@ -109,8 +109,7 @@ func (m *Meter) current(s *State, now, slice int64) bool {
 	if m.rule.Algorithm.drains() {
 		return slice > s.Checkpoint().Through && slice > m.Slice(now)-m.memory()
 	}
-	_, by := m.leaves(slice)
-	return now < by
+	return now < m.leaves(slice)+m.fade
 }
 
 // MergeCheckpoint takes in another replica's checkpoint. Each of the two stands

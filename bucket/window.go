@@ -18,14 +18,14 @@ const (
 func (m *Meter) readWindow(s *State, now, maxDebt int64) int64 {
 	for s.counts.Len() > 0 {
 		oldest := s.counts.Slice(0)
-		from, by := m.leaves(oldest)
+		from := m.leaves(oldest)
 		if now < from {
 			break
 		}
 		if maxDebt > 0 {
 			m.carryOver(s, oldest, maxDebt)
 		}
-		if now < by {
+		if now < from+m.fade {
 			fading := s.counts.Value(0)
 			left, _ := mulDiv(fading, now-from, m.width)
 			return s.counts.Total() - left
@@ -100,13 +100,12 @@ func (m *Meter) windowFallsAt(s *State, r *Reading, extra, target int64) int64 {
 			}
 		}
 		if staying -= value; staying <= target && value > 0 {
-			from, by := m.leaves(slice)
-			early, _ := mulDiv(min(target-staying, value), by-from, value)
-			return max(r.now, by-early)
+			early, _ := mulDiv(min(target-staying, value), m.fade, value)
+			return max(r.now, m.leaves(slice)+m.fade-early)
 		}
 	}
 	// Only debt is left, and each further window pays off the amount.
-	_, by := m.leaves(lastDebt)
+	by := m.leaves(lastDebt) + m.fade
 	window := m.span * m.width // slices may round the window up
 	if m.zone != nil {
 		window += int64(Day) + int64(time.Hour) // months and days vary

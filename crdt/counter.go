@@ -32,30 +32,13 @@ func (c *Counter) Add(slice int64, r Replica, n int64) {
 	if n <= 0 {
 		return
 	}
-	if slice == c.newest && c.rows > 0 && c.addToNewest(r, n) {
+	if slice == c.newest && c.rows > 0 && !c.mixed && c.bump(r, n) {
+		c.total = Sum(c.total, n)
 		return
 	}
 	row, col := c.place(slice, r)
 	old := c.count(row, col)
 	c.raise(row, col, old, Sum(old, n))
-}
-
-func (c *Counter) addToNewest(r Replica, n int64) bool {
-	if !c.mixed {
-		ok := c.bump(r, n)
-		if ok {
-			c.total = Sum(c.total, n)
-		}
-		return ok
-	}
-	var p parts
-	if c.sum(&p, c.Len()-1); !c.bump(r, n) {
-		return false
-	}
-	before := p.value()
-	p.add(r, n)
-	c.replace(before, p.value())
-	return true
 }
 
 func (c *Counter) raise(row, col int, old, count int64) {
@@ -80,7 +63,7 @@ func (c *Counter) replace(before, after int64) {
 	}
 	c.total = 0
 	for row := range c.Len() {
-		c.total = Sum(c.total, c.Value(row))
+		c.total = Sum(c.total, c.value(row))
 	}
 }
 
@@ -90,6 +73,13 @@ func (c *Counter) Total() int64 { return c.total }
 // Value is the count of the i-th oldest slice: its charges less its refunds,
 // and never below zero.
 func (c *Counter) Value(i int) int64 {
+	if c.rows == 1 && i == 0 {
+		return c.total
+	}
+	return c.value(i)
+}
+
+func (c *Counter) value(i int) int64 {
 	if !c.mixed {
 		return c.rowSum(i)
 	}

@@ -150,14 +150,15 @@ func (g *grid) Prefetch() byte {
 }
 
 func (g *grid) rowSum(row int) (sum int64) {
+	cells := g.cell(row, 0)[:int(g.cols)<<g.shift]
 	if g.shift == 0 {
-		for _, n := range g.cell(row, 0)[:g.cols] {
+		for _, n := range cells {
 			sum += int64(n)
 		}
 		return sum
 	}
-	for col := range int(g.cols) {
-		sum = Sum(sum, g.count(row, col))
+	for ; len(cells) > 0; cells = cells[1<<g.shift:] {
+		sum = Sum(sum, g.read(cells))
 	}
 	return sum
 }
