@@ -32,7 +32,8 @@ type Check struct {
 	refusing bool    // End has found a part that refuses, or would have
 	// follower is set if a part has a ban or marks, to follow once the check is decided.
 	follower *Decider
-	peeking  bool // nothing is to be counted
+	peeking  bool   // nothing is to be counted
+	plain    *limit // for which it is laid out, if any
 }
 
 // part is one limit's part in a request. The first of its charges is the limit
@@ -78,10 +79,15 @@ func (pt *part) engineLimit() *engine.Limit {
 // The context bounds only the lookup of an account. An error is the caller's
 // mistake, and nothing has been charged.
 func (d *Decider) Begin(ctx context.Context, now int64, req *Request, ck *Check) (*engine.Hold, error) {
-	ck.reset()
 	if l := d.plainLimit(req); l != nil {
-		d.addPlain(ctx, now, l, req, ck)
-	} else if err := d.add(ctx, now, req, ck); err != nil {
+		if l != ck.plain {
+			d.layOutPlain(ctx, l, req, ck)
+		}
+		d.aimPlain(now, req.Key, ck)
+		return d.submit(now, ck), nil
+	}
+	ck.reset()
+	if err := d.add(ctx, now, req, ck); err != nil {
 		return nil, err
 	}
 	return d.submit(now, ck), nil
@@ -117,9 +123,7 @@ func (d *Decider) submit(now int64, ck *Check) *engine.Hold {
 }
 
 func (ck *Check) reset() {
-	if ck.follower != nil {
-		ck.follower = nil
-	}
+	ck.follower, ck.plain = nil, nil
 	ck.parts = ck.parts[:0]
 	ck.charges = ck.charges[:0]
 	ck.ends, ck.who.tiers.used = ck.ends[:0], 0

@@ -16,21 +16,14 @@ func unlimited() Decision {
 // The decision is that of the limit which asks for the longest wait, or, if all
 // admit the request, of the one with the least left.
 func (ck *Check) End(overall *Decision, each *[]Decision) {
-	admitted := ck.Admitted()
 	if ck.follower != nil && ck.checked && !ck.late {
 		ck.follower.follow(ck)
 	}
-	for i := range ck.parts {
-		// The first decision is written in place, which spares most checks a copy.
-		told := ck.endPart(&ck.parts[i], overall, each, admitted)
-		if told && i+1 < len(ck.parts) {
-			ck.endRest(ck.parts[i+1:], overall, each, ck.parts[i].limit.shadow)
-		}
-		if told {
-			return
-		}
+	// The first decision is written in place, which spares most checks a copy.
+	told := len(ck.parts) > 0 && ck.endPart(&ck.parts[0], overall, each, ck.Admitted())
+	if !told || len(ck.parts) > 1 {
+		ck.endRest(overall, each, told)
 	}
-	*overall = unlimited()
 }
 
 // follow starts the bans, and looks for the marks, that a decided check has come to.
@@ -52,16 +45,18 @@ func (d *Decider) follow(ck *Check) {
 	}
 }
 
-// endRest ends the parts that follow the first of which the client is told. Hidden says
-// that the overall decision is so far a shadow limit's.
-func (ck *Check) endRest(parts []part, overall *Decision, each *[]Decision, hidden bool) {
-	admitted := ck.Admitted()
-	for i := range parts {
+// endRest ends the parts after the first. Begun says that overall has the first's decision.
+func (ck *Check) endRest(overall *Decision, each *[]Decision, begun bool) {
+	admitted, hidden := ck.Admitted(), begun && ck.parts[0].limit.shadow
+	if !begun {
+		*overall = unlimited()
+	}
+	for i := 1; i < len(ck.parts); i++ {
 		var dec Decision
-		told, shadow := ck.endPart(&parts[i], &dec, each, admitted), parts[i].limit.shadow
+		told, shadow := ck.endPart(&ck.parts[i], &dec, each, admitted), ck.parts[i].limit.shadow
 		// A block under every limit is told of by one that the client may know of.
-		if told && (dec.outranks(overall) && (overall.Allowed || !shadow) || !dec.Allowed && hidden) {
-			*overall, hidden = dec, shadow
+		if told && (!begun || dec.outranks(overall) && (overall.Allowed || !shadow) || !dec.Allowed && hidden) {
+			*overall, hidden, begun = dec, shadow, true
 		}
 	}
 }

@@ -19,7 +19,7 @@ func (l *limit) isPlain() bool {
 // Allow does, or else nil.
 func (d *Decider) plainLimit(req *Request) *limit {
 	if len(req.Limits) != 1 || req.Key == "" || req.Cost != 0 || req.Plan != "" || req.Token != "" || req.TokenDigest != nil ||
-		req.Terms != nil || req.Also != nil || req.DefaultRates != nil {
+		req.Client != "" || req.Addr.IsValid() || req.Terms != nil || req.Also != nil || req.DefaultRates != nil {
 		return nil
 	}
 	if l := d.find(req.Limits[0]); l != nil && l.plain && !l.overridden && l.kept == nil {
@@ -28,15 +28,22 @@ func (d *Decider) plainLimit(req *Request) *limit {
 	return nil
 }
 
-// addPlain is add, less the steps that would do nothing for a plain limit.
-func (d *Decider) addPlain(ctx context.Context, now int64, l *limit, req *Request, ck *Check) {
+// layOutPlain is add, less the steps that would do nothing for a plain limit. It leaves
+// out all that depends on the key, so the next plain request under the limit can skip it.
+func (d *Decider) layOutPlain(ctx context.Context, l *limit, req *Request, ck *Check) {
+	ck.reset()
 	d.identify(ctx, &ck.who, req, false)
-	ck.now, ck.who.now = now, now
 	pt := ck.addPart(l)
-	d.digests.name(&pt.Subject, KindClient, req.Key, now)
 	pt.tier, pt.tierIndex, pt.tallies, pt.end = &l.tiers[l.defaultTier], int32(l.defaultTier), 1, 1
-	ck.charges = append(ck.charges, engine.Charge{})
-	c := &ck.charges[0]
-	c.Limit, c.Cost = pt.tier.stranger, pt.tier.Cost
-	l.keyInto(&c.Key, &pt.Subject)
+	ck.charges = append(ck.charges, engine.Charge{Limit: pt.tier.stranger, Cost: pt.tier.Cost})
+	ck.plain = l
+}
+
+// aimPlain points a check that has been laid out at a key.
+func (d *Decider) aimPlain(now int64, key string, ck *Check) {
+	pt, c := &ck.parts[0], &ck.charges[0]
+	ck.now, ck.who.now, ck.who.key = now, now, key
+	ck.refusing, pt.refusedAs, c.Unconfirmed, c.Counted, c.Overflow = false, Allowed, false, false, false
+	d.digests.name(&pt.Subject, KindClient, key, now)
+	pt.limit.keyInto(&c.Key, &pt.Subject)
 }

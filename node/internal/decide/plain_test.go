@@ -1,6 +1,9 @@
 package decide
 
 import (
+	"math/rand/v2"
+	"reflect"
+	"strconv"
 	"testing"
 	"time"
 )
@@ -26,5 +29,27 @@ func TestAPlainRequestIsDecidedAsAnyOther(t *testing.T) {
 			}
 			short.now, long.now = short.now+int64(time.Second), long.now+int64(time.Second)
 		}
+	}
+}
+
+func TestAPlainCheckKeepsNothingOfTheLast(t *testing.T) {
+	const text = "limits: [{name: a, rate: 3/min}, {name: b, rate: 5/min, cost: 2}]"
+	reused, fresh := newLone(t, text), newLone(t, text)
+	r := rand.New(rand.NewPCG(1, 2))
+	for i := range 500 {
+		req := Request{Limits: []string{"a", "a", "a", "b"}[r.IntN(4):][:1], Key: strconv.Itoa(r.IntN(40))}
+		if r.IntN(8) == 0 {
+			req.Client = "acme"
+		}
+		fresh.check = Check{}
+		got, gotReceipts := reused.ask(req)
+		want, wantReceipts := fresh.ask(req)
+		a, b := &reused.check, &fresh.check
+		if got != want || len(gotReceipts) != len(wantReceipts) || a.Refusing() != b.Refusing() || a.charges[0].Overflow ||
+			a.parts[0].refusedAs != b.parts[0].refusedAs || !reflect.DeepEqual(a.who, b.who) {
+			t.Fatalf("request %d: got %+v, want %+v", i, got, want)
+		}
+		// As a full table and a silent home would leave it.
+		a.charges[0].Overflow, a.charges[0].Unconfirmed = true, true
 	}
 }

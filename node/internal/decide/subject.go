@@ -86,26 +86,31 @@ func (d *Decider) identify(ctx context.Context, w *who, req *Request, keyIsToken
 		w.addr = w.addr.Unmap()
 	}
 	w.sent = ""
-	switch {
-	case req.Key != "" && keyIsToken:
-		w.token, w.hasToken = policy.DigestToken(req.Key), true
-	case req.TokenDigest != nil:
-		w.token, w.hasToken = *req.TokenDigest, true
-	case req.Token != "":
-		w.token, w.sent, w.hasToken = policy.DigestToken(req.Token), req.Token, true
-	}
 	if w.plan != "" {
 		d.checkPlan(w.plan)
 	}
-	if w.hasToken {
-		d.findAccount(ctx, w)
-	}
-	if w.sent != "" && !w.verified {
-		d.respell(w)
+	if req.Key != "" && keyIsToken || req.TokenDigest != nil || req.Token != "" {
+		d.readToken(ctx, w, req, keyIsToken)
 	}
 	w.onDefaultPlan = w.plan == ""
 	if w.onDefaultPlan {
 		w.plan = d.policy.DefaultPlan()
+	}
+}
+
+func (d *Decider) readToken(ctx context.Context, w *who, req *Request, keyIsToken bool) {
+	w.hasToken = true
+	switch {
+	case req.Key != "" && keyIsToken:
+		w.token = policy.DigestToken(req.Key)
+	case req.TokenDigest != nil:
+		w.token = *req.TokenDigest
+	default:
+		w.token, w.sent = policy.DigestToken(req.Token), req.Token
+	}
+	d.findAccount(ctx, w)
+	if w.sent != "" && !w.verified {
+		d.respell(w)
 	}
 }
 

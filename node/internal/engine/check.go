@@ -83,15 +83,19 @@ func (e *Engine) Check(now int64, charges []Charge) *Hold {
 // CheckOne is Check for a single charge that needs no word to its home, as most do.
 // For any other it charges nothing and reports false.
 func (e *Engine) CheckOne(now int64, c *Charge) (decided bool) {
-	sh, hash := e.table.Lock(&c.Key)
-	if en := sh.Open(hash, &c.Key, c.Limit); en != nil && en.Limit == c.Limit {
-		c.hash, c.entry = hash, en
+	c.hash = e.table.Hash(&c.Key)
+	sh := e.table.Shard(c.hash)
+	sh.Lock()
+	if en := sh.Open(c.hash, &c.Key, c.Limit); en != nil && en.Limit == c.Limit {
+		c.entry = en
 		e.assessOne(now, c)
 		decided = c.need == needNothing
 	}
 	if decided {
 		e.concludeOne(now, c, c.Mode != Enforce || c.Verdict.Allowed)
-		e.removeIfIdle(c)
+		if c.entry.Idle() {
+			sh.Remove(c.entry)
+		}
 	}
 	sh.Unlock()
 	return decided
