@@ -7,11 +7,13 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"os"
 	"slices"
 	"strconv"
-	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -33,6 +35,22 @@ func listenBoth(b *testing.B) (net.Listener, net.PacketConn) {
 	return nil, nil
 }
 
+// newSleep returns an exact sleep. time.Sleep would round up to a millisecond, and a sleep
+// in a system call would keep a core from the nodes.
+func newSleep(b *testing.B) func(time.Duration) {
+	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
+	if err != nil {
+		b.Fatal(err)
+	}
+	timer := os.NewFile(uintptr(fd), "timer")
+	b.Cleanup(func() { timer.Close() })
+	return func(d time.Duration) {
+		if d > 0 && unix.TimerfdSettime(fd, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(d))}, nil) == nil {
+			_, _ = timer.Read(make([]byte, 8)) // it fails once the benchmark is over
+		}
+	}
+}
+
 // relay returns an address that passes all on to another, and delays the datagrams.
 func relay(b *testing.B, to net.Addr, delay time.Duration) string {
 	type datagram struct {
@@ -41,7 +59,7 @@ func relay(b *testing.B, to net.Addr, delay time.Duration) string {
 	}
 	streams, packets := listenBoth(b)
 	b.Cleanup(func() { streams.Close(); packets.Close() })
-	queue := make(chan datagram, 4096)
+	queue, sleep := make(chan datagram, 4096), newSleep(b)
 	go func() {
 		defer close(queue)
 		for buf := make([]byte, 2048); ; {
@@ -54,10 +72,7 @@ func relay(b *testing.B, to net.Addr, delay time.Duration) string {
 	}()
 	go func() {
 		for d := range queue {
-			// time.Sleep would round up to a millisecond.
-			for wait := time.Until(d.due); wait > 0; wait = time.Until(d.due) {
-				_ = syscall.Nanosleep(new(syscall.NsecToTimespec(int64(wait))), nil)
-			}
+			sleep(time.Until(d.due))
 			_, _ = packets.WriteTo(d.data, to) // a lost datagram is no error
 		}
 	}()

@@ -49,8 +49,8 @@ func (e *Engine) joinTicket(now int64, c *Charge, h *Hold) *ticket {
 	}
 	if n := len(k.tickets); n == 0 || k.tickets[n-1].Number != 0 || k.tickets[n-1].ended {
 		home, patience := e.homeOf(k), e.patience(c.Limit)
-		if home.rtt > patience {
-			// No answer is to be expected, only news of a flood. Such a wait nearly always
+		if home.rtt > 2*patience {
+			// No answer is to be expected, and little news of a flood. Such a wait nearly always
 			// runs out, so it leaves the machine time to wake the caller.
 			patience -= patience / 8
 		}
