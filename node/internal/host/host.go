@@ -5,7 +5,6 @@ package host
 import (
 	"context"
 	"math"
-	"sync"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/transport"
@@ -98,57 +97,3 @@ func (System) Timer(at time.Time) Timer {
 
 // BriefTimer implements Clock.
 func (s System) BriefTimer(at time.Time, _ <-chan struct{}) Timer { return s.Timer(at) }
-
-// briefWait is a wait to which a millisecond matters.
-const briefWait = 5 * time.Millisecond
-
-// Loop implements Clock, with a goroutine.
-func (s System) Loop(first time.Duration, work func() time.Duration) Loop {
-	l := &loop{wake: make(chan struct{}, 1), stop: make(chan struct{})}
-	l.running.Go(func() {
-		timer := time.NewTimer(first)
-		defer timer.Stop()
-		var brief *alarm
-		for {
-			select {
-			case <-l.wake:
-			case <-timer.C:
-			case <-l.stop:
-				return
-			}
-			again := work()
-			if again == Never {
-				timer.Stop()
-				continue
-			}
-			timer.Reset(again)
-			if again >= briefWait || !s.Punctual {
-				continue
-			}
-			if brief == nil {
-				brief = newAlarm()
-				defer brief.close()
-				l.running.Go(func() { brief.listen(l.Wake) })
-			}
-			brief.set(again)
-		}
-	})
-	return l
-}
-
-type loop struct {
-	wake, stop chan struct{}
-	running    sync.WaitGroup
-}
-
-func (l *loop) Wake() {
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
-}
-
-func (l *loop) Stop() {
-	close(l.stop)
-	l.running.Wait()
-}
