@@ -126,7 +126,7 @@ func TestGuaranteeFlood(t *testing.T) {
 			expectRow(t, policy.Limit{Rate: policy.PerMinute(100)}, a, settings[:sized(4, len(settings))], func(s setting) spread {
 				switch s {
 				case farZones:
-					return spread{95, 150}
+					return spread{95, 119}
 				case slowLinks, neverHold:
 					return spread{95, 100 * int64(over)}
 				}

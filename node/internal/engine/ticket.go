@@ -48,13 +48,7 @@ func (e *Engine) joinTicket(now int64, c *Charge, h *Hold) *ticket {
 		e.schedule(k, now)
 	}
 	if n := len(k.tickets); n == 0 || k.tickets[n-1].Number != 0 || k.tickets[n-1].ended {
-		home, patience := e.homeOf(k), e.patience(c.Limit)
-		if home.rtt > 2*patience {
-			// No answer is to be expected, and little news of a flood. Such a wait nearly always
-			// runs out, so it leaves the machine time to wake the caller.
-			patience -= patience / 8
-		}
-		k.tickets = append(k.tickets, &ticket{Ticket: wire.Ticket{Least: c.Cost}, home: home, deadline: now + patience})
+		k.tickets = append(k.tickets, &ticket{Ticket: wire.Ticket{Least: c.Cost}, home: e.homeOf(k), deadline: now + e.patience(c.Limit)})
 	}
 	t := k.tickets[len(k.tickets)-1]
 	t.Amount, t.Least, t.Ceiling = crdt.Sum(t.Amount, c.Cost), min(t.Least, c.Cost), max(t.Ceiling, c.ceiling())
