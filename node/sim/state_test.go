@@ -38,6 +38,22 @@ func TestALateRefundReachesABusyBucket(t *testing.T) {
 	}
 }
 
+func TestAResetReachesABucketThatOneNodeHasUnderAnotherAmount(t *testing.T) {
+	s := newStory(t, sim.Config{Nodes: 3, Policy: parsed(t, "limits: [{name: api, rate: 10/hour, algorithm: token-bucket, plans: {pro: 1000/hour}}]")})
+	s.check(1, node.Request{Key: "k", Plan: "pro", Cost: 500})
+	s.Run(5 * time.Second)
+	if s.check(0, node.Request{Key: "k"}).Allowed {
+		t.Fatal("the lower rate admitted a request")
+	}
+	s.must(s.ResetUsage(0, "api", node.Subject{Key: "k"}))
+	s.Run(time.Second)
+	for number := range 3 {
+		if used := s.usage(number, "api", node.Subject{Key: "k"}).Used; used != 0 {
+			t.Errorf("node %d has %d used after the reset", number, used)
+		}
+	}
+}
+
 func TestAReplacedNodeIsNoPartitionAfterAScaleDown(t *testing.T) {
 	for _, mode := range []policy.OnPartition{policy.PartitionShare, policy.PartitionDeny} {
 		for _, size := range []int{8, 0} {

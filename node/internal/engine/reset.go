@@ -54,11 +54,13 @@ func (e *Engine) Reset(now int64, key Key) {
 	e.post(s)
 }
 
-// announceReset sends what has been forgiven at once, and in the stream.
+// announceReset sends what has been forgiven at once, and in the stream. It also forgives
+// the slices that a bucket has folded here, which a peer may still keep.
 func (e *Engine) announceReset(s *scratch, sh *table.Shard, en *table.Entry, cells []crdt.Cell) {
 	e.forgetNews(sh, en)
-	e.enqueue([]outgoing{{key: en.Key, limit: en.Limit, cells: cells, reset: true}})
-	s.mail(nil, wire.Tell, en, wire.Record{Cells: e.names.toWire(nil, cells), Reset: true})
+	through := en.State.Checkpoint().Through
+	e.enqueue([]outgoing{{key: en.Key, limit: en.Limit, cells: cells, reset: true, through: through}})
+	s.mail(nil, wire.Tell, en, wire.Record{Cells: e.names.toWire(nil, cells), Reset: true, Through: through})
 }
 
 // forgetNews drops what the home has said of a key that has been reset.

@@ -43,10 +43,11 @@ type tick struct {
 
 // outgoing is cells to send that are not simply this replica's latest.
 type outgoing struct {
-	key   Key
-	limit *Limit
-	cells []crdt.Cell
-	reset bool
+	key     Key
+	limit   *Limit
+	cells   []crdt.Cell
+	reset   bool
+	through int64 // the last slice that a reset forgives whole
 }
 
 // enqueue adds records to this replica's stream. The caller holds mu.
@@ -135,12 +136,12 @@ func (e *Engine) collect(s *scratch, queued []outgoing, short bool) (batches [][
 	begin()
 	add := func(o outgoing) {
 		s.wired = e.names.toWire(s.wired[:0], o.cells)
-		for rest := s.wired; len(rest) > 0 || o.reset; o.reset = false {
+		for rest := s.wired; len(rest) > 0 || o.reset; o.reset, o.through = false, 0 {
 			n := min(len(rest), maxRecordCells)
 			if n < len(rest) && rest[n].Refunds {
 				n-- // alone, the charge that it takes back would count in full
 			}
-			rec := wire.Record{Key: o.key, Shape: &o.limit.Shape, Cells: rest[:n], Reset: o.reset}
+			rec := wire.Record{Key: o.key, Shape: &o.limit.Shape, Cells: rest[:n], Reset: o.reset, Through: o.through}
 			if !s.writer.Add(&rec, wire.MaxPayload) {
 				batches = append(batches, bytes.Clone(s.writer.Bytes()))
 				begin()
