@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node"
 )
 
 // tab is what a client has been charged under one limit, as a single node would have it.
@@ -65,6 +66,13 @@ func (b *tab) emptied(rule bucket.Rule) {
 	if rule.Algorithm == bucket.TokenBucket {
 		b.entries = nil
 	}
+}
+
+// recent reports whether the client has been charged in the last three syncs, which a
+// bucket drains afresh under a new amount.
+func (b *tab) recent(now int64) bool {
+	n := len(b.entries)
+	return n > 0 && time.Duration(now-b.entries[n-1].at) <= 3*node.DefaultSyncInterval
 }
 
 func (b *tab) charge(now, cost int64) *entry {

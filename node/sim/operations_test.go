@@ -336,7 +336,9 @@ func (s *service) compare() {
 					s.fail("%s: node %d has %d of %d of %s used, want %d..%d of %d", a.token, number, all[0].Used, all[0].Limit, name, least, most, amount)
 				}
 			}
-			if most == 0 {
+			// The true cost of an open request drains by the key's last terms, until the next request.
+			open := slices.ContainsFunc(s.open, func(o *openRequest) bool { return o.by == a && o.entries[i] != nil })
+			if most == 0 && !open && !a.tabs[i].recent(s.now) {
 				a.tabs[i].emptied(s.ruleFor(a, i, a.pro))
 			}
 		}
