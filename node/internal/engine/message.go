@@ -157,7 +157,7 @@ func (e *Engine) step(s *scratch, changes changes) {
 		e.stats.drop(DropStale)
 	default:
 		s.from = p
-		p.hear(m.Sent)
+		p.hear(s.now, m.Sent)
 		e.dispatch(s, p, changes)
 		e.rerank(s.now, p)
 		e.advance(s)

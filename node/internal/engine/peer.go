@@ -26,6 +26,7 @@ const (
 type peer struct {
 	id       ID
 	lastSent int64 // the highest Sent heard
+	heardAt  int64 // when that came
 
 	unanswered int
 	owedSince  int64
@@ -80,9 +81,9 @@ func (r *roster) takeFailed() []ID {
 }
 
 // hear takes only news as a sign of life, since anything else may be a replay.
-func (p *peer) hear(sent int64) {
+func (p *peer) hear(now, sent int64) {
 	if sent > p.lastSent {
-		p.lastSent, p.unanswered, p.absent, p.away = sent, 0, false, false
+		p.lastSent, p.heardAt, p.unanswered, p.absent, p.away = sent, now, 0, false, false
 	}
 }
 

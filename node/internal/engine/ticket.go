@@ -139,7 +139,8 @@ func (e *Engine) sendTicket(now int64, k *contest, t *ticket) {
 
 // repeatTicket asks again, for as long as an answer could come in time.
 func (e *Engine) repeatTicket(now int64, k *contest, t *ticket) {
-	if !t.kept && t.home.lastSent == t.homeLastSent {
+	// Word that came within a round trip may have left before the home failed.
+	if !t.kept && t.home.heardAt <= t.sentAt+t.home.rtt {
 		e.askDeputy(now, k, t)
 	}
 	if t.home == e.self || now+t.home.rtt > t.deadline {
@@ -199,9 +200,19 @@ func (e *Engine) takeGrants(now int64, k *contest, from *peer, r *wire.Ruling) {
 			}
 		} else if from == t.home && r.Kept >= t.Number && !t.kept {
 			t.kept = true
-			if len(t.holds) < manyChecks && t.Amount <= tolerance(k.entry.Limit, e.members.Load()) {
-				t.repeatAt = t.sentAt + t.Patience + t.home.overdueAfter()
-			}
+			e.putOffRepeat(k, t)
 		}
+	}
+}
+
+// putOffRepeat spares a kept ticket the repeats that its few checks have not earned. One
+// that could break the bound by itself is still repeated in time, in case its grant is lost.
+func (e *Engine) putOffRepeat(k *contest, t *ticket) {
+	if len(t.holds) >= manyChecks {
+		return
+	}
+	t.repeatAt = t.sentAt + t.Patience + t.home.overdueAfter()
+	if t.Amount > tolerance(k.entry.Limit, e.members.Load()) {
+		t.repeatAt = min(t.repeatAt, t.deadline-t.home.overdueAfter())
 	}
 }
