@@ -37,9 +37,19 @@ func (e *Engine) earn(h *home, from *peer, checks int64) {
 	}
 }
 
+// spare returns the credit that the key's tickets will leave. One that waits may be told
+// so, and be repeated, before it is granted. Then its asker says what has become of it.
+func (h *home) spare() int64 {
+	owed := 3 * len(h.queue)
+	for _, c := range h.callers {
+		owed += len(c.places)
+	}
+	return max(0, h.credit-int64(owed))
+}
+
 // afford reports whether a recall of so many members may be made.
 func (e *Engine) afford(h *home, members int, needed bool) bool {
-	short := 2*int64(members) - max(0, h.credit)
+	short := 2*int64(members) - h.spare()
 	if short <= 0 {
 		return true
 	}

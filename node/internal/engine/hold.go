@@ -245,6 +245,9 @@ func (e *Engine) finish(h *Hold) {
 		k.waiting = max(0, k.waiting-c.Cost)
 		if c.ticket == nil {
 			k.unasked = max(0, k.unasked-c.Cost)
+			if k.home != nil {
+				e.stir(k)
+			}
 		} else {
 			e.leaveTicket(c)
 		}

@@ -119,7 +119,7 @@ func (e *Engine) recallSlots(now int64, k *contest) {
 		if replica, named := e.names.name(p.id); !named || p.away || counts.Spent(replica, 0) <= 0 {
 			continue
 		}
-		if c := h.caller(p); now-max(c.heardAt, c.askedAt) > p.overdueAfter() && e.afford(h, 2, false) {
+		if c := h.caller(p); now-max(c.heardAt, c.askedAt) > p.overdueAfter() && h.credit >= 4 {
 			e.recall(now, c, e.nextNumber())
 			h.credit -= 2 // or one step could afford every holder
 		}

@@ -62,7 +62,8 @@ func (e *Engine) serve(s *scratch, k *contest) (next int64) {
 // became of its grant is asked, and in the end the stream will have told.
 func (e *Engine) countReserved(now int64, k *contest) (next int64) {
 	h := k.home
-	h.reserved, next = 0, never
+	// The bound leaves no room for a share of the home's own that it does not count.
+	h.reserved, next = k.unasked, never
 	life := e.newsLife() + int64(e.cfg.StrictHold)
 	for _, c := range h.callers {
 		if len(c.places) == 0 {
