@@ -89,15 +89,16 @@ func (m *Meter) fold(s *State, through int64) {
 
 // HandOver readies a state for a meter with another amount. A bucket's past, up to the
 // given time, then keeps the rate at which it did drain. Cells from before that time
-// which arrive later are lost.
-func (m *Meter) HandOver(s *State, to *Meter, until int64) {
+// which arrive later are lost. It reports whether it has changed the state.
+func (m *Meter) HandOver(s *State, to *Meter, until int64) bool {
 	if !m.rule.Algorithm.drains() || m.rule.Amount == to.rule.Amount || s.Empty() {
-		return
+		return false
 	}
 	through := m.Slice(until) - 1
 	m.fold(s, through)
 	s.past.folded = m.drain(s.past.folded, through)
 	s.past.cached = s.past.folded
+	return true
 }
 
 // readLevel folds old slices and returns the level in the given one.

@@ -68,12 +68,15 @@ func (m *Meter) Latest(s *State, r *Reading, n int64) iter.Seq2[Spend, int64] {
 	}
 }
 
-// keptEverywhere reports whether a bucket's slice is so young that a refund can reach it on
-// every replica. An older one that is kept here may be gone from a replica that has met
-// another amount, if only in a refusal.
+// keptEverywhere reports whether a bucket's slice is at most half way to being
+// folded, so that a refund can reach it on every replica.
 func (m *Meter) keptEverywhere(s *State, r *Reading, slice int64) bool {
 	newer := s.counts.Len() - s.counts.Search(slice)
-	return slice > s.Checkpoint().Through && newer <= manySlices/2 && r.Slice-slice <= m.lateSlices()/2
+	if slice <= s.Checkpoint().Through || newer > manySlices/2 {
+		return false
+	}
+	age := r.Slice - slice
+	return age <= m.lateSlices()/2 || newer <= fewSlices/2 && age < m.memory()-m.lateSlices()/2
 }
 
 // lowestSince returns the lowest level that a bucket has had since a charge. Without

@@ -93,24 +93,3 @@ func TestALowerRateLeavesABucketsPastAlone(t *testing.T) {
 		t.Errorf("%d used, want 0", used)
 	}
 }
-
-// Only one replica has met the lower rate, in a request that it refused.
-func TestALateRefundReachesAReplicaWithAnotherAmount(t *testing.T) {
-	pro, _ := NewMeter(Rule{Algorithm: TokenBucket, Amount: 1000, Window: time.Hour})
-	free, _ := NewMeter(Rule{Algorithm: TokenBucket, Amount: 100, Window: time.Hour})
-	var here State
-	now := 1_800_000_000 * int64(time.Second)
-	r := pro.Read(&here, now, 0)
-	pro.Charge(&here, &r, crdt.FirstReplica, 500)
-	spend, there := r.Spend(500), here.Clone()
-	now += int64(time.Minute)
-	pro.HandOver(&there, free, now)
-	r = pro.Read(&here, now, 0)
-	from, owner := pro.Refund(&here, &r, crdt.FirstReplica, spend, 500)
-	for _, c := range here.Counts().Delta(nil, owner, from) {
-		free.Merge(&there, now, c)
-	}
-	if used := free.Read(&there, now, 0).Used; used > 1 {
-		t.Errorf("%d used after the refund", used)
-	}
-}

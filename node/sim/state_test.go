@@ -38,18 +38,35 @@ func TestALateRefundReachesABusyBucket(t *testing.T) {
 	}
 }
 
-func TestAResetReachesABucketThatOneNodeHasUnderAnotherAmount(t *testing.T) {
-	s := newStory(t, sim.Config{Nodes: 3, Policy: parsed(t, "limits: [{name: api, rate: 10/hour, algorithm: token-bucket, plans: {pro: 1000/hour}}]")})
-	s.check(1, node.Request{Key: "k", Plan: "pro", Cost: 500})
-	s.Run(5 * time.Second)
-	if s.check(0, node.Request{Key: "k"}).Allowed {
-		t.Fatal("the lower rate admitted a request")
+func TestABucketIsForgivenEverywhereAfterARefusalUnderALowerRate(t *testing.T) {
+	const text = "limits: [{name: api, rate: 10/min, algorithm: token-bucket, plans: {pro: 1000/min}}]"
+	reset := func(number int) func(story, sim.Outcome) {
+		return func(s story, _ sim.Outcome) { s.must(s.ResetUsage(number, "api", node.Subject{Key: "k"})) }
 	}
-	s.must(s.ResetUsage(0, "api", node.Subject{Key: "k"}))
-	s.Run(time.Second)
-	for number := range 3 {
-		if used := s.usage(number, "api", node.Subject{Key: "k"}).Used; used != 0 {
-			t.Errorf("node %d has %d used after the reset", number, used)
+	refund := func(_ story, long sim.Outcome) { long.FinishWith(node.Cost{Units: 0}) }
+	for name, c := range map[string]struct {
+		after   time.Duration
+		forgive func(story, sim.Outcome)
+	}{
+		"a reset at once":     {0, reset(0)},
+		"a reset much later":  {90 * time.Second, reset(1)},
+		"a refund soon":       {300 * time.Millisecond, refund},
+		"a refund much later": {20 * time.Second, refund},
+	} {
+		s := newStory(t, sim.Config{Nodes: 3, Policy: parsed(t, text)})
+		long := s.check(1, node.Request{Key: "k", Plan: "pro", Cost: 500})
+		s.Run(time.Second)
+		if s.check(0, node.Request{Key: "k"}).Allowed {
+			t.Fatal("the lower rate admitted a request")
+		}
+		s.Run(c.after)
+		c.forgive(s, long)
+		s.Run(time.Second)
+		for number := range 3 {
+			// At the higher rate a sync's lag is worth a few units.
+			if used := s.usage(number, "api", node.Subject{Key: "k"}).Used; used > 4 {
+				t.Errorf("%s: node %d has %d used", name, number, used)
+			}
 		}
 	}
 }

@@ -142,21 +142,26 @@ func (e *Engine) findEntries(now int64, charges []Charge) bool {
 		if c.Provisional {
 			c.Limit = c.entry.Limit
 		}
-		e.applyLimit(e.Time(now), c.entry, c.Limit)
 		if c.Overflow {
 			c.entry.KeepLocal()
+		}
+		if clock := e.Time(now); e.applyLimit(clock, c.entry, c.Limit) {
+			// Even after a refusal the peers must drain and fold the bucket as this replica does.
+			sh.MarkDirty(c.entry, c.Limit.Slice(clock))
 		}
 	}
 	return true
 }
 
-// applyLimit gives an entry the rule by which it goes from now on.
-func (e *Engine) applyLimit(clock int64, en *table.Entry, l *Limit) {
+// applyLimit gives an entry the rule by which it goes from now on. It reports whether that
+// has changed its state.
+func (e *Engine) applyLimit(clock int64, en *table.Entry, l *Limit) (changed bool) {
 	if en.Limit != l {
 		// Peers' cells of the last moments may still be on their way.
-		en.Limit.HandOver(&en.State, l.Meter, clock-min(e.members.Load()-1, 3)*int64(e.cfg.SyncInterval))
+		changed = en.Limit.HandOver(&en.State, l.Meter, clock-min(e.members.Load()-1, 3)*int64(e.cfg.SyncInterval))
 		en.Limit = l
 	}
+	return changed
 }
 
 // read brings an entry up to date and returns its usage.

@@ -136,7 +136,7 @@ func (e *Engine) collect(s *scratch, queued []outgoing, short bool) (batches [][
 	begin()
 	add := func(o outgoing) {
 		s.wired = e.names.toWire(s.wired[:0], o.cells)
-		for rest := s.wired; len(rest) > 0 || o.reset; o.reset, o.through = false, 0 {
+		for rest, first := s.wired, true; len(rest) > 0 || first; first, o.reset, o.through = false, false, 0 {
 			n := min(len(rest), maxRecordCells)
 			if n < len(rest) && rest[n].Refunds {
 				n-- // alone, the charge that it takes back would count in full
@@ -226,7 +226,11 @@ func (e *Engine) takeBatch(s *scratch, o *origin, changes changes) {
 	if o.holds(m.Seq) || o == e.stream.own {
 		return
 	}
-	e.mergeEach(s.now, changes, m.Seq > o.have+1, nil)
+	e.mergeEach(s.now, changes, m.Seq > o.have+1, func(_ *table.Shard, rec *wire.Record, l *Limit, en *table.Entry) {
+		if len(rec.Cells) == 0 && !rec.Reset && en != nil { // only the key's rule has changed
+			e.applyLimit(e.Time(s.now), en, l)
+		}
+	})
 	e.stream.keep(o, batch{seq: m.Seq, at: s.now, payload: bytes.Clone(m.Payload)}, e.Time(s.now))
 }
 
