@@ -49,6 +49,16 @@ func (c *Compiled) Account(token TokenDigest) (Account, bool) {
 // NumTokens returns how many tokens the policy lists.
 func (c *Compiled) NumTokens() int { return len(c.accounts) }
 
+// HasClient reports whether a client of that name owns a listed token. It reads them all.
+func (c *Compiled) HasClient(name string) bool {
+	for _, a := range c.accounts {
+		if a.Client == name {
+			return true
+		}
+	}
+	return false
+}
+
 // TokenHeader returns the canonical name of the header that carries the token.
 func (c *Compiled) TokenHeader() string { return c.source.Clients.TokenHeader }
 

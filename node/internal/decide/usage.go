@@ -73,7 +73,7 @@ func (d *Decider) isToken(name string) bool {
 		l := &d.limits[i]
 		// The override of a value is a digest too, and may well be of a client's name.
 		if _, overridden := l.TokenOverride(digest); overridden && l.by != KindValue || l.Exempt().Token(digest) {
-			return true
+			return !d.policy.HasClient(name)
 		}
 	}
 	return d.policy.Exempt().Token(digest)

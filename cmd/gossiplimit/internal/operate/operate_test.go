@@ -255,7 +255,7 @@ clients: {tokens: {tok-acme: {client: acme}, Basic dG9rLQ==: {client: basic}, sa
 exempt: {clients: [friend, "sha256:`+policy.DigestToken("tok-free").Hex()+`"]}
 limits:
   - {name: api, rate: 10/hour, overrides: {acme: 20/hour}}
-  - {name: keys, by: token, rate: 2/hour, overrides: {tok-big: 3/hour}, exempt: {clients: ["sha256:`+policy.DigestToken("tok-own").Hex()+`"]}}
+  - {name: keys, by: token, rate: 2/hour, overrides: {tok-big: 3/hour, acme: 3/hour}, exempt: {clients: ["sha256:`+policy.DigestToken("tok-own").Hex()+`"]}}
   - {name: orgs, by: "attr:org", rate: 2/hour, overrides: {acme: 3/hour}}
 `)
 	for _, token := range []string{"tok-acme", "Bearer\ttok-acme", "basic\tdG9rLQ", "tok-free", "tok-big", "tok-own"} {
