@@ -5,11 +5,12 @@ import "sync"
 // maxDrained keeps a stream of packets from holding up a caller for long.
 const maxDrained = 256
 
-// drainer reads the socket on a caller's goroutine, beside the usual reader.
-type drainer struct {
-	mu           sync.Mutex
+// inbox is held from reading a datagram until it has been delivered. So the usual reader
+// and Drain keep the order of arrival, and a request cannot overtake word of a freed slot.
+type inbox struct {
+	sync.Mutex
 	buf, scratch [2 * maxDatagram]byte
-	stopped      bool
+	stopped      bool // for Drain
 }
 
 // Drain delivers the datagrams that have already arrived, or the first 256. A process
@@ -19,25 +20,23 @@ type drainer struct {
 // It stops early once done, which may be nil, is closed. The Handler must not call it.
 // On systems other than Unix it does nothing.
 func (t *Transport) Drain(done <-chan struct{}) {
-	d := &t.drainer
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for i := 0; i < maxDrained && !d.stopped; i++ {
+	in := &t.sockets.inbox
+	in.Lock()
+	defer in.Unlock()
+	for i := 0; i < maxDrained && !in.stopped; i++ {
 		select {
 		case <-done:
 			return
 		default:
 		}
-		n, from, ok := readNow(t.sockets.udp, d.buf[:])
-		if !ok {
+		if !t.sockets.receiveNow(t.roster) {
 			return
 		}
-		t.sockets.deliver(t.roster, d.scratch[:], d.buf[:n], from)
 	}
 }
 
-func (d *drainer) stop() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.stopped = true
+func (in *inbox) stop() {
+	in.Lock()
+	defer in.Unlock()
+	in.stopped = true
 }

@@ -23,10 +23,22 @@ func (s stuck) Receive(msg []byte) {
 
 func TestDrainDeliversWhatTheReaderHasNotReached(t *testing.T) {
 	t.Parallel()
+	sender, h := start(t, Config{}), newRecorder(t)
+	receiver := startWith(t, Config{Join: []string{sender.Addr()}}, h)
+	eventually(t, "the two have met", func() bool { return len(sender.Members()) == 2 })
+	must(t, receiver.sockets.udp.SetReadDeadline(time.Unix(1, 0))) // the usual reader gets nothing more
+	must(t, sender.Send(receiver.id, []byte("claim")))
+	eventually(t, "Drain delivers it", func() bool {
+		receiver.Drain(nil)
+		return h.got([]byte("claim"))
+	})
+}
+
+func TestDrainDoesNotOvertakeTheReader(t *testing.T) {
+	t.Parallel()
 	sender := start(t, Config{})
 	h := stuck{newRecorder(t), make(chan struct{}), make(chan struct{})}
 	receiver := startWith(t, Config{Join: []string{sender.Addr()}}, h)
-	defer close(h.release)
 	eventually(t, "the two have met", func() bool { return len(sender.Members()) == 2 })
 	must(t, sender.Send(receiver.id, []byte("stall")))
 	select {
@@ -35,8 +47,12 @@ func TestDrainDeliversWhatTheReaderHasNotReached(t *testing.T) {
 		t.Fatal("the first message never came")
 	}
 	must(t, sender.Send(receiver.id, []byte("claim")))
-	eventually(t, "Drain delivers the second", func() bool {
+	time.AfterFunc(50*time.Millisecond, func() { close(h.release) })
+	eventually(t, "the second is delivered", func() bool {
 		receiver.Drain(nil)
 		return h.got([]byte("claim"))
 	})
+	if !h.got([]byte("stall")) {
+		t.Error("the second message was delivered before the first")
+	}
 }

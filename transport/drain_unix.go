@@ -3,27 +3,52 @@
 package transport
 
 import (
-	"net"
+	"errors"
 	"net/netip"
 	"syscall"
 )
 
-// readNow reads a datagram if one is there. net.UDPConn would queue it behind the
-// parked reader.
-func readNow(conn *net.UDPConn, buf []byte) (n int, from netip.AddrPort, ok bool) {
-	raw, err := conn.SyscallConn()
+// receive delivers datagrams until there is an error.
+func (s *sockets) receive(r *roster) error {
+	raw, err := s.udp.SyscallConn()
 	if err != nil {
-		return 0, from, false
+		return err
 	}
-	var addr syscall.Sockaddr
-	if raw.Control(func(fd uintptr) { n, addr, err = syscall.Recvfrom(int(fd), buf, 0) }) != nil || err != nil {
-		return 0, from, false
+	var failed error
+	read := func(fd uintptr) (done bool) {
+		s.inbox.Lock()
+		defer s.inbox.Unlock()
+		failed = s.receiveFrom(fd, r)
+		return !errors.Is(failed, syscall.EAGAIN)
 	}
+	for err == nil && (failed == nil || errors.Is(failed, syscall.EINTR)) {
+		err = raw.Read(read)
+	}
+	if err != nil {
+		return err
+	}
+	return failed
+}
+
+// receiveNow delivers a datagram if one is there. The caller holds the inbox.
+func (s *sockets) receiveNow(r *roster) (delivered bool) {
+	raw, err := s.udp.SyscallConn()
+	// Read would queue behind the parked reader.
+	return err == nil && raw.Control(func(fd uintptr) { err = s.receiveFrom(fd, r) }) == nil && err == nil
+}
+
+func (s *sockets) receiveFrom(fd uintptr, r *roster) error {
+	n, addr, err := syscall.Recvfrom(int(fd), s.inbox.buf[:], 0)
+	if err != nil {
+		return err
+	}
+	var from netip.AddrPort
 	switch addr := addr.(type) {
 	case *syscall.SockaddrInet4:
 		from = netip.AddrPortFrom(netip.AddrFrom4(addr.Addr), uint16(addr.Port))
 	case *syscall.SockaddrInet6:
 		from = netip.AddrPortFrom(netip.AddrFrom16(addr.Addr), uint16(addr.Port))
 	}
-	return n, from, true
+	s.deliver(r, s.inbox.scratch[:], s.inbox.buf[:n], from)
+	return nil
 }

@@ -33,6 +33,7 @@ type sockets struct {
 
 	udp     *net.UDPConn
 	tcp     *net.TCPListener
+	inbox   inbox
 	writers sync.Pool // of *writer
 	backlog chan *memberlist.Packet
 	packets chan *memberlist.Packet
@@ -94,18 +95,15 @@ func (s *sockets) serve(r *roster) {
 }
 
 func (s *sockets) read(r *roster) {
-	buf, scratch := make([]byte, 2*maxDatagram), make([]byte, 2*maxDatagram)
 	for {
-		n, from, err := s.udp.ReadFromUDPAddrPort(buf)
+		err := s.receive(r)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
 		if err != nil {
 			s.log.warn("cannot read from the gossip port", "error", err)
 			time.Sleep(errorPause)
-			continue
 		}
-		s.deliver(r, scratch, buf[:n], from)
 	}
 }
 

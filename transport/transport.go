@@ -82,7 +82,6 @@ type counters struct {
 
 // Transport is one member's end of the cluster. It is safe for concurrent use.
 type Transport struct {
-	drainer drainer
 	id      uint64
 	timing  timing
 	count   counters
@@ -255,7 +254,7 @@ func (t *Transport) shutdown() error {
 	t.stop()
 	t.roster.close()
 	t.sockets.close()
-	t.drainer.stop()
+	t.sockets.inbox.stop()
 	t.sockets.releaseProbes()
 	err := t.list.Shutdown()
 	t.wg.Wait()

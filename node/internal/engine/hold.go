@@ -192,14 +192,14 @@ func (e *Engine) decideGranted(c *Charge, t *ticket) {
 
 // lessFreed discounts a count of slots by the releases that only the key's usual home, which
 // has not answered, may have heard of. A client that sends one request at a time must not be
-// refused for those. It trusts the counts of the peers that are heard.
-func (e *Engine) lessFreed(en *table.Entry, used int64, home *peer, heard func(*peer) bool) int64 {
+// refused for those. It trusts the counts of the peers that have just been heard.
+func (e *Engine) lessFreed(en *table.Entry, used int64, heard func(*peer) bool) int64 {
 	if !en.Limit.Holds() {
 		return used
 	}
 	for _, p := range e.peers.list {
 		replica, named := e.names.name(p.id)
-		if named && !heard(p) && en.Limit.MayBeFree(&en.State, replica, p == home || p.away) {
+		if named && !heard(p) && en.Limit.MayBeFree(&en.State, replica, p.away) {
 			used--
 		}
 	}
@@ -213,11 +213,7 @@ func (e *Engine) lessFreed(en *table.Entry, used int64, home *peer, heard func(*
 // a client that is known to want more than its limit is held to less, since every
 // member may be admitting it in the same way.
 func (e *Engine) decideAlone(now int64, c *Charge, t *ticket) {
-	var home *peer
-	if t != nil {
-		home = t.home
-	}
-	c.reading.Used = e.lessFreed(c.entry, c.reading.Used, home, func(*peer) bool { return false })
+	c.reading.Used = e.lessFreed(c.entry, c.reading.Used, func(*peer) bool { return false })
 	k := c.contest
 	if k != nil && t == nil {
 		c.decide(k.waiting)

@@ -150,7 +150,7 @@ func (e *Engine) grant(now int64, k *contest, pl *place, ahead int64, reading *b
 	h, l := k.home, k.entry.Limit
 	pl.decided, pl.decidedAt, pl.caller.owed = true, now, true
 	if home := e.homeOf(k); (!h.collected(pl) || home != e.self && now >= h.toldUntil) && !e.flooded(now, h) {
-		ahead = e.lessFreed(k.entry, ahead, home, func(p *peer) bool { return h.caller(p).heardAt != 0 })
+		ahead = e.lessFreed(k.entry, ahead, func(p *peer) bool { return h.caller(p).heardAt >= pl.arrivedAt })
 	}
 	if short := crdt.Sum(ahead, pl.Amount) - pl.Ceiling; short > 0 && e.lostItsSlots(now, k, pl) {
 		lost := min(short, ahead, h.freed, tolerance(l, e.members.Load()))
