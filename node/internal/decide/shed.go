@@ -209,7 +209,7 @@ func (d *Decider) busyAbove(now int64, s *shedder, class, top policy.Priority, h
 	for above := top; above > class; above-- {
 		u := d.read(now, s.ofClass, s.keys[above])
 		sum = usage{sum.whole + u.whole, sum.recent + u.recent}
-		if sum.recent >= max(few, room/recentParts) || sum.whole >= max(few, room/2) {
+		if sum.recent >= max(few, room/2/recentParts) || sum.whole >= max(few, room/2) {
 			return true
 		}
 	}
