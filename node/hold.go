@@ -17,8 +17,11 @@ func (n *Node) await(ctx context.Context, hold *engine.Hold) error {
 	case <-hold.Done():
 	case <-timer.C:
 		// On a busy machine, a peer's silence may be only this node's own backlog.
+		now := n.now()
 		n.transport.Drain(hold.Done())
-		n.engine.Expire(max(n.now(), hold.Deadline))
+		if !isClosed(hold.Done()) { // else some of the backlog is left, which other checks may need
+			n.engine.Expire(max(now, hold.Deadline))
+		}
 	case <-ctx.Done():
 		if n.engine.Cancel(hold) {
 			return ctx.Err()
@@ -34,10 +37,11 @@ func (n *Node) await(ctx context.Context, hold *engine.Hold) error {
 
 // pump sends what the engine has for its peers. It runs whenever the engine asks.
 func (n *Node) pump() (again time.Duration) {
+	now := n.now() // first, so that nothing falls due whose news has yet to be read
 	if n.engine.Waiting() > 0 {
 		n.transport.Drain(nil)
 	}
-	next := n.engine.Flush(n.now())
+	next := n.engine.Flush(now)
 	if next == math.MaxInt64 {
 		return host.Never
 	}
