@@ -130,7 +130,8 @@ func (m *Meter) MayBeFree(s *State, replica crdt.Replica, suspect bool) bool {
 	if !m.Holds() || held <= 0 {
 		return false
 	}
-	// Slots that are merely renewed are charged once in each slice.
+	// Slots that are merely renewed are charged once in each slice. In two slices, that may
+	// as well be two requests.
 	for i := range s.counts.Len() {
 		switch charged := s.counts.Get(s.counts.Slice(i), replica); {
 		case charged > held:
@@ -139,5 +140,5 @@ func (m *Meter) MayBeFree(s *State, replica crdt.Replica, suspect bool) bool {
 			renewals++
 		}
 	}
-	return renewals < 1 && !suspect
+	return renewals < leaseSlices-1 && !suspect
 }
