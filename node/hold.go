@@ -38,9 +38,7 @@ func (n *Node) await(ctx context.Context, hold *engine.Hold) error {
 // pump sends what the engine has for its peers. It runs whenever the engine asks.
 func (n *Node) pump() (again time.Duration) {
 	now := n.now() // first, so that nothing falls due whose news has yet to be read
-	if n.engine.Waiting() > 0 {
-		n.transport.Drain(nil)
-	}
+	n.transport.Drain(nil)
 	next := n.engine.Flush(now)
 	if next == math.MaxInt64 {
 		return host.Never

@@ -41,7 +41,12 @@ func (e *Engine) serve(s *scratch, k *contest) (next int64) {
 	var kept int64
 	h.queue = slices.DeleteFunc(h.queue, func(pl *place) bool {
 		ahead := crdt.Sum(crdt.Sum(used, h.reserved), kept)
-		if until := e.waitUntil(s.now, k, pl, used, ahead); until > s.now {
+		until := e.waitUntil(s.now, k, pl, used, ahead)
+		if s.from != nil && pl.caller.peer == e.self && k.entry.Limit.Holds() && pl.Ceiling-ahead < pl.Least {
+			// Word of a freed slot may lie behind this message. A flush comes after the backlog.
+			until = max(until, s.now+1)
+		}
+		if until > s.now {
 			if room := pl.Ceiling - ahead; room >= pl.Least && h.unheard > 0 {
 				kept += min(room, pl.Amount)
 			}
