@@ -206,10 +206,14 @@ func (d *Decider) read(now int64, t tallies, keys tallyKeys) usage {
 func (d *Decider) busyAbove(now int64, s *shedder, class, top policy.Priority, headroom float64, cost int64) bool {
 	var sum usage
 	room, few := headroom*float64(s.rule.Amount), fewRequests*float64(max(1, cost))
+	soon := room / recentParts
+	if s.rule.Window < recentParts*shortestRecent {
+		soon /= 2 // much of so short a window passes before the peers are heard
+	}
 	for above := top; above > class; above-- {
 		u := d.read(now, s.ofClass, s.keys[above])
 		sum = usage{sum.whole + u.whole, sum.recent + u.recent}
-		if sum.recent >= max(few, room/2/recentParts) || sum.whole >= max(few, room/2) {
+		if sum.recent >= max(few, soon) || sum.whole >= max(few, room/2) {
 			return true
 		}
 	}
