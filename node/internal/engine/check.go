@@ -83,19 +83,15 @@ func (e *Engine) Check(now int64, charges []Charge) *Hold {
 // CheckOne is Check for a single charge that needs no word to its home, as most do.
 // For any other it charges nothing and reports false.
 func (e *Engine) CheckOne(now int64, c *Charge) (decided bool) {
-	c.hash = e.table.Hash(&c.Key)
-	sh := e.table.Shard(c.hash)
-	sh.Lock()
-	if en := sh.Open(c.hash, &c.Key, c.Limit); en != nil && en.Limit == c.Limit {
-		c.entry = en
+	sh, hash := e.table.Lock(&c.Key)
+	if en := sh.Open(hash, &c.Key, c.Limit); en != nil && en.Limit == c.Limit {
+		c.hash, c.entry = hash, en
 		e.assessOne(now, c)
 		decided = c.need == needNothing
 	}
 	if decided {
 		e.concludeOne(now, c, c.Mode != Enforce || c.Verdict.Allowed)
-		if c.entry.Idle() {
-			sh.Remove(c.entry)
-		}
+		e.removeIfIdle(c)
 	}
 	sh.Unlock()
 	return decided
