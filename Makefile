@@ -10,7 +10,7 @@ MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/peers/go.mod docs/otel/go.mo
 SEEDS := 20000
 FUZZTIME := 5m
 
-.PHONY: build demo test e2e compat accuracy cover search fuzz bench plots lint lint-tool
+.PHONY: build demo test e2e compat accuracy cover audit search fuzz bench plots lint lint-tool
 
 build:
 	go build -o bin/gossiplimit ./cmd/gossiplimit
@@ -44,6 +44,10 @@ cover:
 	@awk 'NR > 1 { n = split($$1, path, "/"); all[path[n-1]] += $$2; if ($$3 > 0) run[path[n-1]] += $$2 } \
 		END { for (p in all) { share = 100 * run[p] / all[p]; printf "%-9s %.1f%%\n", p, share; if (share < 90) short = 1 } \
 			if (short) print "Each must have 90%. To see what is missed: go tool cover -html bin/sim.cover"; exit short }' bin/sim.cover
+
+# Fails if any of the simulator's tests allocates under the lock of a shard of the key table.
+audit:
+	GOMAXPROCS=1 go test -tags audit -parallel 1 ./node/sim
 
 # Add -kill to ACCURACY to kill a node half way, or see -help.
 accuracy:

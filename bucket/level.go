@@ -101,20 +101,25 @@ func (m *Meter) HandOver(s *State, to *Meter, until int64) bool {
 	return true
 }
 
-// readLevel folds old slices and returns the level in the given one.
-func (m *Meter) readLevel(s *State, slice int64) level {
-	if n := s.counts.Len(); n > 0 {
-		through := slice - m.memory()
-		if n > fewSlices {
-			through = max(through, min(s.counts.Slice(n-fewSlices-1), slice-m.lateSlices()))
-		}
-		if n > manySlices {
-			through = max(through, s.counts.Slice(n-manySlices-1))
-		}
-		if s.counts.Slice(0) <= through || n > shortReplay && s.past == nil {
-			m.fold(s, through)
-		}
+// foldable returns the last slice to fold before a given one is read, and whether a
+// fold is due.
+func (m *Meter) foldable(s *State, slice int64) (through int64, due bool) {
+	n := s.counts.Len()
+	if n == 0 {
+		return 0, false
 	}
+	through = slice - m.memory()
+	if n > fewSlices {
+		through = max(through, min(s.counts.Slice(n-fewSlices-1), slice-m.lateSlices()))
+	}
+	if n > manySlices {
+		through = max(through, s.counts.Slice(n-manySlices-1))
+	}
+	return through, s.counts.Slice(0) <= through || n > shortReplay && s.past == nil
+}
+
+// readLevel returns the level in a slice.
+func (m *Meter) readLevel(s *State, slice int64) level {
 	var l level
 	if s.past != nil {
 		// The newest slice still changes, so it stays out of the cache.

@@ -31,20 +31,35 @@ func (m *Meter) Read(s *State, now, maxDebt int64) (r Reading) {
 }
 
 // ReadInto is Read without the copy of its result, which a check would notice.
-func (m *Meter) ReadInto(r *Reading, s *State, now, maxDebt int64) {
+func (m *Meter) ReadInto(r *Reading, s *State, now, maxDebt int64) { m.read(r, s, now, maxDebt, true) }
+
+// ReadInPlace is ReadInto for a caller that must not allocate. It reports false, and
+// gives no reading, where the state would have to grow.
+func (m *Meter) ReadInPlace(r *Reading, s *State, now, maxDebt int64) bool {
+	return m.read(r, s, now, maxDebt, false)
+}
+
+func (m *Meter) read(r *Reading, s *State, now, maxDebt int64, mayGrow bool) (done bool) {
 	r.Slice, r.now, r.maxDebt = m.Slice(now), now, maxDebt
 	if newest := s.counts.Newest(); newest > r.Slice && s.counts.Len() > 0 {
 		r.Slice, r.now = newest, m.start(newest)
 	}
 	if m.rule.Algorithm.drains() {
+		if through, due := m.foldable(s, r.Slice); due {
+			if s.past == nil && !mayGrow {
+				return false
+			}
+			m.fold(s, through)
+		}
 		r.level = m.readLevel(s, r.Slice)
 		r.Slice, r.Used = r.level.slice, r.level.ceil()
-		return
+		return true
 	}
 	if m.rule.Algorithm == Concurrency || m.rule.Amount == 0 {
 		r.maxDebt = 0
 	}
-	r.Used = m.readWindow(s, r.now, r.maxDebt)
+	r.Used, done = m.readWindow(s, r.now, r.maxDebt, mayGrow)
+	return done
 }
 
 // Demand is what one request asks of a key.

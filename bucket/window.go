@@ -14,35 +14,38 @@ const (
 	lastTime = math.MaxInt64 - int64(longestWait+4*MaxWindow)
 )
 
-// readWindow retires the slices that have left the window and sums the rest.
-func (m *Meter) readWindow(s *State, now, maxDebt int64) int64 {
+// readWindow retires the slices that have left the window and sums the rest. Unless
+// the state may grow, it gives up at a slice that may leave a debt.
+func (m *Meter) readWindow(s *State, now, maxDebt int64, mayGrow bool) (used int64, done bool) {
 	for s.counts.Len() > 0 {
 		oldest := s.counts.Slice(0)
 		from := m.leaves(oldest)
 		if now < from {
 			break
 		}
-		if maxDebt > 0 {
-			m.carryOver(s, oldest, maxDebt)
+		switch tally := s.Checkpoint(); {
+		case maxDebt <= 0 || tally.Through >= oldest:
+		case crdt.Sum(crdt.Sum(tally.Carry, s.counts.Total()), s.counts.Get(oldest, crdt.Deferred)) <= m.rule.Amount:
+			s.past = nil // nothing in the window is overshoot
+		case mayGrow:
+			m.carryOver(s, tally, oldest, maxDebt)
+		default:
+			return 0, false
 		}
 		if now < from+m.fade {
 			fading := s.counts.Value(0)
 			left, _ := mulDiv(fading, now-from, m.width)
-			return s.counts.Total() - left
+			return s.counts.Total() - left, true
 		}
 		s.counts.Expire(oldest)
 	}
-	return s.counts.Total()
+	return s.counts.Total(), true
 }
 
 // carryOver moves the overshoot of the oldest slice, as it begins to leave, into
 // the slice that takes its place. The debt so falls due just where the flood
 // would get its quota back.
-func (m *Meter) carryOver(s *State, oldest, maxDebt int64) {
-	tally := s.Checkpoint()
-	if tally.Through >= oldest {
-		return
-	}
+func (m *Meter) carryOver(s *State, tally Checkpoint, oldest, maxDebt int64) {
 	// A peer's figures for this same debt may have come first, so the slice is
 	// tallied as it was before them, and ours are merged rather than added.
 	value := crdt.Sum(s.counts.Value(0), s.counts.Get(oldest, crdt.Deferred))

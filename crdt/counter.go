@@ -41,6 +41,24 @@ func (c *Counter) Add(slice int64, r Replica, n int64) {
 	c.raise(row, col, old, Sum(old, n))
 }
 
+// Fits reports whether Add could count n more without allocating. It may err towards
+// false for a slice before the newest.
+func (c *Counter) Fits(slice int64, r Replica, n int64) bool {
+	rows, cols, col := c.Len(), int(c.cols), c.column(r)
+	if col < 0 {
+		cols++
+	}
+	switch {
+	case rows == 0 || slice > c.newest:
+		rows++
+	case slice < c.newest:
+		return false
+	case col >= 0:
+		return c.wideEnough(Sum(c.count(rows-1, col), n))
+	}
+	return c.wideEnough(n) && c.size(rows, cols) <= cap(c.data)
+}
+
 func (c *Counter) raise(row, col int, old, count int64) {
 	if !c.mixed {
 		c.setCount(row, col, count)
@@ -158,6 +176,9 @@ func (c *Counter) sum(p *parts, row int) {
 
 // Get returns the count of one column in one slice.
 func (c *Counter) Get(slice int64, r Replica) int64 {
+	if !c.mixed && !r.plain() {
+		return 0
+	}
 	col := c.column(r)
 	if col < 0 {
 		return 0

@@ -98,8 +98,10 @@ func (g *grid) read(b []byte) int64 {
 	}
 }
 
+func (g *grid) wideEnough(count int64) bool { return count>>(8<<g.shift) == 0 }
+
 func (g *grid) setCount(row, col int, n int64) {
-	for g.shift < 3 && n>>(8<<g.shift) != 0 {
+	for !g.wideEnough(n) {
 		g.widen()
 	}
 	switch b := g.cell(row, col); g.shift {

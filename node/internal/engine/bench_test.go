@@ -13,7 +13,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
-// BenchmarkMerge shows what LockGroup gains in a table larger than the caches.
+// BenchmarkMerge shows what BorrowGroup gains in a table larger than the caches.
 func BenchmarkMerge(b *testing.B) {
 	const keys = 1_000_000
 	e := New(Config{ID: wire.FirstID, MaxKeys: 2 * keys}, 1, time.Now().UnixNano())

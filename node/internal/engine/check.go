@@ -45,7 +45,9 @@ type Charge struct {
 	Overflow bool
 
 	need    need
+	lent    bool // the entry is this charge's to return, since no earlier one shares it
 	hash    uint64
+	shard   *table.Shard
 	entry   *table.Entry
 	contest *contest // the entry's, if it has one
 	ticket  *ticket  // set while the charge waits for its home
@@ -68,85 +70,91 @@ func Admitted(charges []Charge) bool {
 // It nearly always fills in the verdicts and returns nil. Otherwise the request
 // has to wait for a home, and the verdicts will be in the Hold.
 func (e *Engine) Check(now int64, charges []Charge) *Hold {
-	locks := e.open(now, charges)
+	locks := e.open(charges)
+	inPlace := e.allInPlace(now, charges)
+	if !inPlace {
+		e.lend(&locks, charges)
+		e.readAll(now, charges)
+	}
 	admit, most := e.assess(now, charges)
 	if most == needNothing {
 		e.conclude(now, charges, admit)
 	}
-	e.table.Unlock(&locks)
+	if inPlace {
+		e.unlock(&locks, charges)
+	} else {
+		e.returnAll(charges)
+	}
 	if most == needNothing {
 		return nil
 	}
-	return e.checkWithHomes(now, charges) // mu comes before the shards, so it starts again
+	return e.checkWithHomes(now, charges) // mu comes before the keys, so it starts again
 }
 
 // CheckOne is Check for a single charge that needs no word to its home, as most do.
 // For any other it charges nothing and reports false.
 func (e *Engine) CheckOne(now int64, c *Charge) (decided bool) {
 	sh, hash := e.table.Lock(&c.Key)
-	if en := sh.Open(hash, &c.Key, c.Limit); en != nil && en.Limit == c.Limit {
-		c.hash, c.entry = hash, en
-		e.assessOne(now, c)
-		decided = c.need == needNothing
+	en := sh.Find(hash, &c.Key, c.Limit)
+	if en == nil {
+		en = sh.Open(hash, &c.Key, c.Limit)
 	}
-	if decided {
+	if en == nil || en.Limit != c.Limit {
+		sh.Unlock()
+		return false
+	}
+	c.shard, c.entry = sh, en
+	inPlace := e.inPlace(now, c, 1)
+	if !inPlace {
+		sh.Lend(en)
+		sh.Unlock()
+		e.readInto(&c.reading, sh, en, now)
+	}
+	e.assessOne(now, c)
+	if decided = c.need == needNothing; decided {
 		e.concludeOne(now, c, c.Mode != Enforce || c.Verdict.Allowed)
-		e.removeIfIdle(c)
 	}
-	sh.Unlock()
+	if inPlace {
+		sh.RemoveIfIdle(en)
+		sh.Unlock()
+	} else {
+		sh.Return(en)
+	}
 	return decided
 }
 
-// lockAll locks the shards of a request.
-func (e *Engine) lockAll(charges []Charge) (locks table.Locks) {
-	for i := range charges {
-		c := &charges[i]
-		c.hash = e.table.Hash(&c.Key)
-		locks.Add(c.hash)
-	}
-	e.table.LockEach(&locks)
-	return locks
+// inPlace reads a charge's entry, and reports whether the rest of the check needs no memory
+// either, and so may keep the shard. The request has so many charges.
+func (e *Engine) inPlace(now int64, c *Charge, charges int) bool {
+	en, l := c.entry, c.Limit
+	return en.Limit == l && !l.Holds() && c.shard.ChangesInPlace(en, charges) &&
+		l.ReadInPlace(&c.reading, &en.State, e.Time(now), tolerance(l, e.members.Load())) &&
+		en.State.Counts().Fits(c.reading.Slice, self, c.Cost)
 }
 
-// open locks the charges' shards, and finds or adds their entries.
-func (e *Engine) open(now int64, charges []Charge) table.Locks {
-	for {
-		locks := e.lockAll(charges)
-		if e.findEntries(now, charges) {
-			return locks
-		}
-		e.table.Unlock(&locks)
-	}
-}
-
-// findEntries reports false if it has moved a charge to an overflow counter,
-// whose shard may not be locked.
-func (e *Engine) findEntries(now int64, charges []Charge) bool {
+func (e *Engine) allInPlace(now int64, charges []Charge) bool {
 	for i := range charges {
-		c := &charges[i]
-		sh := e.table.Shard(c.hash)
-		c.entry = sh.Open(c.hash, &c.Key, c.Limit)
-		switch {
-		case c.entry != nil:
-		case c.Overflow:
-			c.entry = sh.Add(c.hash, &c.Key, c.Limit)
-		default:
-			c.Key, c.Overflow = e.table.OverflowKey(c.Limit, &c.Key), true
-			e.stats.overflows.Add(1)
+		// Two overflow charges may share a cell.
+		if c := &charges[i]; c.Overflow && len(charges) > 1 || !e.inPlace(now, c, len(charges)) {
 			return false
-		}
-		if c.Provisional {
-			c.Limit = c.entry.Limit
-		}
-		if c.Overflow {
-			c.entry.KeepLocal()
-		}
-		if clock := e.Time(now); e.applyLimit(clock, c.entry, c.Limit) {
-			// Even after a refusal the peers must drain and fold the bucket as this replica does.
-			sh.MarkDirty(c.entry, c.Limit.Slice(clock))
 		}
 	}
 	return true
+}
+
+// readAll gives each borrowed entry its charge's rule, and reads it.
+func (e *Engine) readAll(now int64, charges []Charge) {
+	clock := e.Time(now)
+	for i := range charges {
+		if c := &charges[i]; e.applyLimit(clock, c.entry, c.Limit) {
+			// Even after a refusal the peers must drain and fold the bucket as this replica does.
+			c.shard.MarkDirty(c.entry, c.Limit.Slice(clock))
+		}
+	}
+	for i := range charges {
+		c := &charges[i]
+		e.readInto(&c.reading, c.shard, c.entry, now)
+	}
 }
 
 // applyLimit gives an entry the rule by which it goes from now on. It reports whether that
@@ -179,7 +187,7 @@ func (c *Charge) decide(promised int64) {
 // ceiling is the highest usage at which the charge may leave its key.
 func (c *Charge) ceiling() int64 { return max(0, c.Limit.Capacity()-c.Withheld) }
 
-// assess gives each charge its verdict on what is known. It returns whether all
+// assess gives each charge that has been read its verdict on what is known. It returns whether all
 // allow the request, and the most that any needs of its home.
 func (e *Engine) assess(now int64, charges []Charge) (admit bool, most need) {
 	certain := false
@@ -199,9 +207,8 @@ func (e *Engine) assess(now int64, charges []Charge) (admit bool, most need) {
 }
 
 func (e *Engine) assessOne(now int64, c *Charge) {
-	sh, members := e.table.Shard(c.hash), e.members.Load()
-	e.readInto(&c.reading, sh, c.entry, now)
-	c.need, c.contest, c.ticket = needNothing, e.contestOf(sh, c.entry), nil
+	members := e.members.Load()
+	c.need, c.contest, c.ticket = needNothing, e.contestOf(c.entry), nil
 	switch k := c.contest; {
 	case k == nil:
 		c.decide(0)
@@ -221,13 +228,10 @@ func (e *Engine) conclude(now int64, charges []Charge, admit bool) {
 	for i := range charges {
 		e.concludeOne(now, &charges[i], admit)
 	}
-	for i := range charges { // only now, as two overflow charges may share an entry
-		e.removeIfIdle(&charges[i])
-	}
 }
 
 func (e *Engine) concludeOne(now int64, c *Charge, admit bool) {
-	sh, en, k := e.table.Shard(c.hash), c.entry, c.contest
+	sh, en, k := c.shard, c.entry, c.contest
 	c.Counted = admit && (c.Mode != Shadow || c.Verdict.Allowed)
 	if c.Counted && c.Cost > 0 {
 		charge(sh, en, &c.reading, c.Cost)
@@ -242,14 +246,6 @@ func (e *Engine) concludeOne(now int64, c *Charge, admit bool) {
 		if k != nil && c.Withheld == 0 {
 			k.refusedAt = now
 		}
-	}
-}
-
-// removeIfIdle sees that a request that is not counted leaves no key behind. An entry
-// with no limit has been removed already.
-func (e *Engine) removeIfIdle(c *Charge) {
-	if c.entry.Limit != nil && c.entry.Idle() {
-		e.table.Shard(c.hash).Remove(c.entry)
 	}
 }
 

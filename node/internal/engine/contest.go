@@ -3,6 +3,7 @@ package engine
 import (
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/table"
 )
@@ -16,8 +17,8 @@ const (
 // contest is what is kept about a key while members talk with its home. None of it is
 // replicated, and it is dropped once the stream has caught up.
 //
-// Its shard's lock guards it, and mu alone the fields from pins on. Only a check within
-// its share uses it without mu.
+// It is guarded as its entry is, and by mu alone from pins on. Only a check within its
+// share uses it without mu.
 type contest struct {
 	entry *table.Entry
 	shard *table.Shard
@@ -33,7 +34,7 @@ type contest struct {
 
 // contests is the work of admission.
 type contests struct {
-	byEntry [table.Shards]map[*table.Entry]*contest // each under its shard's lock
+	byEntry sync.Map // from *table.Entry to *contest; a check reads it with no lock of its own
 
 	all     []*contest
 	stirred []*contest // something has happened to them in this step
@@ -44,25 +45,28 @@ type contests struct {
 	number  int64      // of the last ticket or recall
 }
 
-func (e *Engine) contestOf(sh *table.Shard, en *table.Entry) *contest {
-	if !en.Contested {
+func (e *Engine) contestOf(en *table.Entry) *contest {
+	if !en.Contested() {
 		return nil
 	}
-	return e.contests.byEntry[sh.Index()][en]
+	return e.contests.find(en)
 }
 
-// contest returns the contest of an entry, and begins one if need be. Whatever stirs or
+func (cs *contests) find(en *table.Entry) *contest {
+	k, _ := cs.byEntry.Load(en)
+	return k.(*contest) //nolint:forcetypeassert // every contested entry has one
+}
+
+// contest returns the contest of a borrowed entry, and begins one if need be. Whatever stirs or
 // pins a contest must get it here, so that it is not dropped meanwhile.
 func (e *Engine) contest(now int64, sh *table.Shard, en *table.Entry) *contest {
-	k, cs := e.contestOf(sh, en), &e.contests
+	k, cs := e.contestOf(en), &e.contests
 	if k == nil {
 		k = &contest{entry: en, shard: sh, dueAt: never}
 		// What was spent before has the first place in the running total.
 		k.spent, k.checks = 1, min(1, en.Unconfirmed.Age(e.confirmed.Load()))
-		if cs.byEntry[sh.Index()] == nil {
-			cs.byEntry[sh.Index()] = make(map[*table.Entry]*contest)
-		}
-		cs.byEntry[sh.Index()][en], en.Contested = k, true
+		cs.byEntry.Store(en, k)
+		en.SetContested(true)
 	}
 	if k.idleAt == unlisted {
 		cs.all = append(cs.all, k)
@@ -105,20 +109,20 @@ func (e *Engine) flushBy(at int64) {
 }
 
 // advance ends a step: it does all that can be done for the contests that the step
-// has stirred, and for those that this stirs in turn. The caller holds mu and no shard.
+// has stirred, and for those that this stirs in turn. The caller holds mu and no entry.
 func (e *Engine) advance(s *scratch) {
 	cs := &e.contests
 	for len(cs.stirred) > 0 {
 		for i := 0; i < len(cs.stirred); i++ {
 			k := cs.stirred[i]
-			k.shard.Lock()
+			k.shard.Borrow(k.entry)
 			k.stirred, k.dueAt = false, never
 			next := e.tendTickets(s, k)
 			if k.home != nil {
 				next = min(next, e.serve(s, k))
 			}
 			e.schedule(k, next)
-			k.shard.Unlock()
+			k.shard.Return(k.entry)
 		}
 		clear(cs.stirred)
 		cs.stirred = cs.stirred[:0]
@@ -180,14 +184,11 @@ func (e *Engine) takeIdleContests(now int64) (idle []*contest) {
 // A flood of keys leaves thousands, so it runs without mu, for which held checks wait.
 func (e *Engine) dropContests(idle []*contest) {
 	for _, k := range idle {
-		k.shard.Lock()
+		k.shard.Borrow(k.entry)
 		if k.idleAt == unlisted {
-			delete(e.contests.byEntry[k.shard.Index()], k.entry)
-			k.entry.Contested = false
-			if k.entry.Idle() {
-				k.shard.Remove(k.entry)
-			}
+			e.contests.byEntry.Delete(k.entry)
+			k.entry.SetContested(false)
 		}
-		k.shard.Unlock()
+		k.shard.Return(k.entry)
 	}
 }

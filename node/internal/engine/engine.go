@@ -16,8 +16,8 @@
 //     takes the shares back as the room runs out (recall.go, credit.go).
 //
 // Each message and each timer is one step, which holds mu from first to last. What it
-// sends goes out afterwards. Locks are taken in this order: syncMu, tendMu, mu, shards
-// by rising index, then any other. A check within its share takes only its keys' shards.
+// sends goes out afterwards. Locks are taken in this order: syncMu, tendMu, mu, the table's
+// entries, then any other. A check within its share takes only its keys' entries.
 package engine
 
 import (

@@ -32,7 +32,9 @@ func (e *Engine) checkWithHomes(now int64, charges []Charge) *Hold {
 	defer e.end(s)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	locks := e.open(now, charges)
+	locks := e.open(charges)
+	e.lend(&locks, charges)
+	e.readAll(now, charges)
 	var h *Hold
 	switch admit, most := e.assess(now, charges); {
 	case most < needAsk:
@@ -43,7 +45,7 @@ func (e *Engine) checkWithHomes(now int64, charges []Charge) *Hold {
 	default:
 		e.decideAtOnce(now, charges)
 	}
-	e.table.Unlock(&locks)
+	e.returnAll(charges)
 	e.advance(s)
 	switch {
 	case h == nil:
@@ -98,7 +100,7 @@ func (e *Engine) passOn(now int64, charges []Charge) {
 		if !c.Counted || c.Overflow || c.need == needNothing {
 			continue
 		}
-		k := e.contest(now, e.table.Shard(c.hash), c.entry)
+		k := e.contest(now, c.shard, c.entry)
 		switch {
 		case c.need == needTell:
 			k.withheld = c.Withheld
@@ -109,12 +111,12 @@ func (e *Engine) passOn(now int64, charges []Charge) {
 	}
 }
 
-// wait makes a check wait. The caller holds mu and the shards.
+// wait makes a check wait. The caller holds mu, and has borrowed the entries.
 func (e *Engine) wait(now int64, charges []Charge) *Hold {
 	h := &Hold{Charges: slices.Clone(charges), done: make(chan struct{})}
 	for i := range h.Charges {
 		c := &h.Charges[i]
-		k := e.contest(now, e.table.Shard(c.hash), c.entry)
+		k := e.contest(now, c.shard, c.entry)
 		c.contest = k
 		k.pins++
 		k.waiting = crdt.Sum(k.waiting, c.Cost)
@@ -150,13 +152,13 @@ func (e *Engine) decideHold(s *scratch, h *Hold) {
 	if h.decided {
 		return
 	}
-	locks := e.lockAll(h.Charges)
-	defer e.table.Unlock(&locks)
+	e.borrowAgain(h.Charges)
+	defer e.returnAll(h.Charges)
 	late := false
 	for i := range h.Charges {
 		c := &h.Charges[i]
 		e.applyLimit(e.Time(s.now), c.entry, c.Limit)
-		e.readInto(&c.reading, c.contest.shard, c.entry, s.now)
+		e.readInto(&c.reading, c.shard, c.entry, s.now)
 		switch t := c.ticket; {
 		case t == nil:
 			c.decide(0)
@@ -232,7 +234,7 @@ func (e *Engine) decideAlone(now int64, c *Charge, t *ticket) {
 	}
 }
 
-// finish ends a hold. The caller holds mu and the shards.
+// finish ends a hold. The caller holds mu, and has borrowed the entries.
 func (e *Engine) finish(h *Hold) {
 	for i := range h.Charges {
 		c := &h.Charges[i]
@@ -262,9 +264,9 @@ func (e *Engine) Cancel(h *Hold) bool {
 	if h.decided {
 		return false
 	}
-	locks := e.lockAll(h.Charges)
+	e.borrowAgain(h.Charges)
 	e.finish(h)
-	e.table.Unlock(&locks)
+	e.returnAll(h.Charges)
 	e.flushBy(0) // the homes are owed a word
 	return true
 }

@@ -25,7 +25,7 @@ func (e *Engine) onAsk(s *scratch, p *peer, changes changes) {
 			en = &table.Entry{Key: rec.Key, Limit: l}
 		}
 		answer.Report.Seen = e.read(sh, en, s.now).Used
-		if k := e.contestOf(sh, en); k != nil && k.home != nil {
+		if k := e.contestOf(en); k != nil && k.home != nil {
 			answer.Report.Seen = crdt.Sum(answer.Report.Seen, k.home.reserved)
 		}
 		answer.Cells = e.ownCells(s, en, e.unsyncedFrom(l))
@@ -38,7 +38,7 @@ func (e *Engine) onAnswer(s *scratch, p *peer, changes changes) {
 		if en == nil {
 			return
 		}
-		if k := e.contestOf(sh, en); k != nil && k.home != nil {
+		if k := e.contestOf(en); k != nil && k.home != nil {
 			c := k.home.caller(p)
 			c.heard = max(c.heard, s.in.Stamp)
 			k.home.credit--

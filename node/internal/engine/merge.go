@@ -64,39 +64,36 @@ func (e *Engine) resolve(s *scratch, records []wire.Record) (c changes, skipped 
 func (e *Engine) findOwnLimits(limits []*Limit, records []wire.Record, indexes []int) {
 	var g table.Group
 	for some := range slices.Chunk(records, table.GroupSize) {
-		e.table.LockGroup(&g, some)
-		for i := range some {
-			if en := g.Likely[i]; en != nil && en.Limit.Shape == *some[i].Shape {
-				limits[indexes[i]] = en.Limit
+		for i, l := range e.table.LikelyLimits(&g, some) {
+			if l != nil && l.Shape == *some[i].Shape {
+				limits[indexes[i]] = l
 			}
 		}
-		e.table.Unlock(&g.Locks)
 		indexes = indexes[len(some):]
 	}
 }
 
 // mergeEach merges every record into the table. Unordered says that they have come
 // outside the stream's order. If then is not nil it is called for each record
-// under the lock, with a nil entry if the table has no room.
+// while its entry is borrowed, with a nil entry if the table has no room.
 func (e *Engine) mergeEach(now int64, c changes, unordered bool, then func(*table.Shard, *wire.Record, *Limit, *table.Entry)) {
 	m := merger{Engine: e, clock: e.Time(now), spares: takeSpares()}
 	defer sparesPool.Put(m.spares)
 	var g table.Group
-	for first := 0; first < len(c.records); first += table.GroupSize {
-		records := c.records[first:min(first+table.GroupSize, len(c.records))]
-		e.table.LockGroup(&g, records)
-		for i := range records {
-			rec, sh := &records[i], e.table.Shard(g.Hashes[i])
-			if l := c.limits[first+i]; l != m.limit {
+	for records, limits := c.records, c.limits; len(records) > 0; {
+		entries := e.table.BorrowGroup(&g, records, limits)
+		for i, en := range entries {
+			rec, sh := &records[i], g.Shard(i)
+			if l := limits[i]; l != m.limit {
 				m.limit, m.latest = l, l.Slice(m.clock+int64(MaxSkew))
 			}
-			en := e.table.Open(&g, i, &rec.Key, m.limit)
 			m.mergeInto(sh, en, rec, unordered)
 			if then != nil {
 				then(sh, rec, m.limit, en)
 			}
 		}
-		e.table.Unlock(&g.Locks)
+		records, limits = records[len(entries):], limits[len(entries):]
+		e.table.ReturnGroup(&g)
 		m.spares.Refill()
 	}
 }
@@ -107,7 +104,7 @@ func (m *merger) mergeInto(sh *table.Shard, en *table.Entry, rec *wire.Record, u
 		return
 	}
 	if rec.Reset {
-		m.forgetNews(sh, en)
+		m.forgetNews(en)
 	}
 	if m.merge(en, rec) {
 		sh.Changed(en)

@@ -22,7 +22,6 @@ type scratch struct {
 	reader wire.Reader
 	writer wire.Writer
 	cells  []crdt.Cell
-	taken  []outgoing    // the changes of one shard
 	copied []copiedEntry // one page of the table
 	wired  []wire.Cell
 	from   *peer         // the sender of in

@@ -48,10 +48,10 @@ func (e *Engine) flushPushes(s *scratch) (next int64) {
 		return at
 	}
 	for _, k := range q.keys {
-		k.shard.Lock()
+		k.shard.Borrow(k.entry)
 		k.pins--
 		s.mail(nil, wire.Tell, k.entry, wire.Record{Cells: e.ownCells(s, k.entry, e.unstatedFrom(k, nil))})
-		k.shard.Unlock()
+		k.shard.Return(k.entry)
 	}
 	clear(q.keys)
 	q.keys, q.owed, q.sentAt = q.keys[:0], q.owed+int64(len(e.peers.list)), s.now

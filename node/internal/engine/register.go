@@ -28,7 +28,7 @@ func (e *Engine) Register(now int64, key *Key) (value int64) {
 	sh, _ := e.table.Lock(key)
 	defer sh.Unlock()
 	sh.Each(key, func(en *table.Entry) {
-		en.Limit.Read(&en.State, e.Time(now), 0)
+		en.Limit.ReadInPlace(new(bucket.Reading), &en.State, e.Time(now), 0) // with no debt, a window always can be
 		value = max(value, valueOf(en))
 	})
 	return value
@@ -48,17 +48,15 @@ func (e *Engine) Raise(now int64, l *Limit, key Key, value int64, keep time.Dura
 	clock := e.Time(now)
 	// It is dated back, so that it leaves the window when it is no longer needed.
 	cell := crdt.Cell{Slice: l.Slice(clock - int64(max(0, l.Rule().Window-keep))), Replica: crdt.Sealed, Count: value}
-	sh, hash := e.table.Lock(&key)
-	en := sh.Open(hash, &key, l)
+	sh, en := e.table.Borrow(&key, l, true)
 	if en == nil {
-		sh.Unlock()
 		return false
 	}
 	if counts := en.State.Counts(); counts.Len() > 0 {
 		cell.Slice = max(cell.Slice, counts.Newest()) // or a lower value would outlast it
 	}
 	changed := l.Merge(&en.State, clock, cell)
-	sh.Unlock()
+	sh.Return(en)
 	if changed && e.members.Load() > 1 {
 		e.mu.Lock()
 		defer e.mu.Unlock()
@@ -67,7 +65,7 @@ func (e *Engine) Raise(now int64, l *Limit, key Key, value int64, keep time.Dura
 	return true
 }
 
-// noteRetired is shown each entry of a sweep, under its lock.
+// noteRetired is shown each entry of a sweep.
 func (e *Engine) noteRetired(now int64, en *table.Entry) {
 	if en.Limit.Shape.Amount != registerAmount || e.cfg.Retired == nil {
 		return
@@ -80,20 +78,14 @@ func (e *Engine) noteRetired(now int64, en *table.Entry) {
 // dropRetired frees counters before they expire. That is safe only because this replica,
 // which has their registers, never charges them again.
 func (e *Engine) dropRetired() {
-	var entries []*table.Entry
 	for i := range e.retired {
-		sh, _ := e.table.Lock(&e.retired[i])
-		entries = entries[:0]
-		sh.Each(&e.retired[i], func(en *table.Entry) { entries = append(entries, en) })
+		sh, entries := e.table.BorrowAll(make([]*table.Entry, 0, 2), &e.retired[i])
 		for _, en := range entries {
-			if !en.Contested && !en.Dirty() {
+			if !en.Contested() && !en.Dirty() {
 				en.State = bucket.State{}
 			}
-			if en.Idle() {
-				sh.Remove(en)
-			}
 		}
-		sh.Unlock()
+		sh.Return(entries...)
 	}
 	e.retired = e.retired[:0]
 }

@@ -37,15 +37,17 @@ func (e *Engine) Reset(now int64, key Key) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	r := &reset{key: key, stamp: e.nextNumber(), began: now}
-	sh, _ := e.table.Lock(&key)
-	sh.Each(&key, func(en *table.Entry) { e.read(sh, en, now) })
-	sh.Each(&key, func(en *table.Entry) {
+	sh, entries := e.table.BorrowAll(nil, &key)
+	for _, en := range entries {
+		e.read(sh, en, now)
+	}
+	for _, en := range entries {
 		if !en.Limit.Holds() {
 			r.forgiven = append(r.forgiven, forgiven{en.Limit, en.State.Counts().Clone()})
-			e.announceReset(s, sh, en, en.Limit.Reset(nil, &en.State))
+			e.announceReset(s, en, en.Limit.Reset(nil, &en.State))
 		}
-	})
-	sh.Unlock()
+	}
+	sh.Return(entries...)
 	r.missing = slices.DeleteFunc(slices.Clone(e.peers.list), (*peer).legacy)
 	if len(r.missing) > 0 && len(e.resets) < maxResets {
 		e.resets = append(e.resets, r)
@@ -56,16 +58,16 @@ func (e *Engine) Reset(now int64, key Key) {
 
 // announceReset sends what has been forgiven at once, and in the stream. It also forgives
 // the slices that a bucket has folded here, which a peer may still keep.
-func (e *Engine) announceReset(s *scratch, sh *table.Shard, en *table.Entry, cells []crdt.Cell) {
-	e.forgetNews(sh, en)
+func (e *Engine) announceReset(s *scratch, en *table.Entry, cells []crdt.Cell) {
+	e.forgetNews(en)
 	through := en.State.Checkpoint().Through
 	e.enqueue([]outgoing{{key: en.Key, limit: en.Limit, cells: cells, reset: true, through: through}})
 	s.mail(nil, wire.Tell, en, wire.Record{Cells: e.names.toWire(nil, cells), Reset: true, Through: through})
 }
 
 // forgetNews drops what the home has said of a key that has been reset.
-func (e *Engine) forgetNews(sh *table.Shard, en *table.Entry) {
-	if k := e.contestOf(sh, en); k != nil {
+func (e *Engine) forgetNews(en *table.Entry) {
+	if k := e.contestOf(en); k != nil {
 		k.newsUntil, k.fullUntil = 0, 0
 	}
 }
@@ -88,15 +90,15 @@ func (e *Engine) tendResets(s *scratch) (next int64) {
 }
 
 func (e *Engine) onCollect(s *scratch, p *peer) {
-	sh, _ := e.table.Lock(&s.in.Key)
-	defer sh.Unlock()
+	sh, entries := e.table.BorrowAll(nil, &s.in.Key)
+	defer sh.Return(entries...)
 	answered := false
-	sh.Each(&s.in.Key, func(en *table.Entry) {
+	for _, en := range entries {
 		if !en.Limit.Holds() {
 			s.mail(p, wire.Collected, en, wire.Record{Cells: e.ownCells(s, en, e.unsyncedFrom(en.Limit))}).stamp = s.in.Stamp
 			answered = true
 		}
-	})
+	}
 	if !answered {
 		e.send(s, &wire.Message{Kind: wire.Collected, Stamp: s.in.Stamp}, p)
 	}
@@ -110,9 +112,9 @@ func (e *Engine) onCollected(s *scratch, p *peer, changes changes) {
 	}
 	r := e.resets[i]
 	r.missing = slices.DeleteFunc(r.missing, func(other *peer) bool { return other == p })
-	e.mergeEach(s.now, changes, true, func(sh *table.Shard, rec *wire.Record, _ *Limit, en *table.Entry) {
+	e.mergeEach(s.now, changes, true, func(_ *table.Shard, rec *wire.Record, _ *Limit, en *table.Entry) {
 		if en != nil && en.Key == r.key && e.forgiveUnsynced(s.now, r, en, replica, rec.Cells) {
-			e.announceReset(s, sh, en, en.State.Counts().Delta(nil, crdt.Forgiven, 0))
+			e.announceReset(s, en, en.State.Counts().Delta(nil, crdt.Forgiven, 0))
 		}
 	})
 }

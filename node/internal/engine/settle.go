@@ -8,11 +8,11 @@ import (
 // Usage returns what a request of cost 0 would be told, and how much of the
 // limit is used. It adds no key to the table, and changes no key's rule.
 func (e *Engine) Usage(now int64, l *Limit, key Key) (used int64, v bucket.Verdict) {
-	sh, hash := e.table.Lock(&key)
-	defer sh.Unlock()
+	sh, entries := e.table.BorrowAll(make([]*table.Entry, 0, 2), &key)
+	defer sh.Return(entries...)
 	var spare table.Entry
-	en := sh.View(&spare, hash, &key, l, e.Time(now))
-	r := e.read(sh, en, now)
+	en := sh.View(&spare, entries, l, e.Time(now))
+	r := l.Read(&en.State, e.Time(now), tolerance(l, e.members.Load()))
 	return r.Used, l.Decide(&en.State, &r, bucket.Demand{})
 }
 
@@ -51,19 +51,16 @@ func (e *Engine) Settle(now int64, c *Receipt, cost int64) {
 		return
 	}
 	var rest settled
-	sh, hash := e.table.Lock(&c.key)
-	en := sh.Find(hash, &c.key, c.limit)
-	if en == nil && cost > c.cost && !c.overflow {
-		en = sh.Open(hash, &c.key, c.limit)
-	}
+	sh, en := e.table.Borrow(&c.key, c.limit, cost > c.cost && !c.overflow)
 	switch {
 	case en == nil:
+		return
 	case cost > c.cost:
 		rest = e.chargeMore(now, sh, en, cost-c.cost)
 	default:
 		rest = e.refund(now, sh, en, c, c.cost-cost)
 	}
-	sh.Unlock()
+	sh.Return(en)
 	if !c.overflow && e.members.Load() > 1 && (rest.tell || rest.forgiven != nil) {
 		e.tellSettled(now, c, rest)
 	}
@@ -73,14 +70,13 @@ func (e *Engine) Settle(now int64, c *Receipt, cost int64) {
 // window gives back its newest charges first, and a bucket lowers its level.
 func (e *Engine) GiveBack(now int64, l *Limit, key Key, units int64) {
 	var receipts []Receipt
-	sh, hash := e.table.Lock(&key)
-	if en := sh.Find(hash, &key, l); en != nil {
+	if sh, en := e.table.Borrow(&key, l, false); en != nil {
 		r := e.read(sh, en, now)
 		for spend, n := range en.Limit.Latest(&en.State, &r, units) {
 			receipts = append(receipts, Receipt{limit: l, key: key, cost: n, spend: spend})
 		}
+		sh.Return(en)
 	}
-	sh.Unlock()
 	for i := range receipts {
 		e.Settle(now, &receipts[i], 0)
 	}
@@ -89,7 +85,7 @@ func (e *Engine) GiveBack(now int64, l *Limit, key Key, units int64) {
 func (e *Engine) chargeMore(now int64, sh *table.Shard, en *table.Entry, more int64) settled {
 	r := e.read(sh, en, now)
 	charge(sh, en, &r, more)
-	e.spendShare(en, e.contestOf(sh, en), more)
+	e.spendShare(en, e.contestOf(en), more)
 	allowed := e.ownShare(en.Limit, en.Limit.Room(&r, bucket.Demand{}), e.members.Load())
 	return settled{tell: en.Unconfirmed.Age(e.confirmed.Load()) > allowed/2, from: r.Slice}
 }
@@ -98,7 +94,7 @@ func (e *Engine) refund(now int64, sh *table.Shard, en *table.Entry, c *Receipt,
 	r := e.read(sh, en, now)
 	unconfirmed := en.Unconfirmed.Age(e.confirmed.Load())
 	// No one else has heard of what was spent of the share since the last sync.
-	unheard := en.Dirty() && !en.Contested && en.Unconfirmed.In(e.epoch.Load()) >= n
+	unheard := en.Dirty() && !en.Contested() && en.Unconfirmed.In(e.epoch.Load()) >= n
 	from, owner := en.Limit.Refund(&en.State, &r, self, c.spend, n)
 	sh.Changed(en)
 	if owner != self {
@@ -120,8 +116,10 @@ func (e *Engine) tellSettled(now int64, c *Receipt, rest settled) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.enqueue(rest.forgiven)
-	sh, hash := e.table.Lock(&c.key)
-	if en := sh.Find(hash, &c.key, c.limit); en != nil && rest.tell {
+	if !rest.tell {
+		return
+	}
+	if sh, en := e.table.Borrow(&c.key, c.limit, false); en != nil {
 		k := e.contest(now, sh, en)
 		if k.refundedAt == 0 || rest.from < k.refundedFrom {
 			k.refundedFrom = rest.from
@@ -132,8 +130,8 @@ func (e *Engine) tellSettled(now int64, c *Receipt, rest settled) {
 		} else {
 			e.oweHome(k, false) // there is no share to renew
 		}
+		sh.Return(en)
 	}
-	sh.Unlock()
 	e.advance(s)
 }
 
@@ -146,7 +144,7 @@ func renewLease(sh *table.Shard, en *table.Entry, r *bucket.Reading) {
 }
 
 func (e *Engine) renewLeases(now int64) {
-	e.table.TakeLeased(func(sh *table.Shard, en *table.Entry) {
+	e.table.TakeLeased(func(sh *table.Shard, en *table.Entry, _ int64) {
 		r := e.read(sh, en, now)
 		if en.State.Counts().Spent(self, 0) > 0 {
 			renewLease(sh, en, &r)

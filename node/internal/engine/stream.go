@@ -150,16 +150,9 @@ func (e *Engine) collect(s *scratch, queued []outgoing, short bool) (batches [][
 			rest = rest[n:]
 		}
 	}
-	s.cells = s.cells[:0]
-	e.table.TakeDirty(func(en *table.Entry, from int64) {
-		start := len(s.cells)
-		s.cells = en.State.Counts().Delta(s.cells, self, from)
-		s.taken = append(s.taken, outgoing{key: en.Key, limit: en.Limit, cells: s.cells[start:]})
-	}, func() {
-		for _, o := range s.taken {
-			add(o)
-		}
-		s.cells, s.taken = s.cells[:0], s.taken[:0]
+	e.table.TakeDirty(func(_ *table.Shard, en *table.Entry, from int64) {
+		s.cells = en.State.Counts().Delta(s.cells[:0], self, from)
+		add(outgoing{key: en.Key, limit: en.Limit, cells: s.cells})
 	})
 	for _, o := range queued {
 		add(o)

@@ -31,20 +31,14 @@ func (e *Engine) sweep(now int64) {
 	visit := func(sh *table.Shard, en *table.Entry) {
 		e.tidy(now, sh, en)
 		e.noteRetired(now, en)
-		if en.Idle() {
-			sh.Remove(en)
-		} else {
-			spares.Shrink(en.State.Counts())
-		}
+		spares.Shrink(en.State.Counts())
 	}
-	// The shards take turns. If one were locked again at once, a check that waits for it
-	// would wake too late each time.
-	for page, more := 0, true; more; page++ {
-		more = false
-		for i := range sweptShards {
-			more = e.table.At(e.nextShard+i).ScanPage(page, visit) || more
+	for i := range sweptShards {
+		sh := e.table.At(e.nextShard + i)
+		for page := 0; sh.ScanPage(page, visit); page++ {
 			spares.Refill()
 		}
+		sh.Trim()
 	}
 	e.dropRetired()
 	e.nextShard = (e.nextShard + sweptShards) % table.Shards

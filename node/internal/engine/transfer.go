@@ -135,7 +135,7 @@ func (e *Engine) writeTable(s *scratch, cursor int64) (next int64) {
 // carried. If their owner dies, it falls to whoever has them to send them on.
 func aheadOfStream(rec *wire.Record) bool { return rec.Report.Omitted > 0 }
 
-// copiedEntry is an entry as a scan found it. It is encoded once its shard is unlocked,
+// copiedEntry is an entry as a scan found it. It is encoded once its page is returned,
 // since a chunk that grows may take a millisecond to move.
 type copiedEntry struct {
 	outgoing

@@ -6,74 +6,106 @@ import (
 	"sync/atomic"
 )
 
-// change says that this replica's cells from a slice onward are still to be sent.
+// queue names one of a shard's lists of entries that have work to come.
+type queue uint8
+
+const (
+	dirty  queue = iota // this replica's cells are still to be sent
+	leased              // this replica holds slots
+	queues
+)
+
+func (q queue) flag() flags { return flagDirty << q }
+
+// change is an entry in a queue, and the oldest slice for which it is there.
 type change struct {
 	entry *Entry
 	from  int64
 }
 
+// ChangesInPlace reports whether MarkDirty, Changed and Inherit would take an entry that is
+// not on loan, and need no memory for it, among so many entries of the locked shard.
+func (sh *Shard) ChangesInPlace(en *Entry, among int) bool {
+	list := sh.queues[dirty]
+	return !en.has(flagSiblings) && (en.has(flagDirty|flagLocal) || len(list)+among <= cap(list))
+}
+
 // MarkDirty queues this replica's cells from a slice onward for the next sync.
 func (sh *Shard) MarkDirty(en *Entry, from int64) {
-	if en.Local() {
-		return
+	if !en.Local() {
+		sh.enqueue(dirty, en, from)
 	}
-	if en.has(flagDirty) {
-		c := &sh.dirty[slices.IndexFunc(sh.dirty, func(c change) bool { return c.entry == en })]
+}
+
+// MarkLeased queues a borrowed entry in which this replica holds slots.
+func (sh *Shard) MarkLeased(en *Entry) {
+	if !en.has(flagLeased) {
+		sh.enqueue(leased, en, 0)
+	}
+}
+
+func (sh *Shard) enqueue(q queue, en *Entry, from int64) {
+	list := &sh.queues[q]
+	if en.onLoan {
+		sh.Lock()
+		defer sh.Unlock()
+		reserve(sh, list)
+	}
+	if en.has(q.flag()) {
+		c := &(*list)[slices.IndexFunc(*list, func(c change) bool { return c.entry == en })]
 		c.from = min(c.from, from)
 		return
 	}
-	if len(sh.dirty) == 0 {
-		sh.table.dirty.add(sh.number)
+	if len(*list) == 0 {
+		sh.table.queued[q].add(sh.number)
 	}
-	en.flags |= flagDirty
-	sh.dirty = append(sh.dirty, change{en, from})
+	en.flags |= q.flag()
+	*list = append(*list, change{en, from})
 }
 
-// TakeDirty visits the entries that are queued, under their locks, and empties the queue.
-// It calls unlocked after each shard, for the work that needs no lock.
-func (t *Table) TakeDirty(visit func(en *Entry, from int64), unlocked func()) {
-	t.take(&t.dirty, func(sh *Shard) {
-		sh.Lock()
-		for _, c := range sh.dirty {
-			c.entry.flags &^= flagDirty
-			visit(c.entry, c.from)
-		}
-		clear(sh.dirty)
-		if cap(sh.dirty) > 4*len(sh.dirty)+pageSize {
-			sh.dirty = nil
-		}
-		sh.dirty = sh.dirty[:0]
-		sh.Unlock()
-		unlocked()
-	})
-}
+// TakeDirty borrows and visits the entries that MarkDirty has queued, and empties the queue.
+// It must not run beside itself.
+func (t *Table) TakeDirty(visit func(sh *Shard, en *Entry, from int64)) { t.take(dirty, visit) }
 
-// MarkLeased lists an entry in which this replica holds slots.
-func (sh *Shard) MarkLeased(en *Entry) {
-	if !en.has(flagLeased) {
-		en.flags |= flagLeased
-		sh.leases = append(sh.leases, en)
-		sh.table.leased.add(sh.number)
+// TakeLeased is the same for MarkLeased. The visitor queues again those that should stay.
+func (t *Table) TakeLeased(visit func(sh *Shard, en *Entry, _ int64)) { t.take(leased, visit) }
+
+func (t *Table) take(q queue, visit func(*Shard, *Entry, int64)) {
+	for i := range t.queued[q] {
+		for word := t.queued[q][i].Swap(0); word != 0; word &= word - 1 {
+			t.emptied[q] = t.shards[i*64+bits.TrailingZeros64(word)].take(q, t.emptied[q], visit)
+		}
 	}
 }
 
-// TakeLeased visits the entries that are listed, under their locks. The visitor
-// lists again those that should stay.
-func (t *Table) TakeLeased(visit func(*Shard, *Entry)) {
-	t.take(&t.leased, func(sh *Shard) {
-		sh.Lock()
-		defer sh.Unlock()
-		leases := sh.leases
-		sh.leases = nil
-		for _, en := range leases {
-			en.flags &^= flagLeased
-			visit(sh, en)
-		}
-	})
+// take trades a queue for an empty list, and returns its memory unless that is far too much.
+func (sh *Shard) take(q queue, empty []change, visit func(*Shard, *Entry, int64)) []change {
+	sh.lockWhole()
+	list := sh.queues[q]
+	sh.queues[q] = empty
+	for _, c := range list {
+		c.entry.flags &^= q.flag()
+		sh.Lend(c.entry)
+	}
+	sh.Unlock()
+	for _, c := range list {
+		visit(sh, c.entry, c.from)
+	}
+	sh.Lock()
+	for _, c := range list {
+		sh.takeBack(c.entry)
+	}
+	sh.Unlock()
+	sh.returned.Broadcast()
+	if cap(list) > 4*len(list)+pageSize {
+		return nil
+	}
+	clear(list)
+	return list[:0]
 }
 
 // Quiet reports whether no entry is dirty or leased.
-func (t *Table) Quiet() bool { return t.dirty.empty() && t.leased.empty() }
+func (t *Table) Quiet() bool { return t.queued[dirty].empty() && t.queued[leased].empty() }
 
 // shardSet is a set of shards that needs no lock.
 type shardSet [Shards / 64]atomic.Uint64
@@ -87,13 +119,4 @@ func (s *shardSet) empty() bool {
 		}
 	}
 	return true
-}
-
-// take empties a set, and visits the shards that were in it.
-func (t *Table) take(s *shardSet, visit func(*Shard)) {
-	for i := range s {
-		for word := s[i].Swap(0); word != 0; word &= word - 1 {
-			visit(&t.shards[i*64+bits.TrailingZeros64(word)])
-		}
-	}
 }

@@ -6,9 +6,9 @@ import (
 	"github.com/gossiplimit/gossiplimit/bucket"
 )
 
-// Entry is one key under one slicing. Its shard's lock guards it. It is never
-// evicted while it counts anything: this replica's own count would restart at zero,
-// and the peers' max would swallow the new charges.
+// Entry is one key under one slicing. Its shard's lock guards it, unless it is on loan.
+// It is never evicted while it counts anything: this replica's own count would restart at
+// zero, and the peers' max would swallow the new charges.
 type Entry struct {
 	Key Key
 	// Limit is the last one that it was checked or merged under.
@@ -16,24 +16,24 @@ type Entry struct {
 	State bucket.State
 	// Unconfirmed is what has been spent of this replica's share.
 	Unconfirmed Unconfirmed
-	// Contested says that the engine keeps more about the key, and points at the entry.
-	Contested bool
 	// Unrepaired counts down the sweeps during which the entry may hold cells that
 	// came outside their owner's stream, which no one would repair if it died.
 	Unrepaired uint8
 	// Refused says that a request has been refused since the last sweep.
 	Refused bool
 	flags   flags
+	onLoan  bool // changed only under the shard's lock
 }
 
 type flags uint8
 
 const (
-	flagDirty    flags = 1 << iota // in its shard's dirty list
-	flagLeased                     // in its shard's lease list
-	flagLocal                      // an overflow counter
-	flagSiblings                   // the key has an entry under other slices too
-	flagInherit                    // a sibling has changed
+	flagDirty     flags = 1 << iota // in its shard's dirty queue
+	flagLeased                      // in its shard's leased queue
+	flagContested                   // the engine keeps more about the key, and points at the entry
+	flagLocal                       // an overflow counter
+	flagSiblings                    // the key has an entry under other slices too
+	flagInherit                     // a sibling has changed
 )
 
 func (en *Entry) has(f flags) bool { return en.flags&f != 0 }
@@ -47,10 +47,19 @@ func (en *Entry) Local() bool { return en.has(flagLocal) }
 // Dirty reports whether the entry has changes that the next sync will send.
 func (en *Entry) Dirty() bool { return en.has(flagDirty) }
 
-// Idle reports whether the entry holds nothing and nothing points at it.
-func (en *Entry) Idle() bool {
-	return en.State.Empty() && !en.Contested && !en.has(flagDirty|flagLeased)
+// Contested reports what SetContested last said.
+func (en *Entry) Contested() bool { return en.has(flagContested) }
+
+// SetContested says whether the engine keeps more about the key, and points at the entry.
+func (en *Entry) SetContested(contested bool) {
+	en.flags &^= flagContested
+	if contested {
+		en.flags |= flagContested
+	}
 }
+
+// idle reports whether the entry holds nothing and nothing points at it.
+func (en *Entry) idle() bool { return !en.has(flagDirty|flagLeased|flagContested) && en.State.Empty() }
 
 // Unconfirmed is what a replica has spent on a key that others may not know of. It
 // keeps two amounts, each with the epoch in which it was last added to, so that a

@@ -1,6 +1,10 @@
 // Package table holds every key that any member spends on, in shards with a lock
 // each. It keeps the lists of what has changed, and decides nothing.
 //
+// Nothing allocates under a shard's lock: an allocation may be made to help the garbage
+// collector, and the checks of every key in the shard would wait. Work that may allocate
+// borrows its entries instead, and lets the shard go (loan.go).
+//
 // Shards that are held together are locked by rising index, as [Locks] does.
 package table
 
@@ -29,18 +33,20 @@ type Limit struct {
 
 // Table is the entries, by key. Init makes it ready.
 type Table struct {
-	shards        [Shards]Shard
-	seed          [2]uint64
-	capacity      int64
-	keys          atomic.Int64
-	dirty, leased shardSet
+	shards   [Shards]Shard
+	seed     [2]uint64
+	capacity int64
+	keys     atomic.Int64
+	queued   [queues]shardSet // the shards that have something in each queue
+	emptied  [queues][]change // the memory of the last that was taken
 }
 
 // Init sets how many entries the table may hold. The seed must be secret.
 func (t *Table) Init(capacity int, seed [2]uint64) {
 	t.capacity, t.seed = int64(capacity), seed
 	for i := range t.shards {
-		t.shards[i].table, t.shards[i].number = t, i
+		sh := &t.shards[i]
+		sh.table, sh.number, sh.returned.L = t, i, &sh.mutex
 	}
 }
 
@@ -59,18 +65,22 @@ func (t *Table) Shard(hash uint64) *Shard { return &t.shards[hash>>56] }
 // At returns a shard by its index.
 func (t *Table) At(index int) *Shard { return &t.shards[index] }
 
-// Lock locks the shard of a key, and returns it with the key's hash.
+// Lock locks the shard of a key, once the key is not on loan, and returns it with the
+// key's hash.
 func (t *Table) Lock(key *Key) (*Shard, uint64) {
 	hash := t.Hash(key)
 	sh := t.Shard(hash)
 	sh.Lock()
+	if sh.lent > 0 {
+		sh.await(hash, key)
+	}
 	return sh, hash
 }
 
-// hasRoom says whether a limit may have one more key. One whose keys can be made
+// Admits says whether a limit may have one more key. One whose keys can be made
 // up stops at four times the room that is still free. So a flood under one limit
 // leaves a fifth of the table, for other limits and for known clients.
-func (t *Table) hasRoom(l *Limit) bool {
+func (t *Table) Admits(l *Limit) bool {
 	free := t.capacity - t.keys.Load()
 	return free > 0 && (l.Shape.Known || l.Keys.Load()/4 < free && free > t.capacity/20)
 }
@@ -83,9 +93,11 @@ func (t *Table) OverflowKey(l *Limit, key *Key) (coarse Key) {
 	return coarse
 }
 
-// Scan visits every entry, under its lock.
+// Scan borrows every entry in turn, and visits it.
 func (t *Table) Scan(visit func(*Shard, *Entry)) {
 	for i := range t.shards {
-		t.shards[i].Scan(visit)
+		for n := 0; t.shards[i].ScanPage(n, visit); {
+			n++
+		}
 	}
 }

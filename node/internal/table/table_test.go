@@ -43,16 +43,20 @@ func TestShardAgainstAMap(t *testing.T) {
 			if got := sh.Find(hash, &n.key, n.limit); got != model[n] {
 				t.Fatalf("found %p, want %p", got, model[n])
 			}
+			sh.Lock()
 			model[n] = sh.Open(hash, &n.key, n.limit)
+			model[n].SetContested(true)
+			sh.Unlock()
 		}
 		seen, before := 0, len(model)
-		sh.Scan(func(_ *Shard, en *Entry) {
+		tb.Scan(func(_ *Shard, en *Entry) {
 			seen++
 			if r.Float64() >= keep {
 				delete(model, name{en.Key, en.Limit})
-				sh.Remove(en)
+				en.SetContested(false)
 			}
 		})
+		sh.Trim()
 		if size := int64(len(model)); seen != before || tb.Len() != size || keys.Load() != size {
 			t.Fatalf("scanned %d of %d, then counted %d of %d", seen, before, tb.Len(), size)
 		}
@@ -73,14 +77,13 @@ func TestAPageFillsItsAllocation(t *testing.T) {
 
 func TestAKeyIsQueuedOnceFromItsOldestChange(t *testing.T) {
 	tb, key := newTable(), Key{1}
-	sh, hash := tb.Lock(&key)
-	en := sh.Open(hash, &key, limitPer(t, time.Hour, new(atomic.Int64)))
+	sh, en := tb.Borrow(&key, limitPer(t, time.Hour, new(atomic.Int64)), true)
 	for _, slice := range []int64{7, 5, 9} {
 		sh.MarkDirty(en, slice)
 	}
-	sh.Unlock()
+	sh.Return(en)
 	var got []int64
-	tb.TakeDirty(func(_ *Entry, from int64) { got = append(got, from) }, func() {})
+	tb.TakeDirty(func(_ *Shard, _ *Entry, from int64) { got = append(got, from) })
 	if len(got) != 1 || got[0] != 5 || !tb.Quiet() {
 		t.Errorf("queued from %v, want once from 5", got)
 	}

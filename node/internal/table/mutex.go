@@ -1,0 +1,7 @@
+//go:build !audit
+
+package table
+
+import "sync"
+
+type mutex = sync.Mutex

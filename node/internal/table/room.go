@@ -1,0 +1,92 @@
+package table
+
+import "math/bits"
+
+const minIndex = 8
+
+// allocate is make for the holder of a shard's lock, which it lets go of meanwhile.
+func allocate[T uint32 | Entry | page | change](sh *Shard, n int) []T {
+	sh.Unlock()
+	defer sh.Lock()
+	return make([]T, n)
+}
+
+// reserve gives a list of the shard's room for one more item, as allocate does.
+func reserve[T page | change](sh *Shard, list *[]T) {
+	for len(*list) == cap(*list) {
+		if larger := allocate[T](sh, max(4, 2*cap(*list))); len(larger) > cap(*list) {
+			*list = append(larger[:0], *list...)
+		}
+	}
+}
+
+// HasRoom reports whether a locked shard has the memory for one more entry.
+func (sh *Shard) HasRoom() bool {
+	p := sh.vacantPage()
+	return p != nil && p.entries != nil && sh.fits(len(sh.index))
+}
+
+// fits reports whether an index of some size would do for one more entry. It can be this
+// full because a probe reads only the entries whose tag matches.
+func (sh *Shard) fits(size int) bool { return 6*(int(sh.count)+1) <= 5*size }
+
+// MakeRoom gives a key's shard the memory for one more entry, which another caller may
+// then take. No shard may be held.
+func (t *Table) MakeRoom(key *Key) {
+	sh, _ := t.Lock(key)
+	defer sh.Unlock()
+	sh.grow()
+}
+
+// grow returns once the shard HasRoom. It lets go of the lock meanwhile.
+func (sh *Shard) grow() {
+	for !sh.HasRoom() {
+		switch {
+		case !sh.fits(len(sh.index)):
+			sh.reindex(max(minIndex, 2*len(sh.index)))
+		case sh.vacantPage() == nil:
+			reserve(sh, &sh.pages)
+			sh.pages = append(sh.pages, page{})
+		default:
+			entries := allocate[Entry](sh, pageSize)
+			if p := sh.vacantPage(); p != nil && p.entries == nil {
+				p.entries = entries
+			}
+		}
+	}
+}
+
+// reindex moves to an index of another size, unless that no longer suits once it has the memory.
+func (sh *Shard) reindex(size int) {
+	before := len(sh.index)
+	index := allocate[uint32](sh, size)
+	if len(sh.index) != before || !sh.fits(size) {
+		return
+	}
+	sh.index = index
+	for n, p := range sh.pages {
+		for used := p.used; used != 0; used &= used - 1 {
+			i := bits.TrailingZeros64(used)
+			sh.insert(sh.table.Hash(&p.entries[i].Key), n*pageSize+i)
+		}
+	}
+}
+
+// Trim frees the memory that a busier past has left. It is not done as entries go, or
+// each refusal of a new key might allocate a page.
+func (sh *Shard) Trim() {
+	sh.Lock()
+	defer sh.Unlock()
+	for n := range sh.pages {
+		if sh.pages[n].used == 0 {
+			sh.pages[n].entries = nil
+		}
+	}
+	size := len(sh.index)
+	for size > minIndex && 8*int(sh.count) < size {
+		size /= 2
+	}
+	if size < len(sh.index) {
+		sh.reindex(size)
+	}
+}
