@@ -25,6 +25,7 @@ type Meter struct {
 	span     int64          // slices in a window
 	phase    int64          // added to a time before it is divided into slices
 	fade     int64          // how long a slice takes to leave the window
+	horizon  int64          // how many slices ahead a replica with a wrong clock may be
 	zone     *time.Location // set if slices are calendar days
 }
 
@@ -53,7 +54,7 @@ func NewMeter(r Rule) (*Meter, error) {
 		}
 		m.width = max(m.width, ceilDiv(window, maxFineSlices))
 	}
-	m.span = ceilDiv(window, m.width)
+	m.span, m.horizon = ceilDiv(window, m.width), min(farSlices, ceilDiv(int64(MaxWindow), m.width))
 	if r.Algorithm == SlidingLog {
 		m.phase = m.width - 1 // a charge is dated by its slice's end
 	}

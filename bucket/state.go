@@ -92,7 +92,7 @@ func (m *Meter) Merge(s *State, now int64, c crdt.Cell) bool {
 // plausible reports whether a replica with a wrong clock could be in the slice.
 // Later ones would overflow a time, or the range of one counter.
 func (m *Meter) plausible(now, slice int64) bool {
-	return slice >= 0 && slice-m.Slice(now) <= min(farSlices, ceilDiv(int64(MaxWindow), m.width))
+	return slice >= 0 && slice-m.Slice(now) <= m.horizon
 }
 
 // current reports whether the state can take counts for a slice.

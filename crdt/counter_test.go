@@ -119,7 +119,6 @@ func TestCounterMatchesAMap(t *testing.T) {
 				m[at] = Sum(m[at], cell.Count)
 			default:
 				spares.Grow(c, cell)
-				spares.Refill()
 				if changed := c.Merge(cell); changed != (cell.Count > m[at]) {
 					t.Fatalf("seed %d step %d: Merge(%v) over %d = %v", seed, step, cell, m[at], changed)
 				}

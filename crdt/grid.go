@@ -245,10 +245,11 @@ func (g *grid) dropRows(n int) {
 
 // Compact frees the columns that hold nothing, and room that a busier past left.
 func (g *grid) Compact() {
+	all := g.mergedRow(make([]byte, 0, 64))
 	kept := make([]span, 0, 16)
 	cols := 0
 	for col := range int(g.cols) {
-		if !g.inUse(col) {
+		if g.read(all[col<<g.shift:]) == 0 {
 			continue
 		}
 		if len(kept) == 0 || kept[len(kept)-1].end != col {
@@ -268,14 +269,28 @@ func (g *grid) Compact() {
 // span is the columns from start up to end.
 type span struct{ start, end int }
 
-func (g *grid) inUse(col int) bool {
-	stride := g.stride()
-	for at := (g.Len()-1)*stride + sliceBytes + col<<g.shift; at > 0; at -= stride {
-		if g.read(g.data[at:]) != 0 {
-			return true
+// mergedRow appends the cells of all rows ORed together, so that a cell is 0 where its
+// column is empty. Eight bytes at a time, that needs no branch that depends on the counts.
+func (g *grid) mergedRow(dst []byte) []byte {
+	stride, end := g.stride(), g.Len()*g.stride()
+	for first := sliceBytes; first < stride; first += 8 {
+		var word uint64
+		for at := first; at < end; at += stride {
+			word |= wordAt(g.data, at)
 		}
+		dst = binary.LittleEndian.AppendUint64(dst, word)
 	}
-	return false
+	return dst
+}
+
+// wordAt returns eight bytes, with zeros for those past the end.
+func wordAt(b []byte, at int) uint64 {
+	if at+8 <= len(b) {
+		return binary.LittleEndian.Uint64(b[at:])
+	}
+	var last [8]byte
+	copy(last[:], b[at:])
+	return binary.LittleEndian.Uint64(last[:])
 }
 
 // keepColumns closes up the grid in place, over all but some columns.

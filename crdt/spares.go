@@ -1,26 +1,19 @@
 package crdt
 
-import (
-	"math/bits"
-	"slices"
-)
+import "slices"
 
-// Spares is memory for small counters to move into as they grow and shrink. It is for a
-// caller that changes counters under a lock: an allocation may be made to help the garbage
-// collector, and all who want the lock would wait. What a counter leaves is used again, so
-// no counter that is given to it may have been copied, except by Clone.
+// Spares keeps the memory that small counters leave as they grow and shrink, for others to
+// move into. In a busy table that would be most of the garbage. No counter that is given to
+// it may have been copied, except by Clone.
 //
 // The zero value is ready. It is not safe for concurrent use.
 type Spares struct {
-	free  [smallGrid/roomStep + 1][][]byte // by capacity, in steps
-	drawn uint64                           // a bit for each list that has been drawn on
+	free [smallGrid/roomStep + 1][][]byte // by capacity, in steps
 }
 
 const (
-	roomStep = 32
-	// Refill brings a list up to fewestSpares. What counters leave takes it to mostSpares.
-	fewestSpares = 16
-	mostSpares   = 64
+	roomStep   = 32
+	mostSpares = 256 // of each capacity
 )
 
 // Grow makes the room that a counter would allocate to merge a cell.
@@ -48,10 +41,8 @@ func (s *Spares) Shrink(c *Counter) {
 	}
 }
 
-// move allocates only if the list has run out.
 func (s *Spares) move(c *Counter, room int) {
 	old, list := c.data, &s.free[room/roomStep]
-	s.drawn |= 1 << (room / roomStep)
 	if last := len(*list) - 1; last >= 0 {
 		c.data = (*list)[last]
 		*list = slices.Delete(*list, last, last+1)
@@ -60,23 +51,8 @@ func (s *Spares) move(c *Counter, room int) {
 	}
 	c.data = append(c.data, old...)
 	if n := cap(old); n > 0 && n <= smallGrid && n == roomFor(n) {
-		list = &s.free[n/roomStep]
-		if len(*list) < cap(*list) {
+		if list = &s.free[n/roomStep]; len(*list) < mostSpares {
 			*list = append(*list, old[:0])
-		}
-	}
-}
-
-// Refill makes up for what has been taken. Call it with no lock held.
-func (s *Spares) Refill() {
-	for ; s.drawn != 0; s.drawn &= s.drawn - 1 {
-		step := bits.TrailingZeros64(s.drawn)
-		list := &s.free[step]
-		if *list == nil {
-			*list = make([][]byte, 0, mostSpares)
-		}
-		for len(*list) < fewestSpares {
-			*list = append(*list, make([]byte, 0, roomFor(max(1, step*roomStep))))
 		}
 	}
 }

@@ -26,7 +26,6 @@ func TestSparesStandInForEveryAllocation(t *testing.T) {
 		cell := Cell{Slice: now - rng.Int64N(2), Replica: FirstReplica + Replica(rng.IntN(20)), Count: 1 + rng.Int64N(9)}
 		before := cap(c.data)
 		spares.Grow(c, cell)
-		spares.Refill()
 		room := cap(c.data)
 		c.Merge(cell)
 		twin.Merge(cell)
@@ -41,23 +40,23 @@ func TestSparesStandInForEveryAllocation(t *testing.T) {
 	}
 }
 
-func TestOnlyRefillAllocates(t *testing.T) {
+func TestWhatOneCounterLeavesAnotherTakes(t *testing.T) {
 	var spares Spares
-	counters := make([]Counter, 1+fewestSpares)
-	grow := func(counters []Counter) {
-		for i := range counters {
-			for r := range Replica(20) {
-				cell := Cell{Slice: int64(r % 12), Replica: FirstReplica + r, Count: 1}
-				spares.Grow(&counters[i], cell)
-				counters[i].Merge(cell)
-			}
+	var c Counter
+	// AllocsPerRun does not count its first run.
+	if n := testing.AllocsPerRun(5, func() {
+		for r := range Replica(20) {
+			cell := Cell{Slice: int64(r % 12), Replica: FirstReplica + r, Count: 1}
+			spares.Grow(&c, cell)
+			c.Merge(cell)
 		}
-	}
-	grow(counters[:1])
-	spares.Refill()
-	rest := counters[1:]
-	// AllocsPerRun runs it twice, and counts the second.
-	if n := testing.AllocsPerRun(1, func() { grow(rest[:fewestSpares/2]); rest = rest[fewestSpares/2:] }); n != 0 {
+		grown := cap(c.data)
+		c.Expire(10)
+		spares.Shrink(&c)
+		if cap(c.data) >= grown {
+			t.Errorf("room for %d bytes has not shrunk from %d", cap(c.data), grown)
+		}
+	}); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }

@@ -18,7 +18,7 @@ const unrepairedSweeps = 4
 // more, keys are likely to have their own.
 const sharedShapes = 8
 
-// sparesPool spares a merge and the sweep from allocating while they hold shards.
+// sparesPool passes the memory that the sweep frees to the merges that need it.
 var sparesPool = sync.Pool{New: func() any { return new(crdt.Spares) }}
 
 func takeSpares() *crdt.Spares {
@@ -94,7 +94,6 @@ func (e *Engine) mergeEach(now int64, c changes, unordered bool, then func(*tabl
 		}
 		records, limits = records[len(entries):], limits[len(entries):]
 		e.table.ReturnGroup(&g)
-		m.spares.Refill()
 	}
 }
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"time"
@@ -56,6 +57,21 @@ func (o *origin) holds(seq int64) bool {
 	return seq <= o.have || kept
 }
 
+// copyPayload copies a batch's payload, into the memory of one that has been trimmed if it
+// would fill over half of that. A busy stream would otherwise make a megabyte of garbage a second.
+func (st *stream) copyPayload(payload []byte) []byte {
+	last := len(st.trimmed) - 1
+	switch {
+	case len(payload) <= wire.MaxPayload/2:
+		return bytes.Clone(payload)
+	case last < 0:
+		return append(make([]byte, 0, wire.MaxPayload), payload...)
+	}
+	spare := st.trimmed[last]
+	st.trimmed = slices.Delete(st.trimmed, last, last+1)
+	return append(spare[:0], payload...)
+}
+
 // keep notes a batch that has been merged.
 func (st *stream) keep(o *origin, b batch, clock int64) {
 	i, _ := o.search(b.seq)
@@ -82,10 +98,12 @@ func (o *origin) advance(seq int64) {
 
 // trim lets go of the batches that came before the given time, and that are not
 // beyond a gap.
-func (o *origin) trim(before int64) {
+func (st *stream) trim(o *origin, before int64) {
 	n := 0
-	for n < len(o.batches) && o.batches[n].at < before && o.batches[n].seq <= o.have {
-		n++
+	for ; n < len(o.batches) && o.batches[n].at < before && o.batches[n].seq <= o.have; n++ {
+		if payload := o.batches[n].payload; cap(payload) == wire.MaxPayload {
+			st.trimmed = append(st.trimmed, payload)
+		}
 	}
 	if o.batches = slices.Delete(o.batches, 0, n); len(o.batches) == 0 {
 		o.batches = nil // a replica that has gone is remembered for a day

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/transport/wire"
@@ -28,8 +29,9 @@ const (
 // The cost follows what was missed, not the size of the table.
 func (e *Engine) repair(s *scratch) {
 	st := &e.stream
+	st.trimmed = slices.Delete(st.trimmed, 0, len(st.trimmed)) // what an interval has not used
 	for _, o := range st.origins {
-		o.trim(s.now - max(batchLife, 10*int64(e.cfg.SyncInterval)))
+		st.trim(o, s.now-max(batchLife, 10*int64(e.cfg.SyncInterval)))
 		if o.have >= o.known || !e.ready.Load() && !e.caughtUp.Load() && e.transfer.positions == nil {
 			continue
 		}

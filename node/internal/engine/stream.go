@@ -26,6 +26,7 @@ type stream struct {
 	origins []*origin // in order of arrival
 	byID    map[ID]*origin
 	queued  []outgoing
+	trimmed [][]byte // see copyPayload
 
 	unconfirmed []tick
 	confirmedAt int64  // the time at which the confirmed epoch ended
@@ -224,7 +225,7 @@ func (e *Engine) takeBatch(s *scratch, o *origin, changes changes) {
 			e.applyLimit(e.Time(s.now), en, l)
 		}
 	})
-	e.stream.keep(o, batch{seq: m.Seq, at: s.now, payload: bytes.Clone(m.Payload)}, e.Time(s.now))
+	e.stream.keep(o, batch{seq: m.Seq, at: s.now, payload: e.stream.copyPayload(m.Payload)}, e.Time(s.now))
 }
 
 // settled reports whether every batch has arrived and has been acked.

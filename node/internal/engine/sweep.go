@@ -35,9 +35,7 @@ func (e *Engine) sweep(now int64) {
 	}
 	for i := range sweptShards {
 		sh := e.table.At(e.nextShard + i)
-		for page := 0; sh.ScanPage(page, visit); page++ {
-			spares.Refill()
-		}
+		sh.Scan(visit)
 		sh.Trim()
 	}
 	e.dropRetired()

@@ -126,6 +126,13 @@ func (sh *Shard) endLoan(en *Entry) {
 	sh.lent--
 }
 
+// Scan borrows and visits every entry of the shard, a page at a time.
+func (sh *Shard) Scan(visit func(*Shard, *Entry)) {
+	for n := 0; sh.ScanPage(n, visit); {
+		n++
+	}
+}
+
 // ScanPage borrows the entries of one page and visits them. It reports whether there is
 // such a page.
 func (sh *Shard) ScanPage(n int, visit func(*Shard, *Entry)) bool {

@@ -96,8 +96,6 @@ func (t *Table) OverflowKey(l *Limit, key *Key) (coarse Key) {
 // Scan borrows every entry in turn, and visits it.
 func (t *Table) Scan(visit func(*Shard, *Entry)) {
 	for i := range t.shards {
-		for n := 0; t.shards[i].ScanPage(n, visit); {
-			n++
-		}
+		t.shards[i].Scan(visit)
 	}
 }
