@@ -69,9 +69,9 @@ type Config struct {
 
 // Engine is one replica.
 type Engine struct {
+	table   table.Table // first, where its shards line up with cache lines
 	cfg     Config
 	started int64
-	table   table.Table
 	limits  limits
 	names   names
 	clock   clock

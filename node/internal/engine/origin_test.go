@@ -16,7 +16,7 @@ func TestAnOriginThatHasGoneQuietKeepsOnlyItsPosition(t *testing.T) {
 	if st.trim(o, batches); len(o.batches) != 1 {
 		t.Fatalf("%d batches are kept, want the last one", len(o.batches))
 	}
-	if st.trim(o, batches + 1); cap(o.batches) != 0 || o.have != batches {
+	if st.trim(o, batches+1); cap(o.batches) != 0 || o.have != batches {
 		t.Errorf("room for %d batches at position %d, want none at %d", cap(o.batches), o.have, batches)
 	}
 }

@@ -96,7 +96,6 @@ func (sh *Shard) take(q queue, empty []change, visit func(*Shard, *Entry, int64)
 		sh.takeBack(c.entry)
 	}
 	sh.Unlock()
-	sh.returned.Broadcast()
 	if cap(list) > 4*len(list)+pageSize {
 		return nil
 	}
@@ -110,7 +109,7 @@ func (t *Table) Quiet() bool { return t.queued[dirty].empty() && t.queued[leased
 // shardSet is a set of shards that needs no lock.
 type shardSet [Shards / 64]atomic.Uint64
 
-func (s *shardSet) add(shard int) { s[shard/64].Or(1 << (shard % 64)) }
+func (s *shardSet) add(shard uint8) { s[shard/64].Or(1 << (shard % 64)) }
 
 func (s *shardSet) empty() bool {
 	for i := range s {

@@ -35,20 +35,30 @@ func (t *Table) lockGroup(g *Group, records []wire.Record) {
 		hashes[i] = t.Hash(&records[i].Key)
 		g.locks.Add(hashes[i])
 		g.shards[i] = t.Shard(hashes[i])
-		read += g.shards[i].number
+		read += int(g.shards[i].number)
 	}
 	t.LockEach(&g.locks)
 	for i, hash := range hashes {
-		if sh := g.shards[i]; sh.count > 0 {
+		if sh := g.shards[i]; len(sh.index) > 0 {
 			read += int(sh.index[hash&uint64(len(sh.index)-1)])
 		}
 	}
+	var refs [GroupSize]uint32
 	for i, hash := range hashes {
-		g.entries[i] = g.shards[i].guess(hash)
+		refs[i] = g.shards[i].guess(hash)
+	}
+	for i, ref := range refs[:len(records)] {
+		g.entries[i] = nil
+		if ref != 0 {
+			g.entries[i] = g.shards[i].at(ref)
+		}
 	}
 	for _, en := range g.entries[:len(records)] {
-		if en != nil && (en.onLoan || en.Key[0] == 0) { // its first and last bytes
-			read++
+		if en != nil {
+			read += int(en.Key[0])
+			if en.onLoan { // its last byte
+				read++
+			}
 		}
 	}
 	runtime.KeepAlive(read)
@@ -121,9 +131,6 @@ func (t *Table) ReturnGroup(g *Group) {
 		}
 	}
 	t.Unlock(&g.locks)
-	for _, sh := range g.shards[:g.lent] {
-		sh.returned.Broadcast()
-	}
 }
 
 // prefetchCounts starts the cache misses of some borrowed entries.

@@ -12,15 +12,21 @@ import "math/bits"
 func (sh *Shard) OnLoan(hash uint64, key *Key) bool { return sh.lent > 0 && sh.findLoan(hash, key) }
 
 func (sh *Shard) findLoan(hash uint64, key *Key) (found bool) {
-	if sh.guess(hash) != nil {
+	if sh.guess(hash) != 0 {
 		sh.Each(key, func(en *Entry) { found = en.onLoan })
 	}
 	return found
 }
 
+// wait lets go of the lock until some loan has ended.
+func (sh *Shard) wait() {
+	sh.awaited = true
+	sh.returned.Wait()
+}
+
 func (sh *Shard) await(hash uint64, key *Key) {
 	for sh.OnLoan(hash, key) {
-		sh.returned.Wait()
+		sh.wait()
 	}
 }
 
@@ -34,7 +40,7 @@ func (t *Table) Await(key *Key) {
 func (sh *Shard) lockWhole() {
 	sh.Lock()
 	for sh.lent > 0 {
-		sh.returned.Wait()
+		sh.wait()
 	}
 }
 
@@ -62,7 +68,7 @@ func (sh *Shard) Borrow(en *Entry) {
 	sh.Lock()
 	defer sh.Unlock()
 	for en.onLoan {
-		sh.returned.Wait()
+		sh.wait()
 	}
 	sh.Lend(en)
 }
@@ -104,7 +110,6 @@ func (sh *Shard) Return(entries ...*Entry) {
 		sh.takeBack(en)
 	}
 	sh.Unlock()
-	sh.returned.Broadcast()
 }
 
 // takeBack may be repeated for a key while the shard stays locked.
@@ -124,6 +129,10 @@ func (sh *Shard) takeBack(en *Entry) {
 func (sh *Shard) endLoan(en *Entry) {
 	en.onLoan = false
 	sh.lent--
+	if sh.awaited {
+		sh.awaited = false
+		sh.returned.Broadcast()
+	}
 }
 
 // Scan borrows and visits every entry of the shard, a page at a time.
@@ -142,7 +151,7 @@ func (sh *Shard) ScanPage(n int, visit func(*Shard, *Entry)) bool {
 		sh.Unlock()
 		return false
 	}
-	for used := sh.pages[n].used; used != 0; used &= used - 1 {
+	for used := sh.used[n]; used != 0; used &= used - 1 {
 		en := &sh.pages[n].entries[bits.TrailingZeros64(used)]
 		sh.Lend(en)
 		entries = append(entries, en)

@@ -5,14 +5,14 @@ import "math/bits"
 const minIndex = 8
 
 // allocate is make for the holder of a shard's lock, which it lets go of meanwhile.
-func allocate[T uint32 | Entry | page | change](sh *Shard, n int) []T {
+func allocate[T uint32 | uint64 | page | *page | change](sh *Shard, n int) []T {
 	sh.Unlock()
 	defer sh.Lock()
 	return make([]T, n)
 }
 
 // reserve gives a list of the shard's room for one more item, as allocate does.
-func reserve[T page | change](sh *Shard, list *[]T) {
+func reserve[T uint64 | *page | change](sh *Shard, list *[]T) {
 	for len(*list) == cap(*list) {
 		if larger := allocate[T](sh, max(4, 2*cap(*list))); len(larger) > cap(*list) {
 			*list = append(larger[:0], *list...)
@@ -22,13 +22,13 @@ func reserve[T page | change](sh *Shard, list *[]T) {
 
 // HasRoom reports whether a locked shard has the memory for one more entry.
 func (sh *Shard) HasRoom() bool {
-	p := sh.vacantPage()
-	return p != nil && p.entries != nil && sh.fits(len(sh.index))
+	n := sh.vacantPage()
+	return n < len(sh.pages) && sh.pages[n] != nil && sh.fits(len(sh.index))
 }
 
 // fits reports whether an index of some size would do for one more entry. It can be this
 // full because a probe reads only the entries whose tag matches.
-func (sh *Shard) fits(size int) bool { return 6*(int(sh.count)+1) <= 5*size }
+func (sh *Shard) fits(size int) bool { return 6*(sh.count+1) <= 5*size }
 
 // MakeRoom gives a key's shard the memory for one more entry, which another caller may
 // then take. No shard may be held.
@@ -44,14 +44,16 @@ func (sh *Shard) grow() {
 		switch {
 		case !sh.fits(len(sh.index)):
 			sh.reindex(max(minIndex, 2*len(sh.index)))
-		case sh.vacantPage() == nil:
-			reserve(sh, &sh.pages)
-			sh.pages = append(sh.pages, page{})
-		default:
-			entries := allocate[Entry](sh, pageSize)
-			if p := sh.vacantPage(); p != nil && p.entries == nil {
-				p.entries = entries
+		case sh.vacantPage() < len(sh.pages):
+			fresh := &allocate[page](sh, 1)[0]
+			if n := sh.vacantPage(); n < len(sh.pages) && sh.pages[n] == nil {
+				sh.pages[n] = fresh
 			}
+		case len(sh.pages) == cap(sh.pages) || len(sh.used) == cap(sh.used):
+			reserve(sh, &sh.pages)
+			reserve(sh, &sh.used)
+		default:
+			sh.pages, sh.used = append(sh.pages, nil), append(sh.used, 0)
 		}
 	}
 }
@@ -64,10 +66,10 @@ func (sh *Shard) reindex(size int) {
 		return
 	}
 	sh.index = index
-	for n, p := range sh.pages {
-		for used := p.used; used != 0; used &= used - 1 {
+	for n, used := range sh.used {
+		for ; used != 0; used &= used - 1 {
 			i := bits.TrailingZeros64(used)
-			sh.insert(sh.table.Hash(&p.entries[i].Key), n*pageSize+i)
+			sh.insert(sh.table.Hash(&sh.pages[n].entries[i].Key), n*pageSize+i)
 		}
 	}
 }
@@ -77,13 +79,13 @@ func (sh *Shard) reindex(size int) {
 func (sh *Shard) Trim() {
 	sh.Lock()
 	defer sh.Unlock()
-	for n := range sh.pages {
-		if sh.pages[n].used == 0 {
-			sh.pages[n].entries = nil
+	for n, used := range sh.used {
+		if used == 0 {
+			sh.pages[n] = nil
 		}
 	}
 	size := len(sh.index)
-	for size > minIndex && 8*int(sh.count) < size {
+	for size > minIndex && 8*sh.count < size {
 		size /= 2
 	}
 	if size < len(sh.index) {

@@ -20,35 +20,43 @@ const (
 //
 // The methods of this file are for whoever holds the lock.
 type Shard struct {
+	// These fill one cache line, which is all that a lookup or a loan reads.
 	mutex
-	index  []uint32
-	pages  []page
-	count  int32
-	lent   int32 // entries on loan
+	index   []uint32
+	pages   []*page // nil where one has been freed
+	lent    int32   // entries on loan
+	number  uint8
+	awaited bool // someone waits for returned
+
+	used   []uint64 // of each page, a bit for each entry
 	table  *Table
-	number int
+	count  int
 	vacant int // no earlier page has room
 	queues [queues][]change
 
 	returned sync.Cond // a loan has ended
+	_        [40]byte  // so that the next shard begins a cache line too
 }
 
 type page struct {
-	entries []Entry // not a pointer to an array, whose nil check is one more cache miss
-	used    uint64
+	_       [56]byte // after the allocator's own 8, so that no entry lies in three cache lines
+	entries [pageSize]Entry
 }
 
 func tag(hash uint64) uint32 { return uint32(hash>>48) << positionBits }
 
 func (sh *Shard) at(ref uint32) *Entry {
 	position := ref&positionMask - 1
-	return &sh.pages[position/pageSize].entries[position%pageSize]
+	if p := sh.pages[position/pageSize]; p != nil { // or Go would check by reading the page: one more cache miss
+		return &p.entries[position%pageSize]
+	}
+	panic("a ref to a freed page")
 }
 
 // Find returns the entry of a key that the limit can read, or nil. The key must not be on loan.
 func (sh *Shard) Find(hash uint64, key *Key, l *Limit) *Entry {
 	mask := uint64(len(sh.index) - 1)
-	for i := hash & mask; sh.count > 0 && sh.index[i] != 0; i = (i + 1) & mask {
+	for i := hash & mask; i < uint64(len(sh.index)) && sh.index[i] != 0; i = (i + 1) & mask {
 		if ref := sh.index[i]; ref&^positionMask == tag(hash) {
 			if en := sh.at(ref); en.Key == *key && en.readableBy(l) {
 				return en
@@ -60,21 +68,21 @@ func (sh *Shard) Find(hash uint64, key *Key, l *Limit) *Entry {
 
 func (en *Entry) readableBy(l *Limit) bool { return en.Limit == l || en.Limit.SameSlices(l.Meter) }
 
-// guess returns the entry that a hash most likely means, without reading it.
-func (sh *Shard) guess(hash uint64) *Entry {
+// guess returns the ref that a hash most likely means, or 0.
+func (sh *Shard) guess(hash uint64) uint32 {
 	mask := uint64(len(sh.index) - 1)
-	for i := hash & mask; sh.count > 0 && sh.index[i] != 0; i = (i + 1) & mask {
+	for i := hash & mask; i < uint64(len(sh.index)) && sh.index[i] != 0; i = (i + 1) & mask {
 		if ref := sh.index[i]; ref&^positionMask == tag(hash) {
-			return sh.at(ref)
+			return ref
 		}
 	}
-	return nil
+	return 0
 }
 
 // Each visits the entries of a key, one for each slicing.
 func (sh *Shard) Each(key *Key, visit func(*Entry)) {
 	hash, mask := sh.table.Hash(key), uint64(len(sh.index)-1)
-	for i := hash & mask; sh.count > 0 && sh.index[i] != 0; i = (i + 1) & mask {
+	for i := hash & mask; i < uint64(len(sh.index)) && sh.index[i] != 0; i = (i + 1) & mask {
 		if ref := sh.index[i]; ref&^positionMask == tag(hash) && sh.at(ref).Key == *key {
 			visit(sh.at(ref))
 		}
@@ -104,26 +112,24 @@ func (sh *Shard) Add(hash uint64, key *Key, l *Limit) *Entry {
 		other.flags |= flagSiblings
 	})
 	// It takes the lowest vacant position, so that the last pages can empty.
-	p := sh.vacantPage()
-	i := bits.TrailingZeros64(^p.used)
-	p.used |= 1 << i
-	sh.insert(hash, sh.vacant*pageSize+i)
+	n := sh.vacantPage()
+	i := bits.TrailingZeros64(^sh.used[n])
+	sh.used[n] |= 1 << i
+	sh.insert(hash, n*pageSize+i)
 	sh.count++
 	sh.table.keys.Add(1)
 	l.Keys.Add(1)
-	en := &p.entries[i]
+	en := &sh.pages[n].entries[i]
 	en.Key, en.Limit, en.flags = *key, l, siblings
 	return en
 }
 
-// vacantPage returns the first page that is not full, or nil.
-func (sh *Shard) vacantPage() *page {
-	for ; sh.vacant < len(sh.pages); sh.vacant++ {
-		if p := &sh.pages[sh.vacant]; p.used != fullPage {
-			return p
-		}
+// vacantPage returns the first page that is not full, or how many there are.
+func (sh *Shard) vacantPage() int {
+	for sh.vacant < len(sh.used) && sh.used[sh.vacant] == fullPage {
+		sh.vacant++
 	}
-	return nil
+	return sh.vacant
 }
 
 func (sh *Shard) insert(hash uint64, position int) {
@@ -167,5 +173,5 @@ func (sh *Shard) remove(en *Entry) {
 	*en = Entry{}
 	n := position / pageSize
 	sh.vacant = min(sh.vacant, n)
-	sh.pages[n].used &^= 1 << (position % pageSize)
+	sh.used[n] &^= 1 << (position % pageSize)
 }

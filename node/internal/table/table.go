@@ -46,7 +46,7 @@ func (t *Table) Init(capacity int, seed [2]uint64) {
 	t.capacity, t.seed = int64(capacity), seed
 	for i := range t.shards {
 		sh := &t.shards[i]
-		sh.table, sh.number, sh.returned.L = t, i, &sh.mutex
+		sh.table, sh.number, sh.returned.L = t, uint8(i), &sh.mutex
 	}
 }
 

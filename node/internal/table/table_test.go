@@ -62,7 +62,7 @@ func TestShardAgainstAMap(t *testing.T) {
 		}
 	}
 	for _, p := range sh.pages {
-		if p.entries != nil || len(sh.index) != minIndex {
+		if p != nil || len(sh.index) != minIndex {
 			t.Fatalf("an empty shard keeps a page, or an index of %d", len(sh.index))
 		}
 	}
@@ -70,7 +70,7 @@ func TestShardAgainstAMap(t *testing.T) {
 
 func TestAPageFillsItsAllocation(t *testing.T) {
 	const header, class = 8, 4096
-	if size := unsafe.Sizeof(Entry{}); size*pageSize+header > class || size*(pageSize+1)+header <= class {
+	if size := unsafe.Sizeof(Entry{}); unsafe.Sizeof(page{})+header > class || size*(pageSize+1)+header <= class {
 		t.Errorf("an entry is now %d bytes: choose pageSize again", size)
 	}
 }
@@ -86,5 +86,12 @@ func TestAKeyIsQueuedOnceFromItsOldestChange(t *testing.T) {
 	tb.TakeDirty(func(_ *Shard, _ *Entry, from int64) { got = append(got, from) })
 	if len(got) != 1 || got[0] != 5 || !tb.Quiet() {
 		t.Errorf("queued from %v, want once from 5", got)
+	}
+}
+
+func TestEachShardBeginsACacheLine(t *testing.T) {
+	var sh Shard
+	if size, hot := unsafe.Sizeof(sh), unsafe.Offsetof(sh.used); unsafe.Sizeof(&sh) == 8 && (size%64 != 0 || hot != 64) {
+		t.Errorf("a shard is now %d bytes, of which a lookup reads %d", size, hot)
 	}
 }
