@@ -32,9 +32,13 @@ func (c *Counter) Add(slice int64, r Replica, n int64) {
 	if n <= 0 {
 		return
 	}
-	if slice == c.newest && c.rows > 0 && !c.mixed && c.bump(r, n) {
-		c.total = Sum(c.total, n)
-		return
+	if col := c.column(r); col >= 0 && slice == c.newest && c.rows > 0 && !c.mixed {
+		cell := c.newestCell(col)
+		if count := Sum(c.read(cell), n); c.wideEnough(count) {
+			c.write(cell, count)
+			c.total = Sum(c.total, n)
+			return
+		}
 	}
 	row, col := c.place(slice, r)
 	old := c.count(row, col)
@@ -45,16 +49,16 @@ func (c *Counter) Add(slice int64, r Replica, n int64) {
 // false for a slice before the newest.
 func (c *Counter) Fits(slice int64, r Replica, n int64) bool {
 	rows, cols, col := c.Len(), int(c.cols), c.column(r)
-	if col < 0 {
-		cols++
-	}
 	switch {
 	case rows == 0 || slice > c.newest:
 		rows++
 	case slice < c.newest:
 		return false
 	case col >= 0:
-		return c.wideEnough(Sum(c.count(rows-1, col), n))
+		return c.wideEnough(Sum(c.read(c.newestCell(col)), n))
+	}
+	if col < 0 {
+		cols++
 	}
 	return c.wideEnough(n) && c.size(rows, cols) <= cap(c.data)
 }

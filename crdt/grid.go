@@ -2,7 +2,6 @@ package crdt
 
 import (
 	"encoding/binary"
-	"math"
 	"slices"
 	"sort"
 )
@@ -21,7 +20,7 @@ type grid struct {
 	newest int64
 	rows   uint32
 	cols   uint16
-	shift  uint8 // a cell is 1<<shift bytes
+	shift  uint8 // a cell is 1<<shift bytes; masking it spares a shift the check of its range
 	mixed  bool  // some column is not a plain count
 }
 
@@ -57,7 +56,7 @@ func (g *grid) Search(slice int64) int {
 	return sort.Search(g.Len()-1, func(i int) bool { return g.Slice(i) >= slice })
 }
 
-func (g *grid) stride() int { return sliceBytes + int(g.cols)<<g.shift }
+func (g *grid) stride() int { return sliceBytes + int(g.cols)<<(g.shift&3) }
 
 func (g *grid) size(rows, cols int) int { return rows*(sliceBytes+cols<<g.shift) + cols*nameBytes }
 
@@ -80,7 +79,7 @@ func (g *grid) column(r Replica) int {
 }
 
 func (g *grid) cell(row, col int) []byte {
-	return g.data[row*g.stride()+sliceBytes+col<<g.shift:]
+	return g.data[row*g.stride()+sliceBytes+col<<(g.shift&3):]
 }
 
 func (g *grid) count(row, col int) int64 { return g.read(g.cell(row, col)) }
@@ -98,13 +97,17 @@ func (g *grid) read(b []byte) int64 {
 	}
 }
 
-func (g *grid) wideEnough(count int64) bool { return count>>(8<<g.shift) == 0 }
+func (g *grid) wideEnough(count int64) bool { return count>>(8<<(g.shift&3)) == 0 }
 
 func (g *grid) setCount(row, col int, n int64) {
 	for !g.wideEnough(n) {
 		g.widen()
 	}
-	switch b := g.cell(row, col); g.shift {
+	g.write(g.cell(row, col), n)
+}
+
+func (g *grid) write(b []byte, n int64) {
+	switch g.shift {
 	case 0:
 		b[0] = byte(n)
 	case 1:
@@ -116,24 +119,10 @@ func (g *grid) setCount(row, col int, n int64) {
 	}
 }
 
-// bump adds to a cell of the newest row, as nearly every charge does. It reports
-// false if the cell is missing or too narrow.
-func (g *grid) bump(r Replica, n int64) bool {
-	col, cols := g.column(r), int(g.cols)
-	if col < 0 {
-		return false
-	}
-	switch b := g.data[len(g.data)-nameBytes*cols-(cols-col)<<g.shift:]; {
-	case g.shift == 0 && n <= math.MaxUint8-int64(b[0]):
-		b[0] += byte(n)
-	case g.shift == 1 && n <= math.MaxUint16-int64(binary.LittleEndian.Uint16(b)):
-		binary.LittleEndian.PutUint16(b, binary.LittleEndian.Uint16(b)+uint16(n))
-	case g.shift == 2 && n <= math.MaxUint32-int64(binary.LittleEndian.Uint32(b)):
-		binary.LittleEndian.PutUint32(b, binary.LittleEndian.Uint32(b)+uint32(n))
-	default:
-		return false
-	}
-	return true
+// newestCell returns a column's cell in the newest row, which nearly every charge is for.
+func (g *grid) newestCell(col int) []byte {
+	cols := int(g.cols)
+	return g.data[len(g.data)-nameBytes*cols-(cols-col)<<(g.shift&3):]
 }
 
 // Prefetch reads the start of the counts, and each cache line of their last rows. It
