@@ -46,7 +46,8 @@ func WithIdentity(identify func(*http.Request) Identity) Option {
 // has read the request. It gives attributes in req.Attrs, one client's terms in req.Terms,
 // and explicit limits in req.Also. It may also set all that an [Identity] has.
 //
-// Any map that req holds already may be shared: replace it, and do not write to it.
+// Any map that req holds already may be shared: replace it, and do not write to it. Do not
+// keep req after the call.
 func WithRequest(amend func(r *http.Request, req *node.Request)) Option {
 	return func(o *options) { o.amend = amend }
 }

@@ -94,7 +94,7 @@ func (l *limiter) describeRoute(id Identity, amend func(*node.Request), outer *a
 			req.Terms = map[string]policy.Terms{name: terms}
 		}
 	}
-	req = adapter.Amend(req, amend)
+	adapter.Amend(&req, amend)
 	req.Also = slices.DeleteFunc(slices.Clone(req.Also), outer.charged)
 	return req
 }

@@ -47,10 +47,8 @@ func (g *Gate) current() *reader {
 func (g *Gate) Describe(req *node.Request, r *http.Request, route Route, id Identity, amend func(*node.Request)) {
 	x := g.current()
 	fault := x.describe(req, r, route)
-	req.Client, req.Plan, req.Priority, req.Cost = id.Client, id.Plan, id.Priority, usableCost(id.Cost)
-	if amend != nil { // it moves a copy of the request to the heap
-		*req = Amend(*req, amend)
-	}
+	req.Client, req.Plan, req.Priority, req.Cost = id.Client, id.Plan, id.Priority, id.Cost
+	Amend(req, amend)
 	if fault != noFault {
 		g.report(fault, x.policy, r, req.Client != "" || req.Token != "" || req.Key != "")
 	}

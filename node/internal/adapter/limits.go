@@ -6,18 +6,25 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
-// Amend returns a request as the application has changed it, if amend is not nil.
-func Amend(req node.Request, amend func(*node.Request)) node.Request {
+// drafts has the requests that applications are shown. Any other would move to the heap.
+var drafts = sync.Pool{New: func() any { return new(node.Request) }}
+
+// Amend lets the application change a request, if amend is not nil.
+func Amend(req *node.Request, amend func(*node.Request)) {
 	if amend != nil {
-		amend(&req)
+		draft := drafts.Get().(*node.Request) //nolint:forcetypeassert // the pool holds nothing else
+		*draft = *req
+		amend(draft)
+		*req, *draft = *draft, node.Request{} // no token outlives its request
+		drafts.Put(draft)
 	}
 	req.Cost = usableCost(req.Cost)
-	return req
 }
 
 // usableCost drops a cost such as an unknown ContentLength, which would be an error, and
