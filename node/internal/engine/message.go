@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"errors"
 	"time"
 
@@ -13,8 +12,7 @@ import (
 // is taken for a replay. Within it, each kind of message is safe to repeat.
 const replayWindow = int64(time.Second)
 
-// scratch is the working memory of one call into the engine, and the messages
-// that it will send once it has let go of its locks.
+// scratch is the working memory of one call into the engine.
 type scratch struct {
 	now    int64
 	codec  wire.Codec
@@ -30,14 +28,7 @@ type scratch struct {
 
 	shapeLimits, recordLimits []*Limit // of the payload that reader holds
 
-	encoded []byte
-	outbox  []packet
-}
-
-type packet struct {
-	to         ID
-	start, end int
-	reliable   bool
+	outbox
 }
 
 func (e *Engine) begin(now int64) *scratch {
@@ -50,36 +41,6 @@ func (e *Engine) begin(now int64) *scratch {
 func (e *Engine) end(s *scratch) {
 	e.transmit(s)
 	e.scratch.Put(s)
-}
-
-func (e *Engine) transmit(s *scratch) {
-	for _, p := range s.outbox {
-		msg := s.encoded[p.start:p.end]
-		if p.reliable {
-			msg = bytes.Clone(msg)
-		}
-		e.stats.bytesSent.Add(uint64(len(msg)))
-		e.cfg.Send(p.to, msg, p.reliable)
-	}
-	e.stats.packetsSent.Add(uint64(len(s.outbox)))
-	s.encoded, s.outbox = s.encoded[:0], s.outbox[:0]
-}
-
-// send queues a message. The caller holds mu, so Sent orders what mu guards.
-func (e *Engine) send(s *scratch, m *wire.Message, to ...*peer) {
-	e.lastSent = max(s.now, e.lastSent+1)
-	m.From, m.Sent = e.cfg.ID, e.lastSent
-	start := len(s.encoded)
-	s.encoded = s.codec.Append(s.encoded, m)
-	for _, p := range to {
-		s.outbox = append(s.outbox, packet{to: p.id, start: start, end: len(s.encoded), reliable: reliable(m.Kind)})
-	}
-}
-
-// reliable says which kinds go over a stream. A Pull would fit a datagram, but its
-// chunk takes milliseconds to write, and held checks would wait behind it.
-func reliable(k wire.Kind) bool {
-	return k == wire.Pull || k == wire.Chunk || k == wire.Publish || k == wire.Call || k == wire.Reply
 }
 
 // Receive takes in a message, and keeps no part of it. What cannot be read is

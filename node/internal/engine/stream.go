@@ -112,11 +112,9 @@ func (e *Engine) syncPeer(s *scratch, p *peer, ack int64, batches [][]byte, rela
 	default:
 		batches = nil
 	}
-	if due && len(batches) == 0 {
-		e.send(s, &m, p)
-	}
-	for i, payload := range batches {
-		m.Seq, m.Payload = head-int64(len(batches)-1-i), payload
+	if len(batches) > 0 {
+		e.sendBatches(s, m, batches, p)
+	} else if due {
 		e.send(s, &m, p)
 	}
 	p.ackSent, p.owedAck = ack, false
