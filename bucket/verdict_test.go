@@ -218,3 +218,31 @@ func TestAWarmCheckAllocatesNothing(t *testing.T) {
 		equal(t, "allocations in 1,000 checks", testing.AllocsPerRun(1, run), 0)
 	})
 }
+
+// A peer overshoots now and then, so that windows run into debt and buckets are folded.
+func TestReadInPlaceReadsAlikeOrGivesUp(t *testing.T) {
+	each(t, rates, func(t *testing.T, a Algorithm, r *rand.Rand) {
+		k, twin, now, gaveUp := newKey(t, perMinute(a, 30)), newKey(t, perMinute(a, 30)), epoch, 0
+		k.maxDebt, twin.maxDebt = 5, 5
+		for range 400 {
+			now += r.Int64N(4 * second)
+			copies, done := []State{k.state.Clone(), k.state.Clone()}, false
+			var got Reading
+			equal(t, "allocations", testing.AllocsPerRun(1, func() { // which runs it twice
+				k.state, copies = copies[0], copies[1:]
+				done = k.ReadInPlace(&got, &k.state, now, k.maxDebt)
+			}), 0)
+			if !done {
+				gaveUp++
+				got = k.Read(&k.state, now, k.maxDebt)
+			}
+			equal(t, "reading", got, twin.Read(&twin.state, now, twin.maxDebt))
+			more := r.Int64N(3) * r.Int64N(3)
+			k.force(now, more)
+			twin.force(now, more)
+		}
+		if gaveUp == 0 || gaveUp > 200 {
+			t.Errorf("it gave up on %d of 400", gaveUp)
+		}
+	})
+}

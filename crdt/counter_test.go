@@ -115,7 +115,11 @@ func TestCounterMatchesAMap(t *testing.T) {
 			case op < 9:
 				spares.Shrink(c)
 			case op < 30:
+				fits, newest, room, shift := c.Fits(cell.Slice, cell.Replica, cell.Count), c.Newest(), cap(c.data), c.shift
 				c.Add(cell.Slice, cell.Replica, cell.Count)
+				if stayed := cap(c.data) == room && c.shift == shift; fits != stayed && (fits || cell.Slice >= newest && cell.Count > 0) {
+					t.Fatalf("seed %d step %d: Fits(%v) = %v, but the counts stayed in place: %v", seed, step, cell, fits, stayed)
+				}
 				m[at] = Sum(m[at], cell.Count)
 			default:
 				spares.Grow(c, cell)
