@@ -99,8 +99,7 @@ func (e *Engine) tendTickets(s *scratch, k *contest) (next int64) {
 				e.sendTicket(s.now, k, t)
 			}
 		case t.home != e.homeOf(k):
-			k.owe(t.home, false)
-			e.sendTicket(s.now, k, t)
+			e.moveTicket(s.now, k, t)
 		case s.now >= t.repeatAt:
 			e.repeatTicket(s.now, k, t)
 		}
@@ -135,6 +134,16 @@ func (e *Engine) sendTicket(now int64, k *contest, t *ticket) {
 	if t.home.absent {
 		e.askDeputy(now, k, t)
 	}
+}
+
+// moveTicket takes a ticket to its key's new home. That answer may come too late, so the
+// old home, which has had the ticket longer, stays on as its deputy.
+func (e *Engine) moveTicket(now int64, k *contest, t *ticket) {
+	k.owe(t.home, false)
+	if t.deputy == nil && !t.home.away && !k.entry.Limit.Shape.Strict {
+		t.deputy = t.home
+	}
+	e.sendTicket(now, k, t)
 }
 
 // repeatTicket asks again, for as long as an answer could come in time.
