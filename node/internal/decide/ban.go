@@ -174,11 +174,7 @@ func (d *Decider) keepBan(now int64, l *limit, t *target, b ban, keep time.Durat
 // liftBan ends a subject's ban, and forgets that it has had any. The generation stays, or
 // members would for a moment count on two counters.
 func (d *Decider) liftBan(now int64, l *limit, t *target) {
-	last := d.banOf(now, l, &t.Subject)
-	if last.level() == 0 {
-		return
+	if last := d.banOf(now, l, &t.Subject); last.level() > 0 {
+		d.keepBan(now, l, t, pardon(d.engine.Time(now), last), l.bans.UpTo)
 	}
-	const fields = 1<<(generationBits+levelBits) - 1
-	lifted := newBan(d.engine.Time(now), last, 0)&^fields | ban(last.generation())<<levelBits
-	d.keepBan(now, l, t, lifted, l.bans.UpTo)
 }
