@@ -45,9 +45,10 @@ cover:
 		END { for (p in all) { share = 100 * run[p] / all[p]; printf "%-9s %.1f%%\n", p, share; if (share < 90) short = 1 } \
 			if (short) print "Each must have 90%. To see what is missed: go tool cover -html bin/sim.cover"; exit short }' bin/sim.cover
 
-# Fails if any of the simulator's tests allocates under the lock of a shard of the key table.
+# Fails if anything allocates under the lock of a shard of the key table, in those tests of
+# the engine and the simulator that run on one goroutine.
 audit:
-	GOMAXPROCS=1 go test -tags audit -parallel 1 ./node/sim
+	GOMAXPROCS=1 go test -tags audit -parallel 1 -skip '^TestConcurrentUse$$' ./node/internal/engine ./node/sim
 
 # Add -kill to ACCURACY to kill a node half way, or see -help.
 accuracy:
@@ -80,6 +81,7 @@ lint: lint-tool
 		echo "go vet and golangci-lint in $$module"; \
 		(cd $$module && go vet -tags e2e ./... && "$(GOLANGCI)" run --config "$(CURDIR)/.golangci.yml" ./...) || exit 1; \
 	done
+	"$(GOLANGCI)" run --build-tags audit ./node/internal/table
 
 lint-tool:
 	@"$(GOLANGCI)" version 2>/dev/null | grep -qF "version $(GOLANGCI_VERSION:v%=%) " || { \

@@ -28,7 +28,8 @@ func WithIdentity(identify func(ctx context.Context, method string) Identity) Op
 }
 
 // WithRequest lets the application change what the node is asked, as
-// [httplimit.WithRequest] does: it gives attributes, terms and explicit limits.
+// [httplimit.WithRequest] does: it gives attributes, terms and explicit limits. Do not
+// keep req after the call.
 func WithRequest(amend func(ctx context.Context, method string, req *node.Request)) Option {
 	return func(o *options) { o.amend = amend }
 }

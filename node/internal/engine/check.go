@@ -45,7 +45,6 @@ type Charge struct {
 	Overflow bool
 
 	need    need
-	lent    bool // the entry is this charge's to return, since no earlier one shares it
 	hash    uint64
 	shard   *table.Shard
 	entry   *table.Entry
@@ -70,25 +69,48 @@ func Admitted(charges []Charge) bool {
 // It nearly always fills in the verdicts and returns nil. Otherwise the request
 // has to wait for a home, and the verdicts will be in the Hold.
 func (e *Engine) Check(now int64, charges []Charge) *Hold {
-	locks := e.open(charges)
-	inPlace := e.allInPlace(now, charges)
-	if !inPlace {
-		e.lend(&locks, charges)
+	most, done := e.checkInPlace(now, charges)
+	if !done {
+		shards := e.borrow(charges)
 		e.readAll(now, charges)
-	}
-	admit, most := e.assess(now, charges)
-	if most == needNothing {
-		e.conclude(now, charges, admit)
-	}
-	if inPlace {
-		e.unlock(&locks, charges)
-	} else {
-		e.returnAll(charges)
+		most = e.checkAlone(now, charges)
+		e.returnAll(&shards, charges)
 	}
 	if most == needNothing {
 		return nil
 	}
 	return e.checkWithHomes(now, charges) // mu comes before the keys, so it starts again
+}
+
+// checkInPlace is checkAlone under the locks of the shards. It does nothing if a key is
+// new or busy, or might need memory.
+func (e *Engine) checkInPlace(now int64, charges []Charge) (most need, done bool) {
+	shards := e.shardsOf(charges)
+	e.table.LockEach(&shards)
+	defer e.table.Unlock(&shards)
+	for i := range charges {
+		c := &charges[i]
+		if c.shard.Busy(c.hash, &c.Key) {
+			return 0, false
+		}
+		if c.entry = c.shard.Find(c.hash, &c.Key, c.Limit); c.entry == nil || !e.inPlace(now, c, len(charges)) {
+			return 0, false
+		}
+	}
+	most = e.checkAlone(now, charges)
+	for i := range charges {
+		charges[i].shard.RemoveIfIdle(charges[i].entry)
+	}
+	return most, true
+}
+
+// checkAlone decides a request whose entries have been read, unless it needs something of a home.
+func (e *Engine) checkAlone(now int64, charges []Charge) need {
+	admit, most := e.assess(now, charges)
+	if most == needNothing {
+		e.conclude(now, charges, admit)
+	}
+	return most
 }
 
 // CheckOne is Check for a single charge that needs no word to its home, as most do.
@@ -132,21 +154,18 @@ func (e *Engine) inPlace(now int64, c *Charge, charges int) bool {
 		en.State.Counts().Fits(c.reading.Slice, self, c.Cost)
 }
 
-func (e *Engine) allInPlace(now int64, charges []Charge) bool {
-	for i := range charges {
-		// Two overflow charges may share a cell.
-		if c := &charges[i]; c.Overflow && len(charges) > 1 || !e.inPlace(now, c, len(charges)) {
-			return false
-		}
-	}
-	return true
-}
-
 // readAll gives each borrowed entry its charge's rule, and reads it.
 func (e *Engine) readAll(now int64, charges []Charge) {
 	clock := e.Time(now)
 	for i := range charges {
-		if c := &charges[i]; e.applyLimit(clock, c.entry, c.Limit) {
+		c := &charges[i]
+		if c.Provisional {
+			c.Limit = c.entry.Limit
+		}
+		if c.Overflow {
+			c.entry.KeepLocal()
+		}
+		if e.applyLimit(clock, c.entry, c.Limit) {
 			// Even after a refusal the peers must drain and fold the bucket as this replica does.
 			c.shard.MarkDirty(c.entry, c.Limit.Slice(clock))
 		}

@@ -32,8 +32,7 @@ func (e *Engine) checkWithHomes(now int64, charges []Charge) *Hold {
 	defer e.end(s)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	locks := e.open(charges)
-	e.lend(&locks, charges)
+	shards := e.borrow(charges)
 	e.readAll(now, charges)
 	var h *Hold
 	switch admit, most := e.assess(now, charges); {
@@ -45,7 +44,7 @@ func (e *Engine) checkWithHomes(now int64, charges []Charge) *Hold {
 	default:
 		e.decideAtOnce(now, charges)
 	}
-	e.returnAll(charges)
+	e.returnAll(&shards, charges)
 	e.advance(s)
 	switch {
 	case h == nil:
@@ -152,8 +151,8 @@ func (e *Engine) decideHold(s *scratch, h *Hold) {
 	if h.decided {
 		return
 	}
-	e.borrowAgain(h.Charges)
-	defer e.returnAll(h.Charges)
+	shards := e.borrow(h.Charges)
+	defer e.returnAll(&shards, h.Charges)
 	late := false
 	for i := range h.Charges {
 		c := &h.Charges[i]
@@ -264,9 +263,9 @@ func (e *Engine) Cancel(h *Hold) bool {
 	if h.decided {
 		return false
 	}
-	e.borrowAgain(h.Charges)
+	shards := e.borrow(h.Charges)
 	e.finish(h)
-	e.returnAll(h.Charges)
+	e.returnAll(&shards, h.Charges)
 	e.flushBy(0) // the homes are owed a word
 	return true
 }

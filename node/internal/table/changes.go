@@ -80,7 +80,12 @@ func (t *Table) take(q queue, visit func(*Shard, *Entry, int64)) {
 
 // take trades a queue for an empty list, and returns its memory unless that is far too much.
 func (sh *Shard) take(q queue, empty []change, visit func(*Shard, *Entry, int64)) []change {
-	sh.lockWhole()
+	sh.lockFor(func() (keys Marks) {
+		for _, c := range sh.queues[q] {
+			keys |= sh.markIfOnLoan(c.entry)
+		}
+		return keys
+	})
 	list := sh.queues[q]
 	sh.queues[q] = empty
 	for _, c := range list {
@@ -93,7 +98,7 @@ func (sh *Shard) take(q queue, empty []change, visit func(*Shard, *Entry, int64)
 	}
 	sh.Lock()
 	for _, c := range list {
-		sh.takeBack(c.entry)
+		sh.TakeBack(c.entry)
 	}
 	sh.Unlock()
 	if cap(list) > 4*len(list)+pageSize {

@@ -82,35 +82,33 @@ func (t *Table) LikelyLimits(g *Group, records []wire.Record) []*Limit {
 // under its limit. An entry is nil if the table is full.
 func (t *Table) BorrowGroup(g *Group, records []wire.Record, limits []*Limit) []*Entry {
 	records = records[:min(len(records), GroupSize)]
-	for {
-		t.lockGroup(g, records)
-		g.lent = 0
-		for g.lent < len(records) && g.open(g.lent, &records[g.lent].Key, limits[g.lent]) {
-			g.lent++
-		}
-		entries := g.entries[:g.lent]
-		for i, en := range entries {
-			if en != nil {
-				g.shards[i].Lend(en)
-			}
-		}
-		t.Unlock(&g.locks)
-		if len(entries) > 0 {
-			prefetchCounts(entries)
-			return entries
-		}
-		t.MakeRoom(&records[0].Key) // which also waits for a loan
+	t.lockGroup(g, records)
+	g.lent = 0
+	for g.lent < len(records) && g.open(g.lent, &records[g.lent].Key, limits[g.lent]) {
+		g.lent++
 	}
+	for i, en := range g.entries[:g.lent] {
+		if en != nil {
+			g.shards[i].Lend(en)
+		}
+	}
+	t.Unlock(&g.locks)
+	if g.lent == 0 {
+		_, g.entries[0] = t.Borrow(&records[0].Key, limits[0], true)
+		g.lent = 1
+	}
+	prefetchCounts(g.entries[:g.lent])
+	return g.entries[:g.lent]
 }
 
-// open reports false if the record's key is on loan, or its shard has to grow.
+// open reports false if the record's key is Busy, or its shard has to grow.
 func (g *Group) open(i int, key *Key, l *Limit) bool {
 	sh, hash := g.shards[i], g.hashes[i]
-	if en := g.entries[i]; en != nil && !en.onLoan && en.Limit == l && en.Key == *key {
-		return true
-	}
-	if sh.OnLoan(hash, key) {
+	if sh.Busy(hash, key) {
 		return false
+	}
+	if en := g.entries[i]; en != nil && en.Key == *key && en.Limit == l {
+		return true
 	}
 	g.entries[i] = sh.Find(hash, key, l)
 	if g.entries[i] == nil && sh.table.Admits(l) {
@@ -127,7 +125,7 @@ func (t *Table) ReturnGroup(g *Group) {
 	t.LockEach(&g.locks)
 	for i, en := range g.entries[:g.lent] {
 		if en != nil {
-			g.shards[i].takeBack(en)
+			g.shards[i].TakeBack(en)
 		}
 	}
 	t.Unlock(&g.locks)

@@ -1,61 +1,18 @@
 package table
 
-import "math/bits"
+// An entry on loan is its borrower's alone, and its shard is not locked. So the borrower may
+// allocate while the checks of other keys go on. A key's entries are lent together, and
+// everyone else reads only their Key.
 
-// An entry on loan is its borrower's alone, and its shard is not locked. So the borrower
-// may allocate, and only those who want the same key wait. A key's entries are lent together.
-//
-// No one may wait for a key while holding another, or another shard. Everyone else reads
-// only the Key of an entry on loan.
-
-// OnLoan reports whether a key of a locked shard is on loan.
-func (sh *Shard) OnLoan(hash uint64, key *Key) bool { return sh.lent > 0 && sh.findLoan(hash, key) }
-
-func (sh *Shard) findLoan(hash uint64, key *Key) (found bool) {
-	if sh.guess(hash) != 0 {
-		sh.Each(key, func(en *Entry) { found = en.onLoan })
-	}
-	return found
-}
-
-// wait lets go of the lock until some loan has ended.
-func (sh *Shard) wait() {
-	sh.awaited = true
-	sh.returned.Wait()
-}
-
-func (sh *Shard) await(hash uint64, key *Key) {
-	for sh.OnLoan(hash, key) {
-		sh.wait()
-	}
-}
-
-// Await returns once a key is not on loan. No shard may be held.
-func (t *Table) Await(key *Key) {
-	sh, _ := t.Lock(key)
-	sh.Unlock()
-}
-
-// lockWhole locks the shard, once none of its entries is on loan.
-func (sh *Shard) lockWhole() {
-	sh.Lock()
-	for sh.lent > 0 {
-		sh.wait()
-	}
-}
-
-// Lend lends an entry of a locked shard to the caller. It reports false if the caller has
-// it already, by way of another request for the key.
-func (sh *Shard) Lend(en *Entry) bool {
+// Lend lends an entry of a locked shard to the caller.
+func (sh *Shard) Lend(en *Entry) {
 	switch {
-	case en.onLoan:
-		return false
+	case en.onLoan: // to the caller, who wants the key more than once
 	case en.has(flagSiblings):
 		sh.Each(&en.Key, sh.lend)
 	default:
 		sh.lend(en)
 	}
-	return true
 }
 
 func (sh *Shard) lend(en *Entry) {
@@ -67,9 +24,7 @@ func (sh *Shard) lend(en *Entry) {
 func (sh *Shard) Borrow(en *Entry) {
 	sh.Lock()
 	defer sh.Unlock()
-	for en.onLoan {
-		sh.wait()
-	}
+	sh.awaitKey(sh.table.Hash(&en.Key), &en.Key)
 	sh.Lend(en)
 }
 
@@ -107,17 +62,15 @@ func (t *Table) BorrowAll(spare []*Entry, key *Key) (*Shard, []*Entry) {
 func (sh *Shard) Return(entries ...*Entry) {
 	sh.Lock()
 	for _, en := range entries {
-		sh.takeBack(en)
+		sh.TakeBack(en)
 	}
 	sh.Unlock()
 }
 
-// takeBack may be repeated for a key while the shard stays locked.
-func (sh *Shard) takeBack(en *Entry) {
+// TakeBack is Return for a locked shard. It may be repeated for a key while that stays locked.
+func (sh *Shard) TakeBack(en *Entry) {
 	switch {
-	case en.Limit == nil:
-		return // it has been removed
-	case !en.onLoan: // it came back with a sibling
+	case !en.onLoan: // it is back already
 	case en.has(flagSiblings):
 		sh.Each(&en.Key, sh.endLoan)
 	default:
@@ -130,8 +83,7 @@ func (sh *Shard) endLoan(en *Entry) {
 	en.onLoan = false
 	sh.lent--
 	if sh.awaited {
-		sh.awaited = false
-		sh.returned.Broadcast()
+		sh.returned.Signal()
 	}
 }
 
@@ -145,16 +97,15 @@ func (sh *Shard) Scan(visit func(*Shard, *Entry)) {
 // ScanPage borrows the entries of one page and visits them. It reports whether there is
 // such a page.
 func (sh *Shard) ScanPage(n int, visit func(*Shard, *Entry)) bool {
-	entries := make([]*Entry, 0, pageSize)
-	sh.lockWhole()
-	if n >= len(sh.pages) {
-		sh.Unlock()
-		return false
-	}
-	for used := sh.used[n]; used != 0; used &= used - 1 {
-		en := &sh.pages[n].entries[bits.TrailingZeros64(used)]
+	sh.lockFor(func() (keys Marks) {
+		for _, en := range sh.appendPage(make([]*Entry, 0, pageSize), n) {
+			keys |= sh.markIfOnLoan(en)
+		}
+		return keys
+	})
+	entries, exists := sh.appendPage(make([]*Entry, 0, pageSize), n), n < len(sh.pages)
+	for _, en := range entries {
 		sh.Lend(en)
-		entries = append(entries, en)
 	}
 	sh.Unlock()
 	prefetchCounts(entries)
@@ -162,5 +113,5 @@ func (sh *Shard) ScanPage(n int, visit func(*Shard, *Entry)) bool {
 		visit(sh, en)
 	}
 	sh.Return(entries...)
-	return true
+	return exists
 }

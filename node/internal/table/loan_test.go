@@ -24,33 +24,48 @@ func neighbours(tb *Table, n int, shards uint8) (keys []Key) {
 	return keys
 }
 
-func TestOnlyThoseWhoWantAKeyWaitForItsLoan(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var count atomic.Int64
-		tb, hourly, daily := newTable(), limitPer(t, time.Hour, &count), limitPer(t, 24*time.Hour, &count)
-		keys := neighbours(tb, 2, 1)
-		sh, en := tb.Borrow(&keys[0], hourly, true)
-		var neighbour, same, sibling, scan atomic.Bool
-		borrow := func(key *Key, l *Limit, done *atomic.Bool) {
+func TestWhoWaitsForALoanIsNotOvertaken(t *testing.T) {
+	var count atomic.Int64
+	hourly, daily := limitPer(t, time.Hour, &count), limitPer(t, 24*time.Hour, &count)
+	keys := neighbours(newTable(), 2, 1)
+	borrow := func(key *Key, l *Limit) func(*Table, func()) {
+		return func(tb *Table, use func()) {
 			sh, en := tb.Borrow(key, l, true)
-			done.Store(true)
+			use()
 			sh.Return(en)
 		}
-		go borrow(&keys[1], hourly, &neighbour)
-		go borrow(&keys[0], hourly, &same)
-		go borrow(&keys[0], daily, &sibling)
-		go func() { scan.Store(sh.ScanPage(0, func(*Shard, *Entry) {})) }()
-		synctest.Wait()
-		if !neighbour.Load() || same.Load() || sibling.Load() || scan.Load() {
-			t.Errorf("during the loan: neighbour %v, same key %v, sibling %v, scan %v; want only the first",
-				neighbour.Load(), same.Load(), sibling.Load(), scan.Load())
-		}
-		sh.Return(en)
-		synctest.Wait()
-		if !same.Load() || !sibling.Load() || !scan.Load() || tb.Len() != 0 {
-			t.Errorf("after it: same key %v, sibling %v, scan %v, and %d idle entries", same.Load(), sibling.Load(), scan.Load(), tb.Len())
-		}
-	})
+	}
+	for name, want := range map[string]func(tb *Table, use func()){
+		"the same entry": borrow(&keys[0], hourly),
+		"a sibling":      borrow(&keys[0], daily),
+		"a scan":         func(tb *Table, use func()) { tb.Scan(func(*Shard, *Entry) { use() }) },
+		"a sync":         func(tb *Table, use func()) { tb.TakeDirty(func(*Shard, *Entry, int64) { use() }) },
+		"a merge": func(tb *Table, use func()) {
+			var g Group
+			tb.BorrowGroup(&g, []wire.Record{{Key: keys[0]}}, []*Limit{hourly})
+			use()
+			tb.ReturnGroup(&g)
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var served atomic.Bool
+			tb := newTable()
+			sh, en := tb.Borrow(&keys[0], hourly, true)
+			sh.MarkDirty(en, 1)
+			go want(tb, func() { served.Store(true) })
+			synctest.Wait()
+			borrow(&keys[1], hourly)(tb, func() {}) // a neighbour that had to wait would deadlock
+			if served.Load() {
+				t.Errorf("%s did not wait for the loan", name)
+			}
+			sh.Return(en)
+			borrow(&keys[0], hourly)(tb, func() {
+				if !served.Load() {
+					t.Errorf("%s was overtaken", name)
+				}
+			})
+		})
+	}
 }
 
 // Every way of borrowing moves counts at once, in two shards that keep growing and

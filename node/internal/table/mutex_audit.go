@@ -22,6 +22,7 @@ func mallocs() uint64 {
 }
 
 func (m *mutex) Lock() {
+	runtime.Gosched() // or what the test runner has left to do might be done, and counted, meanwhile
 	m.mu.Lock()
 	m.mallocs = mallocs()
 }

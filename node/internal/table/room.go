@@ -30,16 +30,8 @@ func (sh *Shard) HasRoom() bool {
 // full because a probe reads only the entries whose tag matches.
 func (sh *Shard) fits(size int) bool { return 6*(sh.count+1) <= 5*size }
 
-// MakeRoom gives a key's shard the memory for one more entry, which another caller may
-// then take. No shard may be held.
-func (t *Table) MakeRoom(key *Key) {
-	sh, _ := t.Lock(key)
-	defer sh.Unlock()
-	sh.grow()
-}
-
-// grow returns once the shard HasRoom. It lets go of the lock meanwhile.
-func (sh *Shard) grow() {
+// Grow returns once a locked shard HasRoom. It lets go of the lock meanwhile.
+func (sh *Shard) Grow() {
 	for !sh.HasRoom() {
 		switch {
 		case !sh.fits(len(sh.index)):

@@ -26,7 +26,7 @@ type Shard struct {
 	pages   []*page // nil where one has been freed
 	lent    int32   // entries on loan
 	number  uint8
-	awaited bool // someone waits for returned
+	awaited bool // wanted is not empty
 
 	used   []uint64 // of each page, a bit for each entry
 	table  *Table
@@ -34,8 +34,10 @@ type Shard struct {
 	vacant int // no earlier page has room
 	queues [queues][]change
 
-	returned sync.Cond // a loan has ended
-	_        [40]byte  // so that the next shard begins a cache line too
+	line     sync.Mutex // held by the first who waits for a loan
+	wanted   Marks      // the keys that it waits for
+	returned sync.Cond  // a loan has ended
+	_        [24]byte   // so that the next shard begins a cache line too
 }
 
 type page struct {
@@ -99,8 +101,8 @@ func (sh *Shard) Open(hash uint64, key *Key, l *Limit) *Entry {
 		if sh.HasRoom() {
 			return sh.Add(hash, key, l)
 		}
-		sh.grow()
-		sh.await(hash, key)
+		sh.Grow()
+		sh.awaitKey(hash, key)
 	}
 }
 
@@ -132,6 +134,16 @@ func (sh *Shard) vacantPage() int {
 	return sh.vacant
 }
 
+// appendPage appends the entries of a page, if there is such a page.
+func (sh *Shard) appendPage(dst []*Entry, n int) []*Entry {
+	if n < len(sh.pages) {
+		for used := sh.used[n]; used != 0; used &= used - 1 {
+			dst = append(dst, &sh.pages[n].entries[bits.TrailingZeros64(used)])
+		}
+	}
+	return dst
+}
+
 func (sh *Shard) insert(hash uint64, position int) {
 	mask := uint64(len(sh.index) - 1)
 	i := hash & mask
@@ -141,10 +153,10 @@ func (sh *Shard) insert(hash uint64, position int) {
 	sh.index[i] = tag(hash) | uint32(position+1)
 }
 
-// RemoveIfIdle frees an entry that holds nothing, and at which nothing points. So a
-// request that is not counted leaves no key behind.
+// RemoveIfIdle frees an entry that holds nothing, and at which nothing points, unless
+// it has just been freed.
 func (sh *Shard) RemoveIfIdle(en *Entry) {
-	if en.idle() {
+	if en.idle() && en.Limit != nil {
 		sh.remove(en)
 	}
 }

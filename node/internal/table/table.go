@@ -65,14 +65,14 @@ func (t *Table) Shard(hash uint64) *Shard { return &t.shards[hash>>56] }
 // At returns a shard by its index.
 func (t *Table) At(index int) *Shard { return &t.shards[index] }
 
-// Lock locks the shard of a key, once the key is not on loan, and returns it with the
+// Lock locks the shard of a key, once the key is not Busy, and returns it with the
 // key's hash.
 func (t *Table) Lock(key *Key) (*Shard, uint64) {
 	hash := t.Hash(key)
 	sh := t.Shard(hash)
 	sh.Lock()
-	if sh.lent > 0 {
-		sh.await(hash, key)
+	if sh.lent > 0 || sh.awaited {
+		sh.awaitKey(hash, key)
 	}
 	return sh, hash
 }
