@@ -19,19 +19,18 @@ func (e *Engine) borrow(charges []Charge) table.Locks {
 	for {
 		shards := e.shardsOf(charges)
 		var borrowed table.Locks
-		var unplaced *Charge
 		for sh := range e.table.Each(&shards) {
-			if unplaced = e.borrowFrom(sh, charges); unplaced != nil {
-				break
+			if c := e.borrowFrom(sh, charges); c != nil {
+				c.Key, c.Overflow = e.table.OverflowKey(c.Limit, &c.Key), true
+				e.stats.overflows.Add(1)
+			} else {
+				borrowed.AddShard(sh)
 			}
-			borrowed.AddShard(sh)
 		}
-		if unplaced == nil {
+		if borrowed == shards {
 			return shards
 		}
-		e.returnAll(&borrowed, charges)
-		unplaced.Key, unplaced.Overflow = e.table.OverflowKey(unplaced.Limit, &unplaced.Key), true
-		e.stats.overflows.Add(1)
+		e.returnAll(&borrowed, charges) // an overflow counter may lie in an earlier shard
 	}
 }
 

@@ -37,14 +37,14 @@ func (sh *Shard) markIfOnLoan(en *Entry) Marks {
 // lock meanwhile, and calls onLoan under it.
 func (sh *Shard) Await(onLoan func() Marks) {
 	sh.Unlock()
-	sh.line.Lock()
-	defer sh.line.Unlock()
+	sh.line <- struct{}{}
 	sh.Lock()
 	for keys := onLoan(); keys != 0; keys = onLoan() {
 		sh.awaited, sh.wanted = true, sh.wanted|keys
 		sh.returned.Wait()
 	}
 	sh.awaited, sh.wanted = false, 0
+	<-sh.line
 }
 
 // awaitKey returns once a key of the locked shard is the caller's to use.

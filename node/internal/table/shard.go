@@ -20,7 +20,7 @@ const (
 //
 // The methods of this file are for whoever holds the lock.
 type Shard struct {
-	// These fill one cache line, which is all that a lookup or a loan reads.
+	// These fill one cache line, which is all that a check or a merge reads while nothing is on loan.
 	mutex
 	index   []uint32
 	pages   []*page // nil where one has been freed
@@ -34,10 +34,10 @@ type Shard struct {
 	vacant int // no earlier page has room
 	queues [queues][]change
 
-	line     sync.Mutex // held by the first who waits for a loan
-	wanted   Marks      // the keys that it waits for
-	returned sync.Cond  // a loan has ended
-	_        [24]byte   // so that the next shard begins a cache line too
+	line     chan struct{} // full while there is a first in line; a mutex could yield the CPU under the lock
+	wanted   Marks         // the keys that it waits for
+	returned sync.Cond     // a loan has ended
+	_        [24]byte      // so that the next shard begins a cache line too
 }
 
 type page struct {

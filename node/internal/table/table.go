@@ -47,6 +47,7 @@ func (t *Table) Init(capacity int, seed [2]uint64) {
 	for i := range t.shards {
 		sh := &t.shards[i]
 		sh.table, sh.number, sh.returned.L = t, uint8(i), &sh.mutex
+		sh.line = make(chan struct{}, 1)
 	}
 }
 
