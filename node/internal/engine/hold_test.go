@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
-	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
 func TestACheckWithinItsShareAllocatesNothing(t *testing.T) {
@@ -199,37 +198,5 @@ func TestACheckFromBeforeTheLastRulingIsNotTakenForFull(t *testing.T) {
 	charges := []Charge{{Limit: mustLimit(t, e, spec), Cost: 1}}
 	if e.Check(before, charges) != nil || !Admitted(charges) {
 		t.Errorf("got %+v", charges[0].Verdict)
-	}
-}
-
-func TestATicketWhoseKeyMovesTakesTheOldHomesAnswer(t *testing.T) {
-	m, spec := newMesh(3), hourly(10)
-	m.run(3 * time.Second)
-	e := m.engines[0]
-	first := e.first(&Key{}, func(*peer) bool { return false })
-	second := e.first(&Key{}, func(p *peer) bool { return p == first })
-	oldHome := int(second.id - wire.FirstID)
-	asker := 3 - oldHome - int(first.id-wire.FirstID)
-	if !m.allow(t, oldHome, spec, 10) { // and the asker does not hear of it
-		t.Fatal("the limit was not there to be used up")
-	}
-	m.engines[asker].Gone(m.now(), first.id)
-	_, hold := m.begin(t, asker, spec, 1)
-	for range 3 { // the old home asks the first, and then refuses
-		m.pass()
-	}
-	refusal := m.queue
-	m.queue = nil
-
-	m.clock.Store(hold.Deadline - 1)
-	m.engines[asker].Joined(m.now(), first.id)
-	m.pass()
-	m.pass()
-	m.engines[asker].Flush(m.now())
-	m.queue = refusal // the new home is not reached in time
-	m.pass()
-	m.engines[asker].Flush(m.clock.Add(1))
-	if m.engines[asker].Waiting() > 0 || Admitted(hold.Charges) {
-		t.Error("the check was not refused")
 	}
 }

@@ -25,7 +25,8 @@ func (e *Engine) onAsk(s *scratch, p *peer, changes changes) {
 			en = &table.Entry{Key: rec.Key, Limit: l}
 		}
 		answer.Report.Seen = e.read(sh, en, s.now).Used
-		if k := e.contestOf(en); k != nil && k.home != nil {
+		// A home asks this way until it knows better, and may have the very tickets that are reserved for.
+		if k := e.contestOf(en); k != nil && k.home != nil && p.legacy() {
 			answer.Report.Seen = crdt.Sum(answer.Report.Seen, k.home.reserved)
 		}
 		answer.Cells = e.ownCells(s, en, e.unsyncedFrom(l))

@@ -124,9 +124,6 @@ func (e *Engine) postPacket(s *scratch, like *letter) {
 
 // onAdmission takes in a ToHome or a FromHome.
 func (e *Engine) onAdmission(s *scratch, p *peer, changes changes) {
-	// This may come before its first pong. Asked as one of protocol 0, it would report what
-	// it has reserved as used.
-	p.vitals.Protocol = max(p.vitals.Protocol, wire.HomeProtocol)
 	if s.in.Echo != 0 {
 		p.measure(s.in.Echo, s.now)
 	}

@@ -22,7 +22,8 @@ type ticket struct {
 	undecided   int
 	deadline    int64
 
-	// The deputy, the next in the key's order, is asked if the home is overdue.
+	// The deputy is asked if the home is overdue. It is the next in the key's order, or the
+	// home that the ticket had before its key moved.
 	home, deputy *peer
 	sentAt       int64
 	homeLastSent int64 // the home's lastSent at sentAt, to tell whether it has spoken since
@@ -137,7 +138,7 @@ func (e *Engine) sendTicket(now int64, k *contest, t *ticket) {
 }
 
 // moveTicket takes a ticket to its key's new home. That answer may come too late, so the
-// old home, which has had the ticket longer, stays on as its deputy.
+// old home stays on as its deputy, if it has none and a deputy's grant would serve.
 func (e *Engine) moveTicket(now int64, k *contest, t *ticket) {
 	k.owe(t.home, false)
 	if t.deputy == nil && !t.home.away && !k.entry.Limit.Shape.Strict {

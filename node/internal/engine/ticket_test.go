@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/transport/wire"
+)
+
+// inKeyOrder returns the members of a mesh of three, as key 0 ranks them.
+func (m *mesh) inKeyOrder() (first, second, third int) {
+	e := m.engines[0]
+	home := e.first(&Key{}, func(*peer) bool { return false })
+	deputy := e.first(&Key{}, func(p *peer) bool { return p == home })
+	first, second = int(home.id-wire.FirstID), int(deputy.id-wire.FirstID)
+	return first, second, 3 - first - second
+}
+
+func (m *mesh) part(i, from int) { m.engines[i].Gone(m.now(), m.engines[from].cfg.ID) }
+func (m *mesh) meet(i, with int) { m.engines[i].Joined(m.now(), m.engines[with].cfg.ID) }
+
+// holdBack takes the messages that are on their way out of the network.
+func (m *mesh) holdBack() (held []mail) {
+	held, m.queue = m.queue, nil
+	return held
+}
+
+// askAndDelayRuling begins a check, and keeps back the ruling that follows its home's recall.
+func (m *mesh) askAndDelayRuling(t *testing.T, asker int, spec LimitSpec) (*Hold, []mail) {
+	_, hold := m.begin(t, asker, spec, 1)
+	for range 3 {
+		m.pass()
+	}
+	return hold, m.holdBack()
+}
+
+// moveKey has the asker learn of the key's new home, and take its ticket there.
+func (m *mesh) moveKey(asker, newHome int) {
+	m.meet(asker, newHome)
+	m.pass()
+	m.pass()
+	m.engines[asker].Flush(m.now())
+}
+
+func TestATicketWhoseKeyMovesTakesTheOldHomesAnswer(t *testing.T) {
+	m, spec := newMesh(3), hourly(10)
+	m.run(3 * time.Second)
+	newHome, oldHome, asker := m.inKeyOrder()
+	if !m.allow(t, oldHome, spec, 10) { // and the asker does not hear of it
+		t.Fatal("the limit was not there to be used up")
+	}
+	m.part(asker, newHome)
+	hold, refusal := m.askAndDelayRuling(t, asker, spec)
+	m.clock.Store(hold.Deadline - 1)
+	m.moveKey(asker, newHome)
+	m.queue = refusal // the new home is not reached in time
+	m.pass()
+	m.engines[asker].Flush(m.clock.Add(1))
+	if m.engines[asker].Waiting() > 0 || Admitted(hold.Charges) {
+		t.Error("the check was not refused")
+	}
+}
+
+// The new home has yet to learn the old one's protocol, and so sends it an Ask.
+func TestATicketWhoseKeyMovesIsNotRefusedForItsOwnReservation(t *testing.T) {
+	m := newMesh(3)
+	newHome, oldHome, asker := m.inKeyOrder()
+	m.part(newHome, oldHome)
+	m.part(oldHome, newHome)
+	m.part(asker, newHome)
+	m.run(time.Second) // the new home has only lately become ready, and so will recall the key
+	hold, grant := m.askAndDelayRuling(t, asker, hourly(1))
+	m.meet(oldHome, newHome)
+	m.moveKey(asker, newHome)
+	ticket := m.holdBack()
+	m.meet(newHome, oldHome)
+	m.queue = slices.Concat(ticket, grant, m.queue)
+	for m.deliver(); m.engines[asker].Waiting() > 0; m.deliver() {
+		m.clock.Add(int64(100 * time.Microsecond))
+	}
+	if !Admitted(hold.Charges) {
+		t.Errorf("the key's only request was refused: %+v", hold.Charges[0].Verdict)
+	}
+}
