@@ -175,6 +175,6 @@ func (d *Decider) keepBan(now int64, l *limit, t *target, b ban, keep time.Durat
 // members would for a moment count on two counters.
 func (d *Decider) liftBan(now int64, l *limit, t *target) {
 	if last := d.banOf(now, l, &t.Subject); last.level() > 0 {
-		d.keepBan(now, l, t, pardon(d.engine.Time(now), last), l.bans.UpTo)
+		d.keepBan(now, l, t, pardon(d.engine.Time(now), last), l.bans.stranger.Rule().Window)
 	}
 }
