@@ -33,9 +33,11 @@ func (sh *Shard) Borrow(en *Entry) {
 func (t *Table) Borrow(key *Key, l *Limit, add bool) (*Shard, *Entry) {
 	sh, hash := t.Lock(key)
 	defer sh.Unlock()
-	en := sh.Find(hash, key, l)
-	if en == nil && add {
+	var en *Entry
+	if add {
 		en = sh.Open(hash, key, l)
+	} else {
+		en = sh.Find(hash, key, l)
 	}
 	if en != nil {
 		sh.Lend(en)
