@@ -75,7 +75,7 @@ func TestAKeyInConstantUseForgetsMembersThatHaveGone(t *testing.T) {
 	i := 1 - m.asker()
 	home := m.engines[i]
 	m.allow(t, 1-i, spec, 1)
-	home.Gone(m.now(), m.engines[1-i].cfg.ID)
+	m.part(i, 1-i)
 	home.Joined(m.now(), 99) // or there would be no one to share the key with
 	m.allow(t, i, spec, 1)
 	for _, c := range home.contests.all[0].home.callers {

@@ -87,15 +87,23 @@ func (m *mesh) deliver() {
 
 // pass moves the messages that have been sent so far, and reports whether there were any.
 func (m *mesh) pass() bool {
-	m.mu.Lock()
-	queue := m.queue
-	m.queue = nil
-	m.mu.Unlock()
+	queue := m.holdBack()
 	for _, p := range queue {
 		m.engines[p.to-wire.FirstID].Receive(m.now(), p.msg)
 	}
 	return len(queue) > 0
 }
+
+// holdBack takes the messages that are on their way out of the network.
+func (m *mesh) holdBack() (held []mail) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	held, m.queue = m.queue, nil
+	return held
+}
+
+func (m *mesh) part(i, from int) { m.engines[i].Gone(m.now(), m.engines[from].cfg.ID) }
+func (m *mesh) meet(i, with int) { m.engines[i].Joined(m.now(), m.engines[with].cfg.ID) }
 
 // keyAt returns a key other than 0 whose home is the i-th member.
 func (m *mesh) keyAt(i int) Key {

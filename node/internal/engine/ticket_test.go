@@ -17,15 +17,6 @@ func (m *mesh) inKeyOrder() (first, second, third int) {
 	return first, second, 3 - first - second
 }
 
-func (m *mesh) part(i, from int) { m.engines[i].Gone(m.now(), m.engines[from].cfg.ID) }
-func (m *mesh) meet(i, with int) { m.engines[i].Joined(m.now(), m.engines[with].cfg.ID) }
-
-// holdBack takes the messages that are on their way out of the network.
-func (m *mesh) holdBack() (held []mail) {
-	held, m.queue = m.queue, nil
-	return held
-}
-
 // askAndDelayRuling begins a check, and keeps back the ruling that follows its home's recall.
 func (m *mesh) askAndDelayRuling(t *testing.T, asker int, spec LimitSpec) (*Hold, []mail) {
 	_, hold := m.begin(t, asker, spec, 1)
