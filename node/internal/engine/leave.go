@@ -61,6 +61,9 @@ func (e *Engine) departed() []wire.Position {
 
 // onLeave lets a member go once it has nothing more to give. It will ask again.
 func (e *Engine) onLeave(s *scratch, p *peer) {
+	// Its keys move at once, since it no longer hears the members that have let it go.
+	p.leaving = e.ready.Load()
+	e.rerank(s.now, p)
 	own := e.stream.origin(p.id)
 	own.known = max(own.known, s.in.Head)
 	if e.transfer.donor == p.id || p.vectorSent < s.in.Sent-freshVector {

@@ -34,6 +34,7 @@ type peer struct {
 	// word from it, and then deputies are asked at once. Any word from it ends both
 	// absent and away. A peer that is gone is no longer a member, and is away for good.
 	absent, away, cutOff, gone bool
+	leaving                    bool // it has said so, and this replica can do without it as a home
 	rank                       rank
 	roundTrips
 

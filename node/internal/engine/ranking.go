@@ -10,7 +10,7 @@ import (
 type rank uint8
 
 const (
-	unfit    rank = iota // it is away, or of a release that has no homes
+	unfit    rank = iota // it is away, leaving, or of a release that has no homes
 	starting             // it is a home only where no member is ready
 	fit
 )
@@ -76,7 +76,7 @@ func (e *Engine) rerank(now int64, p *peer) {
 	case p == e.self && !e.ready.Load():
 		r = starting
 	case p == e.self:
-	case p.away || p.legacy():
+	case p.away || p.leaving || p.legacy():
 		r = unfit
 	case !p.vitals.Ready:
 		r = starting

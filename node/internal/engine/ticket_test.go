@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -72,5 +73,30 @@ func TestATicketWhoseKeyMovesIsNotRefusedForItsOwnReservation(t *testing.T) {
 	}
 	if !Admitted(hold.Charges) {
 		t.Errorf("the key's only request was refused: %+v", hold.Charges[0].Verdict)
+	}
+}
+
+func TestALeavingHomeIsNotAskedAboutSlotsThatItNoLongerHearsOf(t *testing.T) {
+	for _, strict := range []bool{false, true} {
+		m := newMesh(3)
+		m.run(3 * time.Second)
+		leaver, holder, asker := m.inKeyOrder()
+		spec := LimitSpec{Name: "slots", Rule: bucket.Rule{Algorithm: bucket.Concurrency, Amount: 1, Window: time.Hour}, Strict: strict}
+		_, hold := m.begin(t, holder, spec, 1)
+		m.deliver()
+		slot := hold.Charges[0].Receipt()
+
+		// Only the holder lets the leaver go: the asker misses all but the Leave itself.
+		m.engines[leaver].Leave(m.clock.Add(int64(100 * time.Millisecond)))
+		var codec wire.Codec
+		m.queue = slices.DeleteFunc(m.queue, func(p mail) bool {
+			var msg wire.Message
+			return p.to == m.engines[asker].cfg.ID && codec.Decode(&msg, p.msg) == nil && msg.Kind != wire.Leave
+		})
+		m.deliver()
+		m.engines[holder].Settle(m.now(), &slot, 0)
+		if !m.allow(t, asker, spec, 1) {
+			t.Errorf("strict %v: refused a slot that had been freed", strict)
+		}
 	}
 }
