@@ -12,6 +12,7 @@ type home struct {
 	callers  []*caller
 	queue    []*place // undecided, in order of arrival
 	reserved int64    // for the places that have been granted
+	doubtful int64    // the part of it whose callers have been asked about it, and have not answered
 	unheard  int64    // the shares that members may have spent who have yet to answer a recall
 	withheld int64    // from the last check that it was told of
 

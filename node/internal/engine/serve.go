@@ -68,7 +68,7 @@ func (e *Engine) serve(s *scratch, k *contest) (next int64) {
 func (e *Engine) countReserved(now int64, k *contest) (next int64) {
 	h := k.home
 	// The bound leaves no room for a share of the home's own that it does not count.
-	h.reserved, next = k.unasked, never
+	h.reserved, h.doubtful, next = k.unasked, 0, never
 	life := e.newsLife() + int64(e.cfg.StrictHold)
 	for _, c := range h.callers {
 		if len(c.places) == 0 {
@@ -83,7 +83,11 @@ func (e *Engine) countReserved(now int64, k *contest) (next int64) {
 			continue
 		}
 		// Counts that have overtaken its statement are grants that it has used.
-		h.reserved = crdt.Sum(h.reserved, max(0, reserved-e.overtaken(k, c)))
+		reserved = max(0, reserved-e.overtaken(k, c))
+		h.reserved = crdt.Sum(h.reserved, reserved)
+		if c.awaited() {
+			h.doubtful = crdt.Sum(h.doubtful, reserved)
+		}
 		if now >= c.checkAt() {
 			e.recall(now, c, e.nextNumber())
 		}
@@ -109,6 +113,8 @@ func (e *Engine) waitUntil(now int64, k *contest, pl *place, used, ahead int64) 
 	}
 	until, room := now, pl.Ceiling-ahead
 	switch {
+	case now >= pl.due && l.Shape.Strict && room < pl.Least && room+h.doubtful >= pl.Least:
+		return never // nor refused for a grant that may never have arrived
 	case now >= pl.due:
 		return now
 	case room >= pl.Least && h.unheard > 0 && room-pl.Amount < h.unheard, !h.collected(pl):

@@ -100,3 +100,20 @@ func TestALeavingHomeIsNotAskedAboutSlotsThatItNoLongerHearsOf(t *testing.T) {
 		}
 	}
 }
+
+func TestAStrictCheckIsNotLimitedByAGrantThatMayBeLost(t *testing.T) {
+	m, spec := newMesh(3), hourly(1)
+	spec.Strict = true
+	m.run(3 * time.Second)
+	home, _, asker := m.inKeyOrder()
+	m.begin(t, asker, spec, 1)
+	m.cut = true // the ticket is on its way, and its grant is lost
+	m.deliver()
+	_, hold := m.begin(t, home, spec, 1)
+	for m.engines[home].Waiting() > 0 {
+		m.run(10 * time.Millisecond)
+	}
+	if c := hold.Charges[0]; !c.Unconfirmed {
+		t.Errorf("got %+v, want it unconfirmed", c.Verdict)
+	}
+}
