@@ -33,6 +33,8 @@ type mail struct {
 	msg []byte
 }
 
+func (p mail) kind() wire.Kind { return wire.Kind(p.msg[1]) }
+
 func newMesh(n int) *mesh {
 	m := new(mesh)
 	m.clock.Store(1)
@@ -102,6 +104,13 @@ func (m *mesh) holdBack() (held []mail) {
 	return held
 }
 
+// await moves messages and time until a member holds no check.
+func (m *mesh) await(i int) {
+	for m.deliver(); m.engines[i].Waiting() > 0; m.deliver() {
+		m.clock.Add(int64(100 * time.Microsecond))
+	}
+}
+
 func (m *mesh) part(i, from int) { m.engines[i].Gone(m.now(), m.engines[from].cfg.ID) }
 func (m *mesh) meet(i, with int) { m.engines[i].Joined(m.now(), m.engines[with].cfg.ID) }
 
@@ -152,9 +161,7 @@ func (m *mesh) begin(t testing.TB, i int, spec LimitSpec, cost int64) ([]Charge,
 func (m *mesh) allow(t testing.TB, i int, spec LimitSpec, cost int64) bool {
 	charges, hold := m.begin(t, i, spec, cost)
 	if hold != nil {
-		for m.deliver(); m.engines[i].Waiting() > 0; m.deliver() {
-			m.clock.Add(int64(100 * time.Microsecond))
-		}
+		m.await(i)
 		charges = hold.Charges
 	}
 	return Admitted(charges)

@@ -114,7 +114,7 @@ func TestAShareIsRenewedOnlyOnceARelayedBatchHasArrived(t *testing.T) {
 		epoch := e.epoch.Load()
 		e.Sync(m.now())
 		if lost {
-			m.queue = slices.DeleteFunc(m.queue, func(p mail) bool { return wire.Kind(p.msg[1]) == wire.Relay })
+			m.queue = slices.DeleteFunc(m.queue, func(p mail) bool { return p.kind() == wire.Relay })
 		}
 		for m.deliver(); e.confirmed.Load() < epoch; n++ {
 			m.run(TendInterval)

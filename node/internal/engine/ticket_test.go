@@ -68,9 +68,7 @@ func TestATicketWhoseKeyMovesIsNotRefusedForItsOwnReservation(t *testing.T) {
 	ticket := m.holdBack()
 	m.meet(newHome, oldHome)
 	m.queue = slices.Concat(ticket, grant, m.queue)
-	for m.deliver(); m.engines[asker].Waiting() > 0; m.deliver() {
-		m.clock.Add(int64(100 * time.Microsecond))
-	}
+	m.await(asker)
 	if !Admitted(hold.Charges) {
 		t.Errorf("the key's only request was refused: %+v", hold.Charges[0].Verdict)
 	}
@@ -88,11 +86,7 @@ func TestALeavingHomeIsNotAskedAboutSlotsThatItNoLongerHearsOf(t *testing.T) {
 
 		// Only the holder lets the leaver go: the asker misses all but the Leave itself.
 		m.engines[leaver].Leave(m.clock.Add(int64(100 * time.Millisecond)))
-		var codec wire.Codec
-		m.queue = slices.DeleteFunc(m.queue, func(p mail) bool {
-			var msg wire.Message
-			return p.to == m.engines[asker].cfg.ID && codec.Decode(&msg, p.msg) == nil && msg.Kind != wire.Leave
-		})
+		m.queue = slices.DeleteFunc(m.queue, func(p mail) bool { return p.to == m.engines[asker].cfg.ID && p.kind() != wire.Leave })
 		m.deliver()
 		m.engines[holder].Settle(m.now(), &slot, 0)
 		if !m.allow(t, asker, spec, 1) {
