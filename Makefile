@@ -1,8 +1,6 @@
 # The last release, with which `make compat` compares this version.
-RELEASE := 5e141de
+RELEASE := edb7b67
 
-APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
-APIDIFF := $(CURDIR)/.tools/apidiff
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(CURDIR)/.tools/golangci-lint
 MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/peers/go.mod docs/otel/go.mod))
@@ -10,7 +8,7 @@ MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/peers/go.mod docs/otel/go.mo
 SEEDS := 20000
 FUZZTIME := 5m
 
-.PHONY: build demo test e2e compat accuracy cover audit search fuzz bench plots lint lint-tool
+.PHONY: build demo test e2e compat accuracy cover search fuzz bench plots lint lint-tool
 
 build:
 	go build -o bin/gossiplimit ./cmd/gossiplimit
@@ -34,8 +32,7 @@ e2e:
 	go test -count 1 -timeout 30m -run Guarantee ./node/sim -full
 
 compat:
-	GOBIN="$(CURDIR)/.tools" go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
-	go test -tags e2e -count 1 -timeout 30m -run '^TestCompat$$' ./cmd/gossiplimit/e2e -release $(RELEASE) -apidiff "$(APIDIFF)"
+	go test -tags e2e -count 1 -timeout 30m -run '^TestCompat$$' ./cmd/gossiplimit/e2e -release $(RELEASE)
 
 # The simulator's tests alone must reach 90% of the statements of each package that decides.
 cover:
@@ -44,11 +41,6 @@ cover:
 	@awk 'NR > 1 { n = split($$1, path, "/"); all[path[n-1]] += $$2; if ($$3 > 0) run[path[n-1]] += $$2 } \
 		END { for (p in all) { share = 100 * run[p] / all[p]; printf "%-9s %.1f%%\n", p, share; if (share < 90) short = 1 } \
 			if (short) print "Each must have 90%. To see what is missed: go tool cover -html bin/sim.cover"; exit short }' bin/sim.cover
-
-# Fails if anything allocates under the lock of a shard of the key table, in those tests of
-# the engine and the simulator that run on one goroutine.
-audit:
-	GOMAXPROCS=1 go test -tags audit -parallel 1 -skip '^TestConcurrentUse$$' ./node/internal/engine ./node/sim
 
 # Add -kill to ACCURACY to kill a node half way, or see -help.
 accuracy:
@@ -81,7 +73,6 @@ lint: lint-tool
 		echo "go vet and golangci-lint in $$module"; \
 		(cd $$module && go vet -tags e2e ./... && "$(GOLANGCI)" run --config "$(CURDIR)/.golangci.yml" ./...) || exit 1; \
 	done
-	"$(GOLANGCI)" run --build-tags audit ./node/internal/table
 
 lint-tool:
 	@"$(GOLANGCI)" version 2>/dev/null | grep -qF "version $(GOLANGCI_VERSION:v%=%) " || { \

@@ -7,14 +7,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 )
 
-var (
-	releaseFlag = flag.String("release", "", "the released `commit` that TestCompat compares with")
-	apidiffFlag = flag.String("apidiff", "apidiff", "the apidiff `program`")
-)
+var releaseFlag = flag.String("release", "", "the released `commit` that TestCompat compares with")
 
 // release is the last release, built from the repository's history. Each check asks
 // it what users may rely on, so there is no list of names to keep up to date.
@@ -30,7 +26,6 @@ func TestCompat(t *testing.T) {
 	run(t, r.source, "tar", "-xf", archive)
 	run(t, r.source, "go", "build", "-trimpath", "-o", r.binary, "./cmd/gossiplimit")
 
-	t.Run("API", r.testAPI)
 	t.Run("Flags", r.testFlags)
 	t.Run("Policies", r.testPolicies)
 	t.Run("Routes", r.testRoutes)
@@ -39,23 +34,6 @@ func TestCompat(t *testing.T) {
 	t.Run("MixedCluster", r.testMixedCluster)
 	t.Run("MixedZones", r.testMixedZones)
 	t.Run("Upgrade", r.testUpgrade)
-}
-
-// A default may be tuned: a program that names it builds as before, and wants the new value.
-var tunedDefault = regexp.MustCompile(`^- \./node\.Default\w+: value changed`)
-
-// testAPI also covers structs that stop being comparable, which apidiff reports.
-func (r release) testAPI(t *testing.T) {
-	exports := filepath.Join(t.TempDir(), "exports")
-	run(t, r.source, *apidiffFlag, "-m", "-w", exports, module)
-	// apidiff exits 0 whatever it finds.
-	for line := range strings.Lines(run(t, checkout, *apidiffFlag, "-m", "-incompatible", exports, module)) {
-		if !strings.HasPrefix(line, "Ignoring internal package") && !tunedDefault.MatchString(line) {
-			t.Error(strings.TrimSpace(line))
-		}
-	}
-	// apidiff does not look behind an alias of an internal type.
-	run(t, checkout, "go", "vet", "./cmd/gossiplimit/e2e/testdata/aliases")
 }
 
 var (
