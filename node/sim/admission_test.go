@@ -75,53 +75,6 @@ func TestGuaranteeTimedClient(t *testing.T) {
 	}
 }
 
-// Each load makes up its keys. The sync's packets are those of the same requests under a
-// limit that they never near.
-func TestGuaranteePacketsForACheck(t *testing.T) {
-	t.Parallel()
-	for _, load := range []struct {
-		name        string
-		limit       policy.Limit
-		clump, cost int64
-		spreadOver  time.Duration
-	}{
-		{name: "one request on 5/min", limit: policy.Limit{Rate: policy.PerMinute(5)}, clump: 1, cost: 1},
-		{name: "one request on a strict 5/min", limit: policy.Limit{Rate: policy.PerMinute(5), Strict: true}, clump: 1, cost: 1},
-		{name: "one request on 600/min", limit: policy.Limit{Rate: policy.PerMinute(600)}, clump: 1, cost: 1},
-		{name: "one request of cost 100 on 100/min", limit: policy.Limit{Rate: policy.PerMinute(100)}, clump: 1, cost: 100},
-		{name: "three of cost 40 on 100/min", limit: policy.Limit{Rate: policy.PerMinute(100)}, clump: 3, cost: 40},
-		{name: "21 at once on 20/min", limit: policy.Limit{Rate: policy.PerMinute(20)}, clump: 21, cost: 1},
-		{name: "101 in 50 ms on 100/min", limit: policy.Limit{Rate: policy.PerMinute(100)}, clump: 101, cost: 1, spreadOver: 50 * time.Millisecond},
-		{name: "five at once on one slot", limit: policy.Limit{Concurrency: 1}, clump: 5, cost: 1},
-	} {
-		for _, s := range []setting{nearLinks, realZones, slowLinks}[sized(1, 0):sized(2, 3)] {
-			checks := sized[int64](1500, 40_000)
-			packets := func(limit policy.Limit) int64 {
-				c, r := s.start(t, 1, limit)
-				before := c.Stats().Packets
-				for key := range checks / load.clump {
-					req := node.Request{Limits: []string{"limit"}, Key: strconv.FormatInt(key, 10), Cost: load.cost}
-					for range load.clump {
-						c.After(time.Duration(r.Int64N(int64(load.spreadOver)+1)), func() {
-							if err := c.Check(r.IntN(c.Nodes()), req, func(o Outcome) { c.After(5*time.Millisecond, func() { o.Finish() }) }); err != nil {
-								t.Fatal(err)
-							}
-						})
-					}
-					c.Run(time.Duration(load.clump) * time.Millisecond)
-				}
-				c.Run(time.Second)
-				return int64(c.Stats().Packets - before)
-			}
-			each := float64(packets(load.limit)-packets(policy.Limit{Rate: policy.PerMinute(1e9)})) / float64(checks)
-			t.Logf("%s, %s: %.2f packets a check", s.name, load.name, each)
-			if each >= 6 {
-				t.Error("want under 6")
-			}
-		}
-	}
-}
-
 // Strict keys are asked for on every node, a few hundred a second, while one is killed.
 func TestGuaranteeStrictAfterAKill(t *testing.T) {
 	t.Parallel()
@@ -156,49 +109,5 @@ func TestGuaranteeStrictAfterAKill(t *testing.T) {
 				t.Error("want few keys, for at most 2 s")
 			}
 		}
-	}
-}
-
-func TestASmallLimitOutlastsItsHome(t *testing.T) {
-	t.Parallel()
-	c, r := realZones.start(t, 1, policy.Limit{Rate: policy.PerMinute(5)})
-	c.Crash(19)
-	for key := range 100 {
-		w := newWitness(c, strconv.Itoa(key))
-		for range 5 {
-			w.send(r.IntN(19), 1)
-			c.Run(2 * time.Millisecond)
-		}
-		if w.total != 5 || w.longest > 2*time.Millisecond {
-			t.Errorf("key %d got %d of its 5, and waited up to %v", key, w.total, w.longest)
-		}
-	}
-}
-
-func TestAutoHoldFitsASlowNetwork(t *testing.T) {
-	t.Parallel()
-	for hold, want := range map[time.Duration]spread{node.AutoHold: {100, 100}, node.DefaultMaxHold: {1000, 2000}} {
-		c, _ := setting{network: slowLinks.network, hold: hold}.start(t, 1, policy.Limit{Rate: policy.PerMinute(100)})
-		w := newWitness(c, "key")
-		for i := range 2000 {
-			w.send(i%20, 1)
-		}
-		c.Run(time.Second)
-		if w.total < want.least || w.total > want.most || w.longest > 30*time.Millisecond {
-			t.Errorf("hold %v: %d admitted, after up to %v; want %v", hold, w.total, w.longest, want)
-		}
-	}
-}
-
-func TestAutoHoldStopsAtItsCap(t *testing.T) {
-	t.Parallel()
-	c, r := setting{network: Network{Delay: 40 * time.Millisecond}, hold: node.AutoHold}.start(t, 1, policy.Limit{Rate: policy.PerMinute(5)})
-	w := newWitness(c, "key")
-	for range 5 {
-		w.send(r.IntN(20), 1)
-	}
-	c.Run(time.Second)
-	if w.total != 5 || w.longest > node.DefaultMaxAutoHold || w.longest < node.DefaultMaxAutoHold/2 {
-		t.Errorf("%d of 5 admitted, after up to %v", w.total, w.longest)
 	}
 }

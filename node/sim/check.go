@@ -56,9 +56,9 @@ func (o Outcome) FinishStatus(status int, costs ...node.Cost) {
 type check struct {
 	replica.Call
 	hold *engine.Hold
-	// One of these is set.
-	done   func(Outcome)
-	waiter *waiter
+	done func(Outcome)
+	// decided, if set, takes the place of done for a caller that may try again.
+	decided func()
 }
 
 func (m *member) newCheck(done func(Outcome)) *check {
@@ -67,7 +67,7 @@ func (m *member) newCheck(done func(Outcome)) *check {
 	if ch == nil {
 		ch = new(check)
 	}
-	ch.done, ch.waiter = done, nil
+	ch.done = done
 	return ch
 }
 
@@ -90,34 +90,6 @@ func (m *member) begin(ch *check, req *decide.Request) error {
 	return err
 }
 
-// CheckAll is Check for [node.Node.CheckAll], and gives done the same two results.
-func (c *Cluster) CheckAll(number int, reqs []node.Request, done func(Outcome, []node.Decision)) error {
-	if !c.Running(number) {
-		return node.ErrClosed
-	}
-	m := c.members[number]
-	ch := m.newCheck(nil)
-	ch.done = func(out Outcome) {
-		var each []node.Decision
-		for _, dec := range ch.Each() {
-			each = append(each, node.Decision(dec))
-		}
-		done(out, each)
-	}
-	hold, err := m.replica.CheckAll(context.Background(), m.now(), requestsOf(reqs), &ch.Call)
-	if err == nil {
-		m.await(ch, hold)
-	}
-	return err
-}
-
-func requestsOf(reqs []node.Request) (all []decide.Request) {
-	for _, req := range reqs {
-		all = append(all, decide.Request(req))
-	}
-	return all
-}
-
 // await ends a check now, or once its hold is done.
 func (m *member) await(ch *check, hold *engine.Hold) {
 	ch.hold = hold
@@ -126,20 +98,6 @@ func (m *member) await(ch *check, hold *engine.Hold) {
 	} else {
 		m.waiting = append(m.waiting, ch)
 	}
-}
-
-// Charge is [node.Node.Charge] on one node.
-func (c *Cluster) Charge(number int, reqs ...node.Request) error {
-	return c.operate(number, func(r *replica.Replica, now int64) error {
-		return r.Charge(context.Background(), now, requestsOf(reqs), new(replica.Call))
-	})
-}
-
-// Refund is [node.Node.Refund] on one node.
-func (c *Cluster) Refund(number int, reqs ...node.Request) error {
-	return c.operate(number, func(r *replica.Replica, now int64) error {
-		return r.Refund(context.Background(), now, requestsOf(reqs), new(replica.Call))
-	})
 }
 
 // Usage returns how much of a limit the request's client has used, as far as one
@@ -151,16 +109,6 @@ func (c *Cluster) Usage(number int, limit string, req node.Request) (int64, erro
 	}
 	used, _, err := m.replica.Settings.Decider().Usage(context.Background(), m.now(), limit, (*decide.Request)(&req))
 	return used, err
-}
-
-// Peek is [node.Node.Peek] on one node.
-func (c *Cluster) Peek(number int, req node.Request) (node.Decision, error) {
-	if !c.Running(number) {
-		return node.Decision{}, node.ErrClosed
-	}
-	m := c.members[number]
-	dec, err := m.replica.Peek(context.Background(), m.now(), (*decide.Request)(&req), new(replica.Call))
-	return node.Decision(dec), err
 }
 
 // collect ends the checks that have been decided.
@@ -185,8 +133,8 @@ func (m *member) collect() {
 }
 
 func (m *member) end(ch *check) {
-	if ch.waiter != nil {
-		ch.waiter.decided()
+	if ch.decided != nil {
+		ch.decided()
 		return
 	}
 	out := m.outcome(ch)
@@ -212,4 +160,11 @@ func (m *member) announce(a *decide.Announcement) {
 		m.cfg.Notices.Notice(m.number, node.Notice(a.Notice))
 		m.do(func() { a.Delivered(m.now()) })
 	})
+}
+
+func costsOf(costs []node.Cost) (all []replica.Cost) {
+	for _, c := range costs {
+		all = append(all, replica.Cost(c))
+	}
+	return all
 }

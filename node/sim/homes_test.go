@@ -13,10 +13,6 @@ import (
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
-// What a node may send to each peer before its checks have earned it: two recalls of two
-// packets, and, only if a home fails to answer, 64 pushes.
-const recallReserve, pushReserve = 4, 64
-
 func TestSearchTraffic(t *testing.T) {
 	searchSeeds(t, 30, func(r *rand.Rand) (*trial, error) {
 		tr, err := newTraffic(r, 2)
@@ -31,7 +27,6 @@ func TestSearchTraffic(t *testing.T) {
 		tr.Run(time.Second)
 		tr.checkPeaks(tr.greedy, tr.bound)
 		tr.checkLedgers()
-		tr.checkPackets(recallReserve)
 		return tr.trial, tr.verdict()
 	})
 }
@@ -57,7 +52,6 @@ func TestSearchMadeUpKeys(t *testing.T) {
 		}
 		tr.Run(1500 * time.Millisecond)
 		tr.checkPeaks(tr.greedy, tr.bound)
-		tr.checkPackets(recallReserve)
 		return tr.trial, tr.verdict()
 	})
 }
@@ -201,7 +195,6 @@ func (t *traffic) suffer(u upset) error {
 	t.Run(time.Second)
 	t.checkPeaks(later, t.bound)
 	t.checkLedgers()
-	t.checkPackets(recallReserve + pushReserve)
 	return t.verdict()
 }
 

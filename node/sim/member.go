@@ -41,7 +41,6 @@ type member struct {
 	flushAt    int64 // when the next Flush is due, by the member's clock
 	changed    bool  // settings have come, and Follow is due
 	waiting    []*check
-	lines      map[engine.Key][]*waiter
 	watcher    replica.Watcher
 	spare      *check
 	zoneBytes  uint64 // sent to other zones
@@ -49,7 +48,6 @@ type member struct {
 
 func (c *Cluster) newMember(number int, own *policy.Compiled) (*member, error) {
 	m := &member{Cluster: c, number: number, id: max(wire.FirstID, c.rand.Uint64()), born: c.now, own: own, flushAt: math.MaxInt64}
-	m.lines = make(map[engine.Key][]*waiter)
 	cfg := replica.Config{
 		Engine: engine.Config{
 			ID: m.id, SyncInterval: c.cfg.SyncInterval, MaxHold: c.cfg.MaxHold, HoldCap: c.holdCap, StrictHold: c.cfg.StrictHold,
@@ -168,4 +166,8 @@ func (m *member) flushBy(at int64) {
 			m.flushBy(m.engine.Flush(m.now()))
 		}
 	})
+}
+
+func (m *member) figures() *replica.Figures {
+	return m.replica.Figures(m.now(), replica.Surroundings{HasSeeds: m.Nodes() > 1, PlansFailing: m.plans.failing})
 }

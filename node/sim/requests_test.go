@@ -24,21 +24,26 @@ type waited struct {
 	ended bool
 }
 
-func (s story) wait(number int, req node.Request, patience time.Duration) *waited {
-	s.t.Helper()
-	w := new(waited)
-	s.must(s.WaitFor(number, req, patience, func(out sim.Outcome, err error) { *w = waited{out, err, true} }))
-	return w
+// waits returns a function that begins a wait on a node.
+func (s story) waits() func(number int, req node.Request, patience time.Duration) *waited {
+	lines := sim.NewLines(s.Cluster)
+	return func(number int, req node.Request, patience time.Duration) *waited {
+		s.t.Helper()
+		w := new(waited)
+		s.must(lines.WaitFor(number, req, patience, func(out sim.Outcome, err error) { *w = waited{out, err, true} }))
+		return w
+	}
 }
 
 func TestWaitersOnManyNodesShareTheRate(t *testing.T) {
 	for _, algorithm := range []string{"sliding-window", "sliding-log", "token-bucket", "leaky-bucket"} {
 		s := newStory(t, sim.Config{Nodes: 3, Policy: parsed(t, "limits: [{name: api, rate: 10/s, algorithm: "+algorithm+"}]")})
+		wait := s.waits()
 		var all []*waited
 		for i := range 90 {
-			all = append(all, s.wait(i%3, node.Request{Key: "k"}, time.Minute))
+			all = append(all, wait(i%3, node.Request{Key: "k"}, time.Minute))
 		}
-		if hurried := s.wait(0, node.Request{Key: "k"}, time.Second); !errors.Is(hurried.err, context.DeadlineExceeded) {
+		if hurried := wait(0, node.Request{Key: "k"}, time.Second); !errors.Is(hurried.err, context.DeadlineExceeded) {
 			t.Errorf("%s: behind 30 others, a second's patience gave %+v", algorithm, hurried)
 		}
 		s.Run(20 * time.Second)
@@ -61,10 +66,10 @@ limits:
   - {name: slots, by: global, concurrency: 1, priority: normal}
   - {name: mail, rate: 1/min, algorithm: leaky-bucket, queue: 5}`)})
 	slot, mail := node.Request{Limits: []string{"slots"}}, node.Request{Limits: []string{"mail"}, Key: "k"}
-	holder := s.check(0, slot)
+	wait, holder := s.waits(), s.check(0, slot)
 	s.check(0, mail)
-	first, second, third := s.wait(0, slot, time.Second), s.wait(0, slot, time.Hour), s.wait(0, slot, 2*time.Second)
-	late, costly := s.wait(0, mail, time.Second), s.wait(0, node.Request{Limits: mail.Limits, Cost: 99}, time.Hour)
+	first, second, third := wait(0, slot, time.Second), wait(0, slot, time.Hour), wait(0, slot, 2*time.Second)
+	late, costly := wait(0, mail, time.Second), wait(0, node.Request{Limits: mail.Limits, Cost: 99}, time.Hour)
 	s.Run(3 * time.Second)
 	holder.Finish()
 	s.Run(time.Second)
@@ -105,7 +110,7 @@ limits:
 
 	unknown := node.Request{Limits: []string{"nope"}}
 	_, peekErr := s.Peek(0, unknown)
-	for _, err := range []error{peekErr, s.Charge(0, unknown), s.Refund(0, unknown), s.CheckAll(0, []node.Request{unknown}, nil), s.WaitFor(0, unknown, 0, nil)} {
+	for _, err := range []error{peekErr, s.Charge(0, unknown), s.Refund(0, unknown), s.CheckAll(0, []node.Request{unknown}, nil), sim.NewLines(s.Cluster).WaitFor(0, unknown, 0, nil)} {
 		if !errors.Is(err, node.ErrUnknownLimit) {
 			t.Errorf("an unknown limit gave %v", err)
 		}

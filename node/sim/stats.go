@@ -8,11 +8,6 @@ type Stats struct {
 	Packets, Bytes uint64
 	// ZoneBytes is the part of Bytes that was sent to a running node in another zone.
 	ZoneBytes uint64
-	// Holds counts the checks that waited, and PastBudget those that would have but
-	// for the cap on how many may wait.
-	Holds, PastBudget uint64
-	// Late counts the checks whose wait ended without their home's answer.
-	Late uint64
 	// Keys is the size of the largest key table of any live node.
 	Keys int64
 }
@@ -22,9 +17,6 @@ func (s *Stats) add(m *member) {
 	s.Packets += st.PacketsSent
 	s.Bytes += st.BytesSent
 	s.ZoneBytes += m.zoneBytes
-	s.Holds += st.Holds
-	s.Late += st.Deadlines
-	s.PastBudget += st.PastBudget
 	if !m.dead {
 		s.Keys = max(s.Keys, st.Keys)
 	}

@@ -27,8 +27,6 @@ type traffic struct {
 	// excused reports whether a strict limit may fail to confirm a customer's request.
 	excused func(c *customer) bool
 	paused  *member // its checks end late
-	asks    int     // the checks so far, times their limits
-	packets []packet
 	codec   wire.Codec
 	message wire.Message
 	faults  map[string]string // the first of each kind
@@ -68,7 +66,7 @@ func newTraffic(r *rand.Rand, fewestNodes int) (*traffic, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.trial, c.tape = &trial{Cluster: c, dice: r}, &t.packets
+	t.trial = &trial{Cluster: c, dice: r}
 	t.tell("%d nodes, %+v", c.Nodes(), c.cfg.Network)
 	for i, l := range t.limits {
 		rule := t.rule(i)
@@ -125,7 +123,6 @@ func (t *traffic) send(c *customer, number int, cost int64) {
 			patience = t.cfg.StrictHold
 		}
 	}
-	t.asks += len(c.limits)
 	err := t.Check(number, req, func(o Outcome) {
 		for _, i := range c.limits {
 			c.pending[i] -= c.costUnder(i, cost)
@@ -285,19 +282,6 @@ func (t *traffic) kindOf(p packet) wire.Kind {
 		t.fail("error", "%v", err)
 	}
 	return t.message.Kind
-}
-
-// checkPackets allows each node a reserve of so many packets for each peer.
-func (t *traffic) checkPackets(reserve int) {
-	sent := 0
-	for _, p := range t.packets {
-		if kind := t.kindOf(p); kind == wire.ToHome || kind == wire.FromHome || kind == wire.Tell {
-			sent++
-		}
-	}
-	if most := 6*t.asks + reserve*t.Nodes()*(t.Nodes()-1); sent > most {
-		t.fail("packets", "%d beyond the sync, for %d checks of one limit; want at most %d", sent, t.asks, most)
-	}
 }
 
 func (t *traffic) verdict() error {

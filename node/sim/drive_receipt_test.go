@@ -41,10 +41,3 @@ func (c *Cluster) FinishReceipt(number int, receipt []byte, status int, costs []
 		})
 	})
 }
-
-func costsOf(costs []node.Cost) (all []replica.Cost) {
-	for _, c := range costs {
-		all = append(all, replica.Cost(c))
-	}
-	return all
-}

@@ -120,10 +120,6 @@ func (c *Cluster) Problems(number int) (all []node.Problem) {
 	return all
 }
 
-func (m *member) figures() *replica.Figures {
-	return m.replica.Figures(m.now(), replica.Surroundings{HasSeeds: m.Nodes() > 1, PlansFailing: m.plans.failing})
-}
-
 // Decisions returns the Limits of [node.Node.Status].
 func (c *Cluster) Decisions(number int) (all []node.LimitStatus) {
 	for _, l := range c.members[number].replica.Decisions() {

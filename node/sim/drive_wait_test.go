@@ -8,16 +8,32 @@ import (
 	"github.com/gossiplimit/gossiplimit/crdt"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 )
 
 // longestWait keeps the time of an event from overflowing.
 const longestWait = 100 * 365 * 24 * time.Hour
 
+// Lines is the waiters of a cluster, in their order for each node and key.
+type Lines struct {
+	cluster *Cluster
+	waiters map[lineID][]*waiter
+}
+
+type lineID struct {
+	member *member
+	key    engine.Key
+}
+
+// NewLines returns empty lines.
+func NewLines(c *Cluster) *Lines { return &Lines{cluster: c, waiters: make(map[lineID][]*waiter)} }
+
 // waiter is a call of WaitFor.
 type waiter struct {
 	check
 	member   *member
+	lines    map[lineID][]*waiter
 	req      decide.Request
 	line     decide.Line
 	began    int64
@@ -30,21 +46,22 @@ type waiter struct {
 // WaitFor is [node.Node.WaitFor] with a context that ends after patience. It calls done as
 // Check does. The Outcome's Waited is the whole wait, but for a leaky bucket's Delay.
 // Unlike a node, it learns of a freed slot only when it next looks.
-func (c *Cluster) WaitFor(number int, req node.Request, patience time.Duration, done func(Outcome, error)) error {
+func (l *Lines) WaitFor(number int, req node.Request, patience time.Duration, done func(Outcome, error)) error {
+	c := l.cluster
 	if !c.Running(number) {
 		return node.ErrClosed
 	}
 	m := c.members[number]
-	w := &waiter{member: m, req: decide.Request(req), began: m.now(), patience: patience, answer: done}
-	w.waiter = w
+	w := &waiter{member: m, lines: l.waiters, req: decide.Request(req), began: m.now(), patience: patience, answer: done}
+	w.decided = w.judge
 	line, waits, err := m.replica.Line(context.Background(), m.now(), &w.req, &w.Call)
 	if err != nil {
 		return err
 	}
 	var ahead []*waiter
 	if waits {
-		w.line, ahead = line, m.lines[line.Key]
-		m.lines[line.Key] = append(ahead, w)
+		w.line, ahead = line, w.lines[lineID{m, line.Key}]
+		w.lines[lineID{m, line.Key}] = append(ahead, w)
 	}
 	switch {
 	case len(ahead) == 0:
@@ -68,7 +85,7 @@ func (w *waiter) waited() time.Duration { return time.Duration(w.member.now() - 
 
 // giveUp ends a wait that has not reached the head of its line. The head watches its own time.
 func (w *waiter) giveUp() {
-	if !w.ended && w.member.lines[w.line.Key][0] != w {
+	if !w.ended && w.lines[lineID{w.member, w.line.Key}][0] != w {
 		w.end(Outcome{}, context.DeadlineExceeded)
 	}
 }
@@ -86,7 +103,7 @@ func (w *waiter) try() {
 	}
 }
 
-func (w *waiter) decided() {
+func (w *waiter) judge() {
 	m, left := w.member, max(0, w.patience-w.waited())
 	m.replica.Pace(m.now(), &w.Call, left)
 	if w.Admitted() {
@@ -104,15 +121,15 @@ func (w *waiter) decided() {
 
 // end lets the next in line try.
 func (w *waiter) end(out Outcome, err error) {
-	m, key := w.member, w.line.Key
-	place := slices.Index(m.lines[key], w)
+	m, key := w.member, lineID{w.member, w.line.Key}
+	place := slices.Index(w.lines[key], w)
 	if place >= 0 {
-		m.lines[key] = slices.Delete(m.lines[key], place, place+1)
+		w.lines[key] = slices.Delete(w.lines[key], place, place+1)
 	}
-	if len(m.lines[key]) == 0 {
-		delete(m.lines, key)
+	if len(w.lines[key]) == 0 {
+		delete(w.lines, key)
 	} else if place == 0 {
-		m.after(0, m.lines[key][0].try)
+		m.after(0, w.lines[key][0].try)
 	}
 	w.ended, out.Waited = true, w.waited()
 	w.answer(out, err)
