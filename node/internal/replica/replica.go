@@ -30,13 +30,8 @@ import (
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
-const (
-	// TickInterval is the longest that a driver may leave between calls of Tick.
-	TickInterval = time.Second
-	// withdrawalLead is how far a withdrawn policy goes ahead of the goodbye. It travels
-	// by a stream, which is slower, and peers take nothing from one who has left.
-	withdrawalLead = 250 * time.Millisecond
-)
+// TickInterval is the longest that a driver may leave between calls of Tick.
+const TickInterval = time.Second
 
 // Config is what a replica needs from its driver.
 type Config struct {
@@ -77,7 +72,7 @@ type Replica struct {
 	books    books
 	seeds    atomic.Uint32 // for the sampling of each Call
 	ready    atomic.Bool
-	leaveAt  atomic.Int64 // 0 until it begins to leave
+	left     atomic.Bool // it has begun to leave
 }
 
 // New returns a replica with no peers that is not ready, and has its own policy in
@@ -152,20 +147,13 @@ func (r *Replica) SetReady(now int64) {
 // Ready reports whether the replica should be sent traffic.
 func (r *Replica) Ready() bool { return r.ready.Load() && !r.leaving() }
 
-func (r *Replica) leaving() bool { return r.leaveAt.Load() != 0 }
+func (r *Replica) leaving() bool { return r.left.Load() }
 
 // Leave lets waiting checks end, and then hands the last counts to the peers. The driver
 // calls it repeatedly, until it reports true or the driver's patience ends.
 func (r *Replica) Leave(now int64) (done bool) {
-	first := r.leaveAt.CompareAndSwap(0, now)
-	if first && r.Settings.Withdraw(now) {
-		r.leaveAt.Store(now + int64(withdrawalLead))
-		r.Engine.Sync(now) // in case the driver's patience is shorter
-	}
-	if now < r.leaveAt.Load() || r.Engine.Waiting() > 0 {
-		return false
-	}
-	return r.Engine.Leave(now)
+	r.left.Store(true)
+	return r.Engine.Waiting() == 0 && r.Engine.Leave(now)
 }
 
 // Idle reports whether time can pass with no periodic work, so that a test may skip ahead.

@@ -34,9 +34,6 @@ type rollout struct {
 	// mostMembers is the largest cluster seen while a rollback was possible.
 	mostMembers int
 
-	// withdrawn says that the replica is stopping, and no longer stands for its file.
-	withdrawn bool
-
 	rolledBack, abandoned, deployed spell
 }
 
@@ -85,7 +82,7 @@ func (s *Settings) wanted(now int64) *revision {
 		return s.revisionAtStart()
 	case s.claim != nil && s.claim.At > r.At:
 		return s.claim.merge(r)
-	case !s.withdrawn && r.Files[s.ownVersion].Lapsed == r.At:
+	case r.Files[s.ownVersion].Lapsed == r.At:
 		// Members that were cut off from this one took it for stopped.
 		next := r.then(s.own.Marshal(), s.ownSource(), 0)
 		next.Started, next.Resumed = true, s.engine.Time(now)
@@ -133,7 +130,7 @@ func (s *Settings) Tick(now int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.expireOverrides(now)
-	if s.settled && !s.withdrawn {
+	if s.settled {
 		s.watchRollback(now)
 		s.watchAbandoned(now)
 		s.watchDeployed(now)
@@ -236,24 +233,4 @@ func (s *Settings) watchDeployed(now int64) {
 	if s.storedEdit() != nil {
 		s.share(now, editDocument, nil)
 	}
-}
-
-// Withdraw is for a replica that is stopping. If no other member has the file that its
-// start put in force, that lapses at once, and Withdraw reports true. Peers would see to
-// it later, but those of the first release never do.
-func (s *Settings) Withdraw(now int64) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.withdrawn = true
-	if !s.settled || !s.revision.tentative() || s.revision.Version != s.ownVersion {
-		return false
-	}
-	peers := s.engine.Stats(now).Peers
-	if s.displaced == nil || len(peers) == 0 || mayHave(peers, s.ownVersion) {
-		return false
-	}
-	s.revision = s.revision.lapseTo(s.displaced, s.engine.Time(now))
-	s.cfg.Logger.Info("this is the last node with its policy; the cluster goes back to the one before", "version", s.revision.Version)
-	s.share(now, policyDocument, s.revision.marshal())
-	return true
 }
