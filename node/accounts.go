@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"sync/atomic"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
@@ -24,7 +25,7 @@ type accounts struct {
 func newAccounts(source policy.Source, opts plancache.Options) *accounts {
 	a := new(accounts)
 	a.Cache = plancache.New(policy.ContractFunc(func(ctx context.Context, token policy.TokenDigest) (policy.Contract, bool, error) {
-		contract, found, err := policy.LookupContract(ctx, source, token)
+		contract, found, err := compiled.LookupContract(ctx, source, token)
 		if entry, fingerprint := a.place(token); err == nil && !found {
 			entry.Store(fingerprint)
 		}
@@ -37,7 +38,7 @@ func (a *accounts) place(token policy.TokenDigest) (entry *atomic.Uint64, finger
 	return &a.absent[binary.LittleEndian.Uint16(token[8:])], binary.LittleEndian.Uint64(token[:])
 }
 
-func (a *accounts) find(ctx context.Context, token policy.TokenDigest) (policy.Account, policy.TermsTable, decide.Answer) {
+func (a *accounts) find(ctx context.Context, token policy.TokenDigest) (policy.Account, compiled.TermsTable, decide.Answer) {
 	account, terms, found := a.LookupTerms(ctx, token)
 	if found {
 		return account, terms, decide.Found

@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
@@ -58,7 +59,7 @@ type Config struct {
 	// AcceptPolicy, if set, may refuse a policy before it takes effect on this node,
 	// wherever it comes from. Of the node's methods it may call only Policy and
 	// PolicyInfo.
-	AcceptPolicy func(*policy.Compiled) error
+	AcceptPolicy func(*compiled.Policy) error
 
 	// Plans finds the accounts of tokens that the policy does not list. Answers are
 	// refreshed after PlanTTL, by default a minute. PlanLookups caps how many a

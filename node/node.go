@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/host"
@@ -177,7 +178,7 @@ func (n *Node) timeAt(t int64) time.Time { return n.started.Add(time.Duration(t 
 func (n *Node) since(t int64) time.Duration { return time.Duration(n.now() - t) }
 
 // Policy returns the policy in force.
-func (n *Node) Policy() *policy.Compiled { return n.decider().Policy() }
+func (n *Node) Policy() *compiled.Policy { return n.decider().Policy() }
 
 func (n *Node) decider() *decide.Decider { return n.replica.Settings.Decider() }
 

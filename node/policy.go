@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/settings"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -21,7 +22,7 @@ var ErrPolicyChanged = settings.ErrPolicyChanged
 
 // PolicyInfo is the policy in force on a node, and where it came from.
 type PolicyInfo struct {
-	Policy *policy.Compiled `json:"-"`
+	Policy *compiled.Policy `json:"-"`
 	// Version is a digest of the policy's meaning, so comments and layout do not
 	// alter it.
 	Version string    `json:"version"`
@@ -41,14 +42,14 @@ func (n *Node) SetPolicy(p *policy.Policy, ifVersion string) (PolicyInfo, error)
 	if p == nil {
 		return PolicyInfo{}, errors.New("no policy was given")
 	}
-	compiled, err := p.Compile()
+	ready, err := compiled.Compile(p)
 	if err != nil {
 		return PolicyInfo{}, err
 	}
 	if n.closed.Load() {
 		return PolicyInfo{}, ErrClosed
 	}
-	info, err := n.replica.Settings.Set(n.now(), compiled, ifVersion)
+	info, err := n.replica.Settings.Set(n.now(), ready, ifVersion)
 	return PolicyInfo(info), err
 }
 
@@ -68,16 +69,16 @@ func (n *Node) ReloadPolicy() error {
 
 // takeFile acts on the result of reading the file.
 func (n *Node) takeFile(data []byte, readErr error, force bool) error {
-	compiled, fault := n.file.compile(data, readErr)
+	ready, fault := n.file.compile(data, readErr)
 	if n.closed.Load() {
 		return ErrClosed
 	}
-	return n.replica.Settings.TakeFile(n.now(), compiled, fault, force)
+	return n.replica.Settings.TakeFile(n.now(), ready, fault, force)
 }
 
-func (n *Node) ownPolicy() (*policy.Compiled, error) {
+func (n *Node) ownPolicy() (*compiled.Policy, error) {
 	if n.cfg.Policy != nil {
-		return n.cfg.Policy.Compile()
+		return compiled.Compile(n.cfg.Policy)
 	}
 	return n.file.open(n.cfg.PolicyFile)
 }

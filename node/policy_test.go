@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -154,7 +155,7 @@ func TestVetoHoldsForEverySource(t *testing.T) {
 	t.Parallel()
 	veto := errors.New("too generous")
 	cfg := liveFile(t, 1000)
-	cfg.AcceptPolicy = func(p *policy.Compiled) error {
+	cfg.AcceptPolicy = func(p *compiled.Policy) error {
 		if p.Limit(0).Tier(0).Rule.Amount >= 1000 {
 			return veto
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/settings"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -47,7 +48,7 @@ func stateOf(data []byte, err error) fileState {
 	return fileState{sum: sha256.Sum256(data)}
 }
 
-func (f *policyFile) open(name string) (*policy.Compiled, error) {
+func (f *policyFile) open(name string) (*compiled.Policy, error) {
 	path, err := filepath.Abs(name)
 	if err != nil {
 		return nil, fmt.Errorf("reading the policy: %w", err)
@@ -70,7 +71,7 @@ func (f *policyFile) read() ([]byte, error) {
 	return data.Bytes(), err
 }
 
-func (f *policyFile) compile(data []byte, readErr error) (*policy.Compiled, error) {
+func (f *policyFile) compile(data []byte, readErr error) (*compiled.Policy, error) {
 	if readErr != nil {
 		return nil, fmt.Errorf("reading the policy: %w", readErr)
 	}

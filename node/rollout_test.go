@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 )
 
 // liveJoin starts a node, and wants a policy in force by the time it is ready.
@@ -26,7 +26,7 @@ func TestStartingIsNoChange(t *testing.T) {
 	liveSet(t, first, liveText(50))
 	cfg := liveFile(t, 10)
 	// However long the policy takes to prepare, the node is not ready without it.
-	cfg.AcceptPolicy = func(*policy.Compiled) error { time.Sleep(100 * time.Millisecond); return nil }
+	cfg.AcceptPolicy = func(*compiled.Policy) error { time.Sleep(100 * time.Millisecond); return nil }
 	second := liveJoin(t, cfg, 50, first)
 	second.awaitLog("not its own")
 	if _, found := liveProblem(second, "policy_not_own"); !found {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -92,7 +93,7 @@ func (a api) setOverride(w http.ResponseWriter, r *http.Request) (override, erro
 	return answer, nil
 }
 
-func hasList(p *policy.Compiled) bool {
+func hasList(p *compiled.Policy) bool {
 	for i := range p.NumLimits() {
 		if p.Limit(i).NumDimensions() > 1 {
 			return true

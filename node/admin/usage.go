@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )
 
@@ -126,7 +126,7 @@ func (a api) answerUsage(ctx context.Context, limit string, s node.Subject, repo
 }
 
 // byName has the dimensions that an operator reaches without a key.
-var byName = []policy.DimensionKind{policy.DimensionGlobal, policy.DimensionClient, policy.DimensionToken, policy.DimensionIP}
+var byName = []compiled.DimensionKind{compiled.DimensionGlobal, compiled.DimensionClient, compiled.DimensionToken, compiled.DimensionIP}
 
 // needingKey names the limits that count by a value or a list, and have no row.
 func (a api) needingKey(rows []usage) (names []string) {

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 const anyOrigin = "*"
@@ -72,12 +72,12 @@ func isPreflight(r *http.Request, req *node.Request) bool {
 }
 
 // preflightLimits returns the limits that a request meets only because its method is OPTIONS.
-func preflightLimits(p *policy.Compiled, req *node.Request) []string {
+func preflightLimits(p *compiled.Policy, req *node.Request) []string {
 	const unnamedMethod = "?" // no policy can hold it
 	general := p.Match(nil, unnamedMethod, req.Host, req.Path).Hits
 	var names []string
 	for _, hit := range p.Match(nil, req.Method, req.Host, req.Path).Hits {
-		if !slices.ContainsFunc(general, func(h policy.Hit) bool { return h.Limit == hit.Limit }) {
+		if !slices.ContainsFunc(general, func(h compiled.Hit) bool { return h.Limit == hit.Limit }) {
 			names = append(names, p.Limit(hit.Limit).Name())
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -62,7 +63,7 @@ type Listener interface {
 type Cluster struct {
 	holdCap time.Duration // under node.AutoHold
 	cfg     Config
-	policy  *policy.Compiled
+	policy  *compiled.Policy
 	rand    *rand.Rand
 	now     int64 // Unix nanoseconds
 	events  queue
@@ -93,16 +94,16 @@ func New(cfg Config) (*Cluster, error) {
 	if cfg.Policy == nil || cfg.Nodes < 0 || cfg.SyncInterval < 0 {
 		return nil, errors.New("a simulation needs a policy, and a positive number of nodes and sync interval")
 	}
-	compiled, err := cfg.Policy.Compile()
+	ready, err := compiled.Compile(cfg.Policy)
 	if err != nil {
 		return nil, err
 	}
 	c := &Cluster{
-		cfg: cfg, holdCap: holdCap, policy: compiled, rand: rand.New(rand.NewPCG(cfg.Seed, 0)),
+		cfg: cfg, holdCap: holdCap, policy: ready, rand: rand.New(rand.NewPCG(cfg.Seed, 0)),
 		now: cfg.Start.Add(-warmUp).UnixNano(), byID: make(map[uint64]*member),
 	}
 	for i := range cfg.Nodes {
-		m, err := c.newMember(i, compiled)
+		m, err := c.newMember(i, ready)
 		if err != nil {
 			return nil, err
 		}

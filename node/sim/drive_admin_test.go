@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
@@ -69,21 +70,21 @@ func (c *Cluster) Overrides(number int) (all []node.ActiveOverride) {
 	return all
 }
 
-func compile(p *policy.Policy) (*policy.Compiled, error) {
+func compile(p *policy.Policy) (*compiled.Policy, error) {
 	if p == nil {
 		return nil, errors.New("no policy was given")
 	}
-	return p.Compile()
+	return compiled.Compile(p)
 }
 
 // SetPolicy is [node.Node.SetPolicy].
 func (c *Cluster) SetPolicy(number int, p *policy.Policy, ifVersion string) error {
-	compiled, err := compile(p)
+	ready, err := compile(p)
 	if err != nil {
 		return err
 	}
 	return c.operate(number, func(r *replica.Replica, now int64) error {
-		_, err := r.Settings.Set(now, compiled, ifVersion)
+		_, err := r.Settings.Set(now, ready, ifVersion)
 		return err
 	})
 }
@@ -92,10 +93,10 @@ func (c *Cluster) SetPolicy(number int, p *policy.Policy, ifVersion string) erro
 // error the node has the problem bad_policy_file.
 func (c *Cluster) EditPolicy(number int, p *policy.Policy) error {
 	return c.operate(number, func(r *replica.Replica, now int64) error {
-		compiled, fault := compile(p)
-		err := r.Settings.TakeFile(now, compiled, fault, false)
+		ready, fault := compile(p)
+		err := r.Settings.TakeFile(now, ready, fault, false)
 		if err == nil {
-			c.members[number].own = compiled
+			c.members[number].own = ready
 		}
 		return err
 	})

@@ -20,7 +20,7 @@ type Explanation struct {
 	Client string
 	// Addr is the address that is counted, if any, before [Cluster.Group] widens it.
 	Addr netip.Addr
-	// Tier is the index of the terms, for [policy.CompiledLimit.Tier].
+	// Tier is the index of the terms, for [compiled.Limit.Tier].
 	Tier int
 	// Cost is what the request is charged, unless it is exempt or the tier is unlimited.
 	Cost int64

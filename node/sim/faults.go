@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -86,11 +87,11 @@ type Launch struct {
 	Snapshot []byte
 }
 
-func (l Launch) own(otherwise *policy.Compiled) (*policy.Compiled, error) {
+func (l Launch) own(otherwise *compiled.Policy) (*compiled.Policy, error) {
 	if l.Policy == nil {
 		return otherwise, nil
 	}
-	return l.Policy.Compile()
+	return compiled.Compile(l.Policy)
 }
 
 // AddWith is Add for a node that starts in another way, such as a canary.

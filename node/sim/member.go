@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
@@ -34,7 +35,7 @@ type member struct {
 	views   []*view
 	replica *replica.Replica
 	engine  *engine.Engine // the replica's
-	own     *policy.Compiled
+	own     *compiled.Policy
 	// ownVersion is what the node has noted in its state folder.
 	ownVersion string
 	plans      planCache
@@ -46,7 +47,7 @@ type member struct {
 	zoneBytes  uint64 // sent to other zones
 }
 
-func (c *Cluster) newMember(number int, own *policy.Compiled) (*member, error) {
+func (c *Cluster) newMember(number int, own *compiled.Policy) (*member, error) {
 	m := &member{Cluster: c, number: number, id: max(wire.FirstID, c.rand.Uint64()), born: c.now, own: own, flushAt: math.MaxInt64}
 	cfg := replica.Config{
 		Engine: engine.Config{

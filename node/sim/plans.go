@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -19,14 +20,14 @@ type planCache struct {
 
 type cachedPlan struct {
 	account policy.Account
-	terms   policy.TermsTable
+	terms   compiled.TermsTable
 	answer  decide.Answer
 	asking  bool
 	due     int64 // when its next use asks again
 }
 
 // account answers from the cache, and asks the source if that answer is missing or old.
-func (m *member) account(_ context.Context, token policy.TokenDigest) (policy.Account, policy.TermsTable, decide.Answer) {
+func (m *member) account(_ context.Context, token policy.TokenDigest) (policy.Account, compiled.TermsTable, decide.Answer) {
 	if m.plans.byToken == nil {
 		m.plans.byToken = make(map[policy.TokenDigest]*cachedPlan)
 	}
@@ -47,13 +48,13 @@ func (m *member) account(_ context.Context, token policy.TokenDigest) (policy.Ac
 }
 
 func (m *member) lookUp(token policy.TokenDigest, cached *cachedPlan) {
-	contract, found, err := policy.LookupContract(context.Background(), m.cfg.Plans, token)
+	contract, found, err := compiled.LookupContract(context.Background(), m.cfg.Plans, token)
 	m.plans.failing, cached.asking = err != nil, false
 	switch {
 	case err != nil:
 		cached.due = m.now() + int64(retryPlanAfter)
 	case found:
-		*cached = cachedPlan{account: contract.Account, terms: policy.NewTermsTable(contract.Terms), answer: decide.Found, due: m.now() + int64(m.cfg.PlanTTL)}
+		*cached = cachedPlan{account: contract.Account, terms: compiled.NewTermsTable(contract.Terms), answer: decide.Found, due: m.now() + int64(m.cfg.PlanTTL)}
 	default:
 		*cached = cachedPlan{answer: decide.Absent, due: m.now() + int64(m.cfg.PlanTTL)}
 	}

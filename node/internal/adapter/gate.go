@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -60,7 +61,7 @@ func (g *Gate) WarnOpen(err error) {
 }
 
 // report tells the node that a request is counted under an address that is not its client's.
-func (g *Gate) report(fault addressFault, p *policy.Compiled, r *http.Request, named bool) {
+func (g *Gate) report(fault addressFault, p *compiled.Policy, r *http.Request, named bool) {
 	switch fault {
 	case untrustedProxy:
 		peer, _, _ := net.SplitHostPort(r.RemoteAddr)

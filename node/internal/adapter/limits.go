@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -117,8 +118,8 @@ func (g *Gate) Watcher(req *node.Request) string {
 }
 
 // limitsOf yields the policy's limits that a request names or matches.
-func limitsOf(p *policy.Compiled, req *node.Request) iter.Seq[*policy.CompiledLimit] {
-	return func(yield func(*policy.CompiledLimit) bool) {
+func limitsOf(p *compiled.Policy, req *node.Request) iter.Seq[*compiled.Limit] {
+	return func(yield func(*compiled.Limit) bool) {
 		for _, names := range [...][]string{req.Limits, req.Also} {
 			for _, name := range names {
 				if l, listed := p.LimitNamed(name); listed && !yield(l) {
@@ -129,7 +130,7 @@ func limitsOf(p *policy.Compiled, req *node.Request) iter.Seq[*policy.CompiledLi
 		if len(req.Limits) > 0 {
 			return
 		}
-		var room [8]policy.Hit
+		var room [8]compiled.Hit
 		for _, hit := range p.Match(room[:0], req.Method, req.Host, req.Path).Hits {
 			if !yield(p.Limit(hit.Limit)) {
 				return

@@ -6,9 +6,9 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/internal/scheme"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // Route gives the method, the host and the escaped path that limits match on.
@@ -34,7 +34,7 @@ func sentPath(u *url.URL) string {
 }
 
 // Describe reads one request under a policy. A [Gate] prepares the policy once for many.
-func Describe(p *policy.Compiled, r *http.Request) node.Request {
+func Describe(p *compiled.Policy, r *http.Request) node.Request {
 	var req node.Request
 	newReader(p).describe(&req, r, OwnRoute)
 	return req
@@ -42,7 +42,7 @@ func Describe(p *policy.Compiled, r *http.Request) node.Request {
 
 // reader reads requests for one policy.
 type reader struct {
-	policy     *policy.Compiled
+	policy     *compiled.Policy
 	trustsNone bool
 	form       addressForm
 	// byHost says that a limit counts by the Host header, which net/http keeps apart from the rest.
@@ -51,13 +51,13 @@ type reader struct {
 	watchesStatus bool
 }
 
-func newReader(p *policy.Compiled) *reader {
+func newReader(p *compiled.Policy) *reader {
 	x := &reader{policy: p, trustsNone: len(p.TrustedProxies()) == 0, form: formOf(p.AddressHeader())}
 	for i := range p.NumLimits() {
 		l := p.Limit(i)
 		x.watchesStatus = x.watchesStatus || l.WatchesStatus()
 		for j := range l.NumDimensions() {
-			x.byHost = x.byHost || l.Dimension(j) == policy.Dimension{Kind: policy.DimensionHeader, Name: "Host"}
+			x.byHost = x.byHost || l.Dimension(j) == compiled.Dimension{Kind: compiled.DimensionHeader, Name: "Host"}
 		}
 	}
 	return x

@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"strings"
 
-	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 )
 
 // In these ranges an address stands for an IPv4 client, so one prefix holds many
@@ -82,7 +82,7 @@ func (l *limit) addressOverride(addr netip.Addr) (tier int, found bool) {
 	return l.AddressOverride(addr)
 }
 
-func exemptAddress(e *policy.Exemptions, addr netip.Addr) bool {
+func exemptAddress(e *compiled.Exemptions, addr netip.Addr) bool {
 	client, _ := embedded(addr)
 	return e.Address(client) || client != addr && e.Address(addr)
 }

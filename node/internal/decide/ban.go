@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -94,7 +95,7 @@ func lifeOf(r bucket.Rule) time.Duration { return r.Window + r.Window/12 }
 
 func (bs *bans) length(level int) (length time.Duration) {
 	for ; level > 0 && length < bs.UpTo; level-- {
-		length = bs.Length(length, 0)
+		length = compiled.BanLength(bs.Ban, length, 0)
 	}
 	return length
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -18,7 +19,7 @@ const maxCallSites = 1000
 
 // callSites is the limits that requests have brought with them.
 type callSites struct {
-	policy    *policy.Compiled // one that allows them, or nil
+	policy    *compiled.Policy // one that allows them, or nil
 	overrides []Override
 	mu        sync.Mutex // for writers, who replace the map
 	byName    atomic.Pointer[map[string]callSite]
@@ -91,19 +92,19 @@ func (d *Decider) callSiteLimit(name string, req *Request) (*limit, error) {
 	case cs.policy == nil:
 		return nil, fmt.Errorf("%w; to give a limit at the call site, set call_site_limits in the policy", d.unknownLimit())
 	}
-	if l := cs.all()[name].under(terms.Algorithm()); l != nil {
+	if l := cs.all()[name].under(compiled.AlgorithmOf(terms)); l != nil {
 		return l, nil
 	}
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	known := cs.all()
-	if l := known[name].under(terms.Algorithm()); l != nil {
+	if l := known[name].under(compiled.AlgorithmOf(terms)); l != nil {
 		return l, nil
 	}
 	if known[name] == nil && len(known) >= maxCallSites {
 		return nil, fmt.Errorf("%w: requests have given %d limits already; a client belongs in the key, not in a limit's name", ErrBadTerms, maxCallSites)
 	}
-	l, err := d.newCallSiteLimit(strings.Clone(name), terms.Algorithm(), cs.find(name))
+	l, err := d.newCallSiteLimit(strings.Clone(name), compiled.AlgorithmOf(terms), cs.find(name))
 	if err == nil {
 		_, err = l.TierWith(0, terms)
 	}

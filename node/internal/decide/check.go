@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -18,8 +19,8 @@ type Check struct {
 	Stripe uint8
 
 	who      who
-	route    policy.Route // of the latest request, if it named no limit
-	hits     []policy.Hit
+	route    compiled.Route // of the latest request, if it named no limit
+	hits     []compiled.Hit
 	parts    []part
 	charges  []engine.Charge
 	gauges   []gauge // one for each part, after Line
@@ -41,7 +42,7 @@ type Check struct {
 type part struct {
 	target
 	limit *limit
-	hit   policy.Hit
+	hit   compiled.Hit
 	// Its charges in the check. Those from tallies on have no say in the decision.
 	first, tallies, end int
 	class               policy.Priority // if the limit sheds by it

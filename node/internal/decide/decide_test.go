@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
@@ -26,7 +27,7 @@ func newLone(t testing.TB, text string, args ...any) *lone {
 	if err != nil {
 		t.Fatal(err)
 	}
-	compiled, err := p.Compile()
+	ready, err := compiled.Compile(p)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -36,7 +37,7 @@ func newLone(t testing.TB, text string, args ...any) *lone {
 		Send: func(engine.ID, []byte, bool) {},
 	}, 1, time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC).UnixNano())
 	e.SetReady(1)
-	d, err := New(Config{Engine: e, Policy: compiled})
+	d, err := New(Config{Engine: e, Policy: ready})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -25,7 +26,7 @@ var ErrUnknownLimit = errors.New("unknown limit")
 var ErrNeedsCheck = errors.New("a concurrency slot has to be freed: use Check or WaitFor, and Finish")
 
 // Accounts finds a token's account and terms, and may wait briefly for it.
-type Accounts func(context.Context, policy.TokenDigest) (policy.Account, policy.TermsTable, Answer)
+type Accounts func(context.Context, policy.TokenDigest) (policy.Account, compiled.TermsTable, Answer)
 
 // Answer is what is known of a token's account.
 type Answer uint8
@@ -40,10 +41,10 @@ const (
 // Config is what a Decider needs.
 type Config struct {
 	Engine *engine.Engine
-	Policy *policy.Compiled
+	Policy *compiled.Policy
 	// Own, if not nil, is a policy that the program was written for. Those of its
 	// limits that Policy lacks still apply to requests that name them.
-	Own *policy.Compiled
+	Own *compiled.Policy
 	// Mistakes is told of input that is served in spite of being wrong. It may be nil.
 	Mistakes *mistakes.Log
 	// Accounts finds the tokens that the policy does not list. It may be nil.
@@ -67,7 +68,7 @@ type Config struct {
 // Decider applies one policy. Its rules never change, and it is safe for concurrent use.
 type Decider struct {
 	engine      *engine.Engine
-	policy      *policy.Compiled
+	policy      *compiled.Policy
 	accounts    Accounts
 	contracts   bool
 	now         func() int64
@@ -85,7 +86,7 @@ type Decider struct {
 
 // limit is a limit of the policy, ready for the engine.
 type limit struct {
-	*policy.CompiledLimit
+	*compiled.Limit
 	name string
 	by   Kind // that of its first dimension
 	// A check reads these so often that it pays to have them at hand.
@@ -109,7 +110,7 @@ type limit struct {
 
 // tier is a limit's terms for some clients.
 type tier struct {
-	policy.Tier
+	compiled.Tier
 	// The engine gives known clients' keys the room that it keeps from strangers'.
 	stranger, known *engine.Limit
 	shedder         *shedder // if the limit is global
@@ -145,7 +146,7 @@ func New(cfg Config) (*Decider, error) {
 }
 
 // limitsOf returns the limits of p, and then those that only own has. Own may be nil.
-func limitsOf(p, own *policy.Compiled) (all []*policy.CompiledLimit) {
+func limitsOf(p, own *compiled.Policy) (all []*compiled.Limit) {
 	for i := range p.NumLimits() {
 		all = append(all, p.Limit(i))
 	}
@@ -178,8 +179,8 @@ func (d *Decider) Kept() (names []string) {
 	return names
 }
 
-func (d *Decider) prepare(l *limit, source *policy.CompiledLimit) error {
-	*l = limit{CompiledLimit: source, name: source.Name(), by: kindOf(source.Dimension(0)), counts: new(Counts)}
+func (d *Decider) prepare(l *limit, source *compiled.Limit) error {
+	*l = limit{Limit: source, name: source.Name(), by: kindOf(source.Dimension(0)), counts: new(Counts)}
 	l.shadow, l.concurrent, l.leaky = source.Shadow(), source.Algorithm() == bucket.Concurrency, source.Algorithm() == bucket.LeakyBucket
 	l.strict, l.hidden, l.list = source.Strict(), source.Hidden(), source.NumDimensions() > 1
 	for i := range source.NumDimensions() {
@@ -210,7 +211,7 @@ func (l *limit) salt() {
 	}
 }
 
-func (d *Decider) newTier(l *limit, terms policy.Tier) (t tier, err error) {
+func (d *Decider) newTier(l *limit, terms compiled.Tier) (t tier, err error) {
 	t.Tier = terms
 	if terms.OnPartition == 0 {
 		t.OnPartition = d.onPartition
@@ -230,7 +231,7 @@ func (d *Decider) newTier(l *limit, terms policy.Tier) (t tier, err error) {
 }
 
 // Policy returns the policy that the Decider applies.
-func (d *Decider) Policy() *policy.Compiled { return d.policy }
+func (d *Decider) Policy() *compiled.Policy { return d.policy }
 
 // NeedsClusterSize reports whether any limit does more in a partition than
 // enforce itself on each side.

@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"strings"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/routing"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -11,17 +13,17 @@ import (
 
 // valueOf returns a request's value for a dimension of KindValue, or "". Of several it
 // takes the first, as net/http does.
-func (l *limit) valueOf(dim policy.Dimension, req *Request) string {
+func (l *limit) valueOf(dim compiled.Dimension, req *Request) string {
 	switch dim.Kind {
-	case policy.DimensionHost:
-		return policy.CleanHost(req.Host)
-	case policy.DimensionAttr:
+	case compiled.DimensionHost:
+		return routing.CleanHost(req.Host)
+	case compiled.DimensionAttr:
 		return req.Attrs[dim.Name]
-	case policy.DimensionParam:
+	case compiled.DimensionParam:
 		return l.Param(dim.Name, req.Method, req.Path)
-	case policy.DimensionQuery:
-		return policy.QueryValue(req.Query, dim.Name)
-	case policy.DimensionCookie:
+	case compiled.DimensionQuery:
+		return routing.QueryValue(req.Query, dim.Name)
+	case compiled.DimensionCookie:
 		return cookieValue(req.Header, dim.Name)
 	}
 	if values := req.Header[dim.Name]; len(values) > 0 {
@@ -74,9 +76,9 @@ func (d *Decider) subjectIn(l *limit, i int, w *who, req *Request) (s Subject, k
 
 // verifies reports whether a stranger cannot make up the dimension's values. An attribute is the
 // application's word, but a limit on logins is asked before anyone knows that the account exists.
-func (l *limit) verifies(dim policy.Dimension) bool {
+func (l *limit) verifies(dim compiled.Dimension) bool {
 	_, bans := l.Ban()
-	return dim.Kind == policy.DimensionAttr && !bans && !l.WatchesStatus()
+	return dim.Kind == compiled.DimensionAttr && !bans && !l.WatchesStatus()
 }
 
 // spreadKey reads an operator's key as a list's values, with commas between. It leaves the

@@ -2,8 +2,8 @@ package decide
 
 import (
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // Receipt is a charge of an admitted request that can still be settled.
@@ -55,15 +55,15 @@ func (d *Decider) SettleStatus(now int64, r *Receipt, status int) (undone bool) 
 		return false
 	}
 	effect := r.limit.OnStatus(status)
-	if effect == policy.StatusCounts {
+	if effect == compiled.StatusCounts {
 		return false
 	}
 	d.engine.Settle(now, &r.Receipt, 0)
 	// Even if nothing seems used: a peer may have a failure that it has yet to sync.
-	if effect == policy.StatusResets && !r.Overflow() {
+	if effect == compiled.StatusResets && !r.Overflow() {
 		d.engine.Reset(now, r.Key())
 	}
-	if effect == policy.StatusResets && r.watched != nil && r.limit.bans != nil {
+	if effect == compiled.StatusResets && r.watched != nil && r.limit.bans != nil {
 		d.liftBan(now, r.limit, &r.watched.target)
 	}
 	return true

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -123,7 +124,7 @@ func (d *Decider) classOf(req *Request, ck *Check, parts []part) policy.Priority
 	if req.Priority != 0 || d.top == 0 {
 		return min(req.Priority, policy.PriorityCritical)
 	}
-	var route policy.Route
+	var route compiled.Route
 	if len(req.Limits) == 0 {
 		route = ck.route
 	}

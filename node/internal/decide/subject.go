@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/netip"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -23,15 +24,15 @@ const (
 	kinds
 )
 
-func kindOf(dim policy.Dimension) Kind {
+func kindOf(dim compiled.Dimension) Kind {
 	switch dim.Kind {
-	case policy.DimensionGlobal:
+	case compiled.DimensionGlobal:
 		return KindGlobal
-	case policy.DimensionClient:
+	case compiled.DimensionClient:
 		return KindClient
-	case policy.DimensionToken:
+	case compiled.DimensionToken:
 		return KindToken
-	case policy.DimensionIP:
+	case compiled.DimensionIP:
 		return KindAddress
 	default:
 		return KindValue
@@ -68,8 +69,8 @@ type who struct {
 	// values is what an operator gives for a list's dimensions, by index. It is nil in a check.
 	values []string
 
-	contract  policy.TermsTable // from the plan source
-	termsUsed int               // how many of the request's terms have met their limit
+	contract  compiled.TermsTable // from the plan source
+	termsUsed int                 // how many of the request's terms have met their limit
 	tiers     spareTiers
 }
 
@@ -80,7 +81,7 @@ func (d *Decider) identify(ctx context.Context, w *who, req *Request, keyIsToken
 	w.key, w.client, w.addr, w.plan = req.Key, req.Client, req.Addr, req.Plan
 	w.hasToken, w.verified, w.planUnknown, w.name.Kind, w.address.Kind = false, false, false, 0, 0
 	if w.contract.Len() > 0 {
-		w.contract = policy.TermsTable{}
+		w.contract = compiled.TermsTable{}
 	}
 	if w.addr.Is4In6() {
 		w.addr = w.addr.Unmap()
@@ -221,7 +222,7 @@ func (d *Decider) nameOf(w *who) Subject {
 
 // exempt reports whether the client is one of the exemptions. A Key is the
 // application's word, and so counts as a name or an address.
-func (w *who) exempt(e *policy.Exemptions) bool {
+func (w *who) exempt(e *compiled.Exemptions) bool {
 	if e.Empty() {
 		return false
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -184,7 +185,7 @@ func (d *Decider) partOf(now int64, c *Counter) part {
 	if c.limit.fromCallSite() && pt.given == FromLimit && c.req.DefaultRates[c.limit.name].IsZero() {
 		key := pt.key()
 		if held := d.engine.LastLimit(&key); held != nil {
-			pt.tier = &tier{Tier: policy.Tier{Rule: held.Rule(), Cost: 1}, known: held, stranger: held}
+			pt.tier = &tier{Tier: compiled.Tier{Rule: held.Rule(), Cost: 1}, known: held, stranger: held}
 		}
 	}
 	return pt

@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -99,7 +100,7 @@ func (c *Cache) Lookup(ctx context.Context, token policy.TokenDigest) (policy.Ac
 }
 
 // LookupTerms is Lookup, with the terms that a [policy.ContractSource] gave.
-func (c *Cache) LookupTerms(ctx context.Context, token policy.TokenDigest) (policy.Account, policy.TermsTable, bool) {
+func (c *Cache) LookupTerms(ctx context.Context, token policy.TokenDigest) (policy.Account, compiled.TermsTable, bool) {
 	s, now := c.shard(token), c.now()
 	e, settled := s.get(token, now)
 	if !settled {
@@ -108,7 +109,7 @@ func (c *Cache) LookupTerms(ctx context.Context, token policy.TokenDigest) (poli
 		e, _ = s.get(token, now)
 	}
 	if e == nil {
-		return policy.Account{}, policy.TermsTable{}, false
+		return policy.Account{}, compiled.TermsTable{}, false
 	}
 	if e.claimRefresh(now) && !c.refresh.offer(token) {
 		c.dropped.Add(1)

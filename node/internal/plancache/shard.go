@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -20,14 +21,14 @@ const (
 // entry is a known token. A refresh replaces it, so only due ever changes.
 type entry struct {
 	account policy.Account
-	terms   policy.TermsTable
+	terms   compiled.TermsTable
 	// answered is when the source said so, to this cache or to a peer's.
 	answered time.Duration
 	due      atomic.Int64
 }
 
 func newEntry(c policy.Contract, answered, ttl time.Duration) *entry {
-	e := &entry{account: c.Account, terms: policy.NewTermsTable(c.Terms), answered: answered}
+	e := &entry{account: c.Account, terms: compiled.NewTermsTable(c.Terms), answered: answered}
 	e.postpone(answered + ttl)
 	return e
 }

@@ -21,6 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
@@ -37,10 +38,10 @@ const TickInterval = time.Second
 type Config struct {
 	Engine engine.Config
 	// Policy is the replica's own. PolicyFile names its file, unless it is in code.
-	Policy     *policy.Compiled
+	Policy     *compiled.Policy
 	PolicyFile string
 	// These are as in node.Config. AcceptPolicy may be nil.
-	AcceptPolicy func(*policy.Compiled) error
+	AcceptPolicy func(*compiled.Policy) error
 	OnPartition  policy.OnPartition
 	Logger       *slog.Logger
 	// These are as in decide.Config, and may be zero.

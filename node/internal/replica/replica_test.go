@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/settings"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -23,12 +23,12 @@ type lone struct {
 	log *bytes.Buffer
 }
 
-func newLone(t *testing.T, accept func(*policy.Compiled) error) lone {
+func newLone(t *testing.T, accept func(*compiled.Policy) error) lone {
 	t.Helper()
 	return loneWith(t, "limits: [{name: api, rate: 1000000/hour}]", accept)
 }
 
-func loneWith(t testing.TB, text string, accept func(*policy.Compiled) error) lone {
+func loneWith(t testing.TB, text string, accept func(*compiled.Policy) error) lone {
 	t.Helper()
 	own, err := settings.Compile([]byte(text))
 	if err != nil {
@@ -67,7 +67,7 @@ func TestChecksDoNotWaitForHotKeysOrSettings(t *testing.T) {
 	var r lone
 	sampled := 0
 	// A policy is put to the program while the settings are locked.
-	r = newLone(t, func(*policy.Compiled) error {
+	r = newLone(t, func(*compiled.Policy) error {
 		if r.Replica != nil {
 			sampled = r.sampled(100 * sampleEvery)
 		}

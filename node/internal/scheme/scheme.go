@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -61,7 +62,7 @@ func split(value string) (scheme, credentials string) {
 
 // Usual returns a token in its usual spelling. Servers ignore a scheme's case and the
 // spaces after it, so each spelling would otherwise have an allowance.
-func Usual(p *policy.Compiled, value string) string {
+func Usual(p *compiled.Policy, value string) string {
 	scheme, credentials := split(value)
 	// In a header such as X-API-Key, a first word is part of the secret.
 	if scheme == "" || credentials == "" || !strings.HasSuffix(p.TokenHeader(), "Authorization") {
@@ -121,7 +122,7 @@ func usualBase64(text string) string {
 
 // listed reports whether the policy names a token in just this spelling. It may have
 // only the digest, which no other spelling would match.
-func listed(p *policy.Compiled, token string) bool {
+func listed(p *compiled.Policy, token string) bool {
 	digest := policy.DigestToken(token)
 	_, found := p.Account(digest)
 	found = found || p.Exempt().Token(digest)

@@ -3,6 +3,7 @@ package settings
 import (
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -35,16 +36,16 @@ func (s *Settings) acceptText(r *revision) (*decide.Decider, error) {
 }
 
 // Compile reads a policy's text.
-func Compile(text []byte) (*policy.Compiled, error) {
+func Compile(text []byte) (*compiled.Policy, error) {
 	p, err := policy.Parse(text)
 	if err != nil {
 		return nil, err
 	}
-	return p.Compile()
+	return compiled.Compile(p)
 }
 
 // accept prepares a policy, unless the program or the node's flags rule it out.
-func (s *Settings) accept(p *policy.Compiled) (*decide.Decider, error) {
+func (s *Settings) accept(p *compiled.Policy) (*decide.Decider, error) {
 	d, err := s.prepare(p, s.kept, s.overrides)
 	if err != nil {
 		return nil, err
@@ -52,7 +53,7 @@ func (s *Settings) accept(p *policy.Compiled) (*decide.Decider, error) {
 	return d, s.cfg.Accept(d)
 }
 
-func (s *Settings) prepare(p, kept *policy.Compiled, overrides []decide.Override) (*decide.Decider, error) {
+func (s *Settings) prepare(p, kept *compiled.Policy, overrides []decide.Override) (*decide.Decider, error) {
 	cfg := s.cfg.Decide
 	cfg.Policy, cfg.Own, cfg.Overrides, cfg.Previous = p, kept, overrides, s.Decider()
 	return decide.New(cfg)
@@ -77,7 +78,7 @@ func (s *Settings) enforce(d *decide.Decider, r *revision) {
 // keepOwnLimits returns the decider for a revision. While another node's file is in
 // force, this node's program may still name limits that only its own policy has.
 func (s *Settings) keepOwnLimits(d *decide.Decider, r *revision) *decide.Decider {
-	var kept *policy.Compiled
+	var kept *compiled.Policy
 	if r.LastFile != s.ownVersion {
 		kept = s.own
 	}

@@ -17,9 +17,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // Where a policy comes from.
@@ -37,7 +37,7 @@ type Config struct {
 	// Decide has what all of the replica's deciders share, the engine among it.
 	Decide decide.Config
 	// Own is the replica's own policy. OwnFile names its file, unless it is in code.
-	Own     *policy.Compiled
+	Own     *compiled.Policy
 	OwnFile string
 	// Accept may refuse a policy, once it has been prepared.
 	Accept func(*decide.Decider) error
@@ -50,7 +50,7 @@ type Config struct {
 
 // Info is node.PolicyInfo, which documents it.
 type Info struct {
-	Policy     *policy.Compiled
+	Policy     *compiled.Policy
 	Version    string
 	Source     string
 	Changed    time.Time
@@ -76,10 +76,10 @@ type Settings struct {
 	info    atomic.Pointer[Info]
 
 	mu         sync.Mutex // guards the rest
-	own        *policy.Compiled
+	own        *compiled.Policy
 	ownVersion string
 	// kept is the own policy if the decider falls back on its limits, or else nil.
-	kept *policy.Compiled
+	kept *compiled.Policy
 	// settled says that the replica has set its own policy against the cluster's.
 	// From then on revision is not nil.
 	settled  bool
@@ -134,7 +134,7 @@ func (s *Settings) Settle(now int64) {
 
 // Set makes a policy the cluster's latest. If ifVersion is not empty, it must be the
 // version in force.
-func (s *Settings) Set(now int64, p *policy.Compiled, ifVersion string) (Info, error) {
+func (s *Settings) Set(now int64, p *compiled.Policy, ifVersion string) (Info, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.reconcile(now, true)
@@ -159,7 +159,7 @@ func (s *Settings) Reload(now int64) error {
 // Unless it is forced, a file is a change only if it is news both to this replica and
 // to the cluster: the second node to get a ConfigMap must not undo what was done since
 // the first got it.
-func (s *Settings) TakeFile(now int64, p *policy.Compiled, fault error, force bool) error {
+func (s *Settings) TakeFile(now int64, p *compiled.Policy, fault error, force bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.reconcile(now, true)
@@ -174,7 +174,7 @@ func (s *Settings) TakeFile(now int64, p *policy.Compiled, fault error, force bo
 	return fault
 }
 
-func (s *Settings) takeFile(now int64, p *policy.Compiled, force bool) error {
+func (s *Settings) takeFile(now int64, p *compiled.Policy, force bool) error {
 	version := versionOf(p.Marshal())
 	if force || version != s.ownVersion && version != s.revision.LastFile {
 		return s.change(now, p, s.ownSource())
@@ -192,7 +192,7 @@ func (s *Settings) ownSource() string {
 	return SourceCode
 }
 
-func (s *Settings) setOwn(p *policy.Compiled) {
+func (s *Settings) setOwn(p *compiled.Policy) {
 	s.own, s.ownVersion = p, versionOf(p.Marshal())
 	if s.settled {
 		s.cfg.KeepOwn(s.ownVersion)
@@ -248,7 +248,7 @@ func (s *Settings) share(now int64, name string, value []byte) {
 }
 
 // change makes a policy the cluster's latest. The replica is settled.
-func (s *Settings) change(now int64, p *policy.Compiled, source string) error {
+func (s *Settings) change(now int64, p *compiled.Policy, source string) error {
 	d, err := s.accept(p)
 	if err != nil {
 		return err

@@ -6,22 +6,22 @@ import (
 	"net/netip"
 	"net/url"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 const forwardedFor = "X-Forwarded-For"
 
 // describe reads a request of one header as a running node would.
-func describe(p *policy.Compiled, peer, header, value string) node.Request {
+func describe(p *compiled.Policy, peer, header, value string) node.Request {
 	return httplimit.Describe(p, &http.Request{URL: &url.URL{}, RemoteAddr: peer, Header: http.Header{header: {value}}})
 }
 
 // clients finds each request's client, from the peer that the server logged and
 // the address that the peer forwarded.
 type clients struct {
-	policy     *policy.Compiled
+	policy     *compiled.Policy
 	trustsSome bool
 	values     *values
 	chosen     bool              // a flag names the client's field, so no other stands in for it

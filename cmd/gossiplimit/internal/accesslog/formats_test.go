@@ -6,22 +6,23 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 func noon() time.Time { return time.Date(2025, 3, 1, 12, 0, 0, 0, time.UTC) }
 
-func compile(tb testing.TB, clients string) *policy.Compiled {
+func compile(tb testing.TB, clients string) *compiled.Policy {
 	tb.Helper()
 	p, err := policy.Parse([]byte("clients: {" + clients + "}\nlimits: [{name: api, rate: 1/min}]"))
 	if err != nil {
 		tb.Fatal(err)
 	}
-	compiled, err := p.Compile()
+	ready, err := compiled.Compile(p)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	return compiled
+	return ready
 }
 
 // withPolicy gives opts a policy that trusts no proxy, unless it has one.

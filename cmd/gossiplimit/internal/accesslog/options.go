@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 // Options says how to read a log. Only Policy is required.
 type Options struct {
 	// Policy says which proxies are trusted, and how a token is read.
-	Policy *policy.Compiled
+	Policy *compiled.Policy
 
 	// Format is "clf", "json", or "auto" or empty to tell by each line.
 	Format string

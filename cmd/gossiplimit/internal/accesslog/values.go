@@ -14,6 +14,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/routing"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -34,7 +36,7 @@ var (
 // values reads the parts that all formats have in common, and keeps one copy
 // of each, since a log repeats them endlessly.
 type values struct {
-	policy    *policy.Compiled
+	policy    *compiled.Policy
 	strings   map[string]string
 	addresses map[string]string                         // from the spelling in the log
 	digests   map[[sha256.Size]byte]*policy.TokenDigest // from the digest of the spelling in the log
@@ -46,7 +48,7 @@ type values struct {
 	lastTime  time.Time
 }
 
-func newValues(p *policy.Compiled) values {
+func newValues(p *compiled.Policy) values {
 	v := values{
 		policy:    p,
 		strings:   map[string]string{},
@@ -57,7 +59,7 @@ func newValues(p *policy.Compiled) values {
 		l := p.Limit(i)
 		v.wantsStatus = v.wantsStatus || l.WatchesStatus()
 		for j := range l.NumDimensions() {
-			if d := l.Dimension(j); d.Kind == policy.DimensionQuery {
+			if d := l.Dimension(j); d.Kind == compiled.DimensionQuery {
 				v.parameters = append(v.parameters, d.Name)
 			}
 		}
@@ -195,7 +197,7 @@ func (v *values) query(b []byte) string {
 	}
 	pairs := url.Values{}
 	for _, name := range v.parameters {
-		if value := policy.QueryValue(string(b), name); value != "" {
+		if value := routing.QueryValue(string(b), name); value != "" {
 			pairs.Set(name, value)
 		}
 	}

@@ -12,6 +12,8 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/routing"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -41,7 +43,7 @@ type checkBody struct {
 }
 
 // request reads a body under a policy.
-func (h *handler) request(p *policy.Compiled, b *checkBody, req *node.Request) *fault {
+func (h *handler) request(p *compiled.Policy, b *checkBody, req *node.Request) *fault {
 	*req = node.Request{
 		Limits: b.Limits, Also: b.Also, Method: b.Method, Host: b.Host, Key: b.Key, Client: b.Client, Plan: b.Plan, Attrs: b.Attrs,
 	}
@@ -86,7 +88,7 @@ func (h *handler) request(p *policy.Compiled, b *checkBody, req *node.Request) *
 }
 
 // readSender reads the address, the headers and the token. Its faults repeat no value.
-func (b *checkBody) readSender(p *policy.Compiled, req *node.Request) *fault {
+func (b *checkBody) readSender(p *compiled.Policy, req *node.Request) *fault {
 	if b.Addr != "" {
 		req.Addr = parseAddress(b.Addr)
 		if !req.Addr.IsValid() {
@@ -100,13 +102,13 @@ func (b *checkBody) readSender(p *policy.Compiled, req *node.Request) *fault {
 		}
 		req.TokenDigest = (*policy.TokenDigest)(raw)
 	}
-	if len(b.Header) > 0 || b.Host != "" && p.CountsBy(policy.DimensionHeader) {
+	if len(b.Header) > 0 || b.Host != "" && p.CountsBy(compiled.DimensionHeader) {
 		header := make(http.Header, len(b.Header)+1)
 		for name, value := range b.Header {
 			header.Set(name, value)
 		}
 		req.Header, req.Host = header, cmp.Or(b.Host, header.Get("Host"))
-		header.Set("Host", policy.CleanHost(req.Host)) // or each spelling would have a counter
+		header.Set("Host", routing.CleanHost(req.Host)) // or each spelling would have a counter
 	}
 	if token := cmp.Or(b.Token, http.Header(req.Header).Get(p.TokenHeader())); token != "" {
 		req.Token = httplimit.Token(p, token)
@@ -124,7 +126,7 @@ func parseAddress(text string) netip.Addr {
 }
 
 // nameUnlisted names each limit that only the request describes, which would otherwise not apply.
-func nameUnlisted[T policy.Terms | policy.Rate](p *policy.Compiled, req *node.Request, given map[string]T) {
+func nameUnlisted[T policy.Terms | policy.Rate](p *compiled.Policy, req *node.Request, given map[string]T) {
 	for name := range given {
 		if _, listed := p.LimitNamed(name); !listed {
 			req.Also = append(req.Also, name)

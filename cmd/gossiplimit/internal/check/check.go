@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -41,24 +42,24 @@ func Run(_ context.Context, args []string, std cli.IO) error {
 	if err != nil {
 		return err
 	}
-	compiled, err := source.Compile()
+	ready, err := compiled.Compile(source)
 	if err != nil {
 		return err
 	}
 
 	var out bytes.Buffer
 	if len(rest) == 1 && fs.NFlag() == 0 {
-		summarize(&out, source, compiled)
+		summarize(&out, source, ready)
 	} else {
-		req, err := q.request(compiled, std.In)
+		req, err := q.request(ready, std.In)
 		if err != nil {
 			return err
 		}
-		if err := explain(&out, source, compiled, req); err != nil {
+		if err := explain(&out, source, ready, req); err != nil {
 			return err
 		}
 	}
-	for i, warning := range compiled.Warnings() {
+	for i, warning := range ready.Warnings() {
 		if i == 0 {
 			out.WriteByte('\n')
 		}

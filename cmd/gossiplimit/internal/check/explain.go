@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/routing"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -16,7 +18,7 @@ import (
 )
 
 // explain says which limits a request meets, and why it does not meet the others.
-func explain(w io.Writer, source *policy.Policy, p *policy.Compiled, req node.Request) error {
+func explain(w io.Writer, source *policy.Policy, p *compiled.Policy, req node.Request) error {
 	cluster, err := sim.New(sim.Config{Policy: source, ClusterSize: 1})
 	if err != nil {
 		return err
@@ -25,7 +27,7 @@ func explain(w io.Writer, source *policy.Policy, p *policy.Compiled, req node.Re
 	if err != nil {
 		return err
 	}
-	unexempted, err := withoutExemptPaths(*source).Compile()
+	unexempted, err := compiled.Compile(withoutExemptPaths(*source))
 	if err != nil {
 		return err
 	}
@@ -45,7 +47,7 @@ func explain(w io.Writer, source *policy.Policy, p *policy.Compiled, req node.Re
 			skips = append(skips, l.Name()+"\tthe request names other limits")
 		case l.Explicit():
 			skips = append(skips, l.Name()+"\tit is explicit, and the request does not name it (see -also and -limit)")
-		case slices.ContainsFunc(matched, func(h policy.Hit) bool { return h.Limit == i }):
+		case slices.ContainsFunc(matched, func(h compiled.Hit) bool { return h.Limit == i }):
 			skips = append(skips, l.Name()+"\tthe path is exempt")
 		default:
 			skips = append(skips, l.Name()+"\tit applies only to "+route(source.Limits[i].Match))
@@ -68,13 +70,13 @@ func withoutExemptPaths(p policy.Policy) *policy.Policy {
 }
 
 // counter names whom a limit counts.
-func counter(cluster *sim.Cluster, l *policy.CompiledLimit, e sim.Explanation, req node.Request) string {
+func counter(cluster *sim.Cluster, l *compiled.Limit, e sim.Explanation, req node.Request) string {
 	switch first := l.Dimension(0); {
-	case e.Missing != "" && l.NumDimensions() == 1 && first.Kind != policy.DimensionHeader:
+	case e.Missing != "" && l.NumDimensions() == 1 && first.Kind != compiled.DimensionHeader:
 		return "its address, as it has no " + plain(string(e.Missing))
 	case e.Missing != "" && l.NumDimensions() > 1:
 		return "its " + values(l, req) + ", but it has no " + plain(string(e.Missing))
-	case l.NumDimensions() > 1 || first.Kind > policy.DimensionIP && first.Kind != policy.DimensionHeader:
+	case l.NumDimensions() > 1 || first.Kind > compiled.DimensionIP && first.Kind != compiled.DimensionHeader:
 		return "its " + values(l, req)
 	case e.As == policy.ByGlobal, e.As == policy.ByIP && !e.Addr.IsValid():
 		return "everyone together"
@@ -93,22 +95,22 @@ func counter(cluster *sim.Cluster, l *policy.CompiledLimit, e sim.Explanation, r
 }
 
 // values names a limit's dimensions, with the values that the URL shows anyway.
-func values(l *policy.CompiledLimit, req node.Request) string {
+func values(l *compiled.Limit, req node.Request) string {
 	var all []string
 	for i := range l.NumDimensions() {
 		d, value := l.Dimension(i), ""
 		switch d.Kind {
-		case policy.DimensionParam:
+		case compiled.DimensionParam:
 			value = l.Param(d.Name, req.Method, req.Path)
-		case policy.DimensionHost:
-			value = policy.CleanHost(req.Host)
+		case compiled.DimensionHost:
+			value = routing.CleanHost(req.Host)
 		}
 		all = append(all, strings.TrimSpace(plain(d.String())+" "+plain(value)))
 	}
 	return strings.Join(all, " + ")
 }
 
-func introduce(w io.Writer, p *policy.Compiled, req node.Request, r policy.Route) {
+func introduce(w io.Writer, p *compiled.Policy, req node.Request, r compiled.Route) {
 	fmt.Fprintf(w, "Request:  %s %s from %s\n", plain(req.Method), plain(req.Host+req.Path), plain(req.Addr.String()))
 	account, listed := p.Account(policy.DigestToken(httplimit.UsualToken(p, req.Token)))
 	switch {
@@ -128,7 +130,7 @@ func introduce(w io.Writer, p *policy.Compiled, req node.Request, r policy.Route
 }
 
 // charge gives the columns of terms, their source and the cost.
-func charge(l *policy.CompiledLimit, e sim.Explanation) string {
+func charge(l *compiled.Limit, e sim.Explanation) string {
 	t := l.Tier(e.Tier)
 	text, from, cost := terms(t), "the limit", fmt.Sprint(e.Cost)
 	switch {

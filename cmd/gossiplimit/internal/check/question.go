@@ -12,9 +12,9 @@ import (
 	"strings"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // question is the request that the flags describe.
@@ -71,7 +71,7 @@ func (q *question) setURL(text string) error {
 	return nil
 }
 
-func (q *question) request(p *policy.Compiled, stdin io.Reader) (node.Request, error) {
+func (q *question) request(p *compiled.Policy, stdin io.Reader) (node.Request, error) {
 	r := &http.Request{Method: strings.ToUpper(q.method), Host: q.host, URL: new(url.URL), Header: http.Header{}, RemoteAddr: q.peer.String()}
 	if !q.peer.IsValid() {
 		return node.Request{}, cli.Usage(errors.New("-ip is empty: give an address"))

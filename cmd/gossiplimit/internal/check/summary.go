@@ -10,13 +10,14 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // mostListed is how many entries of a list are shown.
 const mostListed = 4
 
-func summarize(w io.Writer, source *policy.Policy, p *policy.Compiled) {
+func summarize(w io.Writer, source *policy.Policy, p *compiled.Policy) {
 	fmt.Fprintf(w, "The policy is valid: %s, %s.\n\n", count(p.NumLimits(), "limit"), count(p.NumTokens(), "token"))
 	if p.CallSiteLimits() {
 		fmt.Fprintln(w, "A request may name a limit that is not listed, and give its terms.")
@@ -35,7 +36,7 @@ func summarize(w io.Writer, source *policy.Policy, p *policy.Compiled) {
 
 func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
 
-func amount(t policy.Tier) string {
+func amount(t compiled.Tier) string {
 	switch rule := t.Rule; {
 	case t.Unlimited:
 		return "unlimited"
@@ -48,7 +49,7 @@ func amount(t policy.Tier) string {
 	}
 }
 
-func terms(t policy.Tier) string {
+func terms(t compiled.Tier) string {
 	text := amount(t)
 	switch rule := t.Rule; {
 	case t.Unlimited || rule.Algorithm == bucket.Concurrency:
@@ -81,7 +82,7 @@ func anchor(r bucket.Rule) string {
 	return "counted from " + day.Format(time.DateOnly)
 }
 
-func dimensions(l *policy.CompiledLimit) string {
+func dimensions(l *compiled.Limit) string {
 	var all []string
 	for i := range l.NumDimensions() {
 		all = append(all, plain(l.Dimension(i).String()))
@@ -97,11 +98,11 @@ func appliesTo(l *policy.Limit) string {
 }
 
 // consequences says what else a limit does with a request that it counts.
-func consequences(l *policy.CompiledLimit) (all []string) {
-	if counted := statuses(l, policy.StatusCounts); statuses(l, policy.StatusGivesBack) != "" {
+func consequences(l *compiled.Limit) (all []string) {
+	if counted := statuses(l, compiled.StatusCounts); statuses(l, compiled.StatusGivesBack) != "" {
 		all = append(all, "counts only "+counted)
 	}
-	if resets := statuses(l, policy.StatusResets); resets != "" {
+	if resets := statuses(l, compiled.StatusResets); resets != "" {
 		all = append(all, "cleared by "+resets)
 	}
 	switch ban, bans := l.Ban(); {
@@ -125,7 +126,7 @@ func consequences(l *policy.CompiledLimit) (all []string) {
 }
 
 // statuses lists those that have an effect, with a run written as 400-499.
-func statuses(l *policy.CompiledLimit, effect policy.StatusEffect) string {
+func statuses(l *compiled.Limit, effect compiled.StatusEffect) string {
 	const lowest, highest = 100, 599
 	var runs []string
 	for status := lowest; status <= highest; status++ {
@@ -155,7 +156,7 @@ func route(m policy.Match) string {
 }
 
 // notes only counts overrides, since a mistyped one may be a token.
-func notes(source *policy.Limit, l *policy.CompiledLimit) string {
+func notes(source *policy.Limit, l *compiled.Limit) string {
 	var all, plans []string
 	for i := range l.NumTiers() {
 		if t := l.Tier(i); t.Plan != "" {

@@ -3,6 +3,7 @@
 package described
 
 import (
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -10,7 +11,7 @@ import (
 
 // TellsApart reports whether a request is sure to have a counter of its own under a limit.
 // The node itself reports a value that is missing, but for a lone header's.
-func TellsApart(p *policy.Compiled, l *policy.CompiledLimit, req *node.Request) bool {
+func TellsApart(p *compiled.Policy, l *compiled.Limit, req *node.Request) bool {
 	if req.Addr.IsValid() {
 		return true
 	}
@@ -23,21 +24,21 @@ func TellsApart(p *policy.Compiled, l *policy.CompiledLimit, req *node.Request) 
 }
 
 // gives reports whether a request with no address has a value for a dimension.
-func gives(p *policy.Compiled, d policy.Dimension, req *node.Request) bool {
+func gives(p *compiled.Policy, d compiled.Dimension, req *node.Request) bool {
 	switch d.Kind {
-	case policy.DimensionIP:
+	case compiled.DimensionIP:
 		return false
-	case policy.DimensionToken:
+	case compiled.DimensionToken:
 		return req.Token != "" || req.TokenDigest != nil || req.Client != ""
-	case policy.DimensionClient:
+	case compiled.DimensionClient:
 		return req.Client != "" || hasAccount(p, req)
-	case policy.DimensionHeader:
+	case compiled.DimensionHeader:
 		return len(req.Header[d.Name]) > 0 && req.Header[d.Name][0] != ""
 	}
 	return true
 }
 
-func hasAccount(p *policy.Compiled, req *node.Request) (listed bool) {
+func hasAccount(p *compiled.Policy, req *node.Request) (listed bool) {
 	if req.TokenDigest != nil {
 		_, listed = p.Account(*req.TokenDigest)
 		return listed

@@ -10,6 +10,8 @@ import (
 	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/routing"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -31,7 +33,7 @@ type descriptor struct {
 
 // readCall reads a call's descriptors. Envoy makes one call for a request, so what
 // one descriptor says of the request holds for those that leave it out.
-func readCall(p *policy.Compiled, in *rls.RateLimitRequest) []descriptor {
+func readCall(p *compiled.Policy, in *rls.RateLimitRequest) []descriptor {
 	all := make([]descriptor, len(in.GetDescriptors()))
 	var whole node.Request
 	for i, source := range in.GetDescriptors() {
@@ -84,7 +86,7 @@ func addHeader(req *node.Request, name, value string) {
 	}
 }
 
-func readDescriptor(p *policy.Compiled, source *common.RateLimitDescriptor, callHits uint32) descriptor {
+func readDescriptor(p *compiled.Policy, source *common.RateLimitDescriptor, callHits uint32) descriptor {
 	d := descriptor{source: source, req: node.Request{Cost: costOf(source, callHits)}}
 	var keys []string
 	for _, e := range source.GetEntries() {
@@ -119,7 +121,7 @@ func costOf(source *common.RateLimitDescriptor, callHits uint32) int64 {
 }
 
 // fill reports whether an entry describes the request, and if so notes it.
-func (d *descriptor) fill(p *policy.Compiled, key, value string) bool {
+func (d *descriptor) fill(p *compiled.Policy, key, value string) bool {
 	switch key {
 	case "remote_address":
 		d.req.Addr = parseAddress(value)
@@ -146,12 +148,12 @@ func (d *descriptor) fill(p *policy.Compiled, key, value string) bool {
 			addAttr(&d.req, name, value)
 			return true
 		}
-		name := http.CanonicalHeaderKey(policy.By(key).Header())
+		name := http.CanonicalHeaderKey(compiled.HeaderOf(policy.By(key)))
 		if name == "" {
 			return false
 		}
 		if name == "Host" { // as the middleware does, or each spelling would have a counter
-			value = policy.CleanHost(value)
+			value = routing.CleanHost(value)
 		}
 		addHeader(&d.req, name, value)
 	}

@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 type service struct {
@@ -70,7 +70,7 @@ func (s *service) ShouldRateLimit(ctx context.Context, in *rls.RateLimitRequest)
 	return out, nil
 }
 
-func (s *service) check(ctx context.Context, p *policy.Compiled, questions []question) (node.Decision, error) {
+func (s *service) check(ctx context.Context, p *compiled.Policy, questions []question) (node.Decision, error) {
 	reqs := make([]node.Request, len(questions))
 	var spent []node.Request
 	overdrawn := false
@@ -135,7 +135,7 @@ func (s *service) refund(ctx context.Context, questions []question) error {
 	return nil
 }
 
-func (s *service) refuseSlots(p *policy.Compiled, names []string) error {
+func (s *service) refuseSlots(p *compiled.Policy, names []string) error {
 	for _, name := range names {
 		if l, listed := p.LimitNamed(name); listed && l.Algorithm() == bucket.Concurrency {
 			return s.fail(codes.FailedPrecondition,

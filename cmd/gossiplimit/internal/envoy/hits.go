@@ -3,8 +3,8 @@ package envoy
 import (
 	"sync"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // The values of the entry charge, which says what a descriptor's hits are.
@@ -22,7 +22,7 @@ const (
 type budgets struct{ names sync.Map }
 
 // learn takes note of a descriptor that has 0 hits.
-func (b *budgets) learn(p *policy.Compiled, d *descriptor) {
+func (b *budgets) learn(p *compiled.Policy, d *descriptor) {
 	if d.req.Cost != node.NoCost {
 		return
 	}
@@ -33,7 +33,7 @@ func (b *budgets) learn(p *policy.Compiled, d *descriptor) {
 
 // spent reports whether a descriptor's hits count even if the call is refused.
 // One hit fails to fit only where nothing is left, so no budget needs it counted.
-func (b *budgets) spent(p *policy.Compiled, d *descriptor) bool {
+func (b *budgets) spent(p *compiled.Policy, d *descriptor) bool {
 	if d.charge != "" || d.req.Cost <= 1 {
 		return d.charge == chargeAlways && d.req.Cost > 0
 	}
@@ -45,7 +45,7 @@ func (b *budgets) spent(p *policy.Compiled, d *descriptor) bool {
 	return true
 }
 
-func limitsOf(p *policy.Compiled, req *node.Request) (names []string) {
+func limitsOf(p *compiled.Policy, req *node.Request) (names []string) {
 	if len(req.Limits) > 0 {
 		return req.Limits
 	}

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/described"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // The kinds of mistake, which label the node's metric.
@@ -26,7 +26,7 @@ const noSlotAdvice = "requests from Envoy hold no concurrency slot, as it does n
 
 // audit reports whatever keeps a descriptor from meeting the limits that it was meant
 // to, or from being counted for its own client.
-func (s *service) audit(p *policy.Compiled, d *descriptor) {
+func (s *service) audit(p *compiled.Policy, d *descriptor) {
 	if d.ownLimitFault != "" {
 		s.node.ReportMistake(ownLimitIgnored, d.shape(p), "an Envoy descriptor brings its own limit, which is not applied: "+d.ownLimitFault)
 	}
@@ -56,7 +56,7 @@ func (s *service) audit(p *policy.Compiled, d *descriptor) {
 	}
 }
 
-func (s *service) auditLimit(p *policy.Compiled, l *policy.CompiledLimit, req *node.Request) {
+func (s *service) auditLimit(p *compiled.Policy, l *compiled.Limit, req *node.Request) {
 	if l.WatchesStatus() {
 		s.node.ReportMistake(noStatus, l.Name(), "Envoy does not say how a request ended, so every request counts whatever "+
 			"count_status and reset_status say; use serve -upstream, the HTTP API or the middleware for this limit")
@@ -69,7 +69,7 @@ func (s *service) auditLimit(p *policy.Compiled, l *policy.CompiledLimit, req *n
 
 // shape shows a descriptor's keys, which Envoy's configuration sets. A value may be a
 // client's secret, so it shows only if it is a limit's name.
-func (d *descriptor) shape(p *policy.Compiled) string {
+func (d *descriptor) shape(p *compiled.Policy) string {
 	var entries []string
 	for _, e := range d.source.GetEntries() {
 		entry := e.GetKey()
@@ -82,7 +82,7 @@ func (d *descriptor) shape(p *policy.Compiled) string {
 }
 
 // remedy says what to write for a descriptor that is not understood.
-func (d *descriptor) remedy(p *policy.Compiled) string {
+func (d *descriptor) remedy(p *compiled.Policy) string {
 	const shown = 8
 	for _, e := range d.source.GetEntries() {
 		if l, found := p.LimitNamed(e.GetValue()); found && e.GetKey() != "token" {

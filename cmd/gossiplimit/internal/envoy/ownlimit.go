@@ -8,12 +8,13 @@ import (
 	kind "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // takeOwnLimit makes the limit that a descriptor brings the rate of the limits that it
 // meets. If it cannot, it notes why.
-func (d *descriptor) takeOwnLimit(p *policy.Compiled) {
+func (d *descriptor) takeOwnLimit(p *compiled.Policy) {
 	if d.source.GetLimit() == nil {
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/sim"
 )
@@ -15,7 +16,7 @@ type charge struct {
 	at, until int64 // Unix nanoseconds
 	cost      int64
 	tier      int
-	effect    policy.StatusEffect
+	effect    compiled.StatusEffect
 }
 
 // counter is all that was asked of one limit under one key, in time order.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/sim"
 )
@@ -108,7 +109,7 @@ func trace(t testing.TB, name string) string {
 	return read(t, path)
 }
 
-func rosterOf(t testing.TB, p *policy.Compiled) *roster {
+func rosterOf(t testing.TB, p *compiled.Policy) *roster {
 	t.Helper()
 	source, err := policy.Parse(p.Marshal())
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/crdt"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -66,9 +67,9 @@ func (g *gauge) highWater(m *bucket.Meter, charges []charge, enough int64) (most
 			}
 		}
 		switch {
-		case c.effect == policy.StatusResets:
+		case c.effect == compiled.StatusResets:
 			state = bucket.State{}
-		case c.effect == policy.StatusCounts && c.cost > 0:
+		case c.effect == compiled.StatusCounts && c.cost > 0:
 			m.Charge(&state, &reading, crdt.FirstReplica, c.cost)
 		}
 	}
@@ -112,11 +113,11 @@ func (g *gauge) bucketAt(amount int64) (*bucket.Meter, error) {
 	if l.Algorithm == bucket.TokenBucket || g.limit.Burst > 0 {
 		l.Burst = g.rule.Burst
 	}
-	compiled, err := (&policy.Policy{Limits: []policy.Limit{l}}).Compile()
+	ready, err := compiled.Compile(&policy.Policy{Limits: []policy.Limit{l}})
 	if err != nil {
 		return nil, err
 	}
-	m, err := bucket.NewMeter(compiled.Limit(0).Tier(0).Rule)
+	m, err := bucket.NewMeter(ready.Limit(0).Tier(0).Rule)
 	if err == nil && len(g.meters) < maxMeters {
 		g.meters[amount] = m
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/accesslog"
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/sim"
@@ -35,7 +36,7 @@ func run(ctx context.Context, opts *options, std cli.IO) error {
 	if err != nil {
 		return err
 	}
-	compiled, err := source.Compile()
+	ready, err := compiled.Compile(source)
 	if err != nil {
 		return err
 	}
@@ -54,12 +55,12 @@ func run(ctx context.Context, opts *options, std cli.IO) error {
 
 	bar := newProgress(std.Err)
 	defer bar.end()
-	opts.read.Policy = compiled
+	opts.read.Policy = ready
 	log, err := readLog(ctx, in, opts.read, bar)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	r, err := newReplay(source, compiled, log, opts, bar)
+	r, err := newReplay(source, ready, log, opts, bar)
 	if err != nil {
 		return err
 	}
@@ -121,7 +122,7 @@ type replay struct {
 	opts   *options
 	bar    *progress
 	source *policy.Policy
-	policy *policy.Compiled
+	policy *compiled.Policy
 	log    *accesslog.Log
 
 	// explainer is only asked how a request is counted, and is never charged.
@@ -137,12 +138,12 @@ type replay struct {
 	lacking []lack
 }
 
-func newReplay(source *policy.Policy, compiled *policy.Compiled, log *accesslog.Log, opts *options, bar *progress) (r *replay, err error) {
+func newReplay(source *policy.Policy, ready *compiled.Policy, log *accesslog.Log, opts *options, bar *progress) (r *replay, err error) {
 	cluster, err := sim.New(sim.Config{Policy: source, ClusterSize: 1})
 	if err != nil {
 		return nil, err
 	}
-	r = &replay{opts: opts, bar: bar, source: source, policy: compiled, log: log, roster: newRoster(compiled, cluster), explainer: cluster}
+	r = &replay{opts: opts, bar: bar, source: source, policy: ready, log: log, roster: newRoster(ready, cluster), explainer: cluster}
 	r.senders, err = r.roster.identify(log.Entries)
 	return r, err
 }

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -90,17 +91,17 @@ func TestHostNamesMatchNoAddress(t *testing.T) {
 	}
 }
 
-func compile(t *testing.T, text string) *policy.Compiled {
+func compile(t *testing.T, text string) *compiled.Policy {
 	t.Helper()
 	p, err := policy.Parse([]byte(text))
 	if err != nil {
 		t.Fatal(err)
 	}
-	compiled, err := p.Compile()
+	ready, err := compiled.Compile(p)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return compiled
+	return ready
 }
 
 func TestWildDates(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/accesslog"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/routing"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/sim"
@@ -33,7 +35,7 @@ type sender struct {
 // roster names those behind each request. Which of them a limit counts is for
 // the cluster to say.
 type roster struct {
-	policy   *policy.Compiled
+	policy   *compiled.Policy
 	cluster  *sim.Cluster
 	everyone *subject
 	// finest is the closest that any limit looks at a client.
@@ -48,7 +50,7 @@ type roster struct {
 	rand      *rand.Rand
 }
 
-func newRoster(p *policy.Compiled, cluster *sim.Cluster) *roster {
+func newRoster(p *compiled.Policy, cluster *sim.Cluster) *roster {
 	ro := &roster{
 		policy: p, cluster: cluster, everyone: &subject{"everyone"}, finest: policy.ByIP,
 		addresses: map[netip.Addr]*subject{{}: {"(no address)"}}, hosts: map[string]netip.Addr{"": {}},
@@ -64,7 +66,7 @@ func newRoster(p *policy.Compiled, cluster *sim.Cluster) *roster {
 	return ro
 }
 
-func firstDimension(l *policy.CompiledLimit) policy.By { return policy.By(l.Dimension(0).String()) }
+func firstDimension(l *compiled.Limit) policy.By { return policy.By(l.Dimension(0).String()) }
 
 // identify returns the sender of each entry.
 func (ro *roster) identify(entries []accesslog.Entry) ([]*sender, error) {
@@ -202,8 +204,8 @@ func (ro *roster) owner(s *sender, host string, m sim.Explanation) *subject {
 	l := ro.policy.Limit(m.Limit)
 	switch {
 	case l.By() == policy.ByHost && m.Missing == "":
-		return &subject{policy.CleanHost(host)}
-	case l.NumDimensions() > 1, l.Dimension(0).Kind > policy.DimensionIP && m.Missing == "":
+		return &subject{routing.CleanHost(host)}
+	case l.NumDimensions() > 1, l.Dimension(0).Kind > compiled.DimensionIP && m.Missing == "":
 		return &subject{string(l.By()) + " of " + s.client.label}
 	}
 	return ro.subject(s, m.As)

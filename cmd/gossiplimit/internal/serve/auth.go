@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // forwardAuth tells a gateway whether to pass a request on.
@@ -39,7 +39,7 @@ func forwardAuth(n *node.Node, cfg *config) http.Handler {
 }
 
 // refuseUnseen keeps a limit from seeming to work that needs to see a request end.
-func refuseUnseen(p *policy.Compiled) error {
+func refuseUnseen(p *compiled.Policy) error {
 	const remedy = "give -upstream to run as a proxy, or -api-listen for the HTTP API, or remove the limit"
 	for i := range p.NumLimits() {
 		switch l := p.Limit(i); {
@@ -100,7 +100,7 @@ func last(values []string) string {
 	return values[len(values)-1]
 }
 
-func trusted(p *policy.Compiled, r *http.Request) bool {
+func trusted(p *compiled.Policy, r *http.Request) bool {
 	peer, err := netip.ParseAddrPort(r.RemoteAddr)
 	return err == nil && p.Trusts(peer.Addr())
 }
