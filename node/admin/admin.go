@@ -6,13 +6,13 @@
 package admin
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/gossiplimit/gossiplimit/internal/jsonapi"
 	"github.com/gossiplimit/gossiplimit/node"
 )
 
@@ -28,13 +28,26 @@ type Config struct {
 // Handler returns the handler of the admin address. It fails if the token file
 // holds no token.
 func Handler(n *node.Node, cfg Config) (http.Handler, error) {
-	g, err := newGuard(cfg.TokenFile, n.Logger())
-	if err != nil {
-		return nil, err
+	v1 := off(http.StatusForbidden,
+		"the admin API is off: put a secret in a file, and start the node with -admin-token-file (admin.Config.TokenFile in Go)")
+	if cfg.TokenFile != "" {
+		guard := jsonapi.Guard{Flag: "-admin-token-file", File: cfg.TokenFile, Log: n.Logger()}
+		var err error
+		if v1, err = guard.Protect(api{n}.routes()); err != nil {
+			return nil, err
+		}
+	}
+	metrics := off(http.StatusNotFound, "metrics are off: set admin.Config.Gatherer and node.Config.Registerer")
+	if cfg.Gatherer != nil {
+		metrics = promhttp.HandlerFor(cfg.Gatherer, promhttp.HandlerOpts{})
 	}
 	mux := http.NewServeMux()
-	mux.Handle("/v1/", g.protect(api{n}.routes()))
-	mux.Handle("GET /metrics", metrics(cfg.Gatherer))
+	mux.HandleFunc("/v1/", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "no-store")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		v1.ServeHTTP(w, r)
+	})
+	mux.Handle("GET /metrics", metrics)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if !n.Ready() {
@@ -46,11 +59,7 @@ func Handler(n *node.Node, cfg Config) (http.Handler, error) {
 	return mux, nil
 }
 
-func metrics(g prometheus.Gatherer) http.Handler {
-	if g != nil {
-		return promhttp.HandlerFor(g, promhttp.HandlerOpts{})
-	}
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		fail(w, http.StatusNotFound, errors.New("metrics are off: set admin.Config.Gatherer and node.Config.Registerer"))
-	})
+// off stands in for a handler that is turned off.
+func off(status int, remedy string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { jsonapi.Fail(w, status, remedy) })
 }

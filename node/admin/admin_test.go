@@ -211,6 +211,7 @@ func TestBadBodiesSayWhy(t *testing.T) {
 	for _, c := range []struct{ route, body, want string }{
 		{"/v1/usage", "", "one JSON object"},
 		{"/v1/usage", "{} {}", "more follows"},
+		{"/v1/usage", `{"ask_members": "yes"}`, "ask_members: expected true or false"},
 		{"/v1/usage?token=tok-acme", "{}", "no query"},
 		{"/v1/usage/reset", "{}", "name a client"},
 		{"/v1/usage/reset", `{"client": "acme", "limt": "api"}`, "limt"},

@@ -6,9 +6,13 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gossiplimit/gossiplimit/internal/jsonapi"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
+
+// maxListBody is the size in bytes of the largest list of clients.
+const maxListBody = 4 << 20
 
 type api struct{ node *node.Node }
 
@@ -18,14 +22,19 @@ func (a api) routes() http.Handler {
 	mux.Handle("GET /v1/policy", endpoint(a.policy))
 	mux.Handle("PUT /v1/policy", endpoint(a.setPolicy))
 	mux.Handle("POST /v1/policy/reload", endpoint(a.reloadPolicy))
-	mux.Handle("POST /v1/usage", endpoint(a.usage))
-	mux.Handle("POST /v1/why", endpoint(a.why))
-	mux.Handle("POST /v1/usage/list", endpoint(a.usageList))
-	mux.Handle("POST /v1/usage/reset", endpoint(a.resetUsage))
+	mux.Handle("POST /v1/usage", endpoint(jsonapi.WithBody(jsonapi.MaxBody, a.usage)))
+	mux.Handle("POST /v1/why", endpoint(jsonapi.WithBody(jsonapi.MaxBody, a.why)))
+	mux.Handle("POST /v1/usage/list", endpoint(jsonapi.WithBody(maxListBody, a.usageList)))
+	mux.Handle("POST /v1/usage/reset", endpoint(jsonapi.WithBody(jsonapi.MaxBody, a.resetUsage)))
 	mux.Handle("GET /v1/overrides", endpoint(a.overrides))
-	mux.Handle("POST /v1/overrides", endpoint(a.setOverride))
+	mux.Handle("POST /v1/overrides", endpoint(jsonapi.WithBody(jsonapi.MaxBody, a.setOverride)))
 	mux.Handle("DELETE /v1/overrides/{id}", endpoint(a.removeOverride))
 	return mux
+}
+
+// endpoint indents its answers, since people read them.
+func endpoint[Answer any](route jsonapi.Route[Answer]) http.Handler {
+	return jsonapi.Serve("  ", route)
 }
 
 func (a api) status(http.ResponseWriter, *http.Request) (node.Status, error) {
@@ -52,7 +61,7 @@ func (a api) setPolicy(w http.ResponseWriter, r *http.Request) (policyAnswer, er
 	if err != nil {
 		return policyAnswer{}, err
 	}
-	data, err := readBody(w, r, policy.MaxSize)
+	data, err := jsonapi.ReadBody(w, r, policy.MaxSize)
 	if err != nil {
 		return policyAnswer{}, err
 	}

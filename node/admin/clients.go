@@ -5,21 +5,12 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/adminapi"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
-// target is the part of a body that says whom it is about, and under which limit.
-type target struct {
-	Limit   string `json:"limit"`
-	Client  string `json:"client"`
-	Token   string `json:"token"`
-	Address string `json:"address"`
-	Key     string `json:"key"`
-	Plan    string `json:"plan"`
-}
-
-func (a api) subject(t target) (node.Subject, error) {
+func (a api) subject(t adminapi.Target) (node.Subject, error) {
 	s := node.Subject{Client: t.Client, Token: t.Token, Key: t.Key, Plan: t.Plan}
 	if t.Address == "" {
 		return s, nil

@@ -5,33 +5,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/adminapi"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )
 
-const (
-	maxClients = 10_000
-	// lately is how far back usage looks for the counters that have refused a client.
-	lately = 24 * time.Hour
-)
+// lately is how far back usage looks for the counters that have refused a client.
+const lately = 24 * time.Hour
 
-type whyBody struct {
-	target
-	Since string `json:"since"`
-}
-
-func (a api) why(w http.ResponseWriter, r *http.Request) (why.Report, error) {
-	body, err := decode[whyBody](w, r)
-	if err != nil {
-		return why.Report{}, err
-	}
-	s, err := a.subject(body.target)
+func (a api) why(ctx context.Context, body *adminapi.WhyBody) (why.Report, error) {
+	s, err := a.subject(body.Target)
 	if err != nil {
 		return why.Report{}, err
 	}
@@ -39,85 +27,44 @@ func (a api) why(w http.ResponseWriter, r *http.Request) (why.Report, error) {
 	if !ok {
 		return why.Report{}, errors.New(`since: say how far back, in s, m, h or d, such as "since": "1h"`)
 	}
-	return a.node.Why(r.Context(), body.Limit, s, since)
+	return a.node.Why(ctx, body.Limit, s, since)
 }
 
-type usageBody struct {
-	target
-	AskMembers bool `json:"ask_members"`
-}
-
-type usageAnswer struct {
-	Usage []usage `json:"usage"`
-	// NeedsKey names the limits by a value or a list that are left out, for want of a key.
-	NeedsKey []string `json:"needs_key,omitzero"`
-	// The rest is as in a why.Report, and is there only if the members were asked.
-	Refusing   []why.Counter  `json:"refusing,omitzero"`
-	Overrides  []why.Override `json:"overrides,omitzero"`
-	Unanswered []string       `json:"unanswered,omitzero"`
-}
-
-type usage struct {
-	// Client is set in the answer for a list.
-	Client  string `json:"client,omitempty"`
-	Limit   string `json:"limit"`
-	Subject string `json:"subject"`
-	Used    int64  `json:"used"`
-	// Amount and Remaining are null where the limit does not apply.
-	Amount            *int64      `json:"amount"`
-	Remaining         *int64      `json:"remaining"`
-	WindowSeconds     float64     `json:"window_seconds"`
-	ResetAfterSeconds float64     `json:"reset_after_seconds"`
-	Blocked           bool        `json:"blocked"`
-	NextAllowed       bool        `json:"next_allowed"`
-	LastApplied       why.Counter `json:"last_applied,omitzero"`
-	// CallSite says that requests give the limit's terms, so an idle counter has none.
-	CallSite bool `json:"call_site,omitempty"`
-}
-
-func (a api) usage(w http.ResponseWriter, r *http.Request) (usageAnswer, error) {
-	body, err := decode[usageBody](w, r)
+func (a api) usage(ctx context.Context, body *adminapi.UsageBody) (adminapi.UsageAnswer, error) {
+	s, err := a.subject(body.Target)
 	if err != nil {
-		return usageAnswer{}, err
-	}
-	s, err := a.subject(body.target)
-	if err != nil {
-		return usageAnswer{}, err
+		return adminapi.UsageAnswer{}, err
 	}
 	var report why.Report
 	if body.AskMembers && namesClient(s) {
-		if report, err = a.node.Why(r.Context(), body.Limit, s, lately); err != nil {
-			return usageAnswer{}, err
+		if report, err = a.node.Why(ctx, body.Limit, s, lately); err != nil {
+			return adminapi.UsageAnswer{}, err
 		}
 	}
-	return a.answerUsage(r.Context(), body.Limit, s, &report)
+	return a.answerUsage(ctx, body.Limit, s, &report)
 }
 
 func namesClient(s node.Subject) bool { return s != node.Subject{Plan: s.Plan} }
 
-func (a api) resetUsage(w http.ResponseWriter, r *http.Request) (usageAnswer, error) {
-	t, err := decode[target](w, r)
+func (a api) resetUsage(ctx context.Context, body *adminapi.Target) (adminapi.UsageAnswer, error) {
+	s, err := a.subject(*body)
 	if err != nil {
-		return usageAnswer{}, err
+		return adminapi.UsageAnswer{}, err
 	}
-	s, err := a.subject(t)
+	report, err := a.node.Reset(ctx, body.Limit, s)
 	if err != nil {
-		return usageAnswer{}, err
+		return adminapi.UsageAnswer{}, err
 	}
-	report, err := a.node.Reset(r.Context(), t.Limit, s)
-	if err != nil {
-		return usageAnswer{}, err
-	}
-	return a.answerUsage(r.Context(), t.Limit, s, &report)
+	return a.answerUsage(ctx, body.Limit, s, &report)
 }
 
-func (a api) answerUsage(ctx context.Context, limit string, s node.Subject, report *why.Report) (usageAnswer, error) {
+func (a api) answerUsage(ctx context.Context, limit string, s node.Subject, report *why.Report) (adminapi.UsageAnswer, error) {
 	all, err := a.node.Usage(ctx, limit, s)
 	if err != nil && len(report.Refusals) == 0 {
-		return usageAnswer{}, err // otherwise the refusals have led to counters, where the name leads to none
+		return adminapi.UsageAnswer{}, err // otherwise the refusals have led to counters, where the name leads to none
 	}
-	answer := usageAnswer{
-		Usage: a.appendUsage([]usage{}, "", all), Refusing: report.Counters, Overrides: report.Overrides, Unanswered: report.Unanswered,
+	answer := adminapi.UsageAnswer{
+		Usage: a.appendUsage([]adminapi.Usage{}, "", all), Refusing: report.Counters, Overrides: report.Overrides, Unanswered: report.Unanswered,
 	}
 	if limit == "" {
 		answer.NeedsKey = a.needingKey(answer.Usage)
@@ -129,21 +76,21 @@ func (a api) answerUsage(ctx context.Context, limit string, s node.Subject, repo
 var byName = []compiled.DimensionKind{compiled.DimensionGlobal, compiled.DimensionClient, compiled.DimensionToken, compiled.DimensionIP}
 
 // needingKey names the limits that count by a value or a list, and have no row.
-func (a api) needingKey(rows []usage) (names []string) {
+func (a api) needingKey(rows []adminapi.Usage) (names []string) {
 	p := a.node.Policy()
 	for i := range p.NumLimits() {
 		l := p.Limit(i)
 		keyed := l.NumDimensions() > 1 || !slices.Contains(byName, l.Dimension(0).Kind)
-		if keyed && !slices.ContainsFunc(rows, func(u usage) bool { return u.Limit == l.Name() }) {
+		if keyed && !slices.ContainsFunc(rows, func(u adminapi.Usage) bool { return u.Limit == l.Name() }) {
 			names = append(names, l.Name())
 		}
 	}
 	return names
 }
 
-func (a api) appendUsage(rows []usage, client string, all []node.Usage) []usage {
+func (a api) appendUsage(rows []adminapi.Usage, client string, all []node.Usage) []adminapi.Usage {
 	for _, u := range all {
-		row := usage{
+		row := adminapi.Usage{
 			Client: client, Limit: u.Name, Subject: u.Subject, Used: u.Used, Blocked: u.Reason == node.ReasonBlocked,
 			WindowSeconds: u.Window.Seconds(), ResetAfterSeconds: u.ResetAfter.Seconds(), NextAllowed: u.NextAllowed,
 			LastApplied: u.LastApplied,
@@ -158,35 +105,26 @@ func (a api) appendUsage(rows []usage, client string, all []node.Usage) []usage 
 	return rows
 }
 
-type listBody struct {
-	Limit   string   `json:"limit"`
-	Clients []string `json:"clients"`
-}
-
 // usageList asks no member, so it takes no longer than reading the table.
-func (a api) usageList(w http.ResponseWriter, r *http.Request) (usageAnswer, error) {
-	body, err := decodeUpTo[listBody](w, r, maxListBody)
-	if err != nil {
-		return usageAnswer{}, err
+func (a api) usageList(ctx context.Context, body *adminapi.ListBody) (adminapi.UsageAnswer, error) {
+	if len(body.Clients) > adminapi.MaxClients {
+		return adminapi.UsageAnswer{}, fmt.Errorf("clients: a list has at most %d, not %d; send it in parts", adminapi.MaxClients, len(body.Clients))
 	}
-	if len(body.Clients) > maxClients {
-		return usageAnswer{}, fmt.Errorf("clients: a list has at most %d, not %d; send it in parts", maxClients, len(body.Clients))
-	}
-	answer := usageAnswer{Usage: []usage{}}
+	answer := adminapi.UsageAnswer{Usage: []adminapi.Usage{}}
 	for i, client := range body.Clients {
 		if client == "" {
-			return usageAnswer{}, fmt.Errorf("clients: number %d is empty", i+1)
+			return adminapi.UsageAnswer{}, fmt.Errorf("clients: number %d is empty", i+1)
 		}
-		all, err := a.node.Usage(r.Context(), body.Limit, node.Subject{Client: client})
+		all, err := a.node.Usage(ctx, body.Limit, node.Subject{Client: client})
 		if errors.Is(err, decide.ErrTokenAsClient) {
-			return usageAnswer{}, fmt.Errorf("clients: number %d: %w", i+1, err)
+			return adminapi.UsageAnswer{}, fmt.Errorf("clients: number %d: %w", i+1, err)
 		}
 		if err != nil && body.Limit != "" {
 			// A limit by an attribute, such as the organisation, takes the name as its value.
-			all, err = a.node.Usage(r.Context(), body.Limit, node.Subject{Key: client})
+			all, err = a.node.Usage(ctx, body.Limit, node.Subject{Key: client})
 		}
 		if err != nil {
-			return usageAnswer{}, err
+			return adminapi.UsageAnswer{}, err
 		}
 		answer.Usage = a.appendUsage(answer.Usage, client, all)
 	}

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
-	"github.com/gossiplimit/gossiplimit/node/admin"
+	"github.com/gossiplimit/gossiplimit/internal/jsonapi"
 )
 
 const (
@@ -92,7 +92,7 @@ func (c *Client) Do(ctx context.Context, method, path string, body []byte) ([]by
 		return nil, err
 	}
 	if c.HasToken() {
-		token, err := admin.ReadToken(c.tokenFile)
+		token, err := jsonapi.ReadToken("-admin-token-file", c.tokenFile)
 		if err != nil {
 			return nil, err
 		}
@@ -111,15 +111,13 @@ func (c *Client) Do(ctx context.Context, method, path string, body []byte) ([]by
 }
 
 func (c *Client) cause(status int, answer []byte) string {
-	var fault struct{ Error string }
+	var fault jsonapi.Error
 	_ = json.Unmarshal(answer, &fault) // some other server's answer leaves it empty
 	switch {
 	case status == http.StatusUnauthorized && c.HasToken():
 		return "the token in -admin-token-file is not the node's"
-	case fault.Error != "":
-		return fault.Error
-	case status == http.StatusNotFound:
-		return WrongAddress + " If so, its release is older than this command's."
+	case fault.Cause != "":
+		return fault.Cause
 	}
 	return WrongAddress
 }

@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/jsonapi"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/nodetest"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -71,6 +72,9 @@ func call(t *testing.T, h http.Handler, method, path, bearer, body string) reply
 		Error, Field string
 	}
 	got := reply{code: w.Code}
+	if w.Code == http.StatusNotFound || w.Code == http.StatusMethodNotAllowed {
+		return got // it reached no route, so net/http has answered
+	}
 	if json.Unmarshal(w.Body.Bytes(), &fields) != nil || json.Unmarshal(w.Body.Bytes(), &got.checkAnswer) != nil {
 		t.Fatalf("the answer is %s", w.Body)
 	}
@@ -229,7 +233,7 @@ func TestAnErrorNamesItsField(t *testing.T) {
 
 func TestWhatIsNoCall(t *testing.T) {
 	c := start(t, tokens)
-	full := `{"client": "` + strings.Repeat("a", maxBody-len(`{"client": ""}`)) + `"}`
+	full := `{"client": "` + strings.Repeat("a", jsonapi.MaxBody-len(`{"client": ""}`)) + `"}`
 	for _, x := range []struct {
 		method, path, bearer, body string
 		want                       int

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/described"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/jsonapi"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
 )
@@ -27,8 +28,6 @@ type checkAnswer struct {
 	Headers    responseHeaders `json:"headers"`
 }
 
-func (*checkAnswer) isAnswer() {}
-
 // responseHeaders is a struct, which encodes in a fraction of a map's time.
 type responseHeaders struct {
 	Policy     string `json:"RateLimit-Policy,omitempty"`
@@ -39,53 +38,46 @@ type responseHeaders struct {
 	RetryAfter string `json:"Retry-After,omitempty"`
 }
 
-func (h *handler) check(r *http.Request, x *room) *fault {
-	var body checkBody
+func (h *handler) check(ctx context.Context, body *checkBody) (*checkAnswer, error) {
 	var req node.Request
 	p := h.node.Policy()
-	if f := decode(x, &body); f != nil {
-		return f
+	if err := h.request(p, body, &req); err != nil {
+		return nil, err
 	}
-	if f := h.request(p, &body, &req); f != nil {
-		return f
-	}
-	res := &x.result
-	if err := h.node.CheckInto(r.Context(), req, res); err != nil {
-		return h.blame(r.Context(), &body, req, err)
+	res, err := h.node.Check(ctx, req)
+	if err != nil {
+		return nil, h.blame(ctx, body, req, err)
 	}
 	h.audit(p, &req, res)
 
-	answer := checkAnswer{Allowed: res.Allowed, Reason: res.Reason.String(), Limit: res.Name, Headers: x.headersOf(res)}
+	answer := &checkAnswer{Allowed: res.Allowed, Reason: res.Reason.String(), Limit: res.Name, Headers: headersOf(res)}
 	if res.Name != "" {
 		answer.Remaining = new(max(0, res.Remaining))
 	}
-	switch {
-	case res.Allowed:
+	if res.Allowed {
 		answer.Receipt = res.Receipt()
-	case res.Reason.Unavailable():
+		return answer, nil
+	}
+	answer.Status = http.StatusTooManyRequests
+	if res.Reason.Unavailable() {
 		answer.Status = http.StatusServiceUnavailable
-	default:
-		answer.Status = http.StatusTooManyRequests
 	}
-	if !res.Allowed {
-		// It is rounded up, so that a caller who waits this long is admitted.
-		answer.RetryAfter = float64((res.RetryAfter + time.Millisecond - 1).Milliseconds()) / 1000
-	}
-	x.write(&answer)
-	return nil
+	// It is rounded up, so that a caller who waits this long is admitted.
+	answer.RetryAfter = float64((res.RetryAfter + time.Millisecond - 1).Milliseconds()) / 1000
+	return answer, nil
 }
 
-func (x *room) headersOf(res *node.Result) responseHeaders {
-	clear(x.header)
-	httplimit.SetHeaders(x.header, res)
-	get := x.header.Get
+func headersOf(res *node.Result) responseHeaders {
+	h := http.Header{}
+	httplimit.SetHeaders(h, res)
 	return responseHeaders{
-		get("Ratelimit-Policy"), get("Ratelimit"), get("X-Ratelimit-Limit"), get("X-Ratelimit-Remaining"), get("X-Ratelimit-Reset"), get("Retry-After"),
+		Policy: h.Get("Ratelimit-Policy"), RateLimit: h.Get("Ratelimit"), RetryAfter: h.Get("Retry-After"),
+		Limit: h.Get("X-Ratelimit-Limit"), Remaining: h.Get("X-Ratelimit-Remaining"), Reset: h.Get("X-Ratelimit-Reset"),
 	}
 }
 
 // blame finds the field behind a check's error, by asking about each limit alone.
-func (h *handler) blame(ctx context.Context, body *checkBody, req node.Request, err error) *fault {
+func (h *handler) blame(ctx context.Context, body *checkBody, req node.Request, err error) error {
 	if !errors.Is(err, node.ErrUnknownLimit) && !errors.Is(err, node.ErrBadTerms) {
 		return unavailable(err)
 	}
@@ -96,22 +88,22 @@ func (h *handler) blame(ctx context.Context, body *checkBody, req node.Request, 
 	}
 	for _, name := range slices.Sorted(maps.Keys(req.Terms)) {
 		if err := try(name); err != nil {
-			return invalid(termsField(name), err.Error())
+			return jsonapi.Invalid(termsField(name), err.Error())
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(req.DefaultRates)) {
 		if err := try(name); err != nil {
-			return invalid(defaultRateField(name), err.Error())
+			return jsonapi.Invalid(defaultRateField(name), err.Error())
 		}
 	}
 	for field, names := range map[string][]string{"limits": body.Limits, "also": body.Also} {
 		for i, name := range names {
 			if err := try(name); err != nil {
-				return invalid(fmt.Sprintf("%s[%d]", field, i), err.Error())
+				return jsonapi.Invalid(fmt.Sprintf("%s[%d]", field, i), err.Error())
 			}
 		}
 	}
-	return invalid("", err.Error())
+	return err
 }
 
 // audit reports a check that meets no limit, or that does not say whom to count.

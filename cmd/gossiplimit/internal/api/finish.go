@@ -1,11 +1,13 @@
 package api
 
 import (
+	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
 
+	"github.com/gossiplimit/gossiplimit/internal/jsonapi"
 	"github.com/gossiplimit/gossiplimit/node"
 )
 
@@ -18,52 +20,45 @@ type finishBody struct {
 
 type finishAnswer struct{}
 
-func (finishAnswer) isAnswer() {}
-
-func (h *handler) finish(r *http.Request, x *room) *fault {
-	var body finishBody
-	if f := decode(x, &body); f != nil {
-		return f
-	}
-	costs, f := body.costs()
+func (h *handler) finish(ctx context.Context, body *finishBody) (done finishAnswer, _ error) {
+	costs, err := body.costs()
 	switch {
-	case f != nil:
-		return f
+	case err != nil:
+		return done, err
 	case body.Receipt == nil:
-		return invalid("receipt", "give the receipt that the check answered with")
+		return done, jsonapi.Invalid("receipt", "give the receipt that the check answered with")
 	case body.Status != 0 && (body.Status < 100 || body.Status > 599):
-		return invalid("status", "expected the response's HTTP status, from 100 to 599")
+		return done, jsonapi.Invalid("status", "expected the response's HTTP status, from 100 to 599")
 	}
 	receipt, err := base64.StdEncoding.DecodeString(*body.Receipt)
 	if err != nil {
-		return invalid("receipt", "it is not one that a check answered with")
+		return done, jsonapi.Invalid("receipt", "it is not one that a check answered with")
 	}
-	err = h.node.FinishReceipt(r.Context(), receipt, body.Status, costs...)
+	err = h.node.FinishReceipt(ctx, receipt, body.Status, costs...)
 	switch {
 	case errors.Is(err, node.ErrBadReceipt):
-		return invalid("receipt", err.Error())
+		return done, jsonapi.Invalid("receipt", err.Error())
 	case errors.Is(err, node.ErrReceiptExpired):
-		return &fault{status: http.StatusGone, Error: err.Error(), Field: "receipt"}
+		return done, &jsonapi.Error{Status: http.StatusGone, Cause: err.Error(), Field: "receipt"}
 	case err != nil:
-		return unavailable(err)
+		return done, unavailable(err)
 	}
-	x.write(finishAnswer{})
-	return nil
+	return done, nil
 }
 
 // costs puts the cost of every limit first, since the last for a limit counts.
-func (b *finishBody) costs() (costs []node.Cost, _ *fault) {
+func (b *finishBody) costs() (costs []node.Cost, _ error) {
 	switch {
 	case len(b.Costs) > maxEntries:
 		return nil, tooMany("costs")
 	case b.Cost != nil && *b.Cost < 0:
-		return nil, invalid("cost", "it cannot be negative")
+		return nil, jsonapi.Invalid("cost", "it cannot be negative")
 	case b.Cost != nil:
 		costs = append(costs, node.Cost{Units: *b.Cost})
 	}
 	for limit, units := range b.Costs {
 		if units < 0 || limit == "" {
-			return nil, invalid(fmt.Sprintf("costs.%.64s", limit), "expected a limit's name, and a cost of 0 or more")
+			return nil, jsonapi.Invalid(fmt.Sprintf("costs.%.64s", limit), "expected a limit's name, and a cost of 0 or more")
 		}
 		costs = append(costs, node.Cost{Limit: limit, Units: units})
 	}

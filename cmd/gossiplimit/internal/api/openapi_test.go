@@ -16,6 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gossiplimit/gossiplimit/internal/jsonapi"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -76,12 +77,12 @@ func jsonType(t reflect.Type) string {
 }
 
 func TestTheDescriptionHasTheCodesRoutesAndFields(t *testing.T) {
-	if got, want := keys(spec.Get("paths")), slices.Sorted(maps.Keys(routes)); !slices.Equal(got, want) {
+	if got, want := keys(spec.Get("paths")), slices.Sorted(maps.Keys(new(handler).routes())); !slices.Equal(got, want) {
 		t.Errorf("the paths are %v, want %v", got, want)
 	}
 	for name, body := range map[string]reflect.Type{
 		"Check": reflect.TypeFor[checkBody](), "Decision": reflect.TypeFor[checkAnswer](), "Headers": reflect.TypeFor[responseHeaders](),
-		"Finish": reflect.TypeFor[finishBody](), "Finished": reflect.TypeFor[finishAnswer](), "Error": reflect.TypeFor[fault](),
+		"Finish": reflect.TypeFor[finishBody](), "Finished": reflect.TypeFor[finishAnswer](), "Error": reflect.TypeFor[jsonapi.Error](),
 	} {
 		got, want := map[string]string{}, map[string]string{}
 		for key, property := range spec.Get("components.schemas." + name + ".properties").Map() {
@@ -91,7 +92,7 @@ func TestTheDescriptionHasTheCodesRoutesAndFields(t *testing.T) {
 			}
 		}
 		for field := range body.Fields() {
-			if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" {
+			if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" && key != "-" {
 				want[key] = jsonType(field.Type)
 			}
 		}
@@ -99,7 +100,7 @@ func TestTheDescriptionHasTheCodesRoutesAndFields(t *testing.T) {
 			t.Errorf("%s has %v, want %v", name, got, want)
 		}
 	}
-	if !strings.Contains(spec.Get("info.description").String(), strconv.Itoa(maxBody)) {
+	if !strings.Contains(spec.Get("info.description").String(), strconv.Itoa(jsonapi.MaxBody)) {
 		t.Error("the description has another size of body")
 	}
 }

@@ -13,6 +13,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/jsonapi"
 	"github.com/gossiplimit/gossiplimit/internal/routing"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
@@ -43,7 +44,7 @@ type checkBody struct {
 }
 
 // request reads a body under a policy.
-func (h *handler) request(p *compiled.Policy, b *checkBody, req *node.Request) *fault {
+func (h *handler) request(p *compiled.Policy, b *checkBody, req *node.Request) error {
 	*req = node.Request{
 		Limits: b.Limits, Also: b.Also, Method: b.Method, Host: b.Host, Key: b.Key, Client: b.Client, Plan: b.Plan, Attrs: b.Attrs,
 	}
@@ -61,25 +62,25 @@ func (h *handler) request(p *compiled.Policy, b *checkBody, req *node.Request) *
 	case len(b.DefaultRates) > maxEntries:
 		return tooMany("default_rates")
 	case path != "" && path[0] != '/':
-		return invalid("path", "expected a path that begins with /, and no scheme or host")
+		return jsonapi.Invalid("path", "expected a path that begins with /, and no scheme or host")
 	case b.Cost != nil && *b.Cost < 0:
-		return invalid("cost", "it cannot be negative")
+		return jsonapi.Invalid("cost", "it cannot be negative")
 	case b.Cost != nil:
 		req.Cost = cmp.Or(*b.Cost, node.NoCost)
 	}
 	if b.Priority != "" {
 		if err := req.Priority.UnmarshalText([]byte(b.Priority)); err != nil {
-			return invalid("priority", err.Error())
+			return jsonapi.Invalid("priority", err.Error())
 		}
 	}
-	if f := b.readSender(p, req); f != nil {
-		return f
+	if err := b.readSender(p, req); err != nil {
+		return err
 	}
-	if f := readDefaultRates(b.DefaultRates, req); f != nil {
-		return f
+	if err := readDefaultRates(b.DefaultRates, req); err != nil {
+		return err
 	}
-	if f := h.readTerms(b.Terms, req); f != nil {
-		return f
+	if err := h.readTerms(b.Terms, req); err != nil {
+		return err
 	}
 	nameUnlisted(p, req, req.Terms)
 	nameUnlisted(p, req, req.DefaultRates)
@@ -87,18 +88,18 @@ func (h *handler) request(p *compiled.Policy, b *checkBody, req *node.Request) *
 	return nil
 }
 
-// readSender reads the address, the headers and the token. Its faults repeat no value.
-func (b *checkBody) readSender(p *compiled.Policy, req *node.Request) *fault {
+// readSender reads the address, the headers and the token. Its errors repeat no value.
+func (b *checkBody) readSender(p *compiled.Policy, req *node.Request) error {
 	if b.Addr != "" {
 		req.Addr = parseAddress(b.Addr)
 		if !req.Addr.IsValid() {
-			return invalid("addr", "expected one IP address, with or without a port")
+			return jsonapi.Invalid("addr", "expected one IP address, with or without a port")
 		}
 	}
 	if b.TokenDigest != "" {
 		raw, err := hex.DecodeString(strings.TrimPrefix(b.TokenDigest, "sha256:"))
 		if err != nil || len(raw) != len(policy.TokenDigest{}) {
-			return invalid("token_digest", "expected the token's SHA-256, as 64 hex digits")
+			return jsonapi.Invalid("token_digest", "expected the token's SHA-256, as 64 hex digits")
 		}
 		req.TokenDigest = (*policy.TokenDigest)(raw)
 	}
@@ -134,7 +135,7 @@ func nameUnlisted[T policy.Terms | policy.Rate](p *compiled.Policy, req *node.Re
 	}
 }
 
-func readDefaultRates(texts map[string]string, req *node.Request) *fault {
+func readDefaultRates(texts map[string]string, req *node.Request) error {
 	if len(texts) == 0 {
 		return nil
 	}
@@ -142,14 +143,14 @@ func readDefaultRates(texts map[string]string, req *node.Request) *fault {
 	for name, text := range texts {
 		rate, err := policy.ParseRate(text)
 		if err != nil {
-			return invalid(defaultRateField(name), err.Error())
+			return jsonapi.Invalid(defaultRateField(name), err.Error())
 		}
 		req.DefaultRates[name] = rate
 	}
 	return nil
 }
 
-func (h *handler) readTerms(texts map[string]json.RawMessage, req *node.Request) *fault {
+func (h *handler) readTerms(texts map[string]json.RawMessage, req *node.Request) error {
 	if len(texts) == 0 {
 		return nil
 	}
@@ -157,7 +158,7 @@ func (h *handler) readTerms(texts map[string]json.RawMessage, req *node.Request)
 	for name, text := range texts {
 		terms, err := h.terms.parse(text)
 		if err != nil {
-			return invalid(termsField(name), err.Error())
+			return jsonapi.Invalid(termsField(name), err.Error())
 		}
 		req.Terms[name] = terms
 	}

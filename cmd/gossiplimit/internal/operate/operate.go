@@ -14,6 +14,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/adminclient"
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/internal/adminapi"
 )
 
 const aboutClients = `
@@ -22,16 +23,7 @@ CLIENT is a client's name, or an address. In its place, -token-file names a toke
 -key any other value that a limit counts by. Any node will do for -admin. It and
 -admin-token-file default to GOSSIPLIMIT_ADMIN and GOSSIPLIMIT_ADMIN_TOKEN_FILE.`
 
-// target is whom a command is about, as the admin API takes it.
-type target struct {
-	Limit   string `json:"limit,omitempty"`
-	Client  string `json:"client,omitempty"`
-	Token   string `json:"token,omitempty"`
-	Address string `json:"address,omitempty"`
-	Key     string `json:"key,omitempty"`
-}
-
-func (t target) namesClient() bool { return t != target{Limit: t.Limit} }
+func (c *command) namesClient() bool { return c.target != adminapi.Target{Limit: c.target.Limit} }
 
 var errNoClient = errors.New("name a client or an address, or give -token-file or -key")
 
@@ -40,7 +32,7 @@ type command struct {
 	std    cli.IO
 	flags  *flag.FlagSet
 	admin  adminclient.Flags
-	target target
+	target adminapi.Target
 
 	tokenFile string
 	json      bool

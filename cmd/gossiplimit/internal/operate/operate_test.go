@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/internal/adminapi"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/admin"
 	"github.com/gossiplimit/gossiplimit/node/nodetest"
@@ -119,7 +120,7 @@ func TestWhatANameCannotReachIsSaid(t *testing.T) {
 	r.want(Usage, "acme", "Left out.*: tokens")
 	r.input = "acme\n"
 	r.want(Usage, "-clients-file - -json", `"needs_key":\["tokens"\]`)
-	r.want(Override, "acme -limit tokens -rate 9/hour -for 1h", "no usage outside the limits that count by a list")
+	r.want(Override, "acme -limit tokens -rate 9/hour -for 1h", "cannot search the usage of a limit that counts by a list")
 	r.want(Why, "203.0.113.7", "finds only what was counted by it")
 }
 
@@ -188,7 +189,7 @@ func TestAddressesAreGroupedAsTheLimiterDoes(t *testing.T) {
 func TestUsageOfTenThousandClients(t *testing.T) {
 	r := newRig(t)
 	r.send(node.Request{Token: "tok-acme"}, 2)
-	r.input = "\ufeffacme\r\n\r\n" + strings.Repeat("other\r\n", maxClients-1)
+	r.input = "\ufeffacme\r\n\r\n" + strings.Repeat("other\r\n", adminapi.MaxClients-1)
 	out := r.want(Usage, "-clients-file - -limit api -json")
 	if got := gjson.Get(out, "[usage.#,usage.0.client,usage.0.used,usage.0.last_applied.terms.rate]").Raw; got != `[10000,"acme",2,"20/hour"]` {
 		t.Errorf("got %s", got)

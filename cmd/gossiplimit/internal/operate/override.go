@@ -8,9 +8,9 @@ import (
 	"fmt"
 	"net/url"
 	"strconv"
-	"time"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/internal/adminapi"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -24,15 +24,7 @@ const aboutBlock = `-for TIME [flags] CLIENT
 Refuses a client on every member, for a time, under -limit or else under every limit.
 With no client and no time, it lists the overrides and blocks in force.`
 
-type terms struct {
-	Block       bool        `json:"block,omitempty"`
-	Rate        policy.Rate `json:"rate,omitzero"`
-	Concurrency *int64      `json:"concurrency,omitempty"`
-	Burst       int64       `json:"burst,omitempty"`
-	Reason      string      `json:"reason,omitempty"`
-}
-
-func (t *terms) String() string {
+func termsText(t adminapi.Terms) string {
 	switch {
 	case t.Block:
 		return "blocked"
@@ -44,39 +36,29 @@ func (t *terms) String() string {
 	return t.Rate.String()
 }
 
-func (t *terms) setConcurrency(text string) error {
-	slots, err := strconv.ParseUint(text, 10, 63)
-	if err != nil {
-		return errors.New("give a number of slots, such as 16")
-	}
-	t.Concurrency = new(int64(slots))
-	return nil
-}
-
-type override struct {
-	ID, Limit, Subject, Warning string
-	Until                       time.Time
-	terms
-}
-
-type overridesAnswer struct{ Overrides []override }
-
 // Override runs the subcommand.
 func Override(ctx context.Context, args []string, std cli.IO) error {
-	c, t := newCommand("override", aboutOverride, std), new(terms)
+	c, t := newCommand("override", aboutOverride, std), new(adminapi.Terms)
 	c.flags.TextVar(&t.Rate, "rate", policy.Rate{}, "the `rate`, such as 5000/min, or unlimited")
 	c.flags.Int64Var(&t.Burst, "burst", 0, "the `size` of a bucket, with -rate")
-	c.flags.Func("concurrency", "the `number` of slots, in place of -rate", t.setConcurrency)
+	c.flags.Func("concurrency", "the `number` of slots, in place of -rate", func(text string) error {
+		slots, err := strconv.ParseUint(text, 10, 63)
+		if err != nil {
+			return errors.New("give a number of slots, such as 16")
+		}
+		t.Concurrency = new(int64(slots))
+		return nil
+	})
 	return change(ctx, c, args, t)
 }
 
 // Block runs the subcommand.
 func Block(ctx context.Context, args []string, std cli.IO) error {
-	return change(ctx, newCommand("block", aboutBlock, std), args, &terms{Block: true})
+	return change(ctx, newCommand("block", aboutBlock, std), args, &adminapi.Terms{Block: true})
 }
 
 // change sets, removes or lists overrides, as the flags say.
-func change(ctx context.Context, c *command, args []string, t *terms) error {
+func change(ctx context.Context, c *command, args []string, t *adminapi.Terms) error {
 	lasts := c.flags.String("for", "", "`time` that it lasts, such as 30m, 12h or 1d")
 	remove := c.flags.String("remove", "", "end the override or block with this `ID`")
 	c.flags.StringVar(&t.Reason, "reason", "", "a `note` for other operators")
@@ -85,11 +67,11 @@ func change(ctx context.Context, c *command, args []string, t *terms) error {
 	}
 	removes := false
 	c.flags.Visit(func(f *flag.Flag) { removes = removes || f.Name == "remove" })
-	switch sets := c.target != (target{}) || *lasts != "" || *t != (terms{Block: t.Block}); {
+	switch sets := c.target != (adminapi.Target{}) || *lasts != "" || *t != (adminapi.Terms{Block: t.Block}); {
 	case removes && (sets || *remove == ""):
 		return cli.Usage(errors.New("-remove takes only an ID, which the command lists when given no client"))
 	case removes:
-		return call(ctx, c, "DELETE v1/overrides/"+url.PathEscape(*remove), none{}, func(p *cli.Page, a *overridesAnswer) {
+		return call(ctx, c, "DELETE v1/overrides/"+url.PathEscape(*remove), none{}, func(p *cli.Page, a *adminapi.OverridesAnswer) {
 			p.Line("It is removed.")
 			showOverrides(p, a.Overrides)
 		})
@@ -98,31 +80,27 @@ func change(ctx context.Context, c *command, args []string, t *terms) error {
 	case *lasts == "":
 		return cli.Usage(errors.New("say how long it lasts with -for, such as -for 1d"))
 	}
-	body := struct {
-		target
-		terms
-		For string `json:"for"`
-	}{c.target, *t, *lasts}
-	return call(ctx, c, "POST v1/overrides", body, func(p *cli.Page, o *override) {
-		showOverrides(p, []override{*o})
+	body := adminapi.OverrideBody{Target: c.target, Terms: *t, For: *lasts}
+	return call(ctx, c, "POST v1/overrides", body, func(p *cli.Page, o *adminapi.Override) {
+		showOverrides(p, []adminapi.Override{*o})
 		if o.Warning != "" {
 			note(p, "Warning: "+o.Warning+".")
 		}
 	})
 }
 
-func listOverrides(p *cli.Page, a *overridesAnswer) {
+func listOverrides(p *cli.Page, a *adminapi.OverridesAnswer) {
 	if len(a.Overrides) == 0 {
 		p.Line("No override or block is in force.")
 	}
 	showOverrides(p, a.Overrides)
 }
 
-func showOverrides(p *cli.Page, all []override) {
+func showOverrides(p *cli.Page, all []adminapi.Override) {
 	var rows [][]string
 	for _, o := range all {
 		rows = append(rows, []string{
-			o.ID, o.Subject, cmp.Or(o.Limit, "every limit"), o.String(), o.Until.Local().Format(minuteLayout), cmp.Or(o.Reason, "-"),
+			o.ID, o.Subject, cmp.Or(o.Limit, "every limit"), termsText(o.Terms), o.Until.Local().Format(minuteLayout), cmp.Or(o.Reason, "-"),
 		})
 	}
 	p.Table([]string{"ID", "FOR", "LIMIT", "TERMS", "UNTIL", "REASON"}, rows)

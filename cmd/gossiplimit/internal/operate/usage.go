@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/internal/adminapi"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )
@@ -29,27 +30,6 @@ const aboutReset = `[flags] CLIENT
 Forgives a client's usage on every member, and ends its bans. That covers every counter
 that has refused it in the last day. For a global limit give only -limit.`
 
-// maxClients is the most that a node takes in one list.
-const maxClients = 10_000
-
-type usageAnswer struct {
-	Usage      []usage
-	NeedsKey   []string `json:"needs_key"`
-	Refusing   []why.Counter
-	Overrides  []why.Override
-	Unanswered []string
-}
-
-type usage struct {
-	Limit, Subject    string
-	Used              int64
-	Amount, Remaining *int64
-	WindowSeconds     float64     `json:"window_seconds"`
-	ResetAfterSeconds float64     `json:"reset_after_seconds"`
-	LastApplied       why.Counter `json:"last_applied"`
-	CallSite          bool        `json:"call_site"`
-}
-
 // Usage runs the subcommand.
 func Usage(ctx context.Context, args []string, std cli.IO) error {
 	c := newCommand("usage", aboutUsage, std)
@@ -58,17 +38,14 @@ func Usage(ctx context.Context, args []string, std cli.IO) error {
 		return err
 	}
 	switch {
-	case *list != "" && c.target.namesClient():
+	case *list != "" && c.namesClient():
 		return cli.Usage(errors.New("give either one client or -clients-file"))
 	case *list != "":
 		return listUsage(ctx, c, *list)
-	case c.target == target{}:
+	case c.target == adminapi.Target{}:
 		return cli.Usage(errNoClient)
 	}
-	body := struct {
-		target
-		AskMembers bool `json:"ask_members"`
-	}{c.target, true}
+	body := adminapi.UsageBody{Target: c.target, AskMembers: true}
 	return call(ctx, c, "POST v1/usage", body, showUsage)
 }
 
@@ -77,10 +54,7 @@ func listUsage(ctx context.Context, c *command, file string) error {
 	if err != nil {
 		return fmt.Errorf("-clients-file: %w", err)
 	}
-	body := struct {
-		Limit   string   `json:"limit"`
-		Clients []string `json:"clients"`
-	}{c.target.Limit, clients}
+	body := adminapi.ListBody{Limit: c.target.Limit, Clients: clients}
 	return call(ctx, c, "POST v1/usage/list", body, showUsage)
 }
 
@@ -98,8 +72,8 @@ func readClients(file string, in io.Reader) (clients []string, err error) {
 		if name := strings.TrimSpace(lines.Text()); name != "" {
 			clients = append(clients, name)
 		}
-		if len(clients) > maxClients {
-			return nil, fmt.Errorf("it has more than %d clients; split it", maxClients)
+		if len(clients) > adminapi.MaxClients {
+			return nil, fmt.Errorf("it has more than %d clients; split it", adminapi.MaxClients)
 		}
 	}
 	return clients, lines.Err()
@@ -111,23 +85,23 @@ func Reset(ctx context.Context, args []string, std cli.IO) error {
 	if err := c.parse(args); err != nil {
 		return err
 	}
-	if c.target == (target{}) {
+	if c.target == (adminapi.Target{}) {
 		return cli.Usage(errNoClient)
 	}
-	return call(ctx, c, "POST v1/usage/reset", c.target, func(p *cli.Page, a *usageAnswer) {
+	return call(ctx, c, "POST v1/usage/reset", c.target, func(p *cli.Page, a *adminapi.UsageAnswer) {
 		p.Line("The usage is forgiven. It now stands at:")
 		showUsage(p, a)
 	})
 }
 
-func showUsage(p *cli.Page, a *usageAnswer) {
+func showUsage(p *cli.Page, a *adminapi.UsageAnswer) {
 	var rows [][]string
 	for i := range a.Usage {
-		rows = append(rows, a.Usage[i].row())
+		rows = append(rows, usageRow(&a.Usage[i]))
 	}
 	p.Table(counterHeading("LIMIT"), rows)
 	others := slices.DeleteFunc(a.Refusing, func(c why.Counter) bool {
-		return slices.ContainsFunc(a.Usage, func(u usage) bool { return u.Limit == c.Limit && u.Subject == c.Subject })
+		return slices.ContainsFunc(a.Usage, func(u adminapi.Usage) bool { return u.Limit == c.Limit && u.Subject == c.Subject })
 	})
 	showCounters(p, "LATELY REFUSED BY", others)
 	showNotes(p, a.Overrides, a.Unanswered)
@@ -137,8 +111,8 @@ func showUsage(p *cli.Page, a *usageAnswer) {
 	}
 }
 
-// row prefers the terms last applied, since a name alone does not tell a client's plan.
-func (u *usage) row() []string {
+// usageRow prefers the terms last applied, since a name alone does not tell a client's plan.
+func usageRow(u *adminapi.Usage) []string {
 	if u.LastApplied.Limit != "" {
 		return counterRow(&u.LastApplied)
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/internal/adminapi"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )
 
@@ -28,13 +29,10 @@ func Why(ctx context.Context, args []string, std cli.IO) error {
 	if err := c.parse(args); err != nil {
 		return err
 	}
-	if !c.target.namesClient() {
+	if !c.namesClient() {
 		return cli.Usage(errNoClient)
 	}
-	body := struct {
-		target
-		Since string `json:"since"`
-	}{c.target, *since}
+	body := adminapi.WhyBody{Target: c.target, Since: *since}
 	return call(ctx, c, "POST v1/why", body, func(p *cli.Page, r *why.Report) {
 		showReport(p, r, *since)
 		if c.target.Address != "" && len(r.Refusals) == 0 {
