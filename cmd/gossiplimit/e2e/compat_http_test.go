@@ -131,14 +131,17 @@ func series(p *process) map[string]bool {
 	return found
 }
 
-var labelInSample = regexp.MustCompile(`\w+="[^"]*"`)
+var (
+	labelInSample = regexp.MustCompile(`\w+="[^"]*"`)
+	nameInSeries  = regexp.MustCompile(`gossiplimit_\w+`)
+)
 
 func (r release) testMetrics(t *testing.T) {
 	old, current := r.pair(t)
 	was, is := series(old), series(current)
 	for _, s := range slices.Sorted(maps.Keys(was)) {
 		if !is[s] {
-			t.Errorf("gone from /metrics: %s", s)
+			wantAnnounced(t, nameInSeries.FindString(s))
 		}
 	}
 	wantAtLeast(t, "metrics and labels checked", len(was), 100)

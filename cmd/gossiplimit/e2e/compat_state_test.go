@@ -204,12 +204,14 @@ func testSettingsSpread(t *testing.T, nodes []*process) {
 	}
 }
 
-// testUpgrade replaces the nodes one by one under load, and then rolls back.
+// testUpgrade replaces the nodes one by one under load, and then rolls back. All the while,
+// guessers try a strict limit on every node.
 func (r release) testUpgrade(t *testing.T) {
 	c := newCluster(t, compatPolicy, adminFlag(t))
 	nodes := c.of(r.binary).start(3)
 	awaitUsage(t, nodes, "single", "alice", nodes[0].spend("single", "alice", 1))
 	traffic := startLoad(t, nodes)
+	guesses := traffic.startGuessing(t)
 	for _, version := range []*cluster{c, c.of(r.binary)} {
 		for i, replaced := range slices.Clone(nodes) {
 			traffic.awaitMore(t, 100)
@@ -218,8 +220,12 @@ func (r release) testUpgrade(t *testing.T) {
 				t.Error("a node that joined gave a fresh quota")
 			}
 			traffic.sendTo(nodes)
+			traffic.awaitMore(t, 100)
 			terminate(t, replaced)
 		}
 	}
-	awaitUsage(t, nodes, "bulk", "steady", traffic.stop())
+	passed := traffic.stop()
+	awaitUsage(t, nodes, "bulk", "steady", passed)
+	t.Logf("every node counts the %d requests that passed", passed)
+	guesses.wantWithinLimit(t, nodes)
 }

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 )
 
@@ -26,6 +27,8 @@ func TestCompat(t *testing.T) {
 	run(t, r.source, "tar", "-xf", archive)
 	run(t, r.source, "go", "build", "-trimpath", "-o", r.binary, "./cmd/gossiplimit")
 
+	t.Run("Programs", r.testPrograms)
+	t.Run("Names", r.testNames)
 	t.Run("Flags", r.testFlags)
 	t.Run("Policies", r.testPolicies)
 	t.Run("Routes", r.testRoutes)
@@ -83,6 +86,16 @@ func (r release) testPolicies(t *testing.T) {
 		run(t, "", binary, "check", file)
 	}
 	wantAtLeast(t, "policies checked", len(files), 3)
+}
+
+// wantAnnounced lets something that the release documented be gone only if the changelog's
+// first section, which is for the next release, names it.
+func wantAnnounced(t *testing.T, name string) {
+	t.Helper()
+	next := strings.Split(readFile(t, checkout, "CHANGELOG.md"), "\n## ")[1]
+	if !strings.Contains(next, "`"+name+"`") {
+		t.Errorf("%s is gone, and CHANGELOG.md does not say what to do instead", name)
+	}
 }
 
 // wantAtLeast keeps a check from passing because it found nothing to compare.

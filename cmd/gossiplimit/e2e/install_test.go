@@ -14,13 +14,13 @@ import (
 	"time"
 )
 
-// readmeBlock returns the README's first code block in a language.
-func readmeBlock(t *testing.T, language string) string {
+// codeBlock returns a page's first code block in a language.
+func codeBlock(t *testing.T, page, language string) string {
 	t.Helper()
-	_, rest, opened := strings.Cut(readFile(t, checkout, "README.md"), "```"+language+"\n")
+	_, rest, opened := strings.Cut(page, "```"+language+"\n")
 	block, _, closed := strings.Cut(rest, "```")
 	if !opened || !closed {
-		t.Fatalf("the README has no %s block", language)
+		t.Fatalf("the page has no %s block", language)
 	}
 	return block
 }
@@ -46,14 +46,14 @@ func freeAddr(t *testing.T, from int) string {
 }
 
 func TestReadmeExampleInAnotherModule(t *testing.T) {
-	dir := t.TempDir()
-	writeFile(t, dir, "main.go", readmeBlock(t, "go"))
+	dir, readme := t.TempDir(), readFile(t, checkout, "README.md")
+	writeFile(t, dir, "main.go", codeBlock(t, readme, "go"))
 	writeFile(t, dir, "go.sum", readFile(t, checkout, "go.sum"))
 	run(t, dir, "go", "mod", "init", "example.com/service")
 	run(t, dir, "go", "mod", "edit", "-require", module+"@v0.0.0", "-replace", module+"="+checkout)
 	run(t, dir, "go", "build", "-mod=mod", "-o", "service")
 
-	policy, name, seed := writeFile(t, dir, "policy.yaml", readmeBlock(t, "yaml")), rand.Text(), freeAddr(t, 20000)
+	policy, name, seed := writeFile(t, dir, "policy.yaml", codeBlock(t, readme, "yaml")), rand.Text(), freeAddr(t, 20000)
 	start := func(listen, gossip string) *process {
 		p := spawn(t, filepath.Join(dir, "service"), "-policy", policy, "-cluster-name", name, "-max-hold", "5s",
 			"-listen", listen, "-gossip-bind", gossip, "-gossip-join", seed)
