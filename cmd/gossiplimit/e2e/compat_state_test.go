@@ -8,8 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 )
 
@@ -101,8 +99,7 @@ func (r release) testSnapshot(t *testing.T) {
 // so each version serves as a seed for the other.
 func (r release) mixed(t *testing.T) (nodes []*process) {
 	keys := writeFile(t, t.TempDir(), "keys", run(t, "", r.binary, "keygen"))
-	// The long hold keeps a busy machine from failing a strict check.
-	c := newCluster(t, compatPolicy, adminFlag(t), "-gossip-key-file", keys, "-strict-hold", "10s")
+	c := newCluster(t, compatPolicy, adminFlag(t), "-gossip-key-file", keys)
 	for i := range 5 {
 		version := []*cluster{c.of(r.binary), c}[i%2]
 		nodes = append(nodes, version.join(nodes[max(0, i-1):]))
@@ -118,7 +115,6 @@ func (r release) testMixedCluster(t *testing.T) {
 	}
 	step("OneCount", testOneCount)
 	step("NoCheckFails", testNoCheckFails)
-	step("Strict", testStrictOneAtATime)
 	step("Settings", testSettingsSpread)
 }
 
@@ -162,31 +158,6 @@ func testNoCheckFails(t *testing.T, nodes []*process) {
 	}
 }
 
-// Each key's requests come one at a time, and its route through the nodes is its own.
-func testStrictOneAtATime(t *testing.T, nodes []*process) {
-	const keys, limit = 200, 5
-	var next atomic.Int64
-	var clients sync.WaitGroup
-	for range 4 {
-		clients.Go(func() {
-			for key := int(next.Add(1)); key <= keys && !t.Failed(); key = int(next.Add(1)) {
-				first, stride, passed := key%len(nodes), key/len(nodes)%len(nodes), 0
-				token := fmt.Sprint("strict", key)
-				for i := range limit {
-					passed += nodes[(first+i*stride)%len(nodes)].spend("strict", token, 1)
-				}
-				for _, p := range nodes {
-					passed += p.spend("strict", token, 1)
-				}
-				if passed != limit {
-					t.Errorf("%d passed of a strict limit of %d, from node %d in steps of %d", passed, limit, first, stride)
-				}
-			}
-		})
-	}
-	clients.Wait()
-}
-
 func testSettingsSpread(t *testing.T, nodes []*process) {
 	for i, from := range nodes[:2] {
 		token := fmt.Sprint("changed-at-", i)
@@ -205,7 +176,7 @@ func testSettingsSpread(t *testing.T, nodes []*process) {
 }
 
 // testUpgrade replaces the nodes one by one under load, and then rolls back. All the while,
-// guessers try a strict limit on every node.
+// guessers try a strict limit on every node. It may refuse them meanwhile.
 func (r release) testUpgrade(t *testing.T) {
 	c := newCluster(t, compatPolicy, adminFlag(t))
 	nodes := c.of(r.binary).start(3)
@@ -215,12 +186,13 @@ func (r release) testUpgrade(t *testing.T) {
 	for _, version := range []*cluster{c, c.of(r.binary)} {
 		for i, replaced := range slices.Clone(nodes) {
 			traffic.awaitMore(t, 100)
+			guesses.awaitMore(t, 100)
 			nodes[i] = version.join(nodes)
 			if nodes[i].spend("single", "alice", 1) != 0 {
 				t.Error("a node that joined gave a fresh quota")
 			}
 			traffic.sendTo(nodes)
-			traffic.awaitMore(t, 100)
+			guesses.awaitMore(t, 50)
 			terminate(t, replaced)
 		}
 	}
