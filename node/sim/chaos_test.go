@@ -34,7 +34,10 @@ type exposure struct {
 func newChaos(r *rand.Rand) (*chaos, error) {
 	cfg := drawConfig(r, min(12, drawSize(r)))
 	cfg.ClusterSize, cfg.OnPartition = cfg.Nodes, oneOf(r, policy.PartitionLocal, policy.PartitionLocal, policy.PartitionShare, policy.PartitionDeny)
-	tr, err := newTrial(r, cfg, drawLimit(r))
+	cfg.MaxHold = oneOf(r, 0, 0, time.Millisecond, 20*time.Millisecond)
+	w := drawWeather(r)
+	w.freeze = 0 // a pause is among the faults
+	tr, err := newTrial(r, cfg, w, drawLimit(r))
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +71,7 @@ func (c *chaos) misdates(m *member) bool {
 
 // settle forgets the charges that a calm network has had ample time to spread.
 func (c *chaos) settle() {
-	grace := 2 * int64(c.cfg.SyncInterval)
+	grace := 2*int64(c.cfg.SyncInterval) + int64(c.weather.roundTrip())
 	if c.cfg.Network.Loss > 0 {
 		grace *= 8
 	}

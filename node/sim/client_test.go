@@ -35,10 +35,7 @@ type witness struct {
 	observe func(on *member, cost int64, o Outcome)
 
 	pending              int64
-	late                 int64 // admitted at the end of the hold, and so perhaps without the home
-	sent, held           int
 	refused, unconfirmed int
-	unheard              int // refused for want of a slot when the answer may have been lost
 	longest              time.Duration
 	err                  error
 }
@@ -51,40 +48,38 @@ func newWitness(c *Cluster, key string) *witness {
 	return w
 }
 
+// send gives a request to a node. A frozen one takes it when it goes on.
 func (w *witness) send(number int, cost int64) {
 	c, req := w.cluster, w.request
 	if w.honest && !w.fits(c.now, w.pending+cost) {
 		return
 	}
 	m := c.members[number]
-	req.Cost, w.pending, w.sent = cost, w.pending+cost, w.sent+1
-	err := c.Check(number, req, func(o Outcome) {
-		if w.pending -= cost; w.observe != nil {
-			w.observe(m, cost, o)
-		}
-		if w.longest = max(w.longest, o.Waited); o.Held {
-			w.held++
-		}
-		// A check may join a ticket that began a twelfth of the hold before it.
-		late := o.Held && o.Waited >= c.cfg.MaxHold*11/12
-		switch {
-		case o.Allowed:
-			if late {
-				w.late += cost
-			}
-			if w.admit(c.now, cost); w.rule.Algorithm == bucket.Concurrency {
-				c.After(w.serveFor, func() { w.release(cost); o.Finish() })
-			}
-		case o.Reason == node.ReasonUnconfirmed:
-			w.unconfirmed++
-		case late && w.rule.Algorithm == bucket.Concurrency && c.cfg.Network.Loss > 0:
-			w.unheard++
-		default:
-			w.refused++
+	req.Cost = cost
+	w.pending += cost
+	m.do(func() {
+		if err := c.Check(number, req, func(o Outcome) { w.note(m, cost, o) }); err != nil {
+			w.err = err
 		}
 	})
-	if err != nil {
-		w.err = err
+}
+
+func (w *witness) note(on *member, cost int64, o Outcome) {
+	w.pending -= cost
+	w.longest = max(w.longest, o.Waited)
+	if w.observe != nil {
+		w.observe(on, cost, o)
+	}
+	switch {
+	case o.Allowed:
+		w.admit(w.cluster.now, cost)
+		if w.rule.Algorithm == bucket.Concurrency {
+			on.after(w.serveFor, func() { w.release(cost); o.Finish() })
+		}
+	case o.Reason == node.ReasonUnconfirmed:
+		w.unconfirmed++
+	default:
+		w.refused++
 	}
 }
 

@@ -6,16 +6,11 @@ import (
 	"strconv"
 	"testing"
 	"time"
-
-	"github.com/gossiplimit/gossiplimit/bucket"
-	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/policy"
-	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
 func TestSearchTraffic(t *testing.T) {
 	searchSeeds(t, 30, func(r *rand.Rand) (*trial, error) {
-		tr, err := newTraffic(r, 2)
+		tr, err := newTraffic(r, 2, true)
 		if err != nil {
 			return nil, err
 		}
@@ -31,10 +26,10 @@ func TestSearchTraffic(t *testing.T) {
 	})
 }
 
-// Each key is made up, and is used in the same way by a few requests, which earn it little.
+// So many keys reach their limit at once that a home cannot warn of them all.
 func TestSearchMadeUpKeys(t *testing.T) {
 	searchSeeds(t, 8, func(r *rand.Rand) (*trial, error) {
-		tr, err := newTraffic(r, 2)
+		tr, err := newTraffic(r, 2, true)
 		if err != nil {
 			return nil, err
 		}
@@ -56,33 +51,18 @@ func TestSearchMadeUpKeys(t *testing.T) {
 	})
 }
 
-// homes finds where each customer's keys are at home. It watches whom a twin of the
-// cluster asks, in which every limit is strict, and so always asks.
+// homes finds where each customer's keys are at home.
 func (t *traffic) homes() (map[*customer][]int, error) {
-	cfg := t.cfg
-	cfg.Policy = new(policy.Policy)
-	for _, l := range t.limits {
-		cfg.Policy.Limits = append(cfg.Policy.Limits, policy.Limit{Name: l.Name, Rate: policy.PerMinute(1), Strict: true})
-	}
-	twin, err := New(cfg)
+	twin, err := newTwin(t.Cluster)
 	if err != nil {
 		return nil, err
 	}
 	homes := make(map[*customer][]int)
 	for _, c := range slices.Concat(t.greedy, t.honest) {
 		for _, i := range c.limits {
-			var sent []packet
-			twin.tape = &sent
-			if err := twin.Check(0, node.Request{Key: c.key, Limits: []string{t.limits[i].Name}}, func(o Outcome) {
-				if !o.Held {
-					sent = nil // node 0 is the home, and has told its deputy
-				}
-			}); err != nil {
+			home, err := twin.home(t.limits[i].Name, c.key)
+			if err != nil {
 				return nil, err
-			}
-			home := 0
-			if at := slices.IndexFunc(sent, func(p packet) bool { return t.kindOf(p) == wire.ToHome }); at >= 0 {
-				home = sent[at].to
 			}
 			homes[c] = append(homes[c], home)
 		}
@@ -96,7 +76,7 @@ type upset struct {
 	strike func(t *traffic, home int) (mend func())
 	// silent says that the home stops answering, and disputed that it answers only some.
 	silent, disputed bool
-	// unanswered says that some tickets go to a home that will not answer them.
+	// unanswered says that some questions go to a home that will not answer them.
 	unanswered bool
 }
 
@@ -106,7 +86,6 @@ var upsets = []upset{
 		return nil
 	}},
 	{name: "pause", unanswered: true, silent: true, strike: func(t *traffic, home int) func() {
-		t.paused = t.members[home]
 		t.Pause(home)
 		return func() { t.Resume(home) }
 	}},
@@ -164,6 +143,9 @@ func (t *traffic) suffer(u upset) error {
 	t.load(span)
 	t.Run(t.between(0, span))
 
+	for !t.Running(home) {
+		t.Run(time.Millisecond) // or the end of its freeze would end a pause
+	}
 	t.tell("%s, node %d", u.name, home)
 	t.disputed = u.disputed
 	if u.silent {
@@ -198,31 +180,30 @@ func (t *traffic) suffer(u upset) error {
 	return t.verdict()
 }
 
-// upsetBound is bound for the time of an upset. Each of two homes may give all that is
-// left. So may every node, if a deputy's answer cannot follow an overdue home's in time.
+// upsetBound is bound for the time of an upset. The key has a second home, which may not know
+// what the first gave, and gives the limit again. A strict key has that only while members
+// that cannot reach each other disagree on its home.
 func (t *traffic) upsetBound(u upset, limit int) int64 {
-	switch {
-	case t.limits[limit].Strict && !u.disputed:
-		return t.bound(limit)
-	case u.unanswered && 3*t.roundTrip() > t.cfg.MaxHold:
-		return int64(t.Nodes()) * t.rule(limit).Capacity()
-	case t.rule(limit).Algorithm == bucket.Concurrency:
-		// A new home also takes each holder that it has not heard to have freed a slot.
-		return t.bound(limit) + t.rule(limit).Capacity() + int64(t.Nodes()-1)
+	capacity := t.rule(limit).Capacity()
+	if t.limits[limit].Strict && !u.disputed {
+		return capacity
 	}
-	return t.bound(limit) + t.rule(limit).Capacity()
+	return bound(t.limits[limit], capacity, t.Nodes(), t.weather.prompt() && !u.unanswered) + capacity
+}
+
+func (u upset) try(r *rand.Rand, anyWeather bool) (*trial, error) {
+	tr, err := newTraffic(r, 3, anyWeather)
+	if err != nil {
+		return nil, err
+	}
+	return tr.trial, tr.suffer(u)
 }
 
 func TestSearchHomes(t *testing.T) {
+	t.Parallel()
 	for _, u := range upsets {
 		t.Run(u.name, func(t *testing.T) {
-			searchSeeds(t, 4, func(r *rand.Rand) (*trial, error) {
-				tr, err := newTraffic(r, 3)
-				if err != nil {
-					return nil, err
-				}
-				return tr.trial, tr.suffer(u)
-			})
+			searchSeeds(t, 8, func(r *rand.Rand) (*trial, error) { return u.try(r, true) })
 		})
 	}
 }

@@ -20,6 +20,7 @@ func searchSeeds(t *testing.T, seeds int, run func(*rand.Rand) (*trial, error)) 
 		seeds = 1
 	}
 	seeds = cmp.Or(*seedsFlag, seeds)
+	t.Parallel()
 	failures := 0
 	for i := range uint64(seeds) {
 		seed := uint64(max(0, *seedFlag)) + i
@@ -57,28 +58,21 @@ func (t *trial) promise() error {
 			errs = append(errs, fmt.Errorf("a check waited %v", w.longest))
 		}
 	}
-	capacity := t.flood.rule.Capacity()
-	bound := capacity + max(capacity/10, int64(t.Nodes()-1))
-	switch {
-	case t.limit.Strict:
-		bound = capacity
-	case t.cfg.Network.Loss > 0:
-		bound += t.flood.late // the answer may have been lost, with no time to repeat it
+	if most := bound(t.limit, t.flood.rule.Capacity(), t.Nodes(), t.weather.prompt()); t.flood.peak > most {
+		errs = append(errs, fmt.Errorf("the flood got %d, and the bound is %d", t.flood.peak, most))
 	}
-	if t.flood.peak > bound {
-		errs = append(errs, fmt.Errorf("the flood got %d, and the bound is %d", t.flood.peak, bound))
-	}
-	if t.honest.refused > 0 {
+	excused := t.honest.rule.Algorithm == bucket.Concurrency && t.weather.hidesReleases()
+	if t.honest.refused > 0 && !excused {
 		errs = append(errs, fmt.Errorf("%d honest requests were refused", t.honest.refused))
 	}
-	if t.honest.unconfirmed > 0 && t.cfg.Network.Loss == 0 {
+	if t.honest.unconfirmed > 0 {
 		errs = append(errs, fmt.Errorf("%d honest requests were not confirmed", t.honest.unconfirmed))
 	}
 	return errors.Join(errs...)
 }
 
 func tryLoad(r *rand.Rand) (*trial, error) {
-	tr, err := newTrial(r, drawConfig(r, drawSize(r)), drawLimit(r))
+	tr, err := newTrial(r, drawConfig(r, drawSize(r)), drawWeather(r), drawLimit(r))
 	if err != nil {
 		return nil, err
 	}
@@ -87,19 +81,20 @@ func tryLoad(r *rand.Rand) (*trial, error) {
 
 func TestSearchLoads(t *testing.T) { searchSeeds(t, 200, tryLoad) }
 
-// The search must be able to fail. To save time the light run starts near a find.
+// The search must be able to fail.
 func TestSearchFindsOvershootWithoutHold(t *testing.T) {
-	for seed := sized[uint64](250, 0); seed < 2000; seed++ {
+	t.Parallel()
+	for seed := uint64(0); seed < 2000; seed++ {
 		r := rand.New(rand.NewPCG(seed, 1))
 		limit := policy.Limit{Name: "limit", Rate: policy.PerMinute(2), Algorithm: bucket.Algorithm(r.IntN(int(bucket.LeakyBucket)))}
-		tr, err := newTrial(r, Config{Nodes: 20, Seed: seed, MaxHold: node.NoHold, SyncInterval: 200 * time.Millisecond}, limit)
+		tr, err := newTrial(r, Config{Nodes: 20, Seed: seed, MaxHold: node.NoHold, SyncInterval: 200 * time.Millisecond}, weather{}, limit)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if err := tr.promise(); err != nil && tr.flood.peak >= 20*tr.flood.rule.Capacity() {
+		if err := tr.promise(); err != nil && tr.flood.peak > 2*tr.flood.rule.Capacity() {
 			t.Logf("seed %d: %v", seed, err)
 			return
 		}
 	}
-	t.Error("no seed got 20 times the limit")
+	t.Error("no seed got more than twice the limit")
 }

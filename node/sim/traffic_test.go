@@ -12,24 +12,25 @@ import (
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
-	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
 // traffic is a trial at default flags with many clients, each under several limits. Most
 // are honest: they send only what a single node would admit. The rest are greedy.
 type traffic struct {
-	silenced   *member
-	disputed   bool
-	silencedAt int64
 	*trial
 	limits         []policy.Limit // all but the ledger
 	honest, greedy []*customer
+	faults         map[string]string // the first of each kind
+
+	// The rest is set by an upset.
+
 	// excused reports whether a strict limit may fail to confirm a customer's request.
 	excused func(c *customer) bool
-	paused  *member // its checks end late
-	codec   wire.Codec
-	message wire.Message
-	faults  map[string]string // the first of each kind
+	// silenced has been killed or paused, at silencedAt.
+	silenced   *member
+	silencedAt int64
+	// disputed says that some members have taken a live home for dead.
+	disputed bool
 }
 
 // customer is one key, with an oracle for each limit.
@@ -51,23 +52,25 @@ func drawNetwork(r *rand.Rand) Network {
 		Network{Delay: (slowest - jitter) / 4, Jitter: jitter, Zones: 3, ZoneDelay: slowest - jitter})
 }
 
-func newTraffic(r *rand.Rand, fewestNodes int) (*traffic, error) {
+func newTraffic(r *rand.Rand, fewestNodes int, anyWeather bool) (*traffic, error) {
 	t := &traffic{faults: make(map[string]string), excused: func(*customer) bool { return false }}
 	for i := range oneOf(r, 1, 1, 2, 3) {
 		l := drawLimit(r)
 		l.Name = "limit" + strconv.Itoa(i)
 		t.limits = append(t.limits, l)
 	}
-	c, err := New(Config{
-		Seed: r.Uint64(), Nodes: int(logUniform(r, float64(fewestNodes), oneOf(r, 8.0, 8, 25))), Network: drawNetwork(r),
-		Start:  time.Date(2026, time.March, 1, 10, 0, 0, r.IntN(int(time.Hour)), time.UTC),
-		Policy: policyOf(append(slices.Clone(t.limits), policy.Limit{Name: "ledger", Rate: policy.PerDay(1e12)})...),
-	})
-	if err != nil {
+	cfg := Config{Seed: r.Uint64(), Nodes: int(logUniform(r, float64(fewestNodes), oneOf(r, 8.0, 8, 25)))}
+	w := weather{Network: drawNetwork(r)}
+	if anyWeather {
+		// It has dice of its own, so that a seed gives the same limits and clients in any weather.
+		w = drawWeather(rand.New(rand.NewPCG(cfg.Seed, 3)))
+	}
+	cfg.Start = time.Date(2026, time.March, 1, 10, 0, 0, r.IntN(int(time.Hour)), time.UTC)
+	cfg.Policy = policyOf(append(slices.Clone(t.limits), policy.Limit{Name: "ledger", Rate: policy.PerDay(1e12)})...)
+	var err error
+	if t.trial, err = begin(r, cfg, w); err != nil {
 		return nil, err
 	}
-	t.trial = &trial{Cluster: c, dice: r}
-	t.tell("%d nodes, %+v", c.Nodes(), c.cfg.Network)
 	for i, l := range t.limits {
 		rule := t.rule(i)
 		t.tell("%s: %v of %d per %v, capacity %d, strict %v", l.Name, rule.Algorithm, rule.Amount, rule.Window, rule.Capacity(), l.Strict)
@@ -110,50 +113,62 @@ func (c *customer) costUnder(limit int, cost int64) int64 {
 	return cost
 }
 
+// send gives a request to a node that is ready. A frozen one takes it when it goes on.
 func (t *traffic) send(c *customer, number int, cost int64) {
-	overdraws := func(i int) bool { return !c.oracles[i].fits(t.now, c.pending[i]+c.costUnder(i, cost)) }
-	if !t.Ready(number) || c.honest && slices.ContainsFunc(c.limits, overdraws) {
+	m := t.members[number]
+	if !m.ready || !t.reachable(number) || m == t.silenced && m.paused {
 		return
 	}
-	m, req, patience := t.members[number], node.Request{Key: c.key, Cost: cost, Limits: []string{"ledger"}}, t.cfg.MaxHold
+	overdraws := func(i int) bool { return !c.oracles[i].fits(t.now, c.pending[i]+c.costUnder(i, cost)) }
+	if c.honest && slices.ContainsFunc(c.limits, overdraws) {
+		return
+	}
+	req := node.Request{Key: c.key, Cost: cost, Limits: []string{"ledger"}}
 	for _, i := range c.limits {
 		req.Limits = append(req.Limits, t.limits[i].Name)
 		c.pending[i] += c.costUnder(i, cost)
-		if t.limits[i].Strict {
-			patience = t.cfg.StrictHold
-		}
 	}
-	err := t.Check(number, req, func(o Outcome) {
-		for _, i := range c.limits {
-			c.pending[i] -= c.costUnder(i, cost)
-		}
-		if c.key == *watchFlag {
-			t.tell("%s, cost %d on node %d: %v by %s after %v, %d left", c.key, cost, number, o.Reason, o.Name, o.Waited, o.Remaining)
-		}
-		if o.Waited > patience && m != t.paused {
-			t.fail("wait", "%s waited %v on node %d", c.key, o.Waited, number)
-		}
-		switch {
-		case o.Allowed:
-			t.admit(c, m, cost, o)
-		case !c.honest || m == t.paused && o.Waited > patience:
-		case o.Concurrent && o.Reason != node.ReasonUnconfirmed && t.lostSlots(c):
-		case o.Reason != node.ReasonUnconfirmed:
-			t.fail("refusal", "%s was refused %d by %s on node %d after %v", c.key, cost, o.Name, number, o.Waited)
-		case !t.excused(c):
-			t.fail("unconfirmed", "%s was not confirmed by %s on node %d after %v", c.key, o.Name, number, o.Waited)
+	m.do(func() {
+		err := t.Check(number, req, func(o Outcome) { t.judge(c, m, cost, o) })
+		if err != nil && !m.leaving {
+			t.fail("error", "%v", err)
 		}
 	})
-	if err != nil {
-		t.fail("error", "%v", err)
+}
+
+// judge holds one outcome to the guarantee.
+func (t *traffic) judge(c *customer, m *member, cost int64, o Outcome) {
+	for _, i := range c.limits {
+		c.pending[i] -= c.costUnder(i, cost)
+	}
+	if c.key == *watchFlag {
+		t.tell("%s, cost %d on node %d: %v by %s after %v, %d left", c.key, cost, m.number, o.Reason, o.Name, o.Waited, o.Remaining)
+	}
+	late := o.Waited > aloneAfter+t.weather.freeze
+	if late && m != t.silenced {
+		t.fail("wait", "%s waited %v on node %d", c.key, o.Waited, m.number)
+	}
+	switch {
+	case o.Allowed:
+		t.admit(c, m, cost, o)
+	case !c.honest, late:
+	case o.Reason == node.ReasonUnconfirmed:
+		if !t.excused(c) {
+			t.fail("unconfirmed", "%s was not confirmed by %s on node %d after %v", c.key, o.Name, m.number, o.Waited)
+		}
+	case !o.Concurrent || !t.lostSlots(c):
+		t.fail("refusal", "%s was refused %d by %s on node %d after %v", c.key, cost, o.Name, m.number, o.Waited)
 	}
 }
 
-// lostSlots reports whether the release of a customer's slot may have been lost: on a broken
-// link, or with a node that fell silent before its next sync.
+// lostSlots reports whether the release of a customer's slot may have been lost: in the
+// weather, on a broken link, or with a node that fell silent before its next sync.
 func (t *traffic) lostSlots(c *customer) bool {
+	if t.disputed || t.weather.hidesReleases() {
+		return true
+	}
 	all := c.admitted[t.silenced]
-	return t.disputed || len(all) > 0 && all[len(all)-1].at+int64(c.serveFor+t.cfg.SyncInterval) >= t.silencedAt
+	return len(all) > 0 && all[len(all)-1].at+int64(c.serveFor+t.cfg.SyncInterval) >= t.silencedAt
 }
 
 func (t *traffic) admit(c *customer, m *member, cost int64, o Outcome) {
@@ -225,26 +240,9 @@ func (t *traffic) load(span time.Duration) {
 	}
 }
 
-func (t *traffic) roundTrip() time.Duration {
-	net := t.cfg.Network
-	return 2 * (max(net.Delay, net.ZoneDelay) + net.Jitter)
-}
-
-// bound is the most that one key may get of a limit while its home answers in time.
+// bound is the most that one key may get of a limit while there is no fault.
 func (t *traffic) bound(limit int) int64 {
-	capacity, peers := t.rule(limit).Capacity(), int64(t.Nodes()-1)
-	switch {
-	case t.limits[limit].Strict:
-		return capacity
-	case t.rule(limit).Algorithm == bucket.Concurrency && 8*t.roundTrip() > 3*t.cfg.MaxHold:
-		// A ticket that has no time to wait for a release may be given the benefit.
-		return capacity + max(capacity/10, peers)
-	case capacity < 20:
-		return capacity
-	case 2*t.roundTrip() <= t.cfg.MaxHold || capacity < 100 || capacity >= 20*peers:
-		return capacity + max(capacity/10, peers)
-	}
-	return capacity + 2*peers
+	return bound(t.limits[limit], t.rule(limit).Capacity(), t.Nodes(), t.weather.prompt())
 }
 
 func (t *traffic) checkPeaks(of []*customer, bound func(limit int) int64) {
@@ -258,14 +256,18 @@ func (t *traffic) checkPeaks(of []*customer, bound func(limit int) int64) {
 }
 
 // checkLedgers wants every node to count all that was admitted, once. A killed node may
-// take with it what it admitted in its last two sync intervals.
+// take with it what it admitted in its last two sync intervals, or eight on lossy links.
 func (t *traffic) checkLedgers() {
+	unsentFor := 2 * int64(t.cfg.SyncInterval)
+	if t.weather.Loss > 0 {
+		unsentFor *= 4
+	}
 	for _, c := range slices.Concat(t.greedy, t.honest) {
 		var total, unsent int64
 		for m, all := range c.admitted {
 			for _, charge := range all {
 				total += charge.cost
-				if m.dead && !m.leaving && charge.at >= m.died-2*int64(t.cfg.SyncInterval) {
+				if m.dead && !m.leaving && charge.at >= m.died-unsentFor {
 					unsent += charge.cost
 				}
 			}
@@ -275,13 +277,6 @@ func (t *traffic) checkLedgers() {
 			t.fail("ledger", "%s: nodes count %d..%d of the %d admitted, of which %d may be lost", c.key, least, most, total, unsent)
 		}
 	}
-}
-
-func (t *traffic) kindOf(p packet) wire.Kind {
-	if err := t.codec.Decode(&t.message, p.msg); err != nil {
-		t.fail("error", "%v", err)
-	}
-	return t.message.Kind
 }
 
 func (t *traffic) verdict() error {

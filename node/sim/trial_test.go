@@ -16,6 +16,7 @@ import (
 type trial struct {
 	*Cluster
 	dice          *rand.Rand
+	weather       weather
 	limit         policy.Limit
 	flood, honest *witness
 	story         strings.Builder
@@ -41,38 +42,46 @@ func drawLimit(r *rand.Rand) policy.Limit {
 	return l
 }
 
-// drawConfig keeps every round trip within the hold.
+// drawConfig leaves the network to the weather.
 func drawConfig(r *rand.Rand, most int) Config {
-	cfg := Config{
+	return Config{
 		Seed:         r.Uint64(),
 		Nodes:        int(logUniform(r, 2, float64(most+1))),
-		MaxHold:      oneOf[time.Duration](r, 1, 1, 1, 5, 20) * time.Millisecond,
 		SyncInterval: oneOf[time.Duration](r, 200, 200, 200, 50, 1000) * time.Millisecond,
 		Start:        time.Date(2026, time.March, 1, 10, 0, 0, r.IntN(int(time.Hour)), time.UTC),
 	}
-	slowest := time.Duration(float64(cfg.MaxHold) * 3 / 8 * (0.1 + 0.9*r.Float64()))
-	cfg.Network.Jitter = time.Duration(float64(slowest) * oneOf(r, 0, 0.1, 0.5, 0.9))
-	cfg.Network.Delay = slowest - cfg.Network.Jitter
-	cfg.Network.Zones, cfg.Network.ZoneDelay = int(cfg.Seed%4), cfg.Network.Delay
-	cfg.Network.Loss, cfg.Network.Duplication = oneOf(r, 0, 0, 0.01, 0.1), oneOf(r, 0, 0, 0.2)
-	return cfg
 }
 
-// newTrial charges every request to a ledger as well: a limit that neither refuses
-// nor forgets, and so shows any count that is lost or repeated.
-func newTrial(r *rand.Rand, cfg Config, limit policy.Limit) (*trial, error) {
-	ledger := policy.Limit{Name: "ledger", Rate: policy.PerDay(1e12), Algorithm: bucket.Algorithm(r.IntN(3))}
-	cfg.Policy = policyOf(limit, ledger)
+// begin starts a trial's cluster in some weather.
+func begin(r *rand.Rand, cfg Config, w weather) (*trial, error) {
+	cfg.Network = w.Network
 	c, err := New(cfg)
 	if err != nil {
 		return nil, err
 	}
-	t := &trial{Cluster: c, dice: r, limit: limit, flood: newWitness(c, "flood"), honest: newWitness(c, "honest")}
+	t := &trial{Cluster: c, dice: r, weather: w}
+	t.tell("%d nodes, sync %v, %+v, freezes of %v", c.Nodes(), c.cfg.SyncInterval, w.Network, w.freeze)
+	if w.freeze > 0 {
+		// With this gap no answer is delayed by two freezes.
+		freezeInTurn(c, w.freeze, silentAfter, func() int { return c.rand.IntN(c.Nodes()) })
+	}
+	return t, nil
+}
+
+// newTrial charges every request to a ledger as well: a limit that neither refuses
+// nor forgets, and so shows any count that is lost or repeated.
+func newTrial(r *rand.Rand, cfg Config, w weather, limit policy.Limit) (*trial, error) {
+	ledger := policy.Limit{Name: "ledger", Rate: policy.PerDay(1e12), Algorithm: bucket.Algorithm(r.IntN(3))}
+	cfg.Policy = policyOf(limit, ledger)
+	t, err := begin(r, cfg, w)
+	if err != nil {
+		return nil, err
+	}
+	t.limit, t.flood, t.honest = limit, newWitness(t.Cluster, "flood"), newWitness(t.Cluster, "honest")
 	t.honest.honest = true
 	t.flood.serveFor = time.Duration(logUniform(r, 1e5, 3e9))
 	t.honest.serveFor = t.flood.serveFor
-	rule := ruleOf(c)
-	t.tell("%d nodes, hold %v, sync %v, %+v", cfg.Nodes, cfg.MaxHold, cfg.SyncInterval, cfg.Network)
+	rule := ruleOf(t.Cluster)
 	t.tell("%v of %d per %v, capacity %d, strict %v", rule.Algorithm, rule.Amount, rule.Window, rule.Capacity(), limit.Strict)
 	return t, nil
 }
@@ -87,7 +96,7 @@ func (t *trial) load() {
 	r, rule := t.dice, ruleOf(t.Cluster)
 	var nodes []int
 	for _, number := range r.Perm(t.Nodes()) {
-		if t.Running(number) {
+		if t.reachable(number) {
 			nodes = append(nodes, number)
 		}
 	}
@@ -108,7 +117,7 @@ func (t *trial) load() {
 		if skewed {
 			i = r.IntN(i + 1)
 		}
-		if t.Running(nodes[i]) {
+		if t.reachable(nodes[i]) {
 			w.send(nodes[i], 1+r.Int64N(costliest))
 		}
 	}
@@ -124,12 +133,18 @@ func (t *trial) load() {
 	t.Run(oneOf[time.Duration](r, 0, 1, 1) * time.Duration(logUniform(r, 1e5, 2e9)))
 }
 
+// reachable reports whether clients send to a node. They do not notice a short freeze.
+func (t *trial) reachable(number int) bool {
+	m := t.members[number]
+	return t.Running(number) || t.weather.freeze > 0 && !m.dead && !m.leaving
+}
+
 // patience is the longest that a check may wait.
 func (t *trial) patience() time.Duration {
-	if t.limit.Strict {
-		return t.cfg.StrictHold
+	if t.cfg.MaxHold > 0 && !t.limit.Strict {
+		return t.cfg.MaxHold + t.weather.freeze
 	}
-	return t.cfg.MaxHold
+	return aloneAfter + t.weather.freeze
 }
 
 // ledgers returns the least and the most that any live node has on a ledger.
