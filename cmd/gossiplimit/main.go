@@ -101,14 +101,10 @@ func usage(w io.Writer) {
 // printer is a command that takes no arguments and prints one line.
 func printer(name, about string, line func() string) func(context.Context, []string, cli.IO) error {
 	return func(_ context.Context, args []string, std cli.IO) error {
-		rest, err := cli.Parse(cli.Flags(name, "[-h]\n\n"+about), args, std)
-		if err != nil {
+		if err := cli.ParseFlags(cli.Flags(name, "[-h]\n\n"+about), args, std); err != nil {
 			return err
 		}
-		if len(rest) > 0 {
-			return cli.Usage(errors.New("it takes no arguments"))
-		}
-		_, err = fmt.Fprintln(std.Out, line())
+		_, err := fmt.Fprintln(std.Out, line())
 		return err
 	}
 }

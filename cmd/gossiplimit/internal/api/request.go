@@ -6,12 +6,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"slices"
 	"strings"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/described"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/internal/jsonapi"
 	"github.com/gossiplimit/gossiplimit/internal/routing"
@@ -91,7 +91,7 @@ func (h *handler) request(p *compiled.Policy, b *checkBody, req *node.Request) e
 // readSender reads the address, the headers and the token. Its errors repeat no value.
 func (b *checkBody) readSender(p *compiled.Policy, req *node.Request) error {
 	if b.Addr != "" {
-		req.Addr = parseAddress(b.Addr)
+		req.Addr = described.Address(b.Addr)
 		if !req.Addr.IsValid() {
 			return jsonapi.Invalid("addr", "expected one IP address, with or without a port")
 		}
@@ -115,15 +115,6 @@ func (b *checkBody) readSender(p *compiled.Policy, req *node.Request) error {
 		req.Token = httplimit.Token(p, token)
 	}
 	return nil
-}
-
-// parseAddress returns the zero address for text that is none.
-func parseAddress(text string) netip.Addr {
-	if addr, err := netip.ParseAddr(text); err == nil {
-		return addr
-	}
-	withPort, _ := netip.ParseAddrPort(text)
-	return withPort.Addr()
 }
 
 // nameUnlisted names each limit that only the request describes, which would otherwise not apply.

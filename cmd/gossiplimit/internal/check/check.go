@@ -2,10 +2,8 @@
 package check
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
@@ -47,11 +45,11 @@ func Run(_ context.Context, args []string, std cli.IO) error {
 		return err
 	}
 
-	var out bytes.Buffer
+	var out cli.Page
 	if len(rest) == 1 && fs.NFlag() == 0 {
 		summarize(&out, source, ready)
 	} else {
-		req, err := q.request(ready, std.In)
+		req, err := q.request(ready, std)
 		if err != nil {
 			return err
 		}
@@ -61,10 +59,9 @@ func Run(_ context.Context, args []string, std cli.IO) error {
 	}
 	for i, warning := range ready.Warnings() {
 		if i == 0 {
-			out.WriteByte('\n')
+			out.Line("")
 		}
-		fmt.Fprintf(&out, "warning: %s\n", warning)
+		out.Linef("warning: %s", warning)
 	}
-	_, err = out.WriteTo(std.Out)
-	return err
+	return out.Print(std.Out)
 }

@@ -78,7 +78,7 @@ limits:
 			"Token: not listed", "api address 198.51.100.1 60/min sliding-window the limit 0",
 		}},
 		{"named client", "", []string{full, "-client", "ann\x1b", "-plan", "pro"}, []string{
-			`api client "ann\x1b" 600/min sliding-window, priority high plan pro 1`,
+			`api client ann\x1b 600/min sliding-window, priority high plan pro 1`,
 		}},
 		{"forwarded", "", []string{full, "-ip", "10.0.0.1", "-header", "X-Forwarded-For: 2001:db8::9"}, []string{
 			"api address 2001:db8::/64 0/min sliding-window an override 1", `Even with nothing used, "api" refuses it: limited.`,

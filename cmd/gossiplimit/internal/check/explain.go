@@ -2,13 +2,12 @@ package check
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/internal/routing"
 	"github.com/gossiplimit/gossiplimit/node"
@@ -18,7 +17,7 @@ import (
 )
 
 // explain says which limits a request meets, and why it does not meet the others.
-func explain(w io.Writer, source *policy.Policy, p *compiled.Policy, req node.Request) error {
+func explain(w *cli.Page, source *policy.Policy, p *compiled.Policy, req node.Request) error {
 	cluster, err := sim.New(sim.Config{Policy: source, ClusterSize: 1})
 	if err != nil {
 		return err
@@ -32,31 +31,32 @@ func explain(w io.Writer, source *policy.Policy, p *compiled.Policy, req node.Re
 		return err
 	}
 	matched := unexempted.Match(nil, req.Method, req.Host, req.Path).Hits
-	var meets, skips, also []string
+	var meets, skips, also [][]string
 	for i := range p.NumLimits() {
 		l := p.Limit(i)
+		skip := func(because string) { skips = append(skips, []string{l.Name(), because}) }
 		switch at := slices.IndexFunc(met, func(e sim.Explanation) bool { return e.Limit == i }); {
 		case at >= 0 && met[at].Exempt:
-			skips = append(skips, l.Name()+"\tthe client or its address is exempt")
+			skip("the client or its address is exempt")
 		case at >= 0:
-			meets = append(meets, l.Name()+"\t"+counter(cluster, l, met[at], req)+"\t"+charge(l, met[at]))
+			meets = append(meets, chargeRow(l, met[at], counter(cluster, l, met[at], req)))
 			if does := consequences(l); len(does) > 0 {
-				also = append(also, l.Name()+"\t"+strings.Join(does, "; "))
+				also = append(also, []string{l.Name(), strings.Join(does, "; ")})
 			}
 		case len(req.Limits) > 0:
-			skips = append(skips, l.Name()+"\tthe request names other limits")
+			skip("the request names other limits")
 		case l.Explicit():
-			skips = append(skips, l.Name()+"\tit is explicit, and the request does not name it (see -also and -limit)")
+			skip("it is explicit, and the request does not name it (see -also and -limit)")
 		case slices.ContainsFunc(matched, func(h compiled.Hit) bool { return h.Limit == i }):
-			skips = append(skips, l.Name()+"\tthe path is exempt")
+			skip("the path is exempt")
 		default:
-			skips = append(skips, l.Name()+"\tit applies only to "+route(source.Limits[i].Match))
+			skip("it applies only to " + route(source.Limits[i].Match))
 		}
 	}
 	introduce(w, p, req, p.Match(nil, req.Method, req.Host, req.Path))
-	printTable(w, "MEETS\tCOUNTED AS\tTERMS\tFROM\tCOST", meets)
-	printTable(w, "LIMIT\tALSO", also)
-	printTable(w, "SKIPS\tBECAUSE", skips)
+	w.Table([]string{"MEETS", "COUNTED AS", "TERMS", "FROM", "COST"}, meets)
+	w.Table([]string{"LIMIT", "ALSO"}, also)
+	w.Table([]string{"SKIPS", "BECAUSE"}, skips)
 	return printVerdict(w, cluster, req)
 }
 
@@ -73,15 +73,15 @@ func withoutExemptPaths(p policy.Policy) *policy.Policy {
 func counter(cluster *sim.Cluster, l *compiled.Limit, e sim.Explanation, req node.Request) string {
 	switch first := l.Dimension(0); {
 	case e.Missing != "" && l.NumDimensions() == 1 && first.Kind != compiled.DimensionHeader:
-		return "its address, as it has no " + plain(string(e.Missing))
+		return "its address, as it has no " + string(e.Missing)
 	case e.Missing != "" && l.NumDimensions() > 1:
-		return "its " + values(l, req) + ", but it has no " + plain(string(e.Missing))
+		return "its " + values(l, req) + ", but it has no " + string(e.Missing)
 	case l.NumDimensions() > 1 || first.Kind > compiled.DimensionIP && first.Kind != compiled.DimensionHeader:
 		return "its " + values(l, req)
 	case e.As == policy.ByGlobal, e.As == policy.ByIP && !e.Addr.IsValid():
 		return "everyone together"
 	case e.As == policy.ByClient:
-		return "client " + plain(e.Client)
+		return "client " + e.Client
 	case e.As == policy.ByToken:
 		return "its token"
 	case e.As != policy.ByIP:
@@ -105,37 +105,37 @@ func values(l *compiled.Limit, req node.Request) string {
 		case compiled.DimensionHost:
 			value = routing.CleanHost(req.Host)
 		}
-		all = append(all, strings.TrimSpace(plain(d.String())+" "+plain(value)))
+		all = append(all, strings.TrimSpace(d.String()+" "+value))
 	}
 	return strings.Join(all, " + ")
 }
 
-func introduce(w io.Writer, p *compiled.Policy, req node.Request, r compiled.Route) {
-	fmt.Fprintf(w, "Request:  %s %s from %s\n", plain(req.Method), plain(req.Host+req.Path), plain(req.Addr.String()))
+func introduce(w *cli.Page, p *compiled.Policy, req node.Request, r compiled.Route) {
+	w.Linef("Request:  %s %s from %s", req.Method, req.Host+req.Path, req.Addr.String())
 	account, listed := p.Account(policy.DigestToken(httplimit.UsualToken(p, req.Token)))
 	switch {
 	case req.Token == "":
 	case listed:
-		fmt.Fprintln(w, "Token:    listed in the policy")
+		w.Line("Token:    listed in the policy")
 	default:
-		fmt.Fprintln(w, "Token:    not listed in the policy; if a plan source knows it, give -client and -plan")
+		w.Line("Token:    not listed in the policy; if a plan source knows it, give -client and -plan")
 	}
 	plan := cmp.Or(req.Plan, account.Plan, p.DefaultPlan())
 	if plan != "" {
-		fmt.Fprintf(w, "Plan:     %s\n", plain(plan))
+		w.Linef("Plan:     %s", plan)
 	}
 	if priority := p.Priority(r, plan); priority != 0 {
-		fmt.Fprintf(w, "Priority: %v\n", priority)
+		w.Linef("Priority: %v", priority)
 	}
 }
 
-// charge gives the columns of terms, their source and the cost.
-func charge(l *compiled.Limit, e sim.Explanation) string {
+// chargeRow is a limit's row in the table of those that the request meets.
+func chargeRow(l *compiled.Limit, e sim.Explanation, countedAs string) []string {
 	t := l.Tier(e.Tier)
 	text, from, cost := terms(t), "the limit", fmt.Sprint(e.Cost)
 	switch {
 	case t.Plan != "":
-		from = "plan " + plain(t.Plan)
+		from = "plan " + t.Plan
 	case t.Override != "":
 		from = "an override"
 	}
@@ -147,42 +147,22 @@ func charge(l *compiled.Limit, e sim.Explanation) string {
 	case l.Strict():
 		text += ", strict"
 	}
-	return text + "\t" + from + "\t" + cost
+	return []string{l.Name(), countedAs, text, from, cost}
 }
 
-func printTable(w io.Writer, heading string, rows []string) {
-	if len(rows) > 0 {
-		table := newTable(w)
-		fmt.Fprintf(table, "\n%s\n%s\n", heading, strings.Join(rows, "\n"))
-		table.Flush()
-	}
-}
-
-func printVerdict(w io.Writer, cluster *sim.Cluster, req node.Request) error {
-	switch d, err := decide(cluster, req); {
-	case err != nil:
-		return err
-	case !d.Allowed:
-		fmt.Fprintf(w, "\nEven with nothing used, %q refuses it: %s.\n", d.Name, strings.ReplaceAll(d.Reason.String(), "_", " "))
-	case d.Name == "":
-		fmt.Fprintln(w, "\nNo limit can refuse it.")
-	default:
-		fmt.Fprintf(w, "\nWith nothing used, it is admitted, and %q has the least left: %d.\n", d.Name, d.Remaining)
-	}
-	return nil
-}
-
-// decide gives a request to a lone simulated node.
-func decide(c *sim.Cluster, req node.Request) (node.Decision, error) {
-	var decision *node.Decision
-	if err := c.Check(0, req, func(o sim.Outcome) { decision = &o.Decision }); err != nil {
-		return node.Decision{}, err
-	}
-	if decision == nil {
-		c.Run(time.Second)
-	}
-	if decision == nil {
-		return node.Decision{}, errors.New("the simulated node gave no decision")
-	}
-	return *decision, nil
+// printVerdict gives the request to a lone simulated node.
+func printVerdict(w *cli.Page, cluster *sim.Cluster, req node.Request) error {
+	w.Line("")
+	err := cluster.Check(0, req, func(d sim.Outcome) {
+		switch {
+		case !d.Allowed:
+			w.Linef("Even with nothing used, %q refuses it: %s.", d.Name, strings.ReplaceAll(d.Reason.String(), "_", " "))
+		case d.Name == "":
+			w.Line("No limit can refuse it.")
+		default:
+			w.Linef("With nothing used, it is admitted, and %q has the least left: %d.", d.Name, d.Remaining)
+		}
+	})
+	cluster.Run(time.Second) // longer than any check is held
+	return err
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"flag"
-	"fmt"
-	"io"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -34,23 +32,19 @@ func (q *question) register(fs *flag.FlagSet) {
 	fs.StringVar(&q.client, "client", "", "the client's `name`, as the application or a plan source would give it")
 	fs.StringVar(&q.plan, "plan", "", "the client's `plan`, as the application or a plan source would give it")
 	fs.TextVar(&q.peer, "ip", netip.MustParseAddr("198.51.100.1"), "the `address` that the request comes from")
-	fs.Func("limit", "the `name` of a limit that the application names, in place of matching the route; may be repeated", func(name string) error {
-		q.limits = append(q.limits, name)
-		return nil
-	})
-	fs.Func("also", "the `name` of a limit that the application names beside those that match; may be repeated", func(name string) error {
-		q.also = append(q.also, name)
-		return nil
-	})
-	fs.Func("attr", "an `attribute` that the application gives, as name=value; may be repeated", func(text string) error {
-		q.attrs = append(q.attrs, text)
-		return nil
-	})
+	fs.Func("limit", "the `name` of a limit that the application names, in place of matching the route; may be repeated", appendTo(&q.limits))
+	fs.Func("also", "the `name` of a limit that the application names beside those that match; may be repeated", appendTo(&q.also))
+	fs.Func("attr", "an `attribute` that the application gives, as name=value; may be repeated", appendTo(&q.attrs))
 	// The text is read later, since package flag would repeat a bad one, token and all.
-	fs.Func("header", "a request `header`, as \"Name: value\"; may be repeated", func(text string) error {
-		q.headers = append(q.headers, text)
+	fs.Func("header", "a request `header`, as \"Name: value\"; may be repeated", appendTo(&q.headers))
+}
+
+// appendTo sets a flag that may be repeated.
+func appendTo(list *[]string) func(string) error {
+	return func(text string) error {
+		*list = append(*list, text)
 		return nil
-	})
+	}
 }
 
 // setURL keeps the path as it is spelled, which net/url would not.
@@ -71,7 +65,7 @@ func (q *question) setURL(text string) error {
 	return nil
 }
 
-func (q *question) request(p *compiled.Policy, stdin io.Reader) (node.Request, error) {
+func (q *question) request(p *compiled.Policy, std cli.IO) (node.Request, error) {
 	r := &http.Request{Method: strings.ToUpper(q.method), Host: q.host, URL: new(url.URL), Header: http.Header{}, RemoteAddr: q.peer.String()}
 	if !q.peer.IsValid() {
 		return node.Request{}, cli.Usage(errors.New("-ip is empty: give an address"))
@@ -85,9 +79,9 @@ func (q *question) request(p *compiled.Policy, stdin io.Reader) (node.Request, e
 	}
 	r.Host = cmp.Or(r.Host, r.Header.Get("Host"))
 	if q.tokenFile != "" {
-		token, err := cli.ReadToken(q.tokenFile, stdin)
+		token, err := std.ReadToken(q.tokenFile)
 		if err != nil {
-			return node.Request{}, fmt.Errorf("-token-file: %w", err)
+			return node.Request{}, err
 		}
 		r.Header.Set(p.TokenHeader(), token)
 	}

@@ -3,13 +3,12 @@ package check
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -17,24 +16,18 @@ import (
 // mostListed is how many entries of a list are shown.
 const mostListed = 4
 
-func summarize(w io.Writer, source *policy.Policy, p *compiled.Policy) {
-	fmt.Fprintf(w, "The policy is valid: %s, %s.\n\n", count(p.NumLimits(), "limit"), count(p.NumTokens(), "token"))
+func summarize(w *cli.Page, source *policy.Policy, p *compiled.Policy) {
+	w.Linef("The policy is valid: %s, %s.", count(p.NumLimits(), "limit"), count(p.NumTokens(), "token"))
 	if p.CallSiteLimits() {
-		fmt.Fprintln(w, "A request may name a limit that is not listed, and give its terms.")
+		w.Line("A request may name a limit that is not listed, and give its terms.")
 	}
-	if p.NumLimits() == 0 {
-		return
-	}
-	table := newTable(w)
-	fmt.Fprintln(table, "LIMIT\tBY\tTERMS\tAPPLIES TO\tNOTES")
+	var rows [][]string
 	for i := range p.NumLimits() {
-		l := p.Limit(i)
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", l.Name(), dimensions(l), terms(l.Tier(0)), appliesTo(&source.Limits[i]), notes(&source.Limits[i], l))
+		l, written := p.Limit(i), &source.Limits[i]
+		rows = append(rows, []string{l.Name(), dimensions(l), terms(l.Tier(0)), appliesTo(written), notes(written, l)})
 	}
-	table.Flush()
+	w.Table([]string{"LIMIT", "BY", "TERMS", "APPLIES TO", "NOTES"}, rows)
 }
-
-func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
 
 func amount(t compiled.Tier) string {
 	switch rule := t.Rule; {
@@ -85,7 +78,7 @@ func anchor(r bucket.Rule) string {
 func dimensions(l *compiled.Limit) string {
 	var all []string
 	for i := range l.NumDimensions() {
-		all = append(all, plain(l.Dimension(i).String()))
+		all = append(all, l.Dimension(i).String())
 	}
 	return strings.Join(all, " + ")
 }
@@ -181,14 +174,10 @@ func notes(source *policy.Limit, l *compiled.Limit) string {
 }
 
 func list(items []string) string {
-	var shown []string
-	for _, item := range items[:min(len(items), mostListed)] {
-		shown = append(shown, plain(item))
+	if more := len(items) - mostListed; more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:mostListed], ", "), more)
 	}
-	if more := len(items) - len(shown); more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), more)
-	}
-	return strings.Join(shown, ", ")
+	return strings.Join(items, ", ")
 }
 
 func count(n int, noun string) string {
@@ -196,12 +185,4 @@ func count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// plain quotes text that a terminal would not show as it is.
-func plain(text string) string {
-	if quoted := strconv.Quote(text); quoted[1:len(quoted)-1] != text {
-		return quoted
-	}
-	return text
 }

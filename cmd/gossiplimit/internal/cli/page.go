@@ -16,7 +16,16 @@ type Page struct{ strings.Builder }
 // Line writes one line.
 func (p *Page) Line(text string) { p.WriteString(Escape(text) + "\n") }
 
-// Table writes nothing if there are no rows.
+// Linef formats one line.
+func (p *Page) Linef(format string, args ...any) { p.Line(fmt.Sprintf(format, args...)) }
+
+// Print sends the page to w, less a blank line at its top.
+func (p *Page) Print(w io.Writer) error {
+	_, err := io.WriteString(w, strings.TrimPrefix(p.String(), "\n"))
+	return err
+}
+
+// Table writes a blank line and a table, or nothing if there are no rows.
 func (p *Page) Table(heading []string, rows [][]string) {
 	if len(rows) == 0 {
 		return

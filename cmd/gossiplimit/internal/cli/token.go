@@ -2,31 +2,28 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"io"
-	"os"
 	"strings"
 )
 
 const maxToken = 64 << 10
 
 // ReadToken returns the client's token in a file, or on standard input for "-".
-func ReadToken(file string, in io.Reader) (string, error) {
-	if file != "-" {
-		f, err := os.Open(file)
-		if err != nil {
-			// The name is left out, in case the token was given in its place.
-			return "", errors.Unwrap(err)
-		}
-		defer f.Close()
-		in = f
+func (std IO) ReadToken(file string) (string, error) {
+	in, err := std.Open(file)
+	if err != nil {
+		// The name is left out, in case the token was given in its place.
+		return "", fmt.Errorf("-token-file: %w", errors.Unwrap(err))
 	}
+	defer in.Close()
 	data, err := io.ReadAll(io.LimitReader(in, maxToken+1))
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("-token-file: %w", err)
 	}
 	token := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
 	if token == "" || len(data) > maxToken || strings.ContainsAny(token, "\r\n\x00") {
-		return "", errors.New("it must hold one token, on one line of UTF-8, of at most 64 KiB")
+		return "", errors.New("-token-file must hold one token, on one line of UTF-8, of at most 64 KiB")
 	}
 	return token, nil
 }

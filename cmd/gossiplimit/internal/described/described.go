@@ -1,13 +1,26 @@
-// Package described judges a request that a node is only told of, as by Envoy or through
+// Package described reads a request that a node is only told of, as by Envoy or through
 // the HTTP API, and that may therefore leave out what a limit counts by.
 package described
 
 import (
+	"net/netip"
+	"strings"
+
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
+
+// Address reads an address with or without a port, or returns the zero one.
+func Address(text string) netip.Addr {
+	text = strings.TrimSpace(text)
+	if withPort, err := netip.ParseAddrPort(text); err == nil {
+		return withPort.Addr()
+	}
+	addr, _ := netip.ParseAddr(strings.Trim(text, "[]"))
+	return addr
+}
 
 // TellsApart reports whether a request is sure to have a counter of its own under a limit.
 // The node itself reports a value that is missing, but for a lone header's.

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"math"
 	"net/http"
-	"net/netip"
 	"strings"
 
 	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/described"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/internal/routing"
 	"github.com/gossiplimit/gossiplimit/node"
@@ -124,7 +124,7 @@ func costOf(source *common.RateLimitDescriptor, callHits uint32) int64 {
 func (d *descriptor) fill(p *compiled.Policy, key, value string) bool {
 	switch key {
 	case "remote_address":
-		d.req.Addr = parseAddress(value)
+		d.req.Addr = described.Address(value)
 		d.badAddress = !d.req.Addr.IsValid()
 	case "method":
 		d.req.Method = value
@@ -158,16 +158,6 @@ func (d *descriptor) fill(p *compiled.Policy, key, value string) bool {
 		addHeader(&d.req, name, value)
 	}
 	return true
-}
-
-// parseAddress reads an address with or without a port, or returns the zero one.
-func parseAddress(text string) netip.Addr {
-	text = strings.TrimSpace(text)
-	if withPort, err := netip.ParseAddrPort(text); err == nil {
-		return withPort.Addr()
-	}
-	addr, _ := netip.ParseAddr(strings.Trim(text, "[]"))
-	return addr
 }
 
 // describes reports whether the descriptor does nothing but describe the request, and

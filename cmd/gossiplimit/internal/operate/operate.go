@@ -7,8 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
-	"fmt"
-	"io"
 	"net/netip"
 	"strings"
 
@@ -66,13 +64,10 @@ func (c *command) parse(args []string) error {
 	default:
 		c.target.Client = rest[0]
 	}
-	if c.tokenFile == "" {
-		return nil
+	if c.tokenFile != "" {
+		c.target.Token, err = c.std.ReadToken(c.tokenFile)
 	}
-	if c.target.Token, err = cli.ReadToken(c.tokenFile, c.std.In); err != nil {
-		return fmt.Errorf("-token-file: %w", err)
-	}
-	return nil
+	return err
 }
 
 func isAddress(text string) bool {
@@ -111,6 +106,5 @@ func call[Body, Answer any](ctx context.Context, c *command, route string, body 
 	}
 	var p cli.Page
 	show(&p, &answer)
-	_, err = io.WriteString(c.std.Out, strings.TrimPrefix(p.String(), "\n"))
-	return err
+	return p.Print(c.std.Out)
 }

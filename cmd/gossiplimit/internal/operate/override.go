@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"net/url"
 	"strconv"
@@ -65,8 +64,7 @@ func change(ctx context.Context, c *command, args []string, t *adminapi.Terms) e
 	if err := c.parse(args); err != nil {
 		return err
 	}
-	removes := false
-	c.flags.Visit(func(f *flag.Flag) { removes = removes || f.Name == "remove" })
+	removes := cli.Given(c.flags, "remove")
 	switch sets := c.target != (adminapi.Target{}) || *lasts != "" || *t != (adminapi.Terms{Block: t.Block}); {
 	case removes && (sets || *remove == ""):
 		return cli.Usage(errors.New("-remove takes only an ID, which the command lists when given no client"))

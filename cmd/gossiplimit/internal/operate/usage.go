@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -50,7 +48,7 @@ func Usage(ctx context.Context, args []string, std cli.IO) error {
 }
 
 func listUsage(ctx context.Context, c *command, file string) error {
-	clients, err := readClients(file, c.std.In)
+	clients, err := readClients(file, c.std)
 	if err != nil {
 		return fmt.Errorf("-clients-file: %w", err)
 	}
@@ -58,15 +56,12 @@ func listUsage(ctx context.Context, c *command, file string) error {
 	return call(ctx, c, "POST v1/usage/list", body, showUsage)
 }
 
-func readClients(file string, in io.Reader) (clients []string, err error) {
-	if file != "-" {
-		f, err := os.Open(file)
-		if err != nil {
-			return nil, err
-		}
-		defer f.Close()
-		in = f
+func readClients(file string, std cli.IO) (clients []string, err error) {
+	in, err := std.Open(file)
+	if err != nil {
+		return nil, err
 	}
+	defer in.Close()
 	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
 	for lines.Scan() {
 		if name := strings.TrimSpace(lines.Text()); name != "" {

@@ -42,7 +42,7 @@ func Why(ctx context.Context, args []string, std cli.IO) error {
 }
 
 func showReport(p *cli.Page, r *why.Report, since string) {
-	p.Line(fmt.Sprintf("In the last %s, on %d of %d members: %s.", since, r.Members-len(r.Unanswered), r.Members, totals(r.Refusals)))
+	p.Linef("In the last %s, on %d of %d members: %s.", since, r.Members-len(r.Unanswered), r.Members, totals(r.Refusals))
 	var rows [][]string
 	for _, c := range r.Refusals {
 		reason := c.Reason

@@ -2,6 +2,7 @@ package serve
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -69,27 +70,29 @@ func (g *gateway) amend(r *http.Request, req *node.Request) {
 
 // route is that of the request which a trusted gateway holds.
 func (g *gateway) route(r *http.Request) (method, host, path string) {
-	method, host = r.Method, r.Host
-	forwardedMethod, forwardedHost, uri := last(r.Header["X-Forwarded-Method"]), last(r.Header["X-Forwarded-Host"]), last(r.Header["X-Forwarded-Uri"])
-	if forwardedMethod == "" && forwardedHost == "" && uri == "" {
-		return method, host, sentPath(r)
+	method = last(r.Header["X-Forwarded-Method"])
+	hosts := last(r.Header["X-Forwarded-Host"])
+	uri := last(r.Header["X-Forwarded-Uri"])
+	if cmp.Or(method, hosts, uri) == "" || !believed(g.node, r, "X-Forwarded-Method, -Host and -Uri") {
+		return r.Method, r.Host, sentPath(r)
 	}
-	if !trusted(g.node.Policy(), r) {
-		peer, _, _ := net.SplitHostPort(r.RemoteAddr)
-		g.node.ReportMistake("untrusted_gateway", peer, "ignoring X-Forwarded-Method, -Host and -Uri from a peer that is not trusted; "+
-			"if it is your gateway, list it under clients.trusted_proxies in the policy")
-		return method, host, sentPath(r)
+	host = r.Host
+	if hosts != "" {
+		host = strings.TrimSpace(hosts[strings.LastIndexByte(hosts, ',')+1:])
 	}
-	if forwardedMethod != "" {
-		method = forwardedMethod
+	return cmp.Or(method, r.Method), host, pathOf(cmp.Or(uri, r.RequestURI))
+}
+
+// believed reports whether a request's peer is trusted. If not, it reports that what the
+// peer has sent is ignored.
+func believed(n *node.Node, r *http.Request, what string) bool {
+	if trusted(n.Policy(), r) {
+		return true
 	}
-	if forwardedHost != "" {
-		host = strings.TrimSpace(forwardedHost[strings.LastIndexByte(forwardedHost, ',')+1:])
-	}
-	if uri == "" {
-		return method, host, sentPath(r)
-	}
-	return method, host, pathOf(uri)
+	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
+	n.ReportMistake("untrusted_gateway", peer, "ignoring "+what+" from a peer that is not trusted; "+
+		"if it is your gateway, list it under clients.trusted_proxies in the policy")
+	return false
 }
 
 // last returns the value that the nearest proxy wrote.

@@ -39,6 +39,7 @@ func TestEnvoyServiceSharesTheNodeAndStopsWithIt(t *testing.T) {
 }
 
 func TestEnvoyHealthFailsWhileDraining(t *testing.T) {
+	t.Parallel()
 	in := start(t, roomy, "-envoy-listen", "127.0.0.1:0", "-drain-delay", "2s")
 	conn, err := grpc.NewClient(in.Envoy, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {

@@ -53,7 +53,7 @@ func (c *config) flags() *flag.FlagSet {
 	fs.StringVar(&c.listen, "listen", "127.0.0.1:8080", "`address` for the requests to limit")
 	fs.StringVar(&c.upstreamText, "upstream", "", "`URL` to pass admitted requests to; without it, answer a gateway's forward-auth")
 	fs.BoolVar(&c.rewriteHost, "rewrite-host", false, "send the upstream its own name as Host, in place of the client's")
-	fs.Func("allow-upgrade", "`protocols` that a connection may switch to although they carry requests, such as h2c, with commas between; no limit applies inside them", c.addUpgrades)
+	fs.Func("allow-upgrade", "`protocols` that a connection may switch to although they carry requests, such as h2c, with commas between; no limit applies inside them", addTo(&c.upgrades))
 	fs.Func("cors-origins", "`origins` of pages whose preflights are free and that may read refusals, with commas between, or *", c.addOrigins)
 	fs.DurationVar(&c.maxWait, "max-wait", 0, "longest `time` that forward-auth keeps a request in a leaky bucket; keep it under the gateway's timeout")
 	fs.IntVar(&c.refuseStatus, "refuse-status", 0, "forward-auth's `status` in place of 429 and 503; nginx needs 403")
@@ -63,7 +63,7 @@ func (c *config) flags() *flag.FlagSet {
 	fs.StringVar(&c.apiListen, "api-listen", "", "`address` for the HTTP API that checks and finishes requests; off if empty")
 	fs.StringVar(&c.apiTokenFile, "api-token-file", "", "`file` with the HTTP API's bearer token")
 	fs.Func("gateway-headers", "`headers` in which a trusted gateway vouches for a request, as in client=X-User,attr:model=X-Model", c.gatewayHeaders.add)
-	fs.Func("auth-schemes", "`spellings` of the authentication schemes in your tokens, such as MyScheme, with commas between", c.addSchemes)
+	fs.Func("auth-schemes", "`spellings` of the authentication schemes in your tokens, such as MyScheme, with commas between", addTo(&c.schemes))
 	fs.StringVar(&c.notifyURL, "notify-url", "", "`URL` to post to when a client's usage crosses a limit's notify_at")
 	fs.StringVar(&c.plansDSNFile, "plans-dsn-file", "", "`file` with the DSN of a PostgreSQL database that knows tokens' plans")
 	fs.StringVar(&c.plansQuery, "plans-query", "", "`SQL` that selects the plan, or the client and plan, of the token whose SHA-256 is $1")
@@ -74,14 +74,12 @@ func (c *config) flags() *flag.FlagSet {
 	return fs
 }
 
-func (c *config) addUpgrades(list string) error {
-	c.upgrades = append(c.upgrades, splitList(list)...)
-	return nil
-}
-
-func (c *config) addSchemes(list string) error {
-	c.schemes = append(c.schemes, splitList(list)...)
-	return nil
+// addTo sets a flag that takes a list, and may be repeated.
+func addTo(items *[]string) func(string) error {
+	return func(list string) error {
+		*items = append(*items, splitList(list)...)
+		return nil
+	}
 }
 
 func (c *config) addOrigins(list string) error {
@@ -101,21 +99,15 @@ func splitList(list string) []string { return strings.Fields(strings.ReplaceAll(
 func parse(args []string, std cli.IO) (*config, error) {
 	c := new(config)
 	fs := c.flags()
-	rest, err := cli.Parse(fs, args, std)
-	if err != nil {
+	if err := cli.ParseFlags(fs, args, std); err != nil {
 		return nil, err
-	}
-	if len(rest) > 0 {
-		return nil, cli.Usage(errors.New("it takes only flags; give the policy as -policy FILE"))
 	}
 	// The environment fills in the flags that the command line has left unset.
 	if err := ff.Parse(fs, nil, ff.WithEnvVarPrefix("GOSSIPLIMIT")); err != nil {
 		return nil, cli.Usage(err)
 	}
 	// A node that is there for its API opens no second port unasked.
-	listenGiven := false
-	fs.Visit(func(f *flag.Flag) { listenGiven = listenGiven || f.Name == "listen" })
-	if c.apiListen != "" && c.upstreamText == "" && !listenGiven {
+	if c.apiListen != "" && c.upstreamText == "" && !cli.Given(fs, "listen") {
 		c.listen = ""
 	}
 	if err := c.validate(); err != nil {
@@ -158,6 +150,17 @@ func (c *config) validate() (err error) {
 		c.upstream, err = parseUpstream(c.upstreamText)
 	}
 	return err
+}
+
+// mode names what the node is chiefly there for.
+func (c *config) mode() string {
+	switch {
+	case c.upstream != nil:
+		return "proxy"
+	case c.listen != "":
+		return "forward-auth"
+	}
+	return "api"
 }
 
 func (c *config) setsUpGateway() bool {

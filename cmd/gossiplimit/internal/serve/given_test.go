@@ -116,6 +116,7 @@ func TestANodeWithTheAPITakesConcurrency(t *testing.T) {
 }
 
 func TestANoticeReachesTheWebhookOnASecondTry(t *testing.T) {
+	t.Parallel()
 	var calls atomic.Int64
 	notices := make(chan node.Notice, 4)
 	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

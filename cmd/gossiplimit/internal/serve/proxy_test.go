@@ -153,6 +153,7 @@ func TestForwardedHeaders(t *testing.T) {
 }
 
 func TestRefusedRequestsStopAtTheProxy(t *testing.T) {
+	t.Parallel()
 	in := startProxy(t, "limits: [{name: login, rate: 0/min, match: {path: /login}}]", func(_ http.ResponseWriter, r *http.Request) {
 		t.Errorf("the upstream got %s", r.RequestURI)
 	})

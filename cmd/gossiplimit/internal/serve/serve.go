@@ -4,6 +4,7 @@ package serve
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -28,11 +29,11 @@ func Run(ctx context.Context, args []string, std cli.IO) (err error) {
 	defer signal.Stop(hangup)
 
 	// A node that cannot serve should fail before it joins the cluster.
-	sockets, err := listen(cfg)
-	if err != nil {
+	var sockets sockets
+	defer sockets.close()
+	if err := sockets.listen(cfg); err != nil {
 		return err
 	}
-	defer sockets.close()
 
 	log, registry := cfg.logger(std.Err), prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -64,18 +65,18 @@ func Run(ctx context.Context, args []string, std cli.IO) (err error) {
 	}
 	defer func() { err = errors.Join(err, n.Close()) }()
 
-	s, err := startServers(cfg, n, registry, sockets)
-	if err != nil {
+	s := &servers{cfg: cfg, node: n}
+	defer s.stop()
+	if err := s.start(&sockets, registry); err != nil {
 		return err
 	}
-	defer s.stop()
-	log.Info("serving", s.addresses()...)
+	log.With("mode", cfg.mode(), "gossip", n.GossipAddr()).LogAttrs(ctx, slog.LevelInfo, "serving", s.bound...)
 	for {
 		select {
 		case <-hangup:
 			log.Info("reloading the policy on SIGHUP")
 			_ = n.ReloadPolicy() // the node logs a failure, and keeps the old policy
-		case err := <-s.failed:
+		case err := <-s.ended:
 			return err
 		case <-ctx.Done():
 			log.Info("stopping")

@@ -99,6 +99,7 @@ func TestAdminAddress(t *testing.T) {
 }
 
 func TestDrainFailsReadinessAndGoesOnServing(t *testing.T) {
+	t.Parallel()
 	in := start(t, roomy, "-admin", "127.0.0.1:0", "-drain-delay", "2s")
 	in.signal()
 	eventually(t, "/readyz fails", func() bool { return get(in.Admin, "/readyz").status == 503 })

@@ -3,10 +3,10 @@ package serve
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,73 +31,109 @@ const (
 	lingerTimeout = time.Second
 )
 
+// sockets are the listeners. Those that are off are nil.
+type sockets struct{ main, admin, envoy, api net.Listener }
+
+// listen binds every address that is on. Close the sockets even if it fails.
+func (s *sockets) listen(cfg *config) (err error) {
+	bind := func(flag, addr string) net.Listener {
+		if addr == "" {
+			return nil
+		}
+		socket, failure := net.Listen("tcp", addr)
+		if failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s needs a free host:port: %w", flag, failure))
+		}
+		return socket
+	}
+	s.main = bind("-listen", cfg.listen)
+	s.admin = bind("-admin", cfg.admin)
+	s.envoy = bind("-envoy-listen", cfg.envoyListen)
+	s.api = bind("-api-listen", cfg.apiListen)
+	return err
+}
+
+func (s *sockets) close() {
+	for _, l := range []net.Listener{s.main, s.admin, s.envoy, s.api} {
+		if l != nil {
+			l.Close()
+		}
+	}
+}
+
 // servers is everything that answers requests on behalf of a node.
 type servers struct {
-	cfg     *config
-	node    *node.Node
-	sockets *sockets
+	cfg  *config
+	node *node.Node
 
-	// Those that are off are nil.
-	main, admin, api *http.Server
-	envoy            *grpc.Server
-	proxy            *proxy // nil for forward-auth
-	// abort ends the context of every request, which is what closes a WebSocket.
-	abort      context.CancelFunc
-	draining   atomic.Bool
-	failed     chan error
+	// clients serve -listen and -api-listen. A stop waits for their requests.
+	clients []*http.Server
+	// admin answers until the others have stopped. It, envoy and proxy are nil if they are off.
+	admin *http.Server
+	envoy *grpc.Server
+	proxy *proxy
+	// bound has the addresses that are served, for the log.
+	bound []slog.Attr
+
+	// abort ends the context of every client's request, which is what closes a WebSocket.
+	abort    context.CancelFunc
+	draining atomic.Bool
+	// ended has room for what each server's Serve returns. Before a stop, that is a failure.
+	ended      chan error
 	goroutines sync.WaitGroup
 }
 
-func startServers(cfg *config, n *node.Node, metrics prometheus.Gatherer, sockets *sockets) (*servers, error) {
-	s := &servers{cfg: cfg, node: n, sockets: sockets, failed: make(chan error, 1)}
-	if err := s.prepare(metrics); err != nil {
-		return nil, err
-	}
-	base, abort := context.WithCancel(context.Background())
-	s.abort = abort
-	for server, socket := range map[*http.Server]net.Listener{s.main: sockets.main, s.admin: sockets.admin, s.api: sockets.api} {
-		if server == nil {
-			continue
-		}
-		if server != s.admin {
-			server.BaseContext = func(net.Listener) context.Context { return base }
-		}
-		s.start(server.Serve, socket)
-	}
-	if sockets.envoy != nil {
-		s.envoy = envoy.NewServer(n, func() bool { return n.Ready() && !s.draining.Load() })
-		s.start(s.envoy.Serve, sockets.envoy)
-	}
-	return s, nil
-}
-
-// prepare makes the HTTP servers and starts none, so that an error leaves nothing running.
-func (s *servers) prepare(metrics prometheus.Gatherer) error {
+// start serves every socket. Call stop even if it fails.
+func (s *servers) start(sockets *sockets, metrics prometheus.Gatherer) error {
 	n, cfg := s.node, s.cfg
-	if s.sockets.admin != nil {
+	requests, abort := context.WithCancel(context.Background())
+	s.abort = abort
+	s.ended = make(chan error, 4)
+	forClients := func(h http.Handler) *http.Server {
+		server := newServer(h, n.Logger())
+		server.BaseContext = func(net.Listener) context.Context { return requests }
+		s.clients = append(s.clients, server)
+		return server
+	}
+
+	// A bad token file fails one of the first two, before any client is served.
+	if sockets.admin != nil {
 		h, err := admin.Handler(n, admin.Config{TokenFile: cfg.adminTokenFile, Gatherer: metrics})
 		if err != nil {
 			return err
 		}
 		s.admin = newServer(s.unreadyWhileDraining(h), n.Logger())
-		s.admin.ReadTimeout, s.admin.WriteTimeout = adminTimeout, adminTimeout
+		s.admin.ReadTimeout = adminTimeout
+		s.admin.WriteTimeout = adminTimeout
+		s.serve("admin", sockets.admin, s.admin.Serve)
 	}
-	if s.sockets.api != nil {
+	if sockets.api != nil {
 		h, err := api.Handler(n, cfg.apiTokenFile)
 		if err != nil {
 			return err
 		}
-		s.api = newServer(h, n.Logger())
-		s.api.ReadTimeout = headerTimeout
+		server := forClients(h)
+		server.ReadTimeout = headerTimeout
+		s.serve("api", sockets.api, server.Serve)
+	}
+	if sockets.envoy != nil {
+		s.envoy = envoy.NewServer(n, func() bool { return n.Ready() && !s.draining.Load() })
+		s.serve("envoy", sockets.envoy, s.envoy.Serve)
 	}
 	switch {
 	case cfg.upstream != nil:
 		s.proxy = newProxy(n, cfg)
-		s.main = newServer(s.proxy.handler(), n.Logger())
-	case s.sockets.main != nil:
-		s.main = newServer(forwardAuth(n, cfg), n.Logger())
+		s.serve("listen", sockets.main, forClients(s.proxy.handler()).Serve)
+		s.bound = append(s.bound, slog.String("upstream", cfg.upstream.String()))
+	case sockets.main != nil:
+		s.serve("listen", sockets.main, forClients(forwardAuth(n, cfg)).Serve)
 	}
 	return nil
+}
+
+func (s *servers) serve(name string, socket net.Listener, serve func(net.Listener) error) {
+	s.bound = append(s.bound, slog.String(name, socket.Addr().String()))
+	s.goroutines.Go(func() { s.ended <- serve(socket) })
 }
 
 // newServer sets no timeout on a whole request or response, which would cut streams.
@@ -106,42 +142,6 @@ func newServer(h http.Handler, log *slog.Logger) *http.Server {
 		Handler: h, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
-}
-
-func (s *servers) start(serve func(net.Listener) error, l net.Listener) {
-	s.goroutines.Go(func() {
-		if err := serve(l); err != nil && !errors.Is(err, http.ErrServerClosed) {
-			select {
-			case s.failed <- err:
-			default:
-			}
-		}
-	})
-}
-
-// addresses gives the bound addresses as a log line's attributes.
-func (s *servers) addresses() []any {
-	var attrs []any
-	if s.main != nil {
-		attrs = append(attrs, "listen", s.sockets.main.Addr().String())
-	}
-	attrs = append(attrs, "gossip", s.node.GossipAddr())
-	if s.api != nil {
-		attrs = append(attrs, "api", s.sockets.api.Addr().String())
-	}
-	if s.sockets.admin != nil {
-		attrs = append(attrs, "admin", s.sockets.admin.Addr().String())
-	}
-	if s.sockets.envoy != nil {
-		attrs = append(attrs, "envoy", s.sockets.envoy.Addr().String())
-	}
-	if s.main == nil {
-		return append(attrs, "mode", "api")
-	}
-	if s.proxy == nil {
-		return append(attrs, "mode", "forward-auth")
-	}
-	return append(attrs, "mode", "proxy", "upstream", s.cfg.upstream.String())
 }
 
 func (s *servers) unreadyWhileDraining(next http.Handler) http.Handler {
@@ -169,9 +169,8 @@ func (s *servers) stop() {
 		calls.Go(s.envoy.GracefulStop)
 		defer context.AfterFunc(ctx, s.envoy.Stop)()
 	}
-	serving := slices.DeleteFunc([]*http.Server{s.main, s.api}, func(server *http.Server) bool { return server == nil })
 	var shutdowns errgroup.Group
-	for _, server := range serving {
+	for _, server := range s.clients {
 		shutdowns.Go(func() error { return server.Shutdown(ctx) })
 	}
 	err := shutdowns.Wait()
@@ -182,7 +181,7 @@ func (s *servers) stop() {
 		s.node.Logger().Warn("cutting the requests still in flight; -shutdown-timeout gives them longer", "waited", s.cfg.shutdownTimeout)
 	}
 	s.abort()
-	for _, server := range serving {
+	for _, server := range s.clients {
 		server.Close()
 	}
 	if s.proxy != nil {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"slices"
 	"strconv"
@@ -60,10 +59,7 @@ func (hs gatewayHeaders) read(n *node.Node, r *http.Request, req *node.Request) 
 		if value == "" {
 			continue
 		}
-		if !trusted(n.Policy(), r) {
-			peer, _, _ := net.SplitHostPort(r.RemoteAddr)
-			n.ReportMistake("untrusted_gateway", peer, "ignoring the headers of -gateway-headers from a peer that is not trusted; "+
-				"if it is your gateway, list it under clients.trusted_proxies in the policy")
+		if !believed(n, r, "the headers of -gateway-headers") {
 			return
 		}
 		if err := h.fill(req, value); err != nil {

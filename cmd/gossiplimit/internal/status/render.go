@@ -49,7 +49,7 @@ func (p *page) summary(v *view) {
 	if !v.Partial {
 		state += ", up " + seconds(v.UptimeSeconds).Round(time.Second).String()
 	}
-	p.Line(fmt.Sprintf("Node     %s; %d of %d keys", state, v.Keys, v.MaxKeys))
+	p.Linef("Node     %s; %d of %d keys", state, v.Keys, v.MaxKeys)
 	cluster := "1 member"
 	if v.MemberCount != 1 {
 		cluster = fmt.Sprintf("%d members; slowest round trip %s, worst sync lag %s",
@@ -60,7 +60,7 @@ func (p *page) summary(v *view) {
 	if !v.Policy.Changed.IsZero() {
 		policy += " at " + v.Policy.Changed.Local().Format("2006-01-02 15:04:05 MST")
 	}
-	p.Line(fmt.Sprintf("Policy   %s; overrides: %d", policy, v.Overrides))
+	p.Linef("Policy   %s; overrides: %d", policy, v.Overrides)
 }
 
 func (p *page) members(members []node.MemberStatus) {

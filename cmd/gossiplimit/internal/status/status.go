@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/adminclient"
@@ -31,13 +30,10 @@ func parse(args []string, std cli.IO) (o options, err error) {
 	fs.BoolVar(&o.watch, "watch", false, "show it again until interrupted, with decisions a second")
 	fs.DurationVar(&o.every, "every", 2*time.Second, "`time` between the views of -watch")
 	fs.BoolVar(&o.json, "json", false, "print JSON, one line for each view")
-	rest, err := cli.Parse(fs, args, std)
-	switch {
-	case err != nil:
+	if err := cli.ParseFlags(fs, args, std); err != nil {
 		return o, err
-	case len(rest) > 0:
-		return o, cli.Usage(errors.New("status takes only flags: give the address as -admin ADDRESS"))
-	case o.every <= 0:
+	}
+	if o.every <= 0 {
 		return o, cli.Usage(errors.New("-every needs a positive time, such as 2s"))
 	}
 	return o, nil
@@ -94,20 +90,11 @@ func (o options) show(w io.Writer, v, last *view) error {
 		return cli.PrintJSON(w, v)
 	}
 	text := render(v, last)
-	if o.watch && isTerminal(w) {
+	if o.watch && cli.IsTerminal(w) {
 		text = "\x1b[H\x1b[2J" + text
 	} else if last != nil {
 		text = "\n" + text
 	}
 	_, err := io.WriteString(w, text)
 	return err
-}
-
-func isTerminal(w io.Writer) bool {
-	f, ok := w.(*os.File)
-	if !ok {
-		return false
-	}
-	info, err := f.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }
