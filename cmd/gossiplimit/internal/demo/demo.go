@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
@@ -16,9 +15,6 @@ import (
 const (
 	maxNodes = 50
 	maxLimit = 500
-	// filesPerNode covers its three listeners, both ends of its HTTP connection,
-	// and the streams by which it joins.
-	filesPerNode = 12
 )
 
 const about = `[flags]
@@ -59,9 +55,6 @@ func Run(ctx context.Context, args []string, std cli.IO) error {
 }
 
 func run(ctx context.Context, opts options, std cli.IO) error {
-	if err := checkFileLimit(opts.nodes); err != nil {
-		return err
-	}
 	printIntro(std.Out, opts)
 	var results []result
 	for i, s := range opts.setups() {
@@ -85,36 +78,23 @@ func parseOptions(args []string, std cli.IO) (options, error) {
 	fs := cli.Flags("demo", about)
 	fs.IntVar(&o.nodes, "nodes", 20, "`number` of instances")
 	fs.IntVar(&o.limit, "limit", 100, "`requests` a minute for each client")
-	fs.DurationVar(&o.maxHold, "max-hold", 100*time.Millisecond, "longest `time` a check waits for its key's home, in the run with the hold")
-	rest, err := cli.Parse(fs, args, std)
+	var cfg node.Config
+	cli.NodeFlags(fs, &cfg, "max-hold")
+	err := cli.ParseFlags(fs, args, std)
+	o.maxHold = cfg.MaxHold
 	switch {
 	case err != nil:
 		return o, err
-	case len(rest) > 0:
-		err = errors.New("it takes flags only")
 	case o.nodes < 2 || o.nodes > maxNodes:
 		err = fmt.Errorf("-nodes must be from 2 to %d", maxNodes)
 	case o.limit < 1 || o.limit > maxLimit:
 		err = fmt.Errorf("-limit must be from 1 to %d", maxLimit)
-	case o.maxHold <= 0 || o.maxHold > 5*time.Second:
-		err = errors.New("-max-hold must be above 0 and at most 5s; a run without the hold is always shown")
+	case o.maxHold == node.NoHold || o.maxHold > 5*time.Second:
+		err = errors.New("-max-hold must be auto, or above 0 and at most 5s; a run without the hold is always shown")
 	default:
 		return o, nil
 	}
 	return o, cli.Usage(err)
-}
-
-// checkFileLimit finds out beforehand, since a listener that is short of files
-// does not fail: it stalls.
-func checkFileLimit(nodes int) error {
-	for range nodes * filesPerNode {
-		file, err := os.Open(os.DevNull)
-		if err != nil {
-			return fmt.Errorf("%d instances need about %d open files; raise ulimit -n, or lower -nodes: %w", nodes, nodes*filesPerNode, err)
-		}
-		defer file.Close()
-	}
-	return nil
 }
 
 // try runs one setup from start to stop.

@@ -3,6 +3,7 @@ package demo
 import (
 	"context"
 	"errors"
+	"flag"
 	"io"
 	"regexp"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/node"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -77,13 +79,27 @@ func TestInterrupt(t *testing.T) {
 }
 
 func TestAFloodOverTheBoundIsSaidToBe(t *testing.T) {
-	o := options{nodes: 20, limit: 100, maxHold: 100 * time.Millisecond}
-	for allowed, want := range map[int]string{119: "got 119, within the bound of 119", 120: "got 120, over the bound of 119"} {
-		one := tally{allowed: allowed, checks: []time.Duration{time.Microsecond}}
-		var out strings.Builder
-		if err := printResults(&out, o, []result{{tallies: [clients]tally{one, one, one}}}); err != nil || !strings.Contains(out.String(), want) {
-			t.Errorf("want %q in %s (error %v)", want, out.String(), err)
+	for _, c := range []struct {
+		limit, got int
+		want       string
+	}{
+		{100, 138, "got 138, within the bound of 138 for 20 instances"},
+		{100, 139, "got 139, within the bound of 200 for slow answers"},
+		{100, 201, "got 201, over the bound of 200"},
+		{20, 41, "got 41, over the bound of 40"},
+		{19, 20, "got 20, over the bound of 19"},
+	} {
+		if text := (options{nodes: 20, limit: c.limit}).judge(c.got); !strings.Contains(text, c.want) {
+			t.Errorf("got %q, want %q", text, c.want)
 		}
+	}
+}
+
+func TestTheHoldIsANodesDefault(t *testing.T) {
+	var cfg node.Config
+	cfg.RegisterFlags(new(flag.FlagSet))
+	if o, err := parseOptions(nil, cli.IO{}); err != nil || o.maxHold != cfg.MaxHold {
+		t.Errorf("got %v, %v; want %v", o.maxHold, err, cfg.MaxHold)
 	}
 }
 

@@ -5,8 +5,6 @@ import (
 	"io"
 	"strings"
 	"time"
-
-	"github.com/gossiplimit/gossiplimit/node"
 )
 
 const barWidth = 45
@@ -58,18 +56,27 @@ func printResults(w io.Writer, o options, results []result) error {
 	}
 	bar("(the limit)", o.limit)
 
-	bound := o.limit + max(o.limit/10, o.nodes-1)
-	if got := results[len(results)-1].tallies[flood].allowed; got <= bound {
-		fmt.Fprintf(&b, "\nWith the hold the flood got %d, within the bound of %d for %d instances.\n", got, bound, o.nodes)
-	} else {
-		fmt.Fprintf(&b, "\nWith the hold the flood got %d, over the bound of %d for %d instances.\n", got, bound, o.nodes)
-		b.WriteString("It needs the flood's home to answer in time. On a busy machine, try a longer -max-hold.\n")
-	}
-	if o.maxHold > node.DefaultMaxHold {
-		fmt.Fprintf(&b, "The hold is %v here, not the usual %v, as all instances share one machine.\n", o.maxHold, node.DefaultMaxHold)
-	}
+	b.WriteString("\n" + o.judge(results[len(results)-1].tallies[flood].allowed) + "\n")
 	_, err := io.WriteString(w, b.String())
 	return err
+}
+
+// judge sets what the flood got with the hold against the bounds of docs/guarantee.md.
+func (o options) judge(got int) string {
+	const exactBelow = 20
+	quick, slow := o.limit+max(o.limit/10, 2*(o.nodes-1)), 2*o.limit
+	if o.limit < exactBelow {
+		slow = o.limit
+	}
+	quick = min(quick, slow)
+	text := fmt.Sprintf("With the hold the flood got %d, ", got)
+	switch {
+	case got <= quick:
+		return text + fmt.Sprintf("within the bound of %d for %d instances.", quick, o.nodes)
+	case got <= slow:
+		return text + fmt.Sprintf("within the bound of %d for slow answers.\nWhere they come within 1.8 ms, the bound is %d.", slow, quick)
+	}
+	return text + fmt.Sprintf("over the bound of %d.\nThe bound needs -max-hold auto, and the flood's home to answer within 125 ms.", slow)
 }
 
 // percentile is by nearest rank.
