@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
 	"github.com/gossiplimit/gossiplimit/node/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/why"
@@ -118,7 +119,10 @@ func (n *Node) awaitDigest(ctx context.Context, digest policy.TokenDigest) (exis
 	if _, listed := n.Policy().Account(digest); listed {
 		return true, nil
 	}
-	cached := func() bool { _, ok := n.plans.Lookup(ctx, digest); return ok }
+	cached := func() bool {
+		_, _, answer := n.plans.Lookup(ctx, digest)
+		return answer == plancache.Found
+	}
 	if cached() {
 		return true, nil
 	}

@@ -147,7 +147,7 @@ func TestCacheOutlivesTheDatabase(t *testing.T) {
 	cache := plancache.New(sqlplans.New(db, hashedQuery), plancache.Options{TTL: 20 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)})
 	defer cache.Close()
 	plan := func(token string) string {
-		account, _ := cache.Lookup(t.Context(), policy.DigestToken(token))
+		account, _, _ := cache.Lookup(t.Context(), policy.DigestToken(token))
 		return account.Plan
 	}
 	eventually(t, "acme is on pro", func() bool { return plan("acme") == "pro" })
@@ -171,10 +171,10 @@ func TestMadeUpTokensCannotLoadTheDatabase(t *testing.T) {
 	const perSecond, madeUp = 20, 50_000
 	direct, db, _ := connect(t)
 	began := time.Now()
-	cache := plancache.New(sqlplans.New(db, countedQuery), plancache.Options{PerSecond: perSecond, Timeout: time.Minute})
+	cache := plancache.New(sqlplans.New(db, countedQuery), plancache.Options{PerSecond: perSecond})
 	defer cache.Close()
 	for i := range madeUp {
-		if _, found := cache.Lookup(t.Context(), policy.DigestToken(strconv.Itoa(i))); found {
+		if _, _, answer := cache.Lookup(t.Context(), policy.DigestToken(strconv.Itoa(i))); answer == plancache.Found {
 			t.Fatalf("made-up token %d has an account", i)
 		}
 	}

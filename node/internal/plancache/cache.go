@@ -1,7 +1,7 @@
 // Package plancache keeps a plan source off the path of a check.
 //
 // A hit allocates nothing and shares one shard's read lock. A miss waits at
-// most Options.Wait, and then reports the token as unknown while its lookup
+// most Options.Wait, and then reports the token as pending while its lookup
 // goes on. A known token keeps its last account until the source says
 // otherwise, so an answer can be stale for as long as the source is down, and
 // for the first use after a long silence.
@@ -13,9 +13,10 @@
 package plancache
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
-	"sync"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -24,119 +25,104 @@ import (
 )
 
 const (
+	// absentTTL is how long "no such token" is believed.
+	absentTTL = 10 * time.Second
 	// retryDelay spaces the lookups of one token that failed or found no room.
 	retryDelay = time.Second
-	// closeGrace is how long Close waits for a source that ignores its context.
-	closeGrace = time.Second
 	// turnedAwaySlots remembers about five seconds of a 50,000/s flood, in 1 MiB.
 	turnedAwaySlots = 1 << 18
 )
 
-// Cache answers for a [policy.Source]. It is safe for concurrent use.
-type Cache struct {
-	source policy.Source
-	opts   Options
-	epoch  time.Time
-	shards [shardCount]shard
-	health health
-
-	first, repeat, refresh lane
-	// turnedAway holds fingerprints of tokens for which the first lane had no room.
-	turnedAway []atomic.Uint32
-
-	stop    context.CancelFunc
-	stopped <-chan struct{}
-	workers atomic.Int64
-	drained chan struct{}
-	closing sync.Once
-
-	misses, lookups, failures, dropped, evicted atomic.Uint64
+// Options tunes a Cache. A zero field means its default. Only Wait may be negative.
+type Options struct {
+	// TTL is the age at which a known token's next use starts a refresh.
+	// The default is 1 minute.
+	TTL time.Duration
+	// Wait is how long a call waits for a token that is not cached. A negative
+	// Wait is none. The default is 1 ms: an idle process fires a 1.5 ms timer
+	// after 2.2 ms, and a check must not wait past 2 ms.
+	Wait time.Duration
+	// PerSecond caps the lookups that each lane starts in a second, and is
+	// also the lane's burst and the length of its queue. The default is 200.
+	PerSecond int
+	// Logger gets the start and end of each outage. The default is slog's.
+	Logger *slog.Logger
 }
+
+// Answer is what the source last said of a token.
+type Answer uint8
+
+// The answers.
+const (
+	Pending Answer = iota // it has not said, or cannot
+	Absent                // the token belongs to no one
+	Found                 // the token has an account
+)
 
 // Stats is a reading of a Cache for metrics.
 type Stats struct {
 	Known    int    // tokens cached with an account
-	Unknown  int    // tokens cached without one
-	Misses   uint64 // calls that found no entry
 	Lookups  uint64 // calls to the source
 	Failures uint64 // lookups that erred, panicked or timed out
 	Dropped  uint64 // lookups not made because their lane was full
-	Evicted  uint64 // known tokens that made room for other known tokens
 	Failing  bool   // whether the latest lookup failed
 }
 
-// New starts a cache in front of source. The caller must Close it.
-func New(source policy.Source, opts Options) *Cache {
-	opts = opts.withDefaults()
-	ctx, stop := context.WithCancel(context.Background())
+// Cache answers for a [policy.Source]. It is safe for concurrent use.
+type Cache struct {
+	ttl, wait time.Duration
+	epoch     time.Time // times are durations since this, so a step of the wall clock ages nothing
+	shards    [shardCount]shard
+	source    *source
+
+	first, repeat, refresh lane
+	// turnedAway holds fingerprints of tokens for which the first lane had no room.
+	turnedAway [turnedAwaySlots]atomic.Uint32
+	dropped    atomic.Uint64
+}
+
+// New starts a cache in front of a source. The caller must Close it.
+func New(plans policy.Source, opts Options) *Cache {
 	c := &Cache{
-		source:     source,
-		opts:       opts,
-		epoch:      time.Now(),
-		health:     health{log: opts.Logger},
-		turnedAway: make([]atomic.Uint32, turnedAwaySlots),
-		stop:       stop,
-		stopped:    ctx.Done(),
-		drained:    make(chan struct{}),
+		ttl:    cmp.Or(opts.TTL, time.Minute),
+		wait:   cmp.Or(opts.Wait, time.Millisecond),
+		epoch:  time.Now(),
+		source: newSource(plans, cmp.Or(opts.Logger, slog.Default())),
 	}
 	for i := range c.shards {
-		c.shards[i].init(opts)
+		c.shards[i] = newShard()
 	}
 	for _, l := range []*lane{&c.first, &c.repeat, &c.refresh} {
-		*l = newLane(opts.PerSecond)
-		for range opts.InFlight {
-			c.workers.Add(1)
-			go c.work(ctx, l)
-		}
+		*l = c.source.newLane(cmp.Or(opts.PerSecond, 200), c.resolve)
 	}
 	return c
 }
 
-// Lookup returns the token's account, or false if the token has none or the
-// source has not said so in time.
-func (c *Cache) Lookup(ctx context.Context, token policy.TokenDigest) (policy.Account, bool) {
-	account, _, found := c.LookupTerms(ctx, token)
-	return account, found
+// Lookup returns a token's account and terms, which are zero unless the answer is Found.
+func (c *Cache) Lookup(ctx context.Context, token policy.TokenDigest) (policy.Account, compiled.TermsTable, Answer) {
+	s, now := &c.shards[shardOf(token)], c.now()
+	e := s.get(token)
+	if now >= e.due {
+		done := s.begin(token, now, c.enqueue)
+		if e.answer != Found {
+			c.await(ctx, done)
+			e = s.get(token)
+		}
+	}
+	return e.account, e.terms, e.answer
 }
 
-// LookupTerms is Lookup, with the terms that a [policy.ContractSource] gave.
-func (c *Cache) LookupTerms(ctx context.Context, token policy.TokenDigest) (policy.Account, compiled.TermsTable, bool) {
-	s, now := c.shard(token), c.now()
-	e, settled := s.get(token, now)
-	if !settled {
-		c.misses.Add(1)
-		c.await(ctx, c.join(s, token, now))
-		e, _ = s.get(token, now)
+// enqueue offers a lookup to its lane, and reports whether there was room.
+func (c *Cache) enqueue(token policy.TokenDigest, known bool) (queued bool) {
+	if known {
+		queued = c.refresh.offer(token)
+	} else {
+		queued = c.first.offer(token) || c.cameBack(token) && c.repeat.offer(token)
 	}
-	if e == nil {
-		return policy.Account{}, compiled.TermsTable{}, false
-	}
-	if e.claimRefresh(now) && !c.refresh.offer(token) {
-		c.dropped.Add(1)
-		e.postpone(now + retryDelay)
-	}
-	return e.account, e.terms, true
-}
-
-// join returns a channel that closes when the token's one lookup ends, or nil
-// if there is nothing to wait for.
-func (c *Cache) join(s *shard, token policy.TokenDigest, now time.Duration) <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if done, ok := s.flights[token]; ok {
-		return done
-	}
-	if _, settled := s.getLocked(token, now); settled {
-		return nil
-	}
-	queued := c.first.offer(token) || c.cameBack(token) && c.repeat.offer(token)
 	if !queued {
 		c.dropped.Add(1)
-		return nil
 	}
-	done := make(chan struct{})
-	s.flights[token] = done
-	return done
+	return queued
 }
 
 // cameBack notes that token was turned away, and reports whether it was before.
@@ -146,61 +132,54 @@ func (c *Cache) cameBack(token policy.TokenDigest) bool {
 	return c.turnedAway[slot].Swap(fingerprint) == fingerprint
 }
 
+// await waits briefly for a lookup, if there is one and it is likely to succeed.
 func (c *Cache) await(ctx context.Context, done <-chan struct{}) {
-	if done == nil || c.opts.Wait < 0 || c.health.failing.Load() {
+	if done == nil || c.wait < 0 || c.source.failing.Load() {
 		return
 	}
-	timer := time.NewTimer(c.opts.Wait)
-	defer timer.Stop()
 	select {
 	case <-done:
-	case <-timer.C:
+	case <-time.After(c.wait):
 	case <-ctx.Done():
-	case <-c.stopped:
+	case <-c.source.life.Done():
 	}
+}
+
+// resolve asks the source about one token and records the outcome.
+func (c *Cache) resolve(token policy.TokenDigest) {
+	contract, found, err := c.source.ask(token)
+	s, now := &c.shards[shardOf(token)], c.now()
+	switch {
+	case err != nil:
+		s.end(token, &entry{answer: Pending, due: now + retryDelay})
+	case found:
+		s.end(token, c.foundAt(now, contract))
+	default:
+		s.end(token, &entry{answer: Absent, due: now + absentTTL})
+	}
+}
+
+func (c *Cache) foundAt(when time.Duration, contract policy.Contract) *entry {
+	terms := compiled.NewTermsTable(contract.Terms)
+	return &entry{answer: Found, account: contract.Account, terms: terms, answered: when, due: when + c.ttl}
 }
 
 // Stats returns the current figures.
 func (c *Cache) Stats() Stats {
 	st := Stats{
-		Misses:   c.misses.Load(),
-		Lookups:  c.lookups.Load(),
-		Failures: c.failures.Load(),
+		Lookups:  c.source.lookups.Load(),
+		Failures: c.source.failures.Load(),
 		Dropped:  c.dropped.Load(),
-		Evicted:  c.evicted.Load(),
-		Failing:  c.health.failing.Load(),
+		Failing:  c.source.failing.Load(),
 	}
 	for i := range c.shards {
-		known, unknown := c.shards[i].sizes()
-		st.Known += known
-		st.Unknown += unknown
+		st.Known += c.shards[i].countKnown()
 	}
 	return st
 }
 
 // Close cancels the lookups under way and waits for them, for at most a
 // second. It is safe to repeat. Afterwards Lookup answers from memory alone.
-func (c *Cache) Close() {
-	c.closing.Do(func() {
-		c.stop()
-		timer := time.NewTimer(closeGrace)
-		defer timer.Stop()
-		select {
-		case <-c.drained:
-		case <-timer.C:
-			c.opts.Logger.Warn("plan source ignores its context; abandoning its lookups", "lookups", c.workers.Load())
-		}
-	})
-}
+func (c *Cache) Close() { c.source.close() }
 
-func (c *Cache) shard(token policy.TokenDigest) *shard {
-	return &c.shards[shardOf(token)]
-}
-
-// shardOf keeps the order of digests, which Export follows.
-func shardOf(token policy.TokenDigest) int { return int(token[0]) * shardCount / 256 }
-
-// now is monotonic, so a step of the wall clock ages nothing.
-func (c *Cache) now() time.Duration {
-	return time.Since(c.epoch)
-}
+func (c *Cache) now() time.Duration { return time.Since(c.epoch) }

@@ -77,7 +77,8 @@ func start(tb testing.TB, source policy.Source, opts Options) (*Cache, *atomic.I
 func expect(t *testing.T, c *Cache, token, plan string, wait time.Duration) {
 	t.Helper()
 	began := time.Now()
-	got, ok := c.Lookup(t.Context(), policy.DigestToken(token))
+	got, _, answer := c.Lookup(t.Context(), policy.DigestToken(token))
+	ok := answer == Found
 	if took := time.Since(began); got.Plan != plan || ok != (plan != "") || took != wait {
 		t.Errorf("%s: plan %q (found %v) after %v, want %q after %v", token, got.Plan, ok, took, plan, wait)
 	}
@@ -102,7 +103,7 @@ func TestAnswersAreCachedUntilTheyExpire(t *testing.T) {
 		expect(t, c, "bob", "", 0)
 		pass(time.Second)
 		expect(t, c, "bob", "free", quick)
-		if got, want := c.Stats(), (Stats{Known: 2, Misses: 3, Lookups: 3}); got != want {
+		if got, want := c.Stats(), (Stats{Known: 2, Lookups: 3}); got != want {
 			t.Errorf("stats %+v, want %+v", got, want)
 		}
 	})
@@ -194,7 +195,7 @@ func TestMadeUpTokensAreCappedAndStarveNoOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const perSecond, seconds = 50, 10
 		db := newDatabase(5 * time.Millisecond)
-		c, _ := start(t, db, Options{TTL: time.Second, PerSecond: perSecond, InFlight: 2, MaxKnown: 640, MaxUnknown: 64})
+		c, _ := start(t, db, Options{TTL: time.Second, PerSecond: perSecond})
 		expect(t, c, "alice", "", time.Millisecond)
 		pass(time.Second)
 		db.set("alice", "team")
@@ -218,7 +219,7 @@ func TestMadeUpTokensAreCappedAndStarveNoOne(t *testing.T) {
 
 		st := c.Stats()
 		const realLookups = 3
-		if st.Lookups > perSecond*(seconds+1)+realLookups || st.Dropped < 9000 || st.Unknown > 64 || st.Known != 2 {
+		if st.Lookups > perSecond*(seconds+1)+realLookups || st.Dropped < 9000 || st.Known != 2 {
 			t.Errorf("after 10,000 made-up tokens: %+v", st)
 		}
 	})
@@ -227,30 +228,53 @@ func TestMadeUpTokensAreCappedAndStarveNoOne(t *testing.T) {
 func TestLookupsInFlightAreCapped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase(time.Second)
-		c, _ := start(t, db, Options{InFlight: 3})
+		c, _ := start(t, db, Options{})
 		for i := range 30 {
 			expect(t, c, strconv.Itoa(i), "", time.Millisecond)
 		}
 		pass(time.Minute)
 		db.with(func() {
-			if db.peak != 3 || db.calls != 30 {
-				t.Errorf("%d lookups, %d at once; want 30 and 3", db.calls, db.peak)
+			if db.peak != laneWorkers || db.calls != 30 {
+				t.Errorf("%d lookups, %d at once; want 30 and %d", db.calls, db.peak, laneWorkers)
 			}
 		})
 	})
 }
 
-func TestKnownTableIsCapped(t *testing.T) {
+func TestTablesAreCappedApart(t *testing.T) {
+	s := newShard()
+	learn := func(name string, e entry) {
+		token := policy.DigestToken(name)
+		s.begin(token, 0, func(policy.TokenDigest, bool) bool { return true })
+		s.end(token, &e)
+	}
+	learn("in use", entry{answer: Found, due: time.Hour})
+	for i := range 2 * maxKnown {
+		learn(strconv.Itoa(i), entry{answer: Found, due: time.Second})
+		learn(strconv.Itoa(-1-i), entry{answer: Absent, due: 2 * time.Hour})
+	}
+	if len(s.known) != maxKnown || len(s.unknown) != maxUnknown || len(s.flights) != 0 {
+		t.Errorf("%d known, %d unknown, %d in flight", len(s.known), len(s.unknown), len(s.flights))
+	}
+	if s.get(policy.DigestToken("in use")).answer != Found {
+		t.Error("the token that was renewed last has been evicted")
+	}
+}
+
+func TestAbsentIsToldFromPending(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db := newDatabase(quick)
-		c, _ := start(t, db, Options{MaxKnown: 128, PerSecond: 1000})
-		for i := range 1000 {
-			db.set(strconv.Itoa(i), "pro")
-			expect(t, c, strconv.Itoa(i), "pro", quick)
+		db := newDatabase(time.Second)
+		c, _ := start(t, db, Options{})
+		answers := func(when string, want Answer) {
+			if _, _, got := c.Lookup(t.Context(), policy.DigestToken("bob")); got != want {
+				t.Errorf("%s: answer %d, want %d", when, got, want)
+			}
+			pass(time.Minute)
 		}
-		if st := c.Stats(); st.Known != 128 || st.Evicted != 872 {
-			t.Errorf("stats %+v, want 128 known and 872 evicted", st)
-		}
+		answers("before the source answers", Pending)
+		db.with(func() { db.down = true })
+		answers("while it is asked again", Absent)
+		answers("after it has failed", Absent)
 	})
 }
 
@@ -258,7 +282,7 @@ func TestPanicIsAFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, warnings := start(t, policy.SourceFunc(func(context.Context, policy.TokenDigest) (policy.Account, bool, error) {
 			panic("nil map")
-		}), Options{InFlight: 1})
+		}), Options{})
 		for i := range 5 {
 			expect(t, c, strconv.Itoa(i), "", 0)
 		}
@@ -321,8 +345,8 @@ func TestHitAllocatesNothing(t *testing.T) {
 func BenchmarkHit(b *testing.B) {
 	c, _ := start(b, newDatabase(0), Options{})
 	ctx, token := b.Context(), policy.DigestToken("alice")
-	for found := false; !found; {
-		_, found = c.Lookup(ctx, token)
+	for answer := Pending; answer != Found; {
+		_, _, answer = c.Lookup(ctx, token)
 	}
 	b.ReportAllocs()
 	for b.Loop() {

@@ -1,9 +1,10 @@
 package plancache
 
 import (
-	"math"
+	"bytes"
+	"maps"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
@@ -12,138 +13,145 @@ import (
 
 const (
 	shardCount = 64
+	// These cap one shard's tables.
+	maxKnown   = 500_000 / shardCount
+	maxUnknown = 100_000 / shardCount
 	// evictionSample is how many entries compete to be evicted.
 	evictionSample = 8
-	// refreshing is the due time of an entry whose refresh is under way.
-	refreshing = math.MaxInt64
 )
 
-// entry is a known token. A refresh replaces it, so only due ever changes.
+// shardOf keeps the order of digests, which Export follows.
+func shardOf(token policy.TokenDigest) int { return int(token[0]) * shardCount / 256 }
+
+// entry is what is known of a token. The zero entry is that of a token never seen.
 type entry struct {
+	answer  Answer
 	account policy.Account
 	terms   compiled.TermsTable
-	// answered is when the source said so, to this cache or to a peer's.
+	// answered is when the source gave the account, to this cache or to a peer's.
 	answered time.Duration
-	due      atomic.Int64
+	// due is from when a use of the token starts a lookup.
+	due time.Duration
 }
 
-func newEntry(c policy.Contract, answered, ttl time.Duration) *entry {
-	e := &entry{account: c.Account, terms: compiled.NewTermsTable(c.Terms), answered: answered}
-	e.postpone(answered + ttl)
-	return e
-}
-
-// claimRefresh reports true to exactly one caller once the entry is stale.
-func (e *entry) claimRefresh(now time.Duration) bool {
-	due := e.due.Load()
-	return int64(now) >= due && e.due.CompareAndSwap(due, refreshing)
-}
-
-func (e *entry) postpone(until time.Duration) {
-	e.due.Store(int64(until))
-}
-
-// shard keeps known and unknown tokens in separate tables, so that made-up
-// tokens can evict only each other. The lanes' caps bound flights.
+// shard keeps the tokens that have an account apart from the rest, so that made-up
+// tokens can evict only each other. A token is in at most one of the two tables.
 type shard struct {
-	mu      sync.RWMutex
-	known   map[policy.TokenDigest]*entry
-	unknown map[policy.TokenDigest]time.Duration // to the expiry
+	mu             sync.RWMutex
+	known, unknown table
+	// flights has a channel for each lookup that is queued or running. The lanes cap it.
 	flights map[policy.TokenDigest]chan struct{}
-
-	maxKnown, maxUnknown int
 }
 
-func (s *shard) init(opts Options) {
-	s.known = map[policy.TokenDigest]*entry{}
-	s.unknown = map[policy.TokenDigest]time.Duration{}
-	s.flights = map[policy.TokenDigest]chan struct{}{}
-	s.maxKnown = max(1, opts.MaxKnown/shardCount)
-	s.maxUnknown = max(1, opts.MaxUnknown/shardCount)
+func newShard() shard {
+	return shard{known: table{}, unknown: table{}, flights: map[policy.TokenDigest]chan struct{}{}}
 }
 
-// get returns the token's entry, if any. It reports settled as false if the
-// source must be asked.
-func (s *shard) get(token policy.TokenDigest, now time.Duration) (e *entry, settled bool) {
+func (s *shard) get(token policy.TokenDigest) entry {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.getLocked(token, now)
+	if e := s.find(token); e != nil {
+		return *e
+	}
+	return entry{}
 }
 
-func (s *shard) getLocked(token policy.TokenDigest, now time.Duration) (e *entry, settled bool) {
+// find returns nil for a token in neither table. The caller holds mu.
+func (s *shard) find(token policy.TokenDigest) *entry {
 	if e := s.known[token]; e != nil {
-		return e, true
+		return e
 	}
-	return nil, now < s.unknown[token]
+	return s.unknown[token]
 }
 
-// found records an account, and reports whether another was evicted for it.
-func (s *shard) found(token policy.TokenDigest, e *entry) (evicted bool) {
+// begin has the token's one lookup queued, if it is due and not under way. It returns a
+// channel that closes when that ends, or nil if there is nothing to wait for.
+func (s *shard) begin(token policy.TokenDigest, now time.Duration, enqueue func(_ policy.TokenDigest, known bool) bool) <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.unknown, token)
-	evicted = put(s.known, s.maxKnown, token, e, func(e *entry) time.Duration { return time.Duration(e.due.Load()) })
-	s.land(token)
-	return evicted
+	e := s.find(token)
+	if e != nil && now < e.due {
+		return nil
+	}
+	known := e != nil && e.answer == Found
+	if known {
+		e.due = now + retryDelay // so that hits meanwhile need only the read lock
+	}
+	if s.flights[token] == nil && enqueue(token, known) {
+		s.flights[token] = make(chan struct{})
+	}
+	return s.flights[token]
 }
 
-// absent records that the token belongs to no one.
-func (s *shard) absent(token policy.TokenDigest, expiry time.Duration) {
+// end records the outcome of the token's lookup, and wakes those who wait for it.
+func (s *shard) end(token policy.TokenDigest, e *entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.known, token)
-	s.putUnknown(token, expiry)
-	s.land(token)
+	switch last := s.find(token); {
+	case e.answer == Pending && last != nil:
+		last.due = e.due // a failure leaves the last answer standing
+	case e.answer == Found:
+		delete(s.unknown, token)
+		s.known.put(token, e, maxKnown)
+	default:
+		delete(s.known, token)
+		s.unknown.put(token, e, maxUnknown)
+	}
+	close(s.flights[token])
+	delete(s.flights, token)
 }
 
-// failed keeps the last answer for the token until retry.
-func (s *shard) failed(token policy.TokenDigest, retry time.Duration) {
+// adopt keeps a peer's entry, unless the token is known or the table is full.
+func (s *shard) adopt(token policy.TokenDigest, e *entry) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if e := s.known[token]; e != nil {
-		e.postpone(retry)
-	} else {
-		s.putUnknown(token, retry)
+	if s.known[token] != nil || len(s.known) >= maxKnown {
+		return false
 	}
-	s.land(token)
-}
-
-func (s *shard) putUnknown(token policy.TokenDigest, expiry time.Duration) {
-	put(s.unknown, s.maxUnknown, token, expiry, func(t time.Duration) time.Duration { return t })
-}
-
-// land wakes those who wait for the token's lookup.
-func (s *shard) land(token policy.TokenDigest) {
-	if done, ok := s.flights[token]; ok {
-		close(done)
-		delete(s.flights, token)
+	if s.unknown[token] != nil {
+		// The source failed here, or has since revoked the token. Its next use asks which.
+		e.due = 0
+		delete(s.unknown, token)
 	}
+	s.known[token] = e
+	return true
 }
 
-func (s *shard) sizes() (known, unknown int) {
+// knownFrom returns the known tokens from a digest on, in order.
+func (s *shard) knownFrom(from policy.TokenDigest) []policy.TokenDigest {
+	s.mu.RLock()
+	tokens := slices.Collect(maps.Keys(s.known))
+	s.mu.RUnlock()
+	compare := func(a, b policy.TokenDigest) int { return bytes.Compare(a[:], b[:]) }
+	slices.SortFunc(tokens, compare)
+	first, _ := slices.BinarySearchFunc(tokens, from, compare)
+	return tokens[first:]
+}
+
+func (s *shard) countKnown() int {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return len(s.known), len(s.unknown)
+	return len(s.known)
 }
 
-// put stores v, and in a full table first evicts the longest overdue of a few
+type table map[policy.TokenDigest]*entry
+
+// put stores e, and in a full table first evicts the longest overdue of a few
 // entries. Use renews an entry, so this comes close to evicting the least
 // recently used without a write on every hit.
-func put[V any](table map[policy.TokenDigest]V, limit int, token policy.TokenDigest, v V, due func(V) time.Duration) (evicted bool) {
-	if _, present := table[token]; !present && len(table) >= limit {
+func (t table) put(token policy.TokenDigest, e *entry, limit int) {
+	if t[token] == nil && len(t) >= limit {
 		var victim policy.TokenDigest
-		oldest, seen := time.Duration(math.MaxInt64), 0
-		for candidate, held := range table {
-			if d := due(held); d <= oldest {
-				victim, oldest = candidate, d
+		seen := 0
+		for candidate, held := range t {
+			if seen == 0 || held.due < t[victim].due {
+				victim = candidate
 			}
 			if seen++; seen == evictionSample {
 				break
 			}
 		}
-		delete(table, victim)
-		evicted = true
+		delete(t, victim)
 	}
-	table[token] = v
-	return evicted
+	t[token] = e
 }

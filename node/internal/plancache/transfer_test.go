@@ -49,11 +49,11 @@ func TestTermsAreKeptAndHandedOver(t *testing.T) {
 		fresh, _ := start(t, down, Options{})
 		expect(t, fresh, "alice", "", 0)
 		for _, c := range []*Cache{old, fresh} {
-			got, table, _ := c.LookupTerms(t.Context(), policy.DigestToken("alice"))
+			got, table, _ := c.Lookup(t.Context(), policy.DigestToken("alice"))
 			if got != account || table.For("spend") != terms {
 				t.Errorf("got %+v, %+v", got, table)
 			}
-			transfer(t, old, fresh, MaxChunk)
+			transfer(t, old, fresh, maxChunk)
 		}
 	})
 }
@@ -66,17 +66,17 @@ func TestImportKeepsWhatIsKnown(t *testing.T) {
 		db.set("alice", "max")
 		fresh, _ := start(t, db, Options{})
 		expect(t, fresh, "alice", "max", 0)
-		transfer(t, old, fresh, MaxChunk)
+		transfer(t, old, fresh, maxChunk)
 		expect(t, fresh, "alice", "max", 0)
 
-		chunk, _, _ := old.Export(policy.TokenDigest{}, MaxChunk)
+		chunk, _, _ := old.Export(policy.TokenDigest{}, maxChunk)
 		for _, bad := range []string{"{\n", `{"d":"AA=="}` + "\n", strings.Replace(string(chunk), `"a":0`, `"a":-1`, 1)} {
 			c, _ := start(t, db, Options{})
 			if added, err := c.Import(append([]byte(bad), chunk...)); added != 1 || err == nil {
 				t.Errorf("after %q, %d are added, with error %v", bad, added, err)
 			}
 		}
-		if _, err := fresh.Import(bytes.Repeat(chunk, MaxChunk/len(chunk)+1)); err == nil {
+		if _, err := fresh.Import(bytes.Repeat(chunk, maxChunk/len(chunk)+1)); err == nil {
 			t.Error("a chunk past the cap is accepted")
 		}
 	})
@@ -112,7 +112,7 @@ func rollingReplace(t *testing.T, tokens int) {
 					continue
 				}
 				token := policy.DigestToken(string(binary.AppendUvarint(nil, uint64(i))))
-				if account, _ := c.Lookup(t.Context(), token); account.Plan != "pro" {
+				if account, _, _ := c.Lookup(t.Context(), token); account.Plan != "pro" {
 					t.Fatalf("at %d s, token %d gets the default plan", second, i)
 				}
 			}
