@@ -71,7 +71,7 @@ func TestCloseIsSafeBesideChecksAndLeavesNoGoroutine(t *testing.T) {
 	if families, err := first.registry.Gather(); err != nil || len(families) != 0 || first.Ready() {
 		t.Errorf("after Close: %d metrics, error %v, ready %v", len(families), err, first.Ready())
 	}
-	goleak.VerifyNone(t, before)
+	goleak.VerifyNone(t, append(probing, before)...)
 }
 
 func TestCloseMeetsItsDeadlineWithADeadPeer(t *testing.T) {

@@ -193,7 +193,8 @@ func (n *Node) Members() int { return n.engine.Members() }
 
 // Close hands unsent counts to the peers and leaves the cluster, within
 // LeaveTimeout, and then writes a last snapshot. Checks that begin afterwards fail
-// with [ErrClosed]. It is safe to repeat, and no goroutine outlives it.
+// with [ErrClosed]. It is safe to repeat. No goroutine outlives it, but for
+// memberlist's probe of a silent peer, which ends within eight seconds.
 func (n *Node) Close() error { return n.close() }
 
 func (n *Node) shutDown() error {

@@ -19,7 +19,7 @@ func (receiver) Gone(Member)          {}
 // BenchmarkRoundTrip sends a full encrypted packet to each peer and waits for
 // every answer, by Send and, for comparison, by memberlist's own packet path.
 func BenchmarkRoundTrip(b *testing.B) {
-	send := func(from, to *Transport, msg []byte) error { return from.Send(to.id, msg) }
+	send := func(from, to *Transport, msg []byte) error { return from.Send(to.set.ID, msg) }
 	stock := func(from, to *Transport, msg []byte) error {
 		// PMax 5 adds a checksum, which routes the packet through memberlist on arrival too.
 		addr := to.sockets.advertise

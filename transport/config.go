@@ -20,7 +20,6 @@ import (
 const (
 	defaultPort    = 7946
 	maxClusterName = 64
-	maxSeeds       = 256
 )
 
 // Config describes one member. A zero field means its default.
@@ -64,8 +63,7 @@ type timing struct {
 	gossip  time.Duration // between rounds of membership gossip
 	probe   time.Duration // between failure probes
 	hurry   time.Duration // between join rounds while the cluster forms
-	retry   time.Duration // between join rounds while someone is missing
-	idle    time.Duration // between join rounds when all is well
+	retry   time.Duration // between later join rounds
 	keyPoll time.Duration
 }
 
@@ -79,23 +77,9 @@ type settings struct {
 
 // seed is a host, and the one or two ports at which it may have a member.
 type seed struct {
-	hostPort
-	otherPort uint16 // 0 for none
+	host  string
+	ports []uint16
 }
-
-func (s seed) String() string {
-	if s.otherPort == 0 {
-		return s.hostPort.String()
-	}
-	return fmt.Sprint(s.hostPort, " or ", s.otherPort)
-}
-
-type hostPort struct {
-	host string
-	port uint16
-}
-
-func (h hostPort) String() string { return net.JoinHostPort(h.host, strconv.Itoa(int(h.port))) }
 
 func (c Config) resolve(ctx context.Context) (settings, error) {
 	c.Bind = cmp.Or(c.Bind, "127.0.0.1")
@@ -104,7 +88,7 @@ func (c Config) resolve(ctx context.Context) (settings, error) {
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.timing = cmp.Or(c.timing, timing{
 		gossip: 100 * time.Millisecond, probe: time.Second, keyPoll: time.Second,
-		hurry: 300 * time.Millisecond, retry: 3 * time.Second, idle: 30 * time.Second,
+		hurry: 300 * time.Millisecond, retry: 3 * time.Second,
 	})
 	if c.lookup == nil {
 		c.lookup = net.DefaultResolver.LookupNetIP
@@ -131,58 +115,36 @@ func (c Config) resolve(ctx context.Context) (settings, error) {
 			"with -gossip-key-file, or set -gossip-insecure on a network you trust")
 	}
 	if s.advertise.Addr().IsUnspecified() {
-		ip, err := privateAddr()
+		private, _ := sockaddr.GetPrivateIP() // "" if it fails
+		ip, err := netip.ParseAddr(private)
 		if err != nil {
 			return s, fmt.Errorf("-gossip-bind %q binds every interface, and no private address was found to "+
 				"give to peers: set -gossip-advertise, or bind one address", c.Bind)
 		}
 		s.advertise = netip.AddrPortFrom(ip, 0)
 	}
-	s.seeds, err = s.parseSeeds()
-	return s, err
-}
-
-func privateAddr() (netip.Addr, error) {
-	ip, err := sockaddr.GetPrivateIP()
-	if err != nil {
-		return netip.Addr{}, err
-	}
-	return netip.ParseAddr(ip)
-}
-
-func (s settings) parseSeeds() ([]seed, error) {
-	var seeds []seed
 	separator := func(r rune) bool { return r == ',' || unicode.IsSpace(r) }
-	for text := range strings.FieldsFuncSeq(strings.Join(s.Join, ","), separator) {
+	for text := range strings.FieldsFuncSeq(strings.Join(c.Join, ","), separator) {
 		seed, err := s.parseSeed(text)
 		if err != nil {
-			return nil, fmt.Errorf("-gossip-join %q: %w", text, err)
+			return s, fmt.Errorf("-gossip-join %q: %w", text, err)
 		}
-		if !slices.Contains(seeds, seed) {
-			seeds = append(seeds, seed)
-		}
-		if len(seeds) > maxSeeds {
-			return nil, fmt.Errorf("-gossip-join has over %d seeds: a few are enough to find the rest", maxSeeds)
-		}
+		s.seeds = append(s.seeds, seed)
 	}
-	return seeds, nil
+	return s, nil
 }
 
 func (s settings) parseSeed(text string) (seed, error) {
-	usual, err := parseHostPort(text, s.usualPort)
-	if err != nil || usual.host == "" || usual.port == 0 {
+	host, usual, err := splitHostPort(text, s.usualPort)
+	if err != nil || host == "" || usual == 0 {
 		return seed{}, errAddressForm
 	}
-	ip, err := netip.ParseAddr(usual.host)
-	if err == nil && s.outOfReach(ip) {
+	if ip, err := netip.ParseAddr(host); err == nil && s.outOfReach(ip) {
 		return seed{}, errOutOfReach
 	}
 	// Members mostly run with the same flags, so this one's port is likely a seed's too.
-	own, err := parseHostPort(text, cmp.Or(s.advertise.Port(), s.bind.Port(), s.usualPort))
-	if own == usual {
-		return seed{hostPort: usual}, err
-	}
-	return seed{usual, own.port}, err
+	_, own, err := splitHostPort(text, cmp.Or(s.advertise.Port(), s.bind.Port(), s.usualPort))
+	return seed{host, slices.Compact([]uint16{usual, own})}, err
 }
 
 // outOfReach reports whether a peer at ip could never answer. Joining it would
@@ -197,55 +159,48 @@ var (
 		"set -gossip-bind to an address it can reach")
 )
 
-func parseHostPort(text string, port uint16) (hostPort, error) {
-	text = strings.TrimSpace(text)
-	if ip, err := netip.ParseAddr(strings.Trim(text, "[]")); err == nil {
-		return hostPort{ip.String(), port}, nil
+// splitHostPort reads an address as people type it, and gives port to one that has none.
+func splitHostPort(text string, port uint16) (string, uint16, error) {
+	host := strings.TrimSpace(text)
+	if ip, err := netip.ParseAddr(strings.Trim(host, "[]")); err == nil {
+		return ip.String(), port, nil
 	}
-	host := text
-	if strings.Contains(text, ":") {
-		h, p, splitErr := net.SplitHostPort(text)
-		n, portErr := strconv.ParseUint(p, 10, 16)
+	if strings.Contains(host, ":") {
+		name, digits, splitErr := net.SplitHostPort(host)
+		n, portErr := strconv.ParseUint(digits, 10, 16)
 		if splitErr != nil || portErr != nil {
-			return hostPort{}, errAddressForm
+			return "", 0, errAddressForm
 		}
-		host, port = h, uint16(n)
+		host, port = name, uint16(n)
 	}
 	// A bare number is a port that lacks its colon, not a host.
 	if _, err := strconv.Atoi(host); err == nil || strings.ContainsAny(host, `/"'[]`) {
-		return hostPort{}, errAddressForm
+		return "", 0, errAddressForm
 	}
-	return hostPort{host, port}, nil
+	return host, port, nil
 }
 
+// resolveOne reads this member's own address. No host means every interface.
 func (c Config) resolveOne(ctx context.Context, text string, port uint16) (netip.AddrPort, error) {
-	hp, err := parseHostPort(text, port)
+	host, port, err := splitHostPort(text, port)
 	if err != nil {
 		return netip.AddrPort{}, err
 	}
-	hp.host = cmp.Or(hp.host, "0.0.0.0")
-	addrs, err := c.resolveAll(ctx, hp)
-	if err != nil {
-		return netip.AddrPort{}, err
+	ips, err := c.lookupHost(ctx, cmp.Or(host, "0.0.0.0"))
+	if len(ips) == 0 {
+		return netip.AddrPort{}, cmp.Or(err, errAddressForm)
 	}
-	return slices.MinFunc(addrs, netip.AddrPort.Compare), nil // IPv4 sorts first
+	return netip.AddrPortFrom(slices.MinFunc(ips, netip.Addr.Compare), port), nil // IPv4 sorts first
 }
 
-// resolveAll returns at least one address, or an error.
-func (c Config) resolveAll(ctx context.Context, hp hostPort) ([]netip.AddrPort, error) {
-	if ip, err := netip.ParseAddr(hp.host); err == nil {
-		return []netip.AddrPort{netip.AddrPortFrom(ip.Unmap(), hp.port)}, nil
+// lookupHost returns the addresses of a name, or an address itself.
+func (c Config) lookupHost(ctx context.Context, host string) ([]netip.Addr, error) {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{ip.Unmap()}, nil
 	}
-	ips, err := c.lookup(ctx, "ip", hp.host)
-	if err != nil {
-		return nil, err
-	}
-	if len(ips) == 0 {
-		return nil, fmt.Errorf("%q has no address", hp.host)
-	}
-	addrs := make([]netip.AddrPort, len(ips))
+	ips, err := c.lookup(ctx, "ip", host)
 	for i, ip := range ips {
-		addrs[i] = netip.AddrPortFrom(ip.Unmap(), hp.port)
+		ips[i] = ip.Unmap()
 	}
-	return addrs, nil
+	return ips, err
 }

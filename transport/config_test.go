@@ -23,15 +23,15 @@ func resolved(t *testing.T, cfg Config) (string, error) {
 func TestAddressesAsPeopleTypeThem(t *testing.T) {
 	t.Parallel()
 	for want, cfg := range map[string]Config{
-		"127.0.0.1:7946 127.0.0.1:0 []":                     {},
-		"127.0.0.1:80 127.0.0.1:0 []":                       {Bind: "localhost:80"},
-		"[::1]:7946 [::1]:0 [[::1]:7946 [::1]:9]":           {Bind: "[::1]", Join: []string{"::1", "[::1]:9"}},
-		"127.0.0.1:7946 127.0.0.1:0 [a:7946 b:1 c.svc:2]":   {Join: []string{" a, b:1,,a:7946,", "c.svc:2\n"}},
-		"127.0.0.1:8000 127.0.0.1:0 [a:7946 or 8000 b:1]":   {Bind: "127.0.0.1:8000", Join: []string{"a,b:1"}},
-		"127.0.0.1:1 127.0.0.1:9 [a:7946 or 9]":             {Bind: "127.0.0.1:1", Advertise: "127.0.0.1:9", Join: []string{"a"}},
-		"127.0.0.1:0 127.0.0.1:0 [a:7946]":                  {Bind: "127.0.0.1:0", Join: []string{"a"}},
-		"0.0.0.0:7946 192.0.2.1:0 [192.0.2.2:7946]":         {Bind: ":7946", Advertise: "192.0.2.1", Join: []string{"192.0.2.2"}, Insecure: true},
-		"0.0.0.0:7946 192.0.2.1:17946 [gossip.svc.test:53]": {Bind: "0.0.0.0:7946", Advertise: "192.0.2.1:17946", Join: []string{"gossip.svc.test:53"}, KeyFile: "k"},
+		"127.0.0.1:7946 127.0.0.1:0 []":                               {},
+		"127.0.0.1:80 127.0.0.1:0 []":                                 {Bind: "localhost:80"},
+		"[::1]:7946 [::1]:0 [{::1 [7946]} {::1 [9]}]":                 {Bind: "[::1]", Join: []string{"::1", "[::1]:9"}},
+		"127.0.0.1:7946 127.0.0.1:0 [{a [7946]} {b [1]} {c.svc [2]}]": {Join: []string{" a, b:1,,", "c.svc:2\n"}},
+		"127.0.0.1:8000 127.0.0.1:0 [{a [7946 8000]} {b [1]}]":        {Bind: "127.0.0.1:8000", Join: []string{"a,b:1"}},
+		"127.0.0.1:1 127.0.0.1:9 [{a [7946 9]}]":                      {Bind: "127.0.0.1:1", Advertise: "127.0.0.1:9", Join: []string{"a"}},
+		"127.0.0.1:0 127.0.0.1:0 [{a [7946]}]":                        {Bind: "127.0.0.1:0", Join: []string{"a"}},
+		"0.0.0.0:7946 192.0.2.1:0 [{192.0.2.2 [7946]}]":               {Bind: ":7946", Advertise: "192.0.2.1", Join: []string{"192.0.2.2"}, Insecure: true},
+		"0.0.0.0:7946 192.0.2.1:17946 [{gossip.svc.test [53]}]":       {Bind: "0.0.0.0:7946", Advertise: "192.0.2.1:17946", Join: []string{"gossip.svc.test:53"}, KeyFile: "k"},
 	} {
 		if got, err := resolved(t, cfg); err != nil || got != want {
 			t.Errorf("got %q, %v; want %q", got, err, want)

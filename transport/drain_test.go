@@ -27,7 +27,7 @@ func TestDrainDeliversWhatTheReaderHasNotReached(t *testing.T) {
 	receiver := startWith(t, Config{Join: []string{sender.Addr()}}, h)
 	eventually(t, "the two have met", func() bool { return len(sender.Members()) == 2 })
 	must(t, receiver.sockets.udp.SetReadDeadline(time.Unix(1, 0))) // the usual reader gets nothing more
-	must(t, sender.Send(receiver.id, []byte("claim")))
+	must(t, sender.Send(receiver.set.ID, []byte("claim")))
 	eventually(t, "Drain delivers it", func() bool {
 		receiver.Drain(nil)
 		return h.got([]byte("claim"))
@@ -40,13 +40,13 @@ func TestDrainDoesNotOvertakeTheReader(t *testing.T) {
 	h := stuck{newRecorder(t), make(chan struct{}), make(chan struct{})}
 	receiver := startWith(t, Config{Join: []string{sender.Addr()}}, h)
 	eventually(t, "the two have met", func() bool { return len(sender.Members()) == 2 })
-	must(t, sender.Send(receiver.id, []byte("stall")))
+	must(t, sender.Send(receiver.set.ID, []byte("stall")))
 	select {
 	case <-h.entered:
 	case <-time.After(30 * time.Second):
 		t.Fatal("the first message never came")
 	}
-	must(t, sender.Send(receiver.id, []byte("claim")))
+	must(t, sender.Send(receiver.set.ID, []byte("claim")))
 	time.AfterFunc(50*time.Millisecond, func() { close(h.release) })
 	eventually(t, "the second is delivered", func() bool {
 		receiver.Drain(nil)

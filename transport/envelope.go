@@ -10,14 +10,10 @@ import (
 
 // Message types and sizes of memberlist's wire format.
 const (
-	typePing      = 0
-	typeAck       = 2
-	typeCompound  = 7
 	typeUser      = 8
 	typeEncrypted = 10
-	typeChecksum  = 12
 	typeLabel     = 244
-	// typeBye is this package's own, and never reaches memberlist.
+	// typeBye is this package's own, and never reaches memberlist. Its body is the leaver's ID.
 	typeBye = 200
 
 	cipherVersion = 1
@@ -92,5 +88,3 @@ func (e *envelope) open(scratch, packet []byte) ([]byte, error) {
 	}
 	return nil, errKey
 }
-
-func encodeBye(id uint64) []byte { return binary.BigEndian.AppendUint64(nil, id) }

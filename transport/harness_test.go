@@ -17,13 +17,19 @@ import (
 	"go.uber.org/goleak"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// probing is memberlist's waits for a silent peer, which outlive Close.
+var probing = []goleak.Option{
+	goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"),
+	goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).handleIndirectPing.func2"),
+}
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, probing...) }
 
 // steady joins quickly but fails nobody on a busy machine; brisk also detects failures quickly.
 var (
 	steady = timing{
 		gossip: 20 * time.Millisecond, probe: time.Minute, keyPoll: 10 * time.Millisecond,
-		hurry: 20 * time.Millisecond, retry: 100 * time.Millisecond, idle: time.Minute,
+		hurry: 20 * time.Millisecond, retry: 100 * time.Millisecond,
 	}
 	brisk = func() timing {
 		t := steady
@@ -89,6 +95,12 @@ func (r *recorder) history() string {
 	return strings.Join(r.events, " ")
 }
 
+func (r *recorder) received() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.inbox)
+}
+
 func (r *recorder) got(msg []byte) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -128,7 +140,10 @@ func startWith(t testing.TB, cfg Config, h Handler) *Transport {
 }
 
 // crash stops a node with no goodbye.
-func (n testNode) crash() { n.once.Do(func() { n.closeErr = n.shutdown() }) }
+func (n testNode) crash() {
+	n.stop()
+	n.once.Do(func() { n.closeErr = n.shutdown() })
+}
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -161,7 +176,7 @@ func converge(t testing.TB, nodes ...testNode) {
 			want := map[uint64]string{}
 			for _, other := range nodes {
 				if other != n {
-					want[other.id] = other.Addr()
+					want[other.set.ID] = other.Addr()
 				}
 			}
 			n.mu.Lock()
@@ -179,8 +194,8 @@ func converge(t testing.TB, nodes ...testNode) {
 func exchange(t testing.TB, from, to testNode) {
 	t.Helper()
 	packet, stream := []byte(GenerateKey()), []byte(GenerateKey())
-	must(t, from.Send(to.id, packet))
-	must(t, from.SendReliable(to.id, stream))
+	must(t, from.Send(to.set.ID, packet))
+	must(t, from.SendReliable(to.set.ID, stream))
 	eventually(t, "both messages arrive", func() bool { return to.got(packet) && to.got(stream) })
 }
 

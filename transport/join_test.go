@@ -10,13 +10,15 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/memberlist"
 )
 
-func quietLogger(count *counters) *logger { return newLogger(slog.New(slog.DiscardHandler), count) }
+func quietLogger() *logger { return &logger{out: slog.New(slog.DiscardHandler)} }
 
 func TestStartsAloneThenFollowsDNS(t *testing.T) {
 	a := start(t, Config{})
@@ -43,15 +45,24 @@ func TestStartsAloneThenFollowsDNS(t *testing.T) {
 // took that for the end of its first try would be ready without the cluster's counts.
 func TestFirstTryOfASeedDoesNotYieldToARetry(t *testing.T) {
 	t.Parallel()
-	a, b := start(t, Config{}), start(t, Config{})
-	addr := a.sockets.advertise
-	target := seed{hostPort: hostPort{addr.Addr().String(), addr.Port()}}
-	set := b.joiner.set
-	set.seeds = []seed{target}
-	j := newJoiner(set, b.Transport)
-	j.lookups[work[seed]{target, retryOfSeed}] = true
-	j.attempts[work[netip.AddrPort]{addr, retryOfSeed}] = true
-	j.trySeeds(t.Context(), firstTryOfSeed)
+	a := start(t, Config{})
+	dialling := make(chan struct{})
+	dial := sync.OnceFunc(func() {
+		close(dialling)
+		time.Sleep(100 * time.Millisecond) // a slow network
+	})
+	var lookups atomic.Int64
+	b := start(t, Config{
+		Join: []string{fmt.Sprint("peers.test:", a.sockets.bound.Port())},
+		lookup: func(context.Context, string, string) ([]netip.Addr, error) {
+			if lookups.Add(1) == 1 {
+				<-dialling
+			}
+			return []netip.Addr{a.sockets.bound.Addr()}, nil
+		},
+		Reachable: func(string) bool { dial(); return true },
+	})
+	<-b.SeedsTried()
 	if members := b.Members(); len(members) != 2 {
 		t.Errorf("the first try ended with the members %v", members)
 	}
@@ -80,8 +91,7 @@ func TestSeedWithNoPort(t *testing.T) {
 			converge(t, a, b)
 			eventually(t, "a round counts no failure at the unused port", func() bool {
 				failures := b.Stats().JoinFailures
-				b.joiner.trySeeds(t.Context(), firstTryOfSeed)
-				return b.Stats().JoinFailures == failures
+				return b.joiner.trySeeds(t.Context()) == nil && b.Stats().JoinFailures == failures
 			})
 			if log := b.logged(); log != "" {
 				t.Errorf("a healthy node logged:\n%s", log)
@@ -123,9 +133,13 @@ func TestPartitionHealsAfterMemberlistForgets(t *testing.T) {
 	var cut atomic.Pointer[[]string]
 	cut.Store(new([]string))
 	var nodes []testNode
+	var sent atomic.Int64 // from the first node, within its side
 	for i := range 4 {
 		nodes = append(nodes, start(t, Config{timing: brisk, Reachable: func(addr string) bool {
 			left := *cut.Load()
+			if i == 0 && slices.Contains(left, addr) {
+				sent.Add(1)
+			}
 			return len(left) == 0 || slices.Contains(left, addr) == (i < 2)
 		}}))
 		// No node has a seed, so only the addresses of lost members can heal this.
@@ -137,15 +151,10 @@ func TestPartitionHealsAfterMemberlistForgets(t *testing.T) {
 	converge(t, nodes[:2]...)
 	converge(t, nodes[2:]...)
 	eventually(t, "the loss is logged", func() bool { return strings.Contains(nodes[0].logged(), "lost a member") })
-	// memberlist gossips to the dead for 30 probe intervals, and sends at least a ping in each.
-	pings := func() uint32 {
-		s := nodes[0].sockets
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		return s.probes[len(s.probes)-1]
-	}
-	since := pings()
-	eventually(t, "memberlist has given up", func() bool { return pings() > since+45 })
+	// memberlist gossips to the dead for 30 probe intervals. In each, it probes the one live
+	// peer once and answers that peer's probe once.
+	since := sent.Load()
+	eventually(t, "memberlist has given up", func() bool { return sent.Load() > since+100 })
 	cut.Store(new([]string))
 	converge(t, nodes...)
 	eventually(t, "nobody is sought", func() bool { return len(nodes[0].roster.missing()) == 0 })
@@ -158,7 +167,7 @@ func TestRestartReplacesTheOldMemberAtOnce(t *testing.T) {
 	old.crash()
 	fresh := start(t, Config{Bind: old.Addr(), Join: []string{a.Addr()}})
 	converge(t, a, fresh)
-	if got, want := a.history(), fmt.Sprintf("+%d -%d +%d", old.id, old.id, fresh.id); got != want || a.logged() != "" {
+	if got, want := a.history(), fmt.Sprintf("+%d -%d +%d", old.set.ID, old.set.ID, fresh.set.ID); got != want || a.logged() != "" {
 		t.Errorf("events %q, want %q; log: %s", got, want, a.logged())
 	}
 	exchange(t, a, fresh)
@@ -182,9 +191,8 @@ func TestRosterInAnyOrderOfEvents(t *testing.T) {
 		{"join2 join1 ack1 dead2", "+2 -2 +1", 0}, // the clock stepped back
 		{"join3 ack3 dead3", "", 0},
 	} {
-		var count counters
 		h := newRecorder(t)
-		r := newRoster(9, netip.MustParseAddrPort("127.0.0.1:9"), h, quietLogger(&count), &count)
+		r := newRoster(9, netip.MustParseAddrPort("127.0.0.1:9"), h, quietLogger())
 		for event := range strings.FieldsSeq(c.events) {
 			verb, id := event[:len(event)-1], uint64(event[len(event)-1]-'0')
 			n := &memberlist.Node{Name: memberName(id), Addr: net.IPv4(127, 0, 0, 1), Port: 1, Meta: binary.BigEndian.AppendUint64(nil, id)}
@@ -206,8 +214,7 @@ func TestRosterInAnyOrderOfEvents(t *testing.T) {
 
 func TestLostMembersAreCapped(t *testing.T) {
 	t.Parallel()
-	var count counters
-	r := newRoster(0, netip.AddrPort{}, newRecorder(t), quietLogger(&count), &count)
+	r := newRoster(0, netip.AddrPort{}, newRecorder(t), quietLogger())
 	for i := uint16(1); i <= 2*maxLost; i++ {
 		n := &memberlist.Node{Name: memberName(uint64(i)), Addr: net.IPv4(127, 0, 0, 1), Port: i, Meta: make([]byte, 8)}
 		r.NotifyJoin(n)

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const warnEvery = 30 * time.Second
@@ -18,18 +20,8 @@ type logger struct {
 	count *counters
 	// muted hides the errors that shutting down causes, and memberlist's timers that fire after it.
 	muted atomic.Bool
-
-	mu    sync.Mutex
-	kinds map[string]warning // keys come from constants, which caps the table
-}
-
-type warning struct {
-	at         time.Time
-	suppressed int
-}
-
-func newLogger(out *slog.Logger, count *counters) *logger {
-	return &logger{out: out, count: count, kinds: make(map[string]warning)}
+	// kinds has a *rate.Sometimes for each kind of warning. They are constants, which caps it.
+	kinds sync.Map
 }
 
 func (l *logger) debug(msg string, args ...any) {
@@ -41,22 +33,14 @@ func (l *logger) debug(msg string, args ...any) {
 func (l *logger) warn(msg string, args ...any) { l.warnAs(msg, msg, args...) }
 
 func (l *logger) warnAs(kind, msg string, args ...any) {
-	l.mu.Lock()
-	last := l.kinds[kind]
-	due := time.Since(last.at) >= warnEvery
-	if due {
-		l.kinds[kind] = warning{at: time.Now()}
-	} else {
-		l.kinds[kind] = warning{last.at, last.suppressed + 1}
-	}
-	l.mu.Unlock()
-	if !due || l.muted.Load() {
+	if l.muted.Load() {
 		return
 	}
-	if last.suppressed > 0 {
-		args = append(args, "suppressed", last.suppressed)
+	pace, known := l.kinds.Load(kind)
+	if !known {
+		pace, _ = l.kinds.LoadOrStore(kind, &rate.Sometimes{Interval: warnEvery})
 	}
-	l.out.Warn(msg, args...)
+	pace.(*rate.Sometimes).Do(func() { l.out.Warn(msg, args...) })
 }
 
 func (l *logger) reject(cause error, from netip.AddrPort) {

@@ -20,6 +20,8 @@ const (
 	startTimeSize = 8
 	// lostFor bounds the partition that heals with no seed on the other side.
 	lostFor = 72 * time.Hour
+	// byeGrace delays the warning of a loss, since news of a leave can overtake the goodbye.
+	byeGrace = time.Second
 )
 
 type peer struct {
@@ -30,9 +32,8 @@ type peer struct {
 
 // loss is a member that went with no goodbye.
 type loss struct {
-	id     uint64
-	since  time.Time
-	warned bool
+	id    uint64
+	since time.Time
 }
 
 func memberName(id uint64) string { return strconv.FormatUint(id, 16) }
@@ -50,8 +51,7 @@ type roster struct {
 	meta    []byte // follows the start time
 	handler Handler
 	log     *logger
-	count   *counters
-	changed chan struct{}
+	arrived chan struct{} // signalled when a member comes into view
 
 	// view is replaced, never changed, so that Send takes no lock.
 	view atomic.Pointer[map[uint64]*peer]
@@ -60,19 +60,18 @@ type roster struct {
 	gate   sync.RWMutex
 	closed bool
 
-	mu      sync.Mutex       // taken after gate; serialises Joined and Gone
-	listed  map[uint64]*peer // alive to memberlist, and no goodbye seen
-	lost    map[netip.AddrPort]*loss
-	lastBye time.Time
+	mu     sync.Mutex       // taken after gate; serialises Joined and Gone
+	listed map[uint64]*peer // alive to memberlist, and no goodbye seen
+	lost   map[netip.AddrPort]loss
 }
 
-func newRoster(id uint64, addr netip.AddrPort, h Handler, log *logger, count *counters) *roster {
+func newRoster(id uint64, addr netip.AddrPort, h Handler, log *logger) *roster {
 	r := &roster{
 		self:    peer{Member{id, addr.String()}, addr, time.Now().UnixNano()},
-		handler: h, log: log, count: count,
-		changed: make(chan struct{}, 1),
+		handler: h, log: log,
+		arrived: make(chan struct{}, 1),
 		listed:  make(map[uint64]*peer),
-		lost:    make(map[netip.AddrPort]*loss),
+		lost:    make(map[netip.AddrPort]loss),
 	}
 	r.view.Store(&map[uint64]*peer{})
 	return r
@@ -102,20 +101,8 @@ func (r *roster) at(addr netip.AddrPort) *peer {
 func (r *roster) missing() []netip.AddrPort {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.lost, func(_ netip.AddrPort, l *loss) bool { return time.Since(l.since) > lostFor })
+	maps.DeleteFunc(r.lost, func(_ netip.AddrPort, l loss) bool { return time.Since(l.since) > lostFor })
 	return slices.Collect(maps.Keys(r.lost))
-}
-
-// warnOfLosses waits out a grace first, since news of a leave can overtake the goodbye.
-func (r *roster) warnOfLosses(grace time.Duration) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for addr, l := range r.lost {
-		if !l.warned && time.Since(l.since) >= grace {
-			l.warned = true
-			r.log.warn("lost a member; still trying its address", "member", memberName(l.id), "addr", addr)
-		}
-	}
 }
 
 func (r *roster) isLost(addr netip.AddrPort) bool { return slices.Contains(r.missing(), addr) }
@@ -132,6 +119,8 @@ func (r *roster) close() {
 	r.closed = true
 }
 
+// update runs a change of the members, unless the roster is closed. Only a change may
+// call show, hide and lose.
 func (r *roster) update(change func()) {
 	r.gate.RLock()
 	defer r.gate.RUnlock()
@@ -154,7 +143,7 @@ func (r *roster) show(p *peer) {
 	r.log.debug("member joined", "member", memberName(p.ID), "addr", p.Addr)
 	r.handler.Joined(p.Member)
 	select {
-	case r.changed <- struct{}{}:
+	case r.arrived <- struct{}{}:
 	default:
 	}
 }
@@ -207,31 +196,33 @@ func (r *roster) NotifyLeave(n *memberlist.Node) {
 	}
 	r.update(func() {
 		delete(r.listed, id)
-		p := r.peers()[id]
-		if p == nil {
-			return
+		if p := r.peers()[id]; p != nil {
+			r.lose(p)
 		}
-		if len(r.lost) == maxLost {
-			oldest := slices.MinFunc(slices.Collect(maps.Keys(r.lost)), func(a, b netip.AddrPort) int {
-				return r.lost[a].since.Compare(r.lost[b].since)
-			})
-			delete(r.lost, oldest)
-		}
-		r.lost[p.addr] = &loss{id: id, since: time.Now()}
-		r.hide(p, "failed")
 	})
 }
 
-func (r *roster) someoneLeftWithin(d time.Duration) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return time.Since(r.lastBye) < d
+// lose hides a member and keeps its address, to be tried again.
+func (r *roster) lose(p *peer) {
+	if len(r.lost) == maxLost {
+		oldest := slices.MinFunc(slices.Collect(maps.Keys(r.lost)), func(a, b netip.AddrPort) int {
+			return r.lost[a].since.Compare(r.lost[b].since)
+		})
+		delete(r.lost, oldest)
+	}
+	r.lost[p.addr] = loss{id: p.ID, since: time.Now()}
+	r.hide(p, "failed")
+	time.AfterFunc(byeGrace, func() {
+		if r.isLost(p.addr) {
+			r.log.warn("lost a member; still trying its address", "member", memberName(p.ID), "addr", p.Addr)
+		}
+	})
 }
 
+// bye takes a member's own word that it is leaving.
 func (r *roster) bye(id uint64) {
 	r.update(func() {
-		r.lastBye = time.Now()
-		maps.DeleteFunc(r.lost, func(_ netip.AddrPort, l *loss) bool { return l.id == id })
+		maps.DeleteFunc(r.lost, func(_ netip.AddrPort, l loss) bool { return l.id == id })
 		delete(r.listed, id)
 		if p := r.peers()[id]; p != nil {
 			r.hide(p, "left")
@@ -244,7 +235,6 @@ func (r *roster) NotifyMsg(msg []byte) {
 	r.gate.RLock()
 	defer r.gate.RUnlock()
 	if !r.closed {
-		r.count.bytesReceived.Add(uint64(len(msg)))
 		r.handler.Receive(msg)
 	}
 }

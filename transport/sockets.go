@@ -10,14 +10,18 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/memberlist"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
 	socketBuffer = 4 << 20
 	packetQueue  = 1024
+	// maxDrained keeps a stream of packets from holding up a caller of Drain for long.
+	maxDrained = 256
 	// errorPause keeps a socket error that persists from spinning a core.
 	errorPause = 10 * time.Millisecond
 )
@@ -28,34 +32,37 @@ type sockets struct {
 	bound, advertise netip.AddrPort
 	envelope         *envelope
 	reachable        func(string) bool
+	roster           *roster // set by serve
 	log              *logger
 	count            *counters
 
 	udp     *net.UDPConn
-	tcp     *net.TCPListener
+	raw     syscall.RawConn // of udp
 	inbox   inbox
 	writers sync.Pool // of *writer
-	backlog chan *memberlist.Packet
 	packets chan *memberlist.Packet
+
+	tcp     *net.TCPListener
+	inbound errgroup.Group // has a goroutine for each stream that was accepted and is open
 	streams chan net.Conn
 
-	life context.Context
-	stop context.CancelFunc
-	wg   sync.WaitGroup
+	life    context.Context
+	stop    context.CancelFunc
+	serving sync.WaitGroup
+}
 
-	mu      sync.Mutex // orders additions to the fields below against close
-	open    map[*stream]struct{}
-	inbound int
-	probes  []uint32
+// inbox is held from reading a datagram until it has been delivered. So the usual reader
+// and Drain keep the order of arrival, and a request cannot overtake word of a freed slot.
+type inbox struct {
+	sync.Mutex
+	buf, scratch [2 * maxDatagram]byte
 }
 
 func listen(set settings, env *envelope, log *logger, count *counters) (*sockets, error) {
 	s := &sockets{
 		envelope: env, reachable: set.Reachable, log: log, count: count,
-		backlog: make(chan *memberlist.Packet, packetQueue),
-		packets: make(chan *memberlist.Packet),
+		packets: make(chan *memberlist.Packet, packetQueue),
 		streams: make(chan net.Conn),
-		open:    make(map[*stream]struct{}),
 	}
 	err := s.bind(set.bind)
 	// A port that is free for TCP may be taken for UDP.
@@ -72,7 +79,9 @@ func listen(set settings, env *envelope, log *logger, count *counters) (*sockets
 			break
 		}
 	}
-	s.writers.New = func() any { return newWriter(s.udp) }
+	s.raw, _ = s.udp.SyscallConn() // it fails only for a nil socket
+	s.writers.New = func() any { return newWriter(s) }
+	s.inbound.SetLimit(maxInbound)
 	s.life, s.stop = context.WithCancel(context.Background())
 	return s, nil
 }
@@ -89,52 +98,34 @@ func (s *sockets) bind(addr netip.AddrPort) (err error) {
 }
 
 func (s *sockets) serve(r *roster) {
-	s.wg.Go(func() { s.read(r) })
-	s.wg.Go(s.forward)
-	s.wg.Go(s.accept)
+	s.roster = r
+	s.serving.Go(func() { s.untilClosed(s.receive) })
+	s.serving.Go(func() { s.untilClosed(s.accept) })
 }
 
-func (s *sockets) read(r *roster) {
-	for {
-		err := s.receive(r)
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil {
-			s.log.warn("cannot read from the gossip port", "error", err)
-			time.Sleep(errorPause)
-		}
+// untilClosed starts a socket's reader again after any error but that it is closed.
+func (s *sockets) untilClosed(read func() error) {
+	for err := read(); !errors.Is(err, net.ErrClosed); err = read() {
+		s.log.warn("cannot read from the gossip port", "error", err)
+		time.Sleep(errorPause)
 	}
 }
 
-func (s *sockets) deliver(r *roster, scratch, packet []byte, from netip.AddrPort) {
-	plain, err := s.envelope.open(scratch, packet)
+// deliver takes one datagram. The caller holds the inbox.
+func (s *sockets) deliver(packet []byte, from netip.AddrPort) {
+	plain, err := s.envelope.open(s.inbox.scratch[:], packet)
 	switch {
 	case err != nil:
 		s.log.reject(err, from)
 	case plain[0] == typeUser:
-		s.count.packetsReceived.Add(1)
-		r.NotifyMsg(plain[1:])
+		s.roster.NotifyMsg(plain[1:])
 	case plain[0] == typeBye && len(plain) == 9:
-		r.bye(binary.BigEndian.Uint64(plain[1:]))
+		s.roster.bye(binary.BigEndian.Uint64(plain[1:]))
 	default:
 		select {
-		case s.backlog <- &memberlist.Packet{Buf: bytes.Clone(packet), From: net.UDPAddrFromAddrPort(from), Timestamp: time.Now()}:
+		case s.packets <- &memberlist.Packet{Buf: bytes.Clone(packet), From: net.UDPAddrFromAddrPort(from), Timestamp: time.Now()}:
 		default:
 			s.count.receiveDrops.Add(1)
-		}
-	}
-}
-
-// forward keeps memberlist's pace from holding up the reader, while packets
-// stays unbuffered for releaseProbes.
-func (s *sockets) forward() {
-	for {
-		select {
-		case p := <-s.backlog:
-			s.packets <- p // memberlist reads until after close
-		case <-s.life.Done():
-			return
 		}
 	}
 }
@@ -157,8 +148,8 @@ func (s *sockets) WriteTo(packet []byte, addr string) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	if err := s.noteProbe(packet); err != nil {
-		return time.Time{}, err
+	if s.life.Err() != nil {
+		return time.Time{}, errClosed // which ends a probe at once
 	}
 	if !s.blocked(addr) {
 		w := s.writers.Get().(*writer)
@@ -172,11 +163,6 @@ func (s *sockets) WriteTo(packet []byte, addr string) (time.Time, error) {
 	return time.Now(), nil
 }
 
-// WriteToAddress implements memberlist.NodeAwareTransport.
-func (s *sockets) WriteToAddress(packet []byte, addr memberlist.Address) (time.Time, error) {
-	return s.WriteTo(packet, addr.Addr)
-}
-
 // FinalAdvertiseAddr implements memberlist.Transport.
 func (s *sockets) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
 	return s.advertise.Addr().AsSlice(), int(s.advertise.Port()), nil
@@ -188,21 +174,10 @@ func (s *sockets) PacketCh() <-chan *memberlist.Packet { return s.packets }
 // StreamCh implements memberlist.Transport.
 func (s *sockets) StreamCh() <-chan net.Conn { return s.streams }
 
-// Shutdown implements memberlist.Transport.
+// Shutdown implements memberlist.Transport. It ends every dial, stream and reader.
 func (s *sockets) Shutdown() error {
-	s.close()
-	return nil
-}
-
-// close ends every dial, stream and reader. It may be repeated.
-func (s *sockets) close() {
-	s.mu.Lock()
 	s.stop()
-	for c := range s.open {
-		_ = c.Conn.Close()
-	}
-	s.mu.Unlock()
-	_ = s.udp.Close()
-	_ = s.tcp.Close()
-	s.wg.Wait()
+	err := errors.Join(s.udp.Close(), s.tcp.Close())
+	s.serving.Wait()
+	return errors.Join(err, s.inbound.Wait())
 }

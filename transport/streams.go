@@ -3,71 +3,54 @@ package transport
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net"
 	"time"
-
-	"github.com/hashicorp/memberlist"
 )
 
 const (
 	maxInbound = 256
 	// dialTimeout allows for one lost SYN, and ends before the next join round.
 	dialTimeout   = 2500 * time.Millisecond
-	headerTimeout = 5 * time.Second
 	streamTimeout = 10 * time.Second
 )
 
 var errBlocked = errors.New("blocked by fault injection")
 
-// stream is a connection that the sockets close when they do.
+// stream is a connection that is closed after streamTimeout, or with the sockets.
+// memberlist sets no deadline on a user message, and forgets a stream whose label
+// it could not write.
 type stream struct {
 	net.Conn
-	owner   *sockets
-	reader  *bufio.Reader
-	inbound bool
-	started bool
+	reader *bufio.Reader
+	life   context.Context
+	end    context.CancelFunc
+	// awaitsAnswer is set until the first read of a stream that this member dialled.
+	awaitsAnswer bool
+}
+
+func (s *sockets) newStream(conn net.Conn) *stream {
+	c := &stream{Conn: conn, reader: bufio.NewReaderSize(conn, 512)}
+	c.life, c.end = context.WithTimeout(s.life, streamTimeout)
+	context.AfterFunc(c.life, func() { _ = conn.Close() })
+	return c
 }
 
 func (c *stream) Read(p []byte) (int, error) {
-	if !c.inbound && !c.started {
-		c.started = true
-		// No answer of memberlist's starts with a label; admit's refusal does.
-		if first, err := c.reader.Peek(1); err != nil {
-			return 0, err
-		} else if first[0] == typeLabel {
-			return 0, errCluster
-		}
+	n, err := c.reader.Read(p)
+	// No answer of memberlist's starts with a label; admit's refusal does.
+	if c.awaitsAnswer && n > 0 && p[0] == typeLabel {
+		return 0, errCluster
 	}
-	return c.reader.Read(p)
+	c.awaitsAnswer = false
+	return n, err
 }
 
 func (c *stream) Close() error {
-	s := c.owner
-	s.mu.Lock()
-	if _, ok := s.open[c]; ok && c.inbound {
-		s.inbound--
-	}
-	delete(s.open, c)
-	s.mu.Unlock()
+	defer c.end()
 	return c.Conn.Close()
-}
-
-// track returns nil, having closed conn, if the sockets are closed or full.
-func (s *sockets) track(conn net.Conn, inbound bool) *stream {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.life.Err() != nil || inbound && s.inbound == maxInbound {
-		_ = conn.Close()
-		return nil
-	}
-	c := &stream{Conn: conn, owner: s, reader: bufio.NewReaderSize(conn, 512), inbound: inbound}
-	s.open[c] = struct{}{}
-	if inbound {
-		s.inbound++
-	}
-	return c
 }
 
 // DialTimeout implements memberlist.Transport.
@@ -80,57 +63,36 @@ func (s *sockets) DialTimeout(addr string, timeout time.Duration) (net.Conn, err
 	if err != nil {
 		return nil, err
 	}
-	// memberlist sets no deadline on a user message, so a peer that stopped reading would hold a worker for ever.
-	_ = conn.SetDeadline(time.Now().Add(streamTimeout))
-	if c := s.track(conn, false); c != nil {
-		return c, nil
-	}
-	return nil, ErrClosed
+	c := s.newStream(conn)
+	c.awaitsAnswer = true
+	return c, nil
 }
 
-// Write closes the stream on failure, because memberlist forgets one whose label it could not write.
-func (c *stream) Write(p []byte) (int, error) {
-	n, err := c.Conn.Write(p)
-	if err != nil {
-		_ = c.Close()
-	}
-	return n, err
-}
-
-// DialAddressTimeout implements memberlist.NodeAwareTransport.
-func (s *sockets) DialAddressTimeout(addr memberlist.Address, timeout time.Duration) (net.Conn, error) {
-	return s.DialTimeout(addr.Addr, timeout)
-}
-
-func (s *sockets) accept() {
+// accept serves inbound streams until there is an error.
+func (s *sockets) accept() error {
 	for {
-		conn, err := s.tcp.AcceptTCP()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
+		conn, err := s.tcp.Accept()
 		if err != nil {
-			s.log.warn("cannot accept on the gossip port", "error", err)
-			time.Sleep(errorPause)
-			continue
+			return err
 		}
-		c := s.track(conn, true)
-		if c == nil {
-			s.count.receiveDrops.Add(1)
-			continue
-		}
-		s.wg.Go(func() {
+		started := s.inbound.TryGo(func() error {
+			c := s.newStream(conn)
+			defer c.Close()
 			if s.admit(c) {
-				s.streams <- c // memberlist reads until after close
-			} else {
-				_ = c.Close()
+				s.streams <- c // memberlist reads until after the sockets close
+				<-c.life.Done()
 			}
+			return nil
 		})
+		if !started {
+			s.count.receiveDrops.Add(1)
+			_ = conn.Close()
+		}
 	}
 }
 
 // admit looks at the start of a stream, and consumes none of one that it admits.
 func (s *sockets) admit(c *stream) bool {
-	_ = c.SetDeadline(time.Now().Add(headerTimeout))
 	from := c.RemoteAddr().(*net.TCPAddr).AddrPort()
 	head, err := c.reader.Peek(2)
 	if err != nil {

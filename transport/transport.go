@@ -8,6 +8,7 @@ package transport
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"log"
@@ -26,12 +27,10 @@ const (
 	MaxReliable = 8 << 20
 )
 
-// The reasons for which Send and SendReliable drop a message.
 var (
-	ErrClosed        = errors.New("transport is closed")
-	ErrUnknownMember = errors.New("no such member")
-	ErrSize          = errors.New("message is empty or too large")
-	ErrQueueFull     = errors.New("queue of reliable messages is full")
+	errClosed        = errors.New("the transport is closed")
+	errUnknownMember = errors.New("no such member")
+	errSize          = errors.New("the message is empty or too large")
 )
 
 // Member is one run of one process. A restart is a new Member.
@@ -54,11 +53,8 @@ type Handler interface {
 	Gone(Member)
 }
 
-// Stats counts from Start. Packets and bytes are those of Send and
-// SendReliable, without membership traffic or framing.
+// Stats counts faults and changes of key since Start.
 type Stats struct {
-	PacketsSent, PacketsReceived uint64
-	BytesSent, BytesReceived     uint64
 	// SendDrops counts messages that Send could not hand to the kernel.
 	SendDrops uint64
 	// ReliableDrops counts messages that SendReliable refused or failed to write.
@@ -75,15 +71,13 @@ type Stats struct {
 }
 
 type counters struct {
-	packetsSent, packetsReceived, bytesSent, bytesReceived atomic.Uint64
-	sendDrops, reliableDrops, receiveDrops, rejected       atomic.Uint64
-	joinFailures, keyReloads, keyErrors                    atomic.Uint64
+	sendDrops, reliableDrops, receiveDrops, rejected atomic.Uint64
+	joinFailures, keyReloads, keyErrors              atomic.Uint64
 }
 
 // Transport is one member's end of the cluster. It is safe for concurrent use.
 type Transport struct {
-	id      uint64
-	timing  timing
+	set     settings
 	count   counters
 	log     *logger
 	sockets *sockets
@@ -93,7 +87,7 @@ type Transport struct {
 	joiner  *joiner
 	list    *memberlist.Memberlist
 
-	stop     context.CancelFunc
+	stop     context.CancelFunc // ends joining, and the watch on the keys
 	wg       sync.WaitGroup
 	closed   atomic.Bool
 	once     sync.Once
@@ -107,8 +101,8 @@ func Start(ctx context.Context, cfg Config, h Handler) (*Transport, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Transport{id: set.ID, timing: set.timing}
-	t.log = newLogger(set.Logger, &t.count)
+	t := &Transport{set: set}
+	t.log = &logger{out: set.Logger, count: &t.count}
 	var keys *keyring
 	if set.KeyFile != "" {
 		if keys, err = loadKeyring(set.KeyFile); err != nil {
@@ -119,7 +113,7 @@ func Start(ctx context.Context, cfg Config, h Handler) (*Transport, error) {
 		return nil, err
 	}
 	t.filter = newFilter(set, t.log)
-	t.roster = newRoster(set.ID, t.sockets.advertise, h, t.log, &t.count)
+	t.roster = newRoster(set.ID, t.sockets.advertise, h, t.log)
 	t.roster.meta = t.filter.meta()
 
 	mc := memberlist.DefaultLANConfig()
@@ -143,12 +137,9 @@ func Start(ctx context.Context, cfg Config, h Handler) (*Transport, error) {
 
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	t.stop = stop
-	t.outbox = newOutbox(t.list.SendReliable, t.log, &t.count)
-	t.joiner = newJoiner(set, t)
+	t.outbox = &outbox{send: t.sendStream, count: &t.count, queues: map[uint64]*queue{}}
+	t.joiner = newJoiner(t)
 	t.sockets.serve(t.roster)
-	for range outboxWorkers {
-		t.wg.Go(func() { t.outbox.work(life) })
-	}
 	t.wg.Go(func() { t.joiner.run(life) })
 	if keys != nil {
 		t.wg.Go(func() { keys.watch(life, set.timing.keyPoll, t.log, &t.count) })
@@ -175,11 +166,8 @@ func (t *Transport) Send(to uint64, msg []byte) error {
 	}
 	if err != nil {
 		t.count.sendDrops.Add(1)
-		return err
 	}
-	t.count.packetsSent.Add(1)
-	t.count.bytesSent.Add(uint64(len(msg)))
-	return nil
+	return err
 }
 
 // SendReliable queues msg to be sent over TCP, and takes ownership of it. It
@@ -196,26 +184,53 @@ func (t *Transport) SendReliable(to uint64, msg []byte) error {
 	return err
 }
 
+func (t *Transport) sendStream(to *peer, msg []byte) error {
+	err := t.list.SendReliable(&memberlist.Node{Name: memberName(to.ID), Addr: to.addr.Addr().AsSlice(), Port: to.addr.Port()}, msg)
+	if err != nil {
+		t.log.debug("cannot send a reliable message", "to", to.Addr, "error", err)
+	}
+	return err
+}
+
 func (t *Transport) route(to uint64, size, limit int) (*peer, error) {
 	if t.closed.Load() {
-		return nil, ErrClosed
+		return nil, errClosed
 	}
 	if size == 0 || size > limit {
-		return nil, ErrSize
+		return nil, errSize
 	}
 	p := t.roster.peers()[to]
 	if p == nil {
-		return nil, ErrUnknownMember
+		return nil, errUnknownMember
 	}
 	return p, nil
+}
+
+// Drain delivers the datagrams that have already arrived, or the first 256. A process
+// that has been short of CPU calls it before it takes silence for an answer, since
+// its reader may simply not have run yet.
+//
+// It stops early once done, which may be nil, is closed. The Handler must not call it.
+// On systems other than Unix it does nothing.
+func (t *Transport) Drain(done <-chan struct{}) {
+	t.sockets.inbox.Lock()
+	defer t.sockets.inbox.Unlock()
+	for range maxDrained {
+		select {
+		case <-done:
+			return
+		default:
+		}
+		if !t.sockets.receiveNow() {
+			return
+		}
+	}
 }
 
 // Stats reads the counters.
 func (t *Transport) Stats() Stats {
 	c := &t.count
 	return Stats{
-		PacketsSent: c.packetsSent.Load(), PacketsReceived: c.packetsReceived.Load(),
-		BytesSent: c.bytesSent.Load(), BytesReceived: c.bytesReceived.Load(),
 		SendDrops: c.sendDrops.Load(), ReliableDrops: c.reliableDrops.Load(),
 		ReceiveDrops: c.receiveDrops.Load(), Rejected: c.rejected.Load(),
 		JoinFailures: c.joinFailures.Load(),
@@ -226,37 +241,46 @@ func (t *Transport) Stats() Stats {
 // Close writes out queued reliable messages, leaves the cluster and frees
 // everything. It cuts the first two steps short to meet ctx's deadline, which
 // is no error, and takes under four seconds without one. It may be repeated.
+//
+// If memberlist is probing a silent peer, its goroutine waits out the probe, for
+// at most eight seconds more. It holds no socket and calls nothing.
 func (t *Transport) Close(ctx context.Context) error {
 	t.once.Do(func() {
 		t.closed.Store(true)
-		t.outbox.flush(ctx, budget(ctx, 3*time.Second))
+		t.stop()
+		t.flush(ctx)
 		t.leave(ctx)
 		t.closeErr = t.shutdown()
 	})
 	return t.closeErr
 }
 
+func (t *Transport) flush(ctx context.Context) {
+	ctx, flushed := context.WithTimeout(ctx, budget(ctx, 3*time.Second))
+	t.wg.Go(func() {
+		t.outbox.close()
+		flushed()
+	})
+	<-ctx.Done()
+}
+
 func (t *Transport) leave(ctx context.Context) {
 	peers := t.roster.peers()
 	// memberlist's events do not tell a leave from a failure, so say it directly.
 	for _, p := range peers {
-		_ = t.sockets.send(p.addr, p.Addr, typeBye, encodeBye(t.id)) // if lost, the broadcast below stands in
+		_ = t.sockets.send(p.addr, p.Addr, typeBye, binary.BigEndian.AppendUint64(nil, t.set.ID)) // if lost, the broadcast below stands in
 	}
 	// Leave(0) would wait for ever. Its only error is that the broadcast was
 	// not repeated often enough in time, as when the peers are leaving too.
-	if wait := budget(ctx, 3*t.timing.gossip); wait > 0 && len(peers) > 0 {
+	if wait := budget(ctx, 3*t.set.timing.gossip); wait > 0 && len(peers) > 0 {
 		_ = t.list.Leave(wait)
 	}
 }
 
 func (t *Transport) shutdown() error {
 	t.log.muted.Store(true)
-	t.stop()
 	t.roster.close()
-	t.sockets.close()
-	t.sockets.inbox.stop()
-	t.sockets.releaseProbes()
-	err := t.list.Shutdown()
+	err := t.list.Shutdown() // which shuts down the sockets
 	t.wg.Wait()
 	return err
 }

@@ -25,14 +25,14 @@ func TestMessagesOfTheLargestSize(t *testing.T) {
 		converge(t, a, b)
 
 		packet, stream := bytes.Repeat([]byte("p"), MaxPacket), bytes.Repeat([]byte("s"), MaxReliable)
-		must(t, a.Send(b.id, packet))
+		must(t, a.Send(b.set.ID, packet))
 		// On a starved machine so long a message can outlast its stream, and is then lost.
 		for try := 0; try < 10 && !b.got(stream); try++ {
-			must(t, a.SendReliable(b.id, stream))
-			a.outbox.flush(t.Context(), time.Minute)
+			must(t, a.SendReliable(b.set.ID, stream))
 			within(streamTimeout, func() bool { return b.got(stream) })
 		}
 		eventually(t, "both arrive", func() bool { return b.got(packet) && b.got(stream) })
+		a.outbox.senders.Wait()
 		lost := a.Stats().ReliableDrops
 		wire := a.sockets.envelope.seal(nil, typeUser, packet)
 		if len(wire) > 1400 || bytes.Contains(wire, packet) != (keys == "") {
@@ -40,20 +40,17 @@ func TestMessagesOfTheLargestSize(t *testing.T) {
 		}
 
 		for _, c := range []struct{ got, want error }{
-			{a.Send(b.id, make([]byte, MaxPacket+1)), ErrSize},
-			{a.Send(b.id, nil), ErrSize},
-			{a.Send(a.id, packet), ErrUnknownMember},
-			{a.SendReliable(b.id, make([]byte, MaxReliable+1)), ErrSize},
+			{a.Send(b.set.ID, make([]byte, MaxPacket+1)), errSize},
+			{a.Send(b.set.ID, nil), errSize},
+			{a.Send(a.set.ID, packet), errUnknownMember},
+			{a.SendReliable(b.set.ID, make([]byte, MaxReliable+1)), errSize},
 		} {
 			if !errors.Is(c.got, c.want) {
 				t.Errorf("got %v, want %v", c.got, c.want)
 			}
 		}
-		if s := a.Stats(); s.PacketsSent != 1 || s.SendDrops != 3 || s.ReliableDrops != lost+1 {
+		if s := a.Stats(); s.SendDrops != 3 || s.ReliableDrops != lost+1 {
 			t.Errorf("sender: %+v", s)
-		}
-		if s := b.Stats(); s.PacketsReceived != 1 || s.BytesReceived < MaxReliable || s.BytesReceived%MaxReliable != MaxPacket {
-			t.Errorf("receiver: %+v", s)
 		}
 	}
 }
@@ -66,7 +63,7 @@ func TestPacketsAreMemberlistUserMessages(t *testing.T) {
 	b := start(t, Config{KeyFile: keys, Join: []string{a.Addr()}})
 	converge(t, a, b)
 	must(t, a.list.SendToAddress(memberlist.Address{Addr: b.Addr()}, []byte("theirs")))
-	b.sockets.backlog <- &memberlist.Packet{Buf: a.sockets.envelope.seal(nil, typeUser, []byte("ours")), From: &net.UDPAddr{}}
+	b.sockets.packets <- &memberlist.Packet{Buf: a.sockets.envelope.seal(nil, typeUser, []byte("ours")), From: &net.UDPAddr{}}
 	eventually(t, "each reads the other's", func() bool { return b.got([]byte("theirs")) && b.got([]byte("ours")) })
 }
 
@@ -91,7 +88,7 @@ func TestStrayTrafficIsCountedAndWarnedOfOnce(t *testing.T) {
 	_, err = tcp.Write([]byte("GET / HTTP/1.1\r\n\r\n"))
 	must(t, err)
 	eventually(t, "all are rejected", func() bool { return a.Stats().Rejected >= uint64(2*len(good)+1) })
-	if lines := strings.Count(a.logged(), "\n"); a.Stats().BytesReceived != 0 || lines > 4 {
+	if lines := strings.Count(a.logged(), "\n"); a.received() != 0 || lines > 4 {
 		t.Errorf("%+v\n%s", a.Stats(), a.logged())
 	}
 }
@@ -101,17 +98,17 @@ func TestCloseHandsOverAndIsNoFailure(t *testing.T) {
 	b := start(t, Config{Join: []string{a.Addr()}})
 	converge(t, a, b)
 	for i := range 20 {
-		must(t, b.SendReliable(a.id, []byte{byte(i)}))
+		must(t, b.SendReliable(a.set.ID, []byte{byte(i)}))
 	}
 	must(t, b.Close(context.Background()))
 	must(t, b.Close(context.Background()))
 	converge(t, a)
-	eventually(t, "the queue arrives", func() bool { return a.Stats().BytesReceived == 20 })
+	eventually(t, "the queue arrives", func() bool { return a.received() == 20 })
 	eventually(t, "nobody is sought", func() bool { return len(a.roster.missing()) == 0 })
 	if a.logged() != "" || b.logged() != "" {
 		t.Errorf("logs:\n%s%s", a.logged(), b.logged())
 	}
-	if err := b.Send(a.id, []byte("late")); !errors.Is(err, ErrClosed) {
+	if err := b.Send(a.set.ID, []byte("late")); !errors.Is(err, errClosed) {
 		t.Errorf("Send after Close: %v", err)
 	}
 	b.roster.NotifyMsg([]byte("late"))
@@ -128,34 +125,24 @@ func blackHole(t *testing.T) string {
 	return l.Addr().String()
 }
 
-func TestCloseEndsStuckJoinsStreamsAndProbes(t *testing.T) {
-	// goleak waits well under the two seconds for which a probe would linger.
-	probing := steady
-	probing.probe = 2 * time.Second
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+func TestCloseEndsStuckJoinsAndStreams(t *testing.T) {
+	defer goleak.VerifyNone(t, append(probing, goleak.IgnoreCurrent())...)
 	keys := keyFile(t, GenerateKey())
 	a := start(t, Config{KeyFile: keys})
-	b := start(t, Config{timing: probing, KeyFile: keys, Join: []string{blackHole(t), a.Addr()}})
+	b := start(t, Config{KeyFile: keys, Join: []string{blackHole(t), a.Addr()}})
 	<-b.SeedsTried()
 	if len(b.Members()) != 2 {
 		t.Fatal("SeedsTried came before the seed was joined")
 	}
 	a.crash()
-	probes := func() int {
-		b.sockets.mu.Lock()
-		defer b.sockets.mu.Unlock()
-		return len(b.sockets.probes)
-	}
-	answered := probes()
 	silent, err := net.Dial("tcp", b.Addr())
 	must(t, err)
 	defer silent.Close()
-	eventually(t, "a probe is waiting", func() bool { return probes() > answered })
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	began := time.Now()
 	must(t, b.Close(ctx))
-	if took := time.Since(began); took > headerTimeout/2 {
+	if took := time.Since(began); took > streamTimeout/4 {
 		t.Errorf("Close took %v, so it waited out a timeout", took)
 	}
 }
@@ -165,29 +152,26 @@ func TestStalledPeerFillsOnlyItsOwnQueue(t *testing.T) {
 	var count counters
 	var delivered atomic.Int64
 	unstall := make(chan struct{})
-	o := newOutbox(func(n *memberlist.Node, _ []byte) error {
-		if n.Name == memberName(1) {
+	o := &outbox{count: &count, queues: map[uint64]*queue{}, send: func(to *peer, _ []byte) error {
+		if to.ID == 1 {
 			<-unstall
 			return errBlocked
 		}
 		delivered.Add(1)
 		return nil
-	}, quietLogger(&count), &count)
-	for range 2 {
-		go o.work(t.Context())
-	}
+	}}
 	addr := netip.MustParseAddrPort("127.0.0.1:1")
 	stalled, healthy := &peer{Member: Member{ID: 1}, addr: addr}, &peer{Member: Member{ID: 2}, addr: addr}
 	for range peerMessages {
 		must(t, o.add(stalled, []byte("x")))
 	}
-	if err := o.add(stalled, []byte("x")); !errors.Is(err, ErrQueueFull) {
+	if err := o.add(stalled, []byte("x")); !errors.Is(err, errQueueFull) {
 		t.Errorf("past the cap: %v", err)
 	}
 	must(t, o.add(healthy, []byte("x")))
 	eventually(t, "the healthy peer is served", func() bool { return delivered.Load() == 1 })
 	close(unstall)
-	o.flush(t.Context(), time.Minute)
+	o.close()
 	if drops := count.reliableDrops.Load(); drops != peerMessages || o.bytes != 0 {
 		t.Errorf("%d drops, %d bytes still queued", drops, o.bytes)
 	}

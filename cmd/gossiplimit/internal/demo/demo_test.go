@@ -18,7 +18,13 @@ import (
 	"github.com/gossiplimit/gossiplimit/node"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// probing is memberlist's waits for a silent peer, which outlive Close.
+var probing = []goleak.Option{
+	goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"),
+	goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).handleIndirectPing.func2"),
+}
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, probing...) }
 
 func TestRun(t *testing.T) {
 	var out, errs strings.Builder
