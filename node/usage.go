@@ -7,9 +7,9 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
-	"github.com/gossiplimit/gossiplimit/node/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )

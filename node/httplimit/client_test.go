@@ -12,8 +12,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/httplimit"
 )
 
 const (
@@ -30,12 +30,12 @@ func TestToken(t *testing.T) {
 		"Bearerabc": "Bearerabc", "Basic dTpw": "Basic dTpw", "Token abc": "Token abc",
 		"Bearer\tabc": "abc", " Bearer abc \t": "abc", " abc ": "abc", "": "",
 	} {
-		if got := httplimit.Describe(p, request("/", stranger, "Authorization", value)).Token; got != want {
+		if got := adapter.Describe(p, request("/", stranger, "Authorization", value)).Token; got != want {
 			t.Errorf("%q gives token %q, want %q", value, got, want)
 		}
 	}
 	p = start(t, oneEach+"clients: {token_header: x-api-key}").Policy()
-	if got := httplimit.Describe(p, request("/", stranger, "Authorization", "a", "X-API-Key", "b")).Token; got != "b" {
+	if got := adapter.Describe(p, request("/", stranger, "Authorization", "a", "X-API-Key", "b")).Token; got != "b" {
 		t.Errorf("token_header gives %q, want b", got)
 	}
 }
@@ -66,7 +66,7 @@ func TestAddress(t *testing.T) {
 		{"X-Real-IP", "x-real-ip", proxy, []string{"X-Real-IP", "203.0.113.7", xff, "192.0.2.1"}, "203.0.113.7"},
 	} {
 		p := start(t, oneEach+"clients: {trusted_proxies: [10.0.0.0/8, 'fd00::/8'], address_header: "+c.header+"}").Policy()
-		if got := httplimit.Describe(p, request("/", c.peer, c.sent...)).Addr.String(); got != c.want {
+		if got := adapter.Describe(p, request("/", c.peer, c.sent...)).Addr.String(); got != c.want {
 			t.Errorf("%s: the client is %s, want %s", c.name, got, c.want)
 		}
 	}

@@ -1,38 +1,14 @@
 package httplimit
 
 import (
-	"fmt"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"slices"
-	"strings"
 
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 )
-
-const anyOrigin = "*"
-
-// ParseOrigin returns an origin as browsers send it. It takes a scheme, a host and any
-// port, such as https://app.example.com, or * for every origin.
-func ParseOrigin(text string) (string, error) {
-	if text == anyOrigin {
-		return text, nil
-	}
-	origin := strings.ToLower(strings.TrimSuffix(strings.TrimSpace(text), "/"))
-	u, err := url.Parse(origin)
-	if err != nil || u.Hostname() == "" || origin != u.Scheme+"://"+u.Host || strings.Contains(origin, "*") {
-		return "", fmt.Errorf("%q is not an origin: give a scheme, a host and any port, such as https://app.example.com, or * alone", text)
-	}
-	switch u.Scheme {
-	case "http":
-		return strings.TrimSuffix(origin, ":80"), nil
-	case "https":
-		return strings.TrimSuffix(origin, ":443"), nil
-	}
-	return origin, nil
-}
 
 // cors is the set of origins given to [WithCORS].
 type cors map[string]bool
@@ -40,7 +16,7 @@ type cors map[string]bool
 func newCORS(origins []string, log *slog.Logger) cors {
 	c := cors{}
 	for _, text := range origins {
-		origin, err := ParseOrigin(text)
+		origin, err := adapter.ParseOrigin(text)
 		if err != nil {
 			log.Warn("ignoring an origin given to WithCORS", "error", err)
 			continue
@@ -58,8 +34,8 @@ func (c cors) allowedOrigin(r *http.Request) string {
 	switch origin := r.Header.Get("Origin"); {
 	case c[origin]:
 		return origin
-	case origin != "" && c[anyOrigin]:
-		return anyOrigin
+	case origin != "" && c[adapter.AnyOrigin]:
+		return adapter.AnyOrigin
 	}
 	return ""
 }
@@ -100,7 +76,7 @@ func shareRefusal(h http.Header, origin string) {
 	exposeFields(h, origin)
 	h.Add("Vary", "Origin")
 	h.Set("Access-Control-Allow-Origin", origin)
-	if origin != anyOrigin {
+	if origin != adapter.AnyOrigin {
 		h.Set("Access-Control-Allow-Credentials", "true")
 	}
 }

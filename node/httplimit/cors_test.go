@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
 )
 
@@ -69,7 +70,7 @@ func TestTheHandlerDecidesWhoReadsItsResponses(t *testing.T) {
 
 func TestWhatIsNotAnOrigin(t *testing.T) {
 	for _, text := range []string{"", "null", "app.example.com", "localhost:3000", page + "/app", "https://*.example.com", "https://u@example.com"} {
-		if got, err := httplimit.ParseOrigin(text); err == nil {
+		if got, err := adapter.ParseOrigin(text); err == nil {
 			t.Errorf("%q gives %q", text, got)
 		}
 	}

@@ -13,10 +13,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/internal/adapter"
-	"github.com/gossiplimit/gossiplimit/node/internal/scheme"
 )
 
 // Middleware limits requests by whichever policy n has in force when they arrive.
@@ -26,14 +26,6 @@ import (
 func Middleware(n *node.Node, opts ...Option) func(http.Handler) http.Handler {
 	return newLimiter(n, opts).wrap
 }
-
-// Describe reads a request's route, query, token and client address as [Middleware] does,
-// for a caller of [node.Node.Check].
-func Describe(p *compiled.Policy, r *http.Request) node.Request { return adapter.Describe(p, r) }
-
-// Token returns the token in a value of the policy's token header, as [Middleware]
-// reads it, for a caller that has the value and no request.
-func Token(_ *compiled.Policy, value string) string { return scheme.Token(value) }
 
 // UsualToken returns the spelling under which a node counts a token, unless a plan source
 // or an override has it just as it was sent.

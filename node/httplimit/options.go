@@ -90,10 +90,10 @@ func WithTrueCost() Option {
 	return func(o *options) { o.trueCost = true }
 }
 
-// WithCORS suits the limiter to pages that call from these origins, each as
-// [ParseOrigin] takes it. Their preflights meet only the limits that name the method
-// OPTIONS, and they can read refusals. The handler still answers preflights, and
-// decides who may read its own responses.
+// WithCORS suits the limiter to pages that call from these origins. Each is a scheme, a
+// host and any port, such as https://app.example.com, or * for every origin. Their
+// preflights meet only the limits that name the method OPTIONS, and they can read
+// refusals. The handler still answers preflights, and decides who may read its own responses.
 func WithCORS(origins ...string) Option {
 	return func(o *options) { o.origins = append(o.origins, origins...) }
 }

@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"weak"
 
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 

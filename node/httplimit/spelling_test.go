@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
+	"github.com/gossiplimit/gossiplimit/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -34,7 +36,7 @@ func TestEverySpellingOfASchemeGivesTheUsualOne(t *testing.T) {
 		scheme, credentials, _ := strings.Cut(usual, " ")
 		for range 100 {
 			sent := pick(random, "", " ") + mixCase(random, scheme) + pick(random, " ", "  ", "\t", " \t ") + credentials + pick(random, "", "\t")
-			if got := httplimit.UsualToken(p, httplimit.Describe(p, request("/", stranger, "Authorization", sent)).Token); got != usual {
+			if got := httplimit.UsualToken(p, adapter.Describe(p, request("/", stranger, "Authorization", sent)).Token); got != usual {
 				t.Fatalf("%q gives %q, want %q", sent, got, usual)
 			}
 		}
@@ -43,7 +45,7 @@ func TestEverySpellingOfASchemeGivesTheUsualOne(t *testing.T) {
 		"Basic dTpwYQ": "Basic dTpwYQ==", "Basic dTpwYR==": "Basic dTpwYQ==", "Basic dTpwYWJ===": "Basic dTpwYWI=",
 		"Basic dTpw=": "Basic dTpw", "Basic u:p": "Basic u:p", "Basic =": "Basic ", "aBc": "aBc",
 	} {
-		if got := httplimit.UsualToken(p, httplimit.Token(p, sent)); got != want {
+		if got := httplimit.UsualToken(p, scheme.Token(sent)); got != want {
 			t.Errorf("%q gives %q, want %q", sent, got, want)
 		}
 	}
@@ -56,7 +58,7 @@ func TestAnUnknownSchemeKeepsItsCase(t *testing.T) {
 		"MyScheme x": "MyScheme x", "SSO x": "SSO x", "sso x": "sso x", " MyScheme \t x": "MyScheme x",
 		"pLAIN y": "Plain y", "sso  y": "SSO y", "\u017f x": "\u017f x", "\u212a x": "\u212a x",
 	} {
-		if got := httplimit.UsualToken(p, httplimit.Token(p, sent)); got != want {
+		if got := httplimit.UsualToken(p, scheme.Token(sent)); got != want {
 			t.Errorf("%q gives %q, want %q", sent, got, want)
 		}
 	}
@@ -107,7 +109,7 @@ func TestAPlanSourceFindsATokenInTheSpellingThatItHolds(t *testing.T) {
 func TestAnOperatorMayGiveATokenInAnySpelling(t *testing.T) {
 	n := start(t, "limits: [{name: api, by: token, rate: 1/hour}]")
 	h, r, token := limited(n), request("/", stranger, "Authorization", "token abc"), node.Subject{Token: "token abc"}
-	if got := httplimit.Describe(n.Policy(), r).Token; got != token.Token {
+	if got := adapter.Describe(n.Policy(), r).Token; got != token.Token {
 		t.Errorf("the application is given %q", got)
 	}
 	expectAll(t, h, r, 204, 429)
@@ -159,7 +161,7 @@ func TestEverySpellingOfAnAddressIsRead(t *testing.T) {
 			case "Forwarded":
 				sent = pick(random, "", "for=_a, ", "proto=http;") + `for="` + sent + `"` + pick(random, "", ";by=_b, for=10.0.0.2")
 			}
-			if got := httplimit.Describe(p, request("/", proxy, header, sent)).Addr; got != addr {
+			if got := adapter.Describe(p, request("/", proxy, header, sent)).Addr; got != addr {
 				t.Fatalf("%s: %s gives %s, want %s", header, sent, got, addr)
 			}
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/felixge/httpsnoop"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/adapter"
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 )
 
 // statusWatch notes the status of a response, for count_status and reset_status.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
-	"github.com/gossiplimit/gossiplimit/node/internal/scheme"
+	"github.com/gossiplimit/gossiplimit/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )

@@ -3,7 +3,7 @@ package decide
 import (
 	"context"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/scheme"
+	"github.com/gossiplimit/gossiplimit/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 

@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
-	"github.com/gossiplimit/gossiplimit/node/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 

@@ -6,16 +6,16 @@ import (
 	"net/netip"
 	"net/url"
 
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/httplimit"
 )
 
 const forwardedFor = "X-Forwarded-For"
 
 // describe reads a request of one header as a running node would.
 func describe(p *compiled.Policy, peer, header, value string) node.Request {
-	return httplimit.Describe(p, &http.Request{URL: &url.URL{}, RemoteAddr: peer, Header: http.Header{header: {value}}})
+	return adapter.Describe(p, &http.Request{URL: &url.URL{}, RemoteAddr: peer, Header: http.Header{header: {value}}})
 }
 
 // clients finds each request's client, from the peer that the server logged and

@@ -15,8 +15,8 @@ import (
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/internal/jsonapi"
 	"github.com/gossiplimit/gossiplimit/internal/routing"
+	"github.com/gossiplimit/gossiplimit/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/httplimit"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -112,7 +112,7 @@ func (b *checkBody) readSender(p *compiled.Policy, req *node.Request) error {
 		header.Set("Host", routing.CleanHost(req.Host)) // or each spelling would have a counter
 	}
 	if token := cmp.Or(b.Token, http.Header(req.Header).Get(p.TokenHeader())); token != "" {
-		req.Token = httplimit.Token(p, token)
+		req.Token = scheme.Token(token)
 	}
 	return nil
 }

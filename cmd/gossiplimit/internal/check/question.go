@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/httplimit"
 )
 
 // question is the request that the flags describe.
@@ -85,7 +85,7 @@ func (q *question) request(p *compiled.Policy, std cli.IO) (node.Request, error)
 		}
 		r.Header.Set(p.TokenHeader(), token)
 	}
-	req := httplimit.Describe(p, r)
+	req := adapter.Describe(p, r)
 	req.Client, req.Plan, req.Limits, req.Also = q.client, q.plan, q.limits, q.also
 	req.Path = "/" + strings.TrimPrefix(q.path[:strings.IndexAny(q.path+"?", "?#")], "/")
 	target, _, _ := strings.Cut(q.path, "#")

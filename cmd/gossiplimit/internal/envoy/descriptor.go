@@ -12,8 +12,8 @@ import (
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/described"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/internal/routing"
+	"github.com/gossiplimit/gossiplimit/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/httplimit"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -133,7 +133,7 @@ func (d *descriptor) fill(p *compiled.Policy, key, value string) bool {
 	case "path":
 		d.req.Path, d.req.Query, _ = strings.Cut(value, "?")
 	case "token":
-		d.req.Token = httplimit.Token(p, value)
+		d.req.Token = scheme.Token(value)
 	case "client":
 		d.req.Client = value
 	case "plan":

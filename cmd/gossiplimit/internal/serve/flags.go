@@ -13,8 +13,8 @@ import (
 	"github.com/peterbourgon/ff/v3"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/httplimit"
 )
 
 const about = `-policy FILE [flags]
@@ -84,7 +84,7 @@ func addTo(items *[]string) func(string) error {
 
 func (c *config) addOrigins(list string) error {
 	for _, text := range splitList(list) {
-		origin, err := httplimit.ParseOrigin(text)
+		origin, err := adapter.ParseOrigin(text)
 		if err != nil {
 			return err
 		}

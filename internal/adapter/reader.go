@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/internal/scheme"
 )
 
 // Route gives the method, the host and the escaped path that limits match on.
