@@ -20,8 +20,7 @@ import (
 )
 
 const (
-	namedSkips    = 5
-	progressEvery = 8192 // lines
+	namedSkips = 5
 	// blockSize entries are gathered at a time, because regrowing one slice
 	// would copy a large log several times over.
 	blockSize = 4096
@@ -45,8 +44,8 @@ type Entry struct {
 
 // Skip is a line that could not be read.
 type Skip struct {
-	Line  int
-	Cause string
+	Line  int    `json:"line"`
+	Cause string `json:"cause"`
 }
 
 // String gives the line's number and the cause.
@@ -54,10 +53,10 @@ func (s Skip) String() string { return fmt.Sprintf("line %d: %s", s.Line, s.Caus
 
 // Format is a format that a log has lines in.
 type Format struct {
-	Name     string
-	Requests int
+	Name     string `json:"name"`
+	Requests int    `json:"requests"`
 	// StampsEnd says that times marked the end of a request, so its duration was taken off.
-	StampsEnd bool
+	StampsEnd bool `json:"stamps_end"`
 }
 
 // Log is what Read found. Blank lines and headers are neither entries nor skipped.
@@ -81,31 +80,15 @@ type Log struct {
 
 // Read reads r to its end. It fails if r does, or if no line is readable.
 func Read(r io.Reader, opts Options) (*Log, error) {
-	if err := opts.Validate(); err != nil {
-		return nil, err
-	}
-	if opts.Policy == nil {
-		return nil, errors.New("a log is read for a policy, and none was given")
-	}
 	in, err := openLines(r)
 	if err != nil {
 		return nil, err
 	}
-	report := func() {
-		if opts.Progress != nil {
-			opts.Progress(Progress{Bytes: in.raw.n, Lines: in.number})
-		}
-	}
-	var (
-		log     Log
-		entries blocks
-		p       = newParser(opts)
-		limit   = cmp.Or(opts.MaxRequests, defaultMaxRequests)
-	)
+	var entries blocks
+	log := new(Log)
+	p := newParser(opts, log)
+	limit := cmp.Or(opts.maxRequests, defaultMaxRequests)
 	for in.next() {
-		if in.number%progressEvery == 0 {
-			report()
-		}
 		e, err := Entry{}, errTooLong
 		if !in.tooLong {
 			e, err = p.parse(in.text())
@@ -117,7 +100,7 @@ func Read(r io.Reader, opts Options) (*Log, error) {
 			log.skip(in.number, err)
 			continue
 		}
-		if entries.len == limit {
+		if uint(entries.len) == limit {
 			return nil, fmt.Errorf("the log has more than %d requests; split it, or raise -max-requests if memory allows", limit)
 		}
 		e.Line = in.number
@@ -126,7 +109,6 @@ func Read(r io.Reader, opts Options) (*Log, error) {
 	if err := in.err(); err != nil {
 		return nil, err
 	}
-	report()
 	for range p.unwrapper.pieces {
 		log.skip(in.number, errUnfinished)
 	}
@@ -136,9 +118,10 @@ func Read(r io.Reader, opts Options) (*Log, error) {
 	if err := p.names.checkChosenFields(); err != nil {
 		return nil, err
 	}
-	p.summarize(&log)
+	log.Prefixes = p.unwrapper.seen
+	log.Missing = p.missing()
 	log.Entries = entries.sorted()
-	return &log, nil
+	return log, nil
 }
 
 func (l *Log) skip(line int, cause error) {
@@ -192,10 +175,7 @@ func (b *blocks) sorted() []Entry {
 		keys[i] = key{b.at(i).Time.UnixNano(), i}
 	}
 	slices.SortFunc(keys, func(x, y key) int {
-		if x.nanos != y.nanos {
-			return cmp.Compare(x.nanos, y.nanos)
-		}
-		return x.index - y.index
+		return cmp.Or(cmp.Compare(x.nanos, y.nanos), x.index-y.index)
 	})
 	entries := make([]Entry, b.len)
 	for i, k := range keys {

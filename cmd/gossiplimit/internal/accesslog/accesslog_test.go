@@ -113,19 +113,16 @@ func TestErrorsNameTheCause(t *testing.T) {
 		{"PK\x03\x04\x00secret", Options{}, "binary"},
 		{"[" + object + "]", Options{}, "JSON array"},
 		{"[\n{\n\"a\": 1,\n\"b\": 2\n}\n]", Options{}, "JSON array"},
-		{",", Options{Format: "json"}, "one object a line"},
-		{"{\n\"a\": 1\n}", Options{Format: "json"}, "one object a line"},
+		{",", Options{format: formatJSON}, "one object a line"},
+		{"{\n\"a\": 1\n}", Options{format: formatJSON}, "one object a line"},
 		{`{"a":` + strings.Repeat("[", 500_000), Options{}, "one object a line"},
 		{`{"when":1,"token":"secret"}`, Options{}, "-time-field"},
 		{`{"time":"secret"}`, Options{}, "RFC 3339"},
 		{"starting\n" + strings.Repeat(`{"time":1}`+"\n", 2), Options{}, "-client-field"},
-		{object, Options{TokenField: "tokn"}, `-token-field: no JSON line has a field "tokn"`},
-		{object, Options{Format: "clf"}, "-format is clf"},
-		{good, Options{Format: "csv"}, "auto, clf or json"},
-		{good, Options{TimeMarks: "middle"}, "start or end"},
+		{object, Options{chosen: [fieldCount]string{fieldToken: "tokn"}}, `-token-field: no JSON line has a field "tokn"`},
+		{object, Options{format: formatCLF}, "-format is clf"},
 		{`{"time":1,"client":"secret@example.com"}`, Options{}, "-token-field"},
-		{good, Options{DurationUnit: "h"}, "s, ms, us or ns"},
-		{good + good, Options{MaxRequests: 1}, "-max-requests"},
+		{good + good, Options{maxRequests: 1}, "-max-requests"},
 		{zipped[:5], Options{}, "truncated"},
 		{zipped[:len(zipped)/2], Options{}, "truncated"},
 		{zipped[:len(zipped)-1], Options{}, "truncated"},
@@ -134,15 +131,6 @@ func TestErrorsNameTheCause(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), tc.want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%.40q: error %v, want one with %q", tc.text, err, tc.want)
 		}
-	}
-}
-
-func TestProgressCountsCompressedBytes(t *testing.T) {
-	text := gzipped(t, strings.Repeat(good, progressEvery+1))
-	var seen []Progress
-	mustRead(t, text, Options{Progress: func(p Progress) { seen = append(seen, p) }})
-	if len(seen) != 2 || seen[1] != (Progress{Bytes: int64(len(text)), Lines: progressEvery + 1}) {
-		t.Errorf("progress %v over %d bytes", seen, len(text))
 	}
 }
 
@@ -190,7 +178,7 @@ func FuzzRead(f *testing.F) {
 			t.Fatalf("inconsistent log %+v", log)
 		}
 		for _, e := range log.Entries {
-			if e.Client == "" && e.TokenDigest == nil || strings.Contains(e.Path, "?") || !isText([]byte(e.Client)) || e.Duration < 0 {
+			if e.Client == "" && e.TokenDigest == nil || strings.Contains(e.Path, "?") || !isText(e.Client) || e.Duration < 0 {
 				t.Fatalf("bad entry %+v", e)
 			}
 		}

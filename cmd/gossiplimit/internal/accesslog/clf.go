@@ -1,8 +1,8 @@
 package accesslog
 
 import (
-	"bytes"
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -10,70 +10,73 @@ var errCutOff = errors.New("cut off inside the request")
 
 // opensAsCLF reports whether the second word is the "-" that stands for an ident.
 // It spares the commonest lines the tests for every other kind.
-func opensAsCLF(line []byte) bool {
-	space := bytes.IndexByte(line, ' ')
-	return space > 0 && bytes.HasPrefix(line[space:], []byte(" - ")) && bytes.IndexByte(line[:space], '\t') < 0
+func opensAsCLF(line string) bool {
+	space := strings.IndexByte(line, ' ')
+	return space > 0 && strings.HasPrefix(line[space:], " - ") && !strings.Contains(line[:space], "\t")
 }
 
 // readCLF reads `[vhost] client ident user [time] "request" ...`. All that
 // follows the request is optional.
-func readCLF(r *record, line []byte) error {
+func readCLF(r *record, line string) error {
 	*r = record{format: "common or combined"}
-	head, rest, ok := bytes.Cut(line, []byte(`] "`))
-	open := bytes.LastIndexByte(head, '[')
+	head, rest, ok := strings.Cut(line, `] "`)
+	open := strings.LastIndexByte(head, '[')
 	if !ok || open < 0 {
 		return errUnknown
 	}
 	stamp := head[open+1:]
 	vhost, client, sure := splitOrigin(head[:open])
 	// Any word looks like a host name, so one in a doubtful place needs more to show for it.
-	if !sure && !opensWithAddress(client) && (bytes.IndexByte(client, '.') < 0 || bytes.IndexByte(stamp, '/') < 0) {
+	if !sure && !opensWithAddress(client) && (!strings.Contains(client, ".") || !strings.Contains(stamp, "/")) {
 		return errUnknown
 	}
 	request, tail, ok := cutQuoted(rest)
 	if !ok {
 		return errCutOff
 	}
-	r.text[fieldTime], r.text[fieldHost], r.text[fieldClient], r.text[fieldPath] = stamp, vhost, client, percentEscapes(request)
+	r.text[fieldTime] = stamp
+	r.text[fieldHost] = vhost
+	r.text[fieldClient] = client
+	r.text[fieldPath] = percentEscapes(request)
 	readTail(r, tail)
 	return nil
 }
 
-func opensWithAddress(list []byte) bool {
-	first, _, _ := bytes.Cut(list, []byte(","))
-	return isAddress(withoutPort(string(first)))
+func opensWithAddress(list string) bool {
+	first, _, _ := strings.Cut(list, ",")
+	return isAddress(withoutPort(first))
 }
 
 // splitOrigin picks the virtual host and the client from the words before the
 // time. A user name may hold spaces and syslog adds words in front, so where
 // there are extra words the client is the one before the ident, which in
 // practice is always "-". It is sure if that ident and a user follow it.
-func splitOrigin(head []byte) (vhost, client []byte, sure bool) {
-	words, starts := make([][]byte, 0, 16), make([]int, 0, 16)
+func splitOrigin(head string) (vhost, client string, sure bool) {
+	words, starts := make([]string, 0, 16), make([]int, 0, 16)
 	for rest := head; len(words) < cap(words); {
-		var word []byte
-		if word, rest = cutWord(rest); len(word) == 0 {
+		var word string
+		if word, rest = cutWord(rest); word == "" {
 			break
 		}
 		words, starts = append(words, word), append(starts, len(head)-len(rest)-len(word))
 	}
 	if len(words) == 0 {
-		return nil, nil, false
+		return "", "", false
 	}
 	at := max(0, len(words)-3)
 	for i := 0; i < at; i++ {
-		if string(words[i+1]) == "-" {
+		if words[i+1] == "-" {
 			at = i
 		}
 	}
 	after := words[at+1:]
-	if len(after) > 2 && string(after[1]) == "-" && !opensWithAddress(words[at]) {
-		return nil, after[0], true // a word, and then a dash for the client too
+	if len(after) > 2 && after[1] == "-" && !opensWithAddress(words[at]) {
+		return "", after[0], true // a word, and then a dash for the client too
 	}
-	sure = len(after) >= 2 && string(after[0]) == "-"
+	sure = len(after) >= 2 && after[0] == "-"
 	end := starts[at] + len(words[at])
 	// A forwarded-for list may stand in the client's place.
-	for at > 0 && bytes.HasSuffix(words[at-1], []byte(",")) {
+	for at > 0 && strings.HasSuffix(words[at-1], ",") {
 		at--
 	}
 	if at == 1 {
@@ -82,51 +85,42 @@ func splitOrigin(head []byte) (vhost, client []byte, sure bool) {
 	return vhost, head[starts[at]:end], sure
 }
 
-func skipBlanks(b []byte) []byte {
-	for len(b) > 0 && isBlank(b[0]) {
-		b = b[1:]
-	}
-	return b
-}
+func isBlank(r rune) bool { return r == ' ' || r == '\t' }
 
-func cutWord(b []byte) (word, rest []byte) {
-	b = skipBlanks(b)
-	end := 0
-	for end < len(b) && !isBlank(b[end]) {
-		end++
-	}
-	return b[:end], b[end:]
-}
+func skipBlanks(text string) string { return strings.TrimLeftFunc(text, isBlank) }
 
-func isBlank(c byte) bool { return c == ' ' || c == '\t' }
+func cutWord(text string) (word, rest string) {
+	text = skipBlanks(text)
+	for i, r := range text {
+		if isBlank(r) {
+			return text[:i], text[i:]
+		}
+	}
+	return text, ""
+}
 
 // cutQuoted cuts at the quote that closes a field. Old servers did not escape
 // quotes, so one closes the field only at the end of a word.
-func cutQuoted(b []byte) (inside, rest []byte, closed bool) {
-	for from := 0; ; {
-		i := bytes.IndexByte(b[from:], '"')
-		if i < 0 {
-			return nil, nil, false
-		}
-		i += from
-		backslashes := 0
-		for backslashes < i && b[i-1-backslashes] == '\\' {
-			backslashes++
-		}
-		if from = i + 1; backslashes%2 == 0 && (from == len(b) || isBlank(b[from])) {
-			return b[:i], b[from:], true
+func cutQuoted(text string) (inside, rest string, closed bool) {
+	for i := 0; i < len(text); i++ {
+		switch after := text[i+1:]; {
+		case text[i] == '\\':
+			i++
+		case text[i] == '"' && (after == "" || isBlank(rune(after[0]))):
+			return text[:i], after, true
 		}
 	}
+	return "", "", false
 }
 
+var backslashEscapes = strings.NewReplacer(`\\`, "%5C", `\"`, "%22", `\x`, "%")
+
 // percentEscapes respells a log's backslash escapes as a URL's.
-func percentEscapes(b []byte) []byte {
-	if bytes.IndexByte(b, '\\') < 0 {
-		return b
+func percentEscapes(text string) string {
+	if !strings.Contains(text, `\`) {
+		return text // a Replacer would copy it
 	}
-	b = bytes.ReplaceAll(b, []byte(`\\`), []byte("%5C"))
-	b = bytes.ReplaceAll(b, []byte(`\"`), []byte("%22"))
-	return bytes.ReplaceAll(b, []byte(`\x`), []byte("%"))
+	return backslashEscapes.Replace(text)
 }
 
 // readTail reads what follows the request: the status, the size, the referrer,
@@ -135,12 +129,12 @@ func percentEscapes(b []byte) []byte {
 // A named duration wins. A bare whole number is passed over, as it may be a size
 // or Apache's microseconds. Seconds with a fraction are nginx's, which stamps a
 // request's end. Apache and Traefik stamp its start.
-func readTail(r *record, tail []byte) {
+func readTail(r *record, tail string) {
 	const afterAgent = 4
 	quotes := 0
 	for column := 0; ; column++ {
 		word, rest := cutWord(tail)
-		if len(word) == 0 {
+		if word == "" {
 			return
 		}
 		if word[0] == '"' {
@@ -152,25 +146,25 @@ func readTail(r *record, tail []byte) {
 			continue
 		}
 		tail = rest
-		key, value, named := bytes.Cut(word, []byte("="))
+		key, value, named := strings.Cut(word, "=")
 		switch {
 		case column == 0:
 			r.text[fieldStatus] = word
 		case column == 1:
-		case named && (string(key) == "rt" || string(key) == "request_time"):
-			r.duration, r.timed = parseDuration(bytes.Trim(value, `"`), time.Second)
+		case named && (key == "rt" || key == "request_time"):
+			r.duration, r.timed = parseDuration(strings.Trim(value, `"`), time.Second)
 			r.stampsEnd = true
 			return
-		case named && bytes.Count(value, []byte(`"`)) == 1:
+		case named && strings.Count(value, `"`) == 1:
 			_, tail, _ = cutQuoted(rest)
 		case named || r.timed:
-		case bytes.HasSuffix(word, []byte("ms")):
+		case strings.HasSuffix(word, "ms"):
 			r.duration, r.timed = parseDuration(word, time.Second)
 			r.stampsEnd = false
 			if column == afterAgent+3 && quotes >= 4 { // after a count, a router and a server
 				r.format = "Traefik"
 			}
-		case bytes.IndexByte(word, '.') > 0:
+		case strings.IndexByte(word, '.') > 0:
 			r.duration, r.timed = parseDuration(word, time.Second)
 			r.stampsEnd = true
 		}

@@ -1,10 +1,10 @@
 package accesslog
 
 import (
-	"bytes"
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strings"
 
 	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
@@ -24,25 +24,23 @@ type clients struct {
 	policy     *compiled.Policy
 	trustsSome bool
 	values     *values
-	chosen     bool              // a flag names the client's field, so no other stands in for it
-	forwarded  map[string]string // the client that a trusted peer's header names
-
-	// These count requests, and are described in Log.
-	untrusted, unforwarded, firstOfList int
+	chosen     bool         // a flag names the client's field, so no other stands in for it
+	forwarded  memo[string] // the client that each trusted peer and its header name
+	log        *Log         // which counts the doubtful cases
 }
 
 func (c *clients) find(r *record) (string, error) {
 	logged, header := r.text[fieldClient], r.text[fieldForwarded]
 	switch {
-	case len(logged) == 0 && (len(header) == 0 || c.chosen):
+	case logged == "" && (header == "" || c.chosen):
 		return "", errNoPeer
-	case len(logged) == 0:
+	case logged == "":
 		// Envoy's default format has only the header, at whose end Envoy puts its peer.
 		header, logged = cutLast(header)
 		if !isAddress(c.values.address(logged)) {
 			return "", errClient
 		}
-	case bytes.IndexByte(logged, ',') >= 0:
+	case strings.Contains(logged, ","):
 		return c.fromList(logged)
 	}
 	peer := c.values.address(logged)
@@ -50,27 +48,27 @@ func (c *clients) find(r *record) (string, error) {
 		return "", errClient
 	}
 	if !r.named && c.policy.AddressHeader() != forwardedFor {
-		header = nil
+		header = ""
 	}
-	if len(header) == 0 && !c.trusts(peer) {
+	if header == "" && !c.trusts(peer) {
 		return peer, nil
 	}
 	// Envoy logs the header as it sent it on, with the peer added.
 	before, last := cutLast(header)
-	if string(last) == peer {
+	if last == peer {
 		header = before
 	}
 	if c.trusts(peer) {
 		return c.behind(peer, header), nil
 	}
 	if c.namesOthers(header, peer) {
-		c.untrusted++
+		c.log.Untrusted++
 	}
 	return peer, nil
 }
 
 // fromList reads an X-Forwarded-For that stands in the client's place, as Traefik logs it.
-func (c *clients) fromList(list []byte) (string, error) {
+func (c *clients) fromList(list string) (string, error) {
 	before, item := cutLast(list)
 	if !c.trustsSome {
 		item = list
@@ -80,11 +78,11 @@ func (c *clients) fromList(list []byte) (string, error) {
 	case client == "":
 		return "", errClient
 	case !c.trustsSome:
-		c.firstOfList++
+		c.log.FirstOfList++
 	case c.trusts(client) && c.policy.AddressHeader() == forwardedFor:
 		client = c.behind(client, before)
 	case c.trusts(client):
-		c.unforwarded++
+		c.log.Unforwarded++
 	}
 	return client, nil
 }
@@ -98,20 +96,17 @@ func (c *clients) trusts(peer string) bool {
 }
 
 // behind returns the client that a trusted peer speaks for, or else the peer.
-func (c *clients) behind(peer string, header []byte) string {
-	client, known := c.forwarded[string(header)]
-	if !known {
-		// The answer for a header that cannot be read is the peer, so it is not kept.
-		named := describe(c.policy, peer, c.policy.AddressHeader(), string(header)).Addr
-		if named.IsValid() && named.Unmap().String() != peer {
-			client = named.Unmap().String()
+func (c *clients) behind(peer, header string) string {
+	client := c.forwarded.get(peer+" "+header, func(string) string {
+		// A header that cannot be read gives the peer.
+		named := describe(c.policy, peer, c.policy.AddressHeader(), header).Addr.Unmap()
+		if !named.IsValid() || named.String() == peer {
+			return ""
 		}
-		if client != "" && len(c.forwarded) < maxShared {
-			c.forwarded[string(header)] = client
-		}
-	}
+		return named.String()
+	})
 	if client == "" {
-		c.unforwarded++
+		c.log.Unforwarded++
 		return peer
 	}
 	return client
@@ -119,16 +114,14 @@ func (c *clients) behind(peer string, header []byte) string {
 
 // namesOthers reports whether a header ends in an address, and does not list the peer.
 // If it does, the server has applied the header itself.
-func (c *clients) namesOthers(header []byte, peer string) bool {
-	for rest := header; len(rest) > 0; {
-		var item []byte
-		rest, item = cutLast(rest)
-		if string(item) == peer {
+func (c *clients) namesOthers(header string, peer string) bool {
+	for item := range strings.SplitSeq(header, ",") {
+		if strings.TrimSpace(item) == peer {
 			return false
 		}
 	}
 	_, last := cutLast(header)
-	return len(last) > 0 && isAddress(c.values.address(last))
+	return isAddress(c.values.address(last))
 }
 
 func isAddress(s string) bool {
@@ -137,7 +130,7 @@ func isAddress(s string) bool {
 }
 
 // cutLast cuts the last item from a list with commas.
-func cutLast(list []byte) (before, last []byte) {
-	i := bytes.LastIndexByte(list, ',')
-	return list[:max(i, 0)], bytes.TrimSpace(list[i+1:])
+func cutLast(list string) (before, last string) {
+	i := strings.LastIndexByte(list, ',')
+	return list[:max(i, 0)], strings.TrimSpace(list[i+1:])
 }

@@ -1,7 +1,6 @@
 package accesslog
 
 import (
-	"bytes"
 	"strings"
 )
 
@@ -13,27 +12,26 @@ const (
 )
 
 // directive reads a line of the W3C extended format's header, and reports whether line is one.
-func (p *parser) directive(line []byte) bool {
-	names, ok := bytes.CutPrefix(line, []byte("#Fields:"))
+func (p *parser) directive(line string) bool {
+	names, ok := strings.CutPrefix(line, "#Fields:")
 	if ok {
-		p.columns = strings.Fields(string(names))
+		p.columns = strings.Fields(names)
 	}
-	return ok || bytes.HasPrefix(line, []byte("#Version:"))
+	return ok || strings.HasPrefix(line, "#Version:")
 }
 
 // isCloudFront reports whether a line has all its columns. A common log line may
 // have tabs too, but it has quotes, which CloudFront escapes.
-func (p *parser) isCloudFront(line []byte) bool {
-	return bytes.Count(line, []byte("\t")) >= max(1, len(p.columns)-1) && bytes.IndexByte(line, '"') < 0
+func (p *parser) isCloudFront(line string) bool {
+	return strings.Count(line, "\t") >= max(1, len(p.columns)-1) && !strings.Contains(line, `"`)
 }
 
 // readCloudFront reads the columns by the names that CloudFront's JSON has too.
-func (p *parser) readCloudFront(line []byte) (*record, error) {
+func (p *parser) readCloudFront(line string) (*record, error) {
 	p.names.reset()
-	rest := string(line)
 	for _, name := range p.columns {
 		var text string
-		text, rest, _ = strings.Cut(rest, "\t")
+		text, line, _ = strings.Cut(line, "\t")
 		p.names.offer(p.names.known[name], text)
 	}
 	r, err := p.names.record()

@@ -1,7 +1,6 @@
 package accesslog
 
 import (
-	"bytes"
 	"strings"
 	"time"
 )
@@ -36,7 +35,7 @@ var (
 
 type column struct {
 	name     string
-	opener   byte // a quote, a bracket or nothing
+	opener   byte // a quote, a bracket, or a space for a bare word
 	optional bool
 }
 
@@ -48,18 +47,18 @@ func newLayout(name string, unit time.Duration, escape, template string) *layout
 			optional = true
 			continue
 		}
-		text, opener, _ := cutColumn([]byte(word))
-		l.columns = append(l.columns, column{string(text), opener, optional})
+		text, opener, _ := cutColumn(word)
+		l.columns = append(l.columns, column{text, opener, optional})
 	}
 	return l
 }
 
 // read fills r from a line, and reports whether the line has the layout.
-func (l *layout) read(r *record, line []byte) bool {
+func (l *layout) read(r *record, line string) bool {
 	*r = record{format: l.name}
 	for _, c := range l.columns {
 		text, opener, rest := cutColumn(line)
-		if text == nil || opener != c.opener || !l.take(r, c.name, text) {
+		if opener != c.opener || !l.take(r, c.name, text) {
 			return c.optional
 		}
 		line = rest
@@ -68,7 +67,7 @@ func (l *layout) read(r *record, line []byte) bool {
 }
 
 // take stores a column's text, and reports whether it has the column's shape.
-func (l *layout) take(r *record, name string, text []byte) bool {
+func (l *layout) take(r *record, name string, text string) bool {
 	switch name {
 	case "time":
 		if !hasClock(text) {
@@ -80,18 +79,18 @@ func (l *layout) take(r *record, name string, text []byte) bool {
 		return hasClock(text)
 	case "peer":
 		// The port is always there, and an IPv6 address may have no brackets.
-		colon := bytes.LastIndexByte(text, ':')
+		colon := strings.LastIndexByte(text, ':')
 		r.text[fieldClient] = text[:max(colon, 0)]
-		return colon > 0 && isDigits(string(text[colon+1:]))
+		return colon > 0 && isDigits(text[colon+1:])
 	case "timers":
 		// With option logasap, HAProxy puts a plus before the time so far.
-		r.addDuration(text[bytes.LastIndexAny(text, "/+")+1:], l.unit)
-		return bytes.Count(text, []byte("/")) == 4
+		r.addDuration(text[strings.LastIndexAny(text, "/+")+1:], l.unit)
+		return strings.Count(text, "/") == 4
 	case "took":
 		r.addDuration(text, l.unit)
 	case "request":
 		if l.escape != "" {
-			text = bytes.ReplaceAll(text, []byte(l.escape), []byte("%"))
+			text = strings.ReplaceAll(text, l.escape, "%")
 		}
 		r.text[fieldPath] = percentEscapes(text)
 	case "forwarded":
@@ -104,38 +103,40 @@ func (l *layout) take(r *record, name string, text []byte) bool {
 	return true
 }
 
-func hasClock(text []byte) bool {
-	return len(text) >= len(time.DateTime) && (text[4] == '-' || text[2] == '/') && bytes.IndexByte(text, ':') > 0
+func hasClock(text string) bool {
+	return len(text) >= len(time.DateTime) && (text[4] == '-' || text[2] == '/') && strings.IndexByte(text, ':') > 0
 }
 
-func unlessDash(text []byte) []byte {
-	if string(text) == "-" {
-		return nil
+func unlessDash(text string) string {
+	if text == "-" {
+		return ""
 	}
 	return text
 }
 
 // cutColumn cuts a word, or what stands in quotes or brackets, from a line. The
-// text is nil if there is none. Headers that HAProxy captured, in braces, are passed over.
-func cutColumn(line []byte) (text []byte, opener byte, rest []byte) {
+// opener is 0 if there is none. Headers that HAProxy captured, in braces, are passed over.
+func cutColumn(line string) (text string, opener byte, rest string) {
 	line = skipBlanks(line)
-	for len(line) > 0 && line[0] == '{' {
-		_, line, _ = bytes.Cut(line, []byte("} "))
+	for strings.HasPrefix(line, "{") {
+		_, line, _ = strings.Cut(line, "} ")
 	}
-	if len(line) == 0 {
-		return nil, 0, nil
-	}
-	if line[0] == '"' {
-		text, rest, closed := cutQuoted(line[1:])
-		if !closed && bytes.IndexByte(line, '?') >= 0 {
+	if quoted, ok := strings.CutPrefix(line, `"`); ok {
+		text, rest, closed := cutQuoted(quoted)
+		switch {
+		case closed:
+			return text, '"', rest
+		case strings.Contains(quoted, "?"):
 			// A syslog line has a longest length, and this one kept its whole path.
-			text = line[1:]
+			return quoted, '"', ""
 		}
-		return text, '"', rest
+		return "", 0, ""
 	}
-	text, rest = cutWord(line)
-	if text[0] == '[' && text[len(text)-1] == ']' {
+	switch text, rest = cutWord(line); {
+	case text == "":
+		return "", 0, ""
+	case strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]"):
 		return text[1 : len(text)-1], '[', rest
 	}
-	return text, 0, rest
+	return text, ' ', rest
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -21,7 +22,6 @@ var errTooLong = errors.New("longer than 1 MiB")
 
 // lines yields the numbered lines of a log in bounded memory.
 type lines struct {
-	raw     countingReader
 	gzipped bool
 	scanner *bufio.Scanner
 
@@ -31,8 +31,8 @@ type lines struct {
 }
 
 func openLines(r io.Reader) (*lines, error) {
-	l := &lines{raw: countingReader{r: r}}
-	buffered := bufio.NewReaderSize(&l.raw, 64<<10)
+	l := new(lines)
+	buffered := bufio.NewReaderSize(r, 64<<10)
 	magic, err := buffered.Peek(len(gzipMagic))
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, l.explain(err)
@@ -58,10 +58,8 @@ func (l *lines) next() bool {
 	return true
 }
 
-// text is valid until next. Joined files leave byte-order marks inside a log.
-func (l *lines) text() []byte {
-	return bytes.TrimPrefix(l.scanner.Bytes(), []byte("\uFEFF"))
-}
+// text drops a byte-order mark, which joined files leave inside a log.
+func (l *lines) text() string { return strings.TrimPrefix(l.scanner.Text(), "\uFEFF") }
 
 // split ends a line at LF, CRLF or CR. Unlike bufio.ScanLines, it outlives an
 // over-long line.
@@ -88,6 +86,20 @@ func (l *lines) split(data []byte, atEOF bool) (advance int, line []byte, err er
 	return advance, nil, nil
 }
 
+func (l *lines) err() error {
+	if err := l.scanner.Err(); err != nil {
+		return l.explain(err)
+	}
+	return nil
+}
+
+func (l *lines) explain(err error) error {
+	if l.gzipped && errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("the gzip data is truncated after %d lines: %w", l.number, err)
+	}
+	return fmt.Errorf("reading the log after %d lines: %w", l.number, err)
+}
+
 // lineEnd is bytes.IndexAny for CR and LF, at the speed of bytes.IndexByte.
 func lineEnd(data []byte) int {
 	const stride = 512
@@ -105,29 +117,4 @@ func lineEnd(data []byte) int {
 		}
 	}
 	return -1
-}
-
-func (l *lines) err() error {
-	if err := l.scanner.Err(); err != nil {
-		return l.explain(err)
-	}
-	return nil
-}
-
-func (l *lines) explain(err error) error {
-	if l.gzipped && errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("the gzip data is truncated after %d lines: %w", l.number, err)
-	}
-	return fmt.Errorf("reading the log after %d lines: %w", l.number, err)
-}
-
-type countingReader struct {
-	r io.Reader
-	n int64
-}
-
-func (c *countingReader) Read(p []byte) (int, error) {
-	n, err := c.r.Read(p)
-	c.n += int64(n)
-	return n, err
 }

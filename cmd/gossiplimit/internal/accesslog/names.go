@@ -1,7 +1,6 @@
 package accesslog
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -61,8 +60,8 @@ type name struct {
 // names finds all of a line's named fields in one pass. It matches whole dotted
 // paths, so "a.b" names both a nested key and a key with a dot in it.
 type names struct {
-	specs   [fieldCount]fieldSpec
-	unit    time.Duration // by flag
+	chosen  [fieldCount]string // by flag
+	unit    time.Duration      // by flag
 	known   map[string]*name
 	present [fieldCount]bool // in any line so far
 
@@ -79,15 +78,11 @@ type match struct {
 }
 
 func newNames(opts Options) *names {
-	n := &names{specs: opts.fields(), unit: unitNamed(opts.DurationUnit), known: map[string]*name{}}
-	for f, spec := range n.specs {
-		paths := spec.usual
-		if spec.chosen != nil && *spec.chosen != "" {
-			paths = []string{*spec.chosen}
-		}
-		for rank, path := range paths {
+	n := &names{chosen: opts.chosen, unit: opts.durationUnit, known: map[string]*name{}}
+	for f := range fieldCount {
+		for rank, path := range opts.namesOf(f) {
 			known := n.learn(path)
-			known.candidates = append(known.candidates, candidate{field(f), rank})
+			known.candidates = append(known.candidates, candidate{f, rank})
 		}
 	}
 	for i, s := range servers {
@@ -122,7 +117,7 @@ func unitOfName(path string) time.Duration {
 	case strings.HasSuffix(path, "Ms"): // Cloudflare
 		return time.Millisecond
 	}
-	return unitNamed(path[strings.LastIndexAny(path, "_.")+1:])
+	return units[path[strings.LastIndexAny(path, "_.")+1:]]
 }
 
 func (n *names) reset() { n.server, n.found = len(servers)-1, [fieldCount]match{} }
@@ -142,15 +137,15 @@ func (n *names) offer(known *name, text string) {
 	}
 }
 
-func (n *names) readJSON(line []byte) (*record, error) {
+func (n *names) readJSON(line string) (*record, error) {
 	// Lines copied out of an array keep their commas.
-	line = bytes.TrimSuffix(line, []byte(","))
+	line = strings.TrimSuffix(line, ",")
 	// gjson trusts its input, and json.Valid also bounds the nesting.
-	if !json.Valid(line) || line[0] != '{' {
+	if !json.Valid([]byte(line)) || line[0] != '{' {
 		return nil, errNotJSON
 	}
 	n.reset()
-	n.collect("", gjson.ParseBytes(line))
+	n.collect("", gjson.Parse(line))
 	return n.record()
 }
 
@@ -192,9 +187,9 @@ func scalar(known *name, value gjson.Result) string {
 // record gathers what was offered since the last reset.
 func (n *names) record() (*record, error) {
 	s, r := &servers[n.server], &n.rec
-	*r = record{text: r.text, format: s.format, named: true}
+	*r = record{format: s.format, named: true}
 	for f := range n.found {
-		r.text[f] = append(r.text[f][:0], n.found[f].text...)
+		r.text[f] = n.found[f].text
 	}
 	stamp := n.found[fieldTime]
 	if stamp.name == nil && n.found[fieldEnd].name == nil {
@@ -202,7 +197,7 @@ func (n *names) record() (*record, error) {
 	}
 	r.stampsEnd = s.stampsEnd && stamp.name != nil && !stamp.name.saysStart
 	if date := n.found[fieldDate].text; date != "" && strings.IndexByte(stamp.text, ':') == len("15") {
-		r.text[fieldTime] = fmt.Appendf(r.text[fieldTime][:0], "%sT%sZ", date, strings.TrimSuffix(stamp.text, "Z"))
+		r.text[fieldTime] = date + "T" + strings.TrimSuffix(stamp.text, "Z") + "Z"
 	}
 	if took := n.found[fieldDuration]; took.name != nil {
 		unit := cmp.Or(n.unit, took.name.unit, s.unit)
@@ -211,9 +206,9 @@ func (n *names) record() (*record, error) {
 	}
 	if s.format == cloudFront+jsonSuffix {
 		// CloudFront escapes spaces, and the percent signs of a path that is escaped already.
-		r.text[fieldForwarded] = bytes.ReplaceAll(r.text[fieldForwarded], []byte("%20"), nil)
-		r.text[fieldPath] = bytes.ReplaceAll(r.text[fieldPath], []byte("%25"), []byte("%"))
-		r.text[fieldQuery] = bytes.ReplaceAll(r.text[fieldQuery], []byte("%25"), []byte("%"))
+		r.text[fieldForwarded] = strings.ReplaceAll(r.text[fieldForwarded], "%20", "")
+		r.text[fieldPath] = strings.ReplaceAll(r.text[fieldPath], "%25", "%")
+		r.text[fieldQuery] = strings.ReplaceAll(r.text[fieldQuery], "%25", "%")
 	}
 	return r, nil
 }
@@ -221,9 +216,9 @@ func (n *names) record() (*record, error) {
 // checkChosenFields catches a misspelt flag, which would otherwise change the
 // result in silence.
 func (n *names) checkChosenFields() error {
-	for f, spec := range n.specs {
-		if spec.chosen != nil && *spec.chosen != "" && !n.present[f] {
-			return fmt.Errorf("-%s-field: no JSON line has a field %q; names are case-sensitive, with dots between nested keys", spec.name, *spec.chosen)
+	for f, path := range n.chosen {
+		if path != "" && !n.present[f] {
+			return fmt.Errorf("-%s-field: no JSON line has a field %q; names are case-sensitive, with dots between nested keys", fields[f].name, path)
 		}
 	}
 	return nil

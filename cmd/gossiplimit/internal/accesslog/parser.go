@@ -1,7 +1,6 @@
 package accesslog
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -28,30 +27,28 @@ type parser struct {
 	clients   clients
 	rec       record
 
-	formats     []Format
-	found       [fieldCount]bool
-	unitAssumed bool
-	untimed     int
+	log   *Log             // all but its entries
+	found [fieldCount]bool // in any entry so far
 }
 
-func newParser(opts Options) *parser {
+func newParser(opts Options, log *Log) *parser {
 	p := &parser{
-		opts: opts, unwrapper: unwrapper{pieces: map[bool][]byte{}}, names: newNames(opts),
+		opts: opts, log: log, unwrapper: unwrapper{pieces: map[bool][]byte{}}, names: newNames(opts),
 		columns: strings.Fields(cloudFrontColumns), values: newValues(opts.Policy),
 	}
 	p.clients = clients{
-		policy: opts.Policy, trustsSome: len(opts.Policy.TrustedProxies()) > 0, chosen: opts.ClientField != "",
-		values: &p.values, forwarded: map[string]string{},
+		policy: opts.Policy, trustsSome: len(opts.Policy.TrustedProxies()) > 0, chosen: opts.chosen[fieldClient] != "",
+		values: &p.values, forwarded: memo[string]{}, log: log,
 	}
 	return p
 }
 
-func (p *parser) parse(line []byte) (Entry, error) {
+func (p *parser) parse(line string) (Entry, error) {
 	line, err := p.unwrapper.unwrap(line)
 	if err != nil {
 		return Entry{}, err
 	}
-	if len(line) == 0 || p.directive(line) {
+	if line == "" || p.directive(line) {
 		return Entry{}, errNoRequest
 	}
 	r, err := p.cut(line)
@@ -67,13 +64,13 @@ func (p *parser) parse(line []byte) (Entry, error) {
 }
 
 // cut finds the line's format, and its fields.
-func (p *parser) cut(line []byte) (*record, error) {
+func (p *parser) cut(line string) (*record, error) {
 	switch object := line[0] == '{'; {
-	case object && p.opts.Format == formatCLF:
+	case object && p.opts.format == formatCLF:
 		return nil, errIsJSON
-	case object || p.opts.Format == formatJSON:
+	case object || p.opts.format == formatJSON:
 		return p.names.readJSON(line)
-	case p.opts.Format == formatCLF || opensAsCLF(line):
+	case p.opts.format == formatCLF || opensAsCLF(line):
 	case p.isCloudFront(line):
 		return p.readCloudFront(line)
 	default:
@@ -87,11 +84,11 @@ func (p *parser) cut(line []byte) (*record, error) {
 }
 
 // explain gives a better cause or a remedy where the line shows one.
-func explain(err error, line []byte) error {
+func explain(err error, line string) error {
 	switch object := line[0] == '{'; {
-	case bytes.IndexByte(line, 0) >= 0:
+	case strings.IndexByte(line, 0) >= 0:
 		return errBinary
-	case string(line) == "[" || bytes.HasPrefix(line, []byte("[{")):
+	case line == "[" || strings.HasPrefix(line, "[{"):
 		return errArray
 	case object && errors.Is(err, errNoPeer):
 		return errJSONClient
@@ -104,18 +101,19 @@ func explain(err error, line []byte) error {
 }
 
 func (p *parser) count(r *record, e *Entry) {
-	i := slices.IndexFunc(p.formats, func(f Format) bool { return f.Name == r.format })
+	i := slices.IndexFunc(p.log.Formats, func(f Format) bool { return f.Name == r.format })
 	if i < 0 {
-		i, p.formats = len(p.formats), append(p.formats, Format{Name: r.format})
+		i = len(p.log.Formats)
+		p.log.Formats = append(p.log.Formats, Format{Name: r.format})
 	}
-	p.formats[i].Requests++
-	p.formats[i].StampsEnd = p.formats[i].StampsEnd || r.stampsEnd && r.timed
-	p.unitAssumed = p.unitAssumed || r.unitAssumed
+	p.log.Formats[i].Requests++
+	p.log.Formats[i].StampsEnd = p.log.Formats[i].StampsEnd || r.stampsEnd && r.timed
+	p.log.UnitAssumed = p.log.UnitAssumed || r.unitAssumed
 	if !r.timed {
-		p.untimed++
+		p.log.Untimed++
 	}
 	for f, has := range [...]bool{
-		fieldTime: true, fieldClient: e.Client != "", fieldForwarded: len(r.text[fieldForwarded]) > 0, fieldToken: e.TokenDigest != nil,
+		fieldTime: true, fieldClient: e.Client != "", fieldForwarded: r.text[fieldForwarded] != "", fieldToken: e.TokenDigest != nil,
 		fieldMethod: e.Method != "", fieldHost: e.Host != "", fieldPath: e.Path != "", fieldPlan: e.Plan != "", fieldDuration: r.timed,
 		fieldStatus: e.Status != 0 || !p.values.wantsStatus,
 	} {
@@ -125,14 +123,12 @@ func (p *parser) count(r *record, e *Entry) {
 	}
 }
 
-// summarize fills in what the log's lines had in common.
-func (p *parser) summarize(log *Log) {
-	log.Formats, log.Prefixes, log.UnitAssumed = p.formats, p.unwrapper.seen, p.unitAssumed
-	log.Untrusted, log.Unforwarded, log.FirstOfList = p.clients.untrusted, p.clients.unforwarded, p.clients.firstOfList
-	log.Untimed = p.untimed
-	for f, spec := range p.names.specs {
+// missing names the fields that no entry has had.
+func (p *parser) missing() (names []string) {
+	for f, spec := range fields {
 		if spec.name != "" && !p.found[f] {
-			log.Missing = append(log.Missing, spec.name)
+			names = append(names, spec.name)
 		}
 	}
+	return names
 }

@@ -1,11 +1,11 @@
 package accesslog
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 )
@@ -34,7 +34,7 @@ type unwrapper struct {
 }
 
 // unwrap returns the server's line, which is empty if it is blank or its rest is yet to come.
-func (u *unwrapper) unwrap(line []byte) ([]byte, error) {
+func (u *unwrapper) unwrap(line string) (string, error) {
 	for range maxPrefixes {
 		kind, rest := u.cutPrefix(skipBlanks(line))
 		if kind == "" {
@@ -46,33 +46,33 @@ func (u *unwrapper) unwrap(line []byte) ([]byte, error) {
 		line = rest
 	}
 	if len(line) > maxLine {
-		return nil, errTooLong
+		return "", errTooLong
 	}
-	return bytes.TrimSpace(line), nil
+	return strings.TrimSpace(line), nil
 }
 
-func (u *unwrapper) cutPrefix(line []byte) (kind string, rest []byte) {
-	if len(line) > 0 && line[0] == '{' {
+func (u *unwrapper) cutPrefix(line string) (kind string, rest string) {
+	if strings.HasPrefix(line, "{") {
 		return u.cutDocker(line)
 	}
 	if opensAsCLF(line) {
-		return "", nil
+		return "", ""
 	}
 	first, afterFirst := cutWord(line)
 	second, afterSecond := cutWord(afterFirst)
 	switch {
-	case bytes.HasPrefix(first, []byte("[pod/")):
+	case strings.HasPrefix(first, "[pod/"):
 		return "kubectl", afterFirst
-	case bytes.HasPrefix(second, []byte("|")):
+	case strings.HasPrefix(second, "|"):
 		// Compose's colour ends on either side of the space after the bar.
-		return "Compose", bytes.TrimPrefix(skipBlanks(afterSecond), []byte("\x1b[0m"))
-	case hasClock(first) && (string(second) == "stdout" || string(second) == "stderr"):
+		return "Compose", strings.TrimPrefix(skipBlanks(afterSecond), "\x1b[0m")
+	case hasClock(first) && (second == "stdout" || second == "stderr"):
 		tags, text := cutWord(afterSecond)
-		return "CRI", u.join(string(second), bytes.TrimPrefix(text, []byte(" ")), bytes.HasPrefix(tags, []byte("P")))
+		return "CRI", u.join(second, strings.TrimPrefix(text, " "), strings.HasPrefix(tags, "P"))
 	}
 	head := line[:min(len(line), syslogReach)]
-	if bytes.HasPrefix(head, []byte("<")) || bytes.Contains(head, []byte(": ")) {
-		if header := syslogHeader.Find(head); header != nil {
+	if strings.HasPrefix(head, "<") || strings.Contains(head, ": ") {
+		if header := syslogHeader.FindString(head); header != "" {
 			return "syslog", line[len(header):]
 		}
 	}
@@ -80,28 +80,28 @@ func (u *unwrapper) cutPrefix(line []byte) (kind string, rest []byte) {
 	if hasClock(first) && first[4] == '-' && !classicELB.read(&record{}, line) {
 		return "timestamp", afterFirst
 	}
-	return "", nil
+	return "", ""
 }
 
-func (u *unwrapper) cutDocker(line []byte) (kind string, rest []byte) {
-	if !bytes.Contains(line, []byte(`"log"`)) {
-		return "", nil
+func (u *unwrapper) cutDocker(line string) (kind string, rest string) {
+	if !strings.Contains(line, `"log"`) {
+		return "", ""
 	}
-	line = bytes.TrimRight(line, ", \t")
-	if !json.Valid(line) {
-		return "", nil
+	line = strings.TrimRight(line, ", \t")
+	if !json.Valid([]byte(line)) {
+		return "", ""
 	}
-	object := gjson.ParseBytes(line)
+	object := gjson.Parse(line)
 	log, stream := object.Get("log"), object.Get("stream")
 	if log.Type != gjson.String || stream.Type != gjson.String {
-		return "", nil
+		return "", ""
 	}
-	text := []byte(log.Str)
-	return "Docker JSON", u.join(stream.Str, text, len(text) >= dockerPiece && !bytes.HasSuffix(text, []byte("\n")))
+	text := log.Str
+	return "Docker JSON", u.join(stream.Str, text, len(text) >= dockerPiece && !strings.HasSuffix(text, "\n"))
 }
 
 // join returns a whole line, or nothing if more of it is to come.
-func (u *unwrapper) join(stream string, text []byte, more bool) []byte {
+func (u *unwrapper) join(stream string, text string, more bool) string {
 	stderr := stream == "stderr"
 	start := u.pieces[stderr]
 	if start == nil && !more {
@@ -112,8 +112,8 @@ func (u *unwrapper) join(stream string, text []byte, more bool) []byte {
 	}
 	if more {
 		u.pieces[stderr] = start
-		return nil
+		return ""
 	}
 	delete(u.pieces, stderr)
-	return start
+	return string(start)
 }

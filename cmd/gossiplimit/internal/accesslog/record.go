@@ -1,8 +1,8 @@
 package accesslog
 
 import (
-	"bytes"
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -16,9 +16,9 @@ var (
 	errNoPeer = errors.New("no client address, and no forwarded one")
 )
 
-// record is one line, cut into fields by its format. The text is valid until the next line.
+// record is one line, cut into fields by its format.
 type record struct {
-	text     [fieldCount][]byte
+	text     [fieldCount]string
 	format   string
 	duration time.Duration
 	timed    bool // the line has a duration, which may be zero
@@ -32,7 +32,7 @@ type record struct {
 }
 
 // addDuration passes over text that is no duration, such as the -1 of a step that was not reached.
-func (r *record) addDuration(text []byte, unit time.Duration) {
+func (r *record) addDuration(text string, unit time.Duration) {
 	d, ok := parseDuration(text, unit)
 	if ok && r.duration+d >= 0 {
 		r.duration, r.timed = r.duration+d, true
@@ -71,21 +71,21 @@ func (p *parser) entry(r *record) (e Entry, err error) {
 // end gets its duration from them.
 func (p *parser) start(r *record) (time.Time, error) {
 	stamp, endStamp := r.text[fieldTime], r.text[fieldEnd]
-	if len(stamp) == 0 {
-		stamp, endStamp, r.stampsEnd = endStamp, nil, true
+	if stamp == "" {
+		stamp, endStamp, r.stampsEnd = endStamp, "", true
 	}
 	at, ok := p.values.time(stamp)
 	if !ok {
 		return at, errTime
 	}
 	switch {
-	case len(endStamp) > 0:
+	case endStamp != "":
 		r.stampsEnd = false
 		if end, ok := p.values.time(endStamp); ok && !end.Before(at) {
 			r.duration, r.timed = end.Sub(at), true
 		}
-	case p.opts.TimeMarks != "":
-		r.stampsEnd = p.opts.TimeMarks == marksEnd
+	case p.opts.timeMarks != 0:
+		r.stampsEnd = p.opts.timeMarks == marksEnd
 	}
 	switch {
 	case !r.stampsEnd:
@@ -102,9 +102,9 @@ func (p *parser) start(r *record) (time.Time, error) {
 	return at, nil
 }
 
-func inWholeSeconds(stamp []byte) bool {
-	if bytes.IndexByte(stamp, '.') >= 0 || bytes.IndexByte(stamp, ',') >= 0 {
+func inWholeSeconds(stamp string) bool {
+	if strings.ContainsAny(stamp, ".,") {
 		return false
 	}
-	return bytes.IndexByte(stamp, ':') >= 0 || len(stamp) <= epochSecondsDigits
+	return strings.Contains(stamp, ":") || len(stamp) <= epochSecondsDigits
 }

@@ -219,12 +219,12 @@ func TestForwardedAddresses(t *testing.T) {
 }
 
 func TestFlagsOverruleTheFormat(t *testing.T) {
-	opts := Options{Policy: compile(t, "trusted_proxies: [10.0.0.1]"), ForwardedField: "via", TimeMarks: marksEnd, DurationUnit: "ms"}
+	opts := Options{Policy: compile(t, "trusted_proxies: [10.0.0.1]"), chosen: [fieldCount]string{fieldForwarded: "via"}, timeMarks: marksEnd, durationUnit: time.Millisecond}
 	got := mustRead(t, `{"time":1740830401500,"ip":"10.0.0.1","via":"192.0.2.1","duration":1500}`, opts).Entries[0]
 	if got.Client != "192.0.2.1" || !got.Time.Equal(noon()) {
 		t.Errorf("got %+v", got)
 	}
-	got = mustRead(t, strings.TrimSpace(good)+" 2.500", Options{TimeMarks: marksStart}).Entries[0]
+	got = mustRead(t, strings.TrimSpace(good)+" 2.500", Options{timeMarks: marksStart}).Entries[0]
 	if !got.Time.Equal(noon()) {
 		t.Errorf("got %+v", got)
 	}

@@ -10,30 +10,25 @@ import (
 // epochSecondsDigits is the most digits that a time in seconds since 1970 has.
 const epochSecondsDigits = 11
 
-// parseTime reads a CLF, RFC 3339 or epoch time. One without a zone is UTC.
+// The layouts of a time. One without a zone is UTC.
+var (
+	clfLayouts = []string{"2/Jan/2006:15:04:05 -0700", "2/Jan/2006:15:04:05"}
+	isoLayouts = []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05 Z0700", "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05"}
+)
+
+// parseTime reads a CLF, RFC 3339 or epoch time, within the range of UnixNano.
 func parseTime(s string) (time.Time, bool) {
-	// The bounds keep every time within UnixNano's range.
-	inRange := func(t time.Time) (time.Time, bool) {
-		return t.UTC(), t.Unix() >= 0 && t.Unix() < math.MaxInt64/int64(time.Second)
-	}
 	if !strings.Contains(s, ":") {
-		t, ok := parseEpoch(s)
-		if !ok {
-			return t, false
-		}
-		return inRange(t)
+		return parseEpoch(s)
 	}
-	layouts := []string{"2/Jan/2006:15:04:05 -0700", "2/Jan/2006:15:04:05"}
-	if len(s) > len(time.DateOnly) && s[4] == '-' {
-		layouts = []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05 Z0700", "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05"}
-		if s[len(time.DateOnly)] == ' ' {
-			s = strings.Replace(s, " ", "T", 1)
-		}
-		s = strings.ToUpper(s)
+	layouts := clfLayouts
+	if date := len(time.DateOnly); len(s) > date && s[4] == '-' {
+		layouts = isoLayouts
+		s = s[:date] + "T" + strings.ToUpper(s[date+1:]) // some write a space for the T
 	}
 	for _, layout := range layouts {
 		if t, err := time.ParseInLocation(layout, s, time.UTC); err == nil {
-			return inRange(t)
+			return t.UTC(), t.Unix() >= 0 && t.Unix() < math.MaxInt64/int64(time.Second)
 		}
 	}
 	return time.Time{}, false
@@ -63,19 +58,19 @@ func parseEpoch(s string) (time.Time, bool) {
 		places = 3
 	}
 	nanos, err := strconv.ParseInt(whole+(fraction + "000000000")[:places], 10, 64)
-	return time.Unix(0, nanos), err == nil
+	return time.Unix(0, nanos).UTC(), err == nil
 }
 
 // parseDuration reads a number of units, or a duration such as 12ms.
-func parseDuration(b []byte, unit time.Duration) (time.Duration, bool) {
-	if len(b) == 0 || b[0] < '0' || b[0] > '9' {
+func parseDuration(text string, unit time.Duration) (time.Duration, bool) {
+	if text == "" || text[0] < '0' || text[0] > '9' {
 		return 0, false
 	}
-	if b[len(b)-1] == 's' {
-		d, err := time.ParseDuration(string(b))
+	if text[len(text)-1] == 's' {
+		d, err := time.ParseDuration(text)
 		return d, err == nil
 	}
-	n, err := strconv.ParseFloat(string(b), 64)
+	n, err := strconv.ParseFloat(text, 64)
 	if n *= float64(unit); err != nil || n >= math.MaxInt64 {
 		return 0, false
 	}

@@ -1,7 +1,6 @@
 package accesslog
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"net"
 	"net/netip"
@@ -20,8 +19,25 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
-// maxShared caps each table of shared values. Past it, values are only copied.
+// maxShared caps each memo. Past it, values are worked out afresh.
 const maxShared = 1 << 20
+
+// memo remembers what each spelling has meant, since a log repeats them endlessly.
+type memo[V any] map[string]V
+
+// get gives read a copy of text, so that nothing it returns keeps a whole line in memory.
+func (m memo[V]) get(text string, read func(string) V) V {
+	value, known := m[text]
+	if known {
+		return value
+	}
+	text = strings.Clone(text)
+	value = read(text)
+	if len(m) < maxShared {
+		m[text] = value
+	}
+	return value
+}
 
 const longestHostName = 253
 
@@ -34,27 +50,23 @@ var (
 )
 
 // values reads the parts that all formats have in common, and keeps one copy
-// of each, since a log repeats them endlessly.
+// of each.
 type values struct {
 	policy    *compiled.Policy
-	strings   map[string]string
-	addresses map[string]string                         // from the spelling in the log
-	digests   map[[sha256.Size]byte]*policy.TokenDigest // from the digest of the spelling in the log
+	texts     memo[string]
+	addresses memo[string]
+	digests   memo[*policy.TokenDigest] // by the digest of the spelling, so that no token is kept
 
 	parameters  []string // those of a query that the policy counts by
 	wantsStatus bool
 
+	// lastStamp is the latest time that could be read, which the next line often repeats.
 	lastStamp string
 	lastTime  time.Time
 }
 
 func newValues(p *compiled.Policy) values {
-	v := values{
-		policy:    p,
-		strings:   map[string]string{},
-		addresses: map[string]string{},
-		digests:   map[[sha256.Size]byte]*policy.TokenDigest{},
-	}
+	v := values{policy: p, texts: memo[string]{}, addresses: memo[string]{}, digests: memo[*policy.TokenDigest]{}}
 	for i := range p.NumLimits() {
 		l := p.Limit(i)
 		v.wantsStatus = v.wantsStatus || l.WatchesStatus()
@@ -67,64 +79,47 @@ func newValues(p *compiled.Policy) values {
 	return v
 }
 
-func (v *values) intern(b []byte) string {
-	s, ok := v.strings[string(b)]
-	if !ok {
-		if s = string(b); len(v.strings) < maxShared {
-			v.strings[s] = s
-		}
-	}
-	return s
+func (v *values) intern(text string) string {
+	return v.texts.get(text, func(own string) string { return own })
 }
 
-func (v *values) time(stamp []byte) (time.Time, bool) {
-	if len(stamp) > 0 && string(stamp) == v.lastStamp {
+func (v *values) time(stamp string) (time.Time, bool) {
+	if stamp != "" && stamp == v.lastStamp {
 		return v.lastTime, true
 	}
-	s := string(stamp)
-	t, ok := parseTime(s)
+	t, ok := parseTime(stamp)
 	if ok {
-		v.lastStamp, v.lastTime = s, t
+		v.lastStamp, v.lastTime = stamp, t
 	}
 	return t, ok
 }
 
-// name returns b, or nothing if b would not stay text on a terminal.
-func (v *values) name(b []byte) string {
-	if len(b) == 0 || !isText(b) {
+// name returns text, or nothing if text would not stay text on a terminal.
+func (v *values) name(text string) string {
+	if !isText(text) {
 		return ""
 	}
-	return v.intern(b)
+	return v.intern(text)
 }
 
-func isText(b []byte) bool {
-	return utf8.Valid(b) && !bytes.ContainsFunc(b, unicode.IsControl)
+func isText(text string) bool {
+	return utf8.ValidString(text) && !strings.ContainsFunc(text, unicode.IsControl)
 }
 
-// address returns the first address or host name in b, without its port, and with
+func (v *values) address(text string) string { return v.addresses.get(text, readAddress) }
+
+// readAddress returns the first address or host name in text, without its port, and with
 // one spelling for each IP address. It returns nothing for any other text.
-func (v *values) address(b []byte) string {
-	if len(b) == 0 {
+func readAddress(text string) string {
+	first, _, _ := strings.Cut(text, ",")
+	first = withoutPort(strings.TrimSpace(first))
+	if addr, err := netip.ParseAddr(first); err == nil && isText(text) {
+		return addr.Unmap().String()
+	}
+	if len(first) > longestHostName || !hostName.MatchString(first) || slices.Contains(noClient, strings.ToLower(first)) {
 		return ""
 	}
-	s, ok := v.addresses[string(b)]
-	if ok {
-		return s
-	}
-	spelling := string(b)
-	s, _, _ = strings.Cut(spelling, ",")
-	s = withoutPort(strings.TrimSpace(s))
-	addr, err := netip.ParseAddr(s)
-	switch {
-	case err == nil && isText(b):
-		s = addr.Unmap().String()
-	case len(s) > longestHostName || !hostName.MatchString(s) || slices.Contains(noClient, strings.ToLower(s)):
-		s = ""
-	}
-	if len(v.addresses) < maxShared {
-		v.addresses[spelling] = s
-	}
-	return s
+	return first
 }
 
 func withoutPort(s string) string {
@@ -136,80 +131,75 @@ func withoutPort(s string) string {
 
 // token returns nil for the placeholder that Caddy and Traefik log in place of
 // a credential, which would otherwise make all clients one.
-func (v *values) token(header []byte) *policy.TokenDigest {
-	if len(header) == 0 {
+func (v *values) token(header string) *policy.TokenDigest {
+	if header == "" {
 		return nil
 	}
-	spelling := sha256.Sum256(header)
-	digest, known := v.digests[spelling]
-	if known {
-		return digest
-	}
-	token := describe(v.policy, "", v.policy.TokenHeader(), string(header)).Token
-	if token != "" && !strings.EqualFold(strings.Trim(token, "[]<>"), "REDACTED") {
-		digest = new(policy.DigestToken(httplimit.UsualToken(v.policy, token)))
-	}
-	if len(v.digests) < maxShared {
-		v.digests[spelling] = digest
-	}
-	return digest
+	spelling := sha256.Sum256([]byte(header))
+	return v.digests.get(string(spelling[:]), func(string) *policy.TokenDigest {
+		token := describe(v.policy, "", v.policy.TokenHeader(), header).Token
+		if token == "" || strings.EqualFold(strings.Trim(token, "[]<>"), "REDACTED") {
+			return nil
+		}
+		return new(policy.DigestToken(httplimit.UsualToken(v.policy, token)))
+	})
 }
 
 // request fills e from a request line. Garbage, such as "-" or a TLS greeting,
 // was still a request, but has no method or path.
-func (v *values) request(e *Entry, line []byte) {
-	method, target, _ := bytes.Cut(line, []byte(" "))
-	if i := bytes.LastIndexByte(target, ' '); i >= 0 && bytes.HasPrefix(target[i:], []byte(" HTTP/")) {
+func (v *values) request(e *Entry, line string) {
+	method, target, _ := strings.Cut(line, " ")
+	if i := strings.LastIndexByte(target, ' '); i >= 0 && strings.HasPrefix(target[i:], " HTTP/") {
 		target = target[:i]
 	}
-	if len(method) == 0 || bytes.ContainsFunc(method, func(r rune) bool { return r != '-' && (r > unicode.MaxASCII || !unicode.IsLetter(r)) }) {
+	if method == "" || strings.ContainsFunc(method, func(r rune) bool { return r != '-' && (r > unicode.MaxASCII || !unicode.IsLetter(r)) }) {
 		return
 	}
-	if (v.target(e, bytes.TrimSpace(target)) || string(method) == "CONNECT") && e.Method == "" {
+	if (v.target(e, strings.TrimSpace(target)) || method == "CONNECT") && e.Method == "" {
 		e.Method = v.intern(method)
 	}
 }
 
-// target fills e from a path or an absolute URL, and reports whether b is one.
-func (v *values) target(e *Entry, b []byte) bool {
-	b, query, _ := bytes.Cut(b, []byte("?"))
-	if !bytes.HasPrefix(b, []byte("/")) && string(b) != "*" {
-		scheme, rest, _ := bytes.Cut(b, []byte("://"))
-		if !slices.ContainsFunc(schemes, func(s string) bool { return strings.EqualFold(s, string(scheme)) }) {
+// target fills e from a path or an absolute URL, and reports whether text is one.
+func (v *values) target(e *Entry, text string) bool {
+	text, query, _ := strings.Cut(text, "?")
+	if !strings.HasPrefix(text, "/") && text != "*" {
+		scheme, rest, _ := strings.Cut(text, "://")
+		if !slices.Contains(schemes, strings.ToLower(scheme)) {
 			return false
 		}
-		authority, _, hasPath := bytes.Cut(rest, []byte("/"))
-		if b = rest[len(authority):]; !hasPath {
-			b = []byte("/")
+		authority, _, hasPath := strings.Cut(rest, "/")
+		if text = rest[len(authority):]; !hasPath {
+			text = "/"
 		}
 		if e.Host == "" {
-			e.Host = v.address(authority[bytes.LastIndexByte(authority, '@')+1:])
+			e.Host = v.address(authority[strings.LastIndexByte(authority, '@')+1:])
 		}
 	}
-	e.Path, e.Query = v.intern(b), v.query(query)
+	e.Path, e.Query = v.intern(text), v.query(query)
 	return true
 }
 
 // query returns the parameters that the policy counts by.
-func (v *values) query(b []byte) string {
-	if len(v.parameters) == 0 || len(b) == 0 {
+func (v *values) query(text string) string {
+	if len(v.parameters) == 0 || text == "" {
 		return ""
 	}
 	pairs := url.Values{}
 	for _, name := range v.parameters {
-		if value := routing.QueryValue(string(b), name); value != "" {
+		if value := routing.QueryValue(text, name); value != "" {
 			pairs.Set(name, value)
 		}
 	}
-	return v.intern([]byte(pairs.Encode()))
+	return v.intern(pairs.Encode())
 }
 
 // status returns 0 for what servers log where there was no response, such as - or -1.
-func (v *values) status(b []byte) int {
+func (v *values) status(text string) int {
 	if !v.wantsStatus {
 		return 0
 	}
-	status, err := strconv.Atoi(string(b))
+	status, err := strconv.Atoi(text)
 	if err != nil || status < 100 || status > 599 {
 		return 0
 	}

@@ -87,11 +87,7 @@ func counter(cluster *sim.Cluster, l *compiled.Limit, e sim.Explanation, req nod
 	case e.As != policy.ByIP:
 		return "its " + l.Header()
 	}
-	group := cluster.Group(e.Addr)
-	if group.IsSingleIP() {
-		return "address " + group.Addr().String()
-	}
-	return "address " + group.String()
+	return "address " + cli.Group(cluster.Group(e.Addr))
 }
 
 // values names a limit's dimensions, with the values that the URL shows anyway.

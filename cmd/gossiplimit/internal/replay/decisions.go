@@ -77,7 +77,7 @@ func (r *replay) writeDecisions(ctx context.Context, path string) error {
 		v := r.verdicts[i]
 		d := decision{
 			Line: entries[i].Line, Allowed: !v.refused, Reason: v.reason.String(), Limit: v.limit,
-			Shadowed: r.shadowsRefusing(i), Time: entries[i].Time, Client: escape(r.senders[i].client.label),
+			Shadowed: r.shadowsRefusing(i), Time: entries[i].Time, Client: r.senders[i].client.label(),
 		}
 		if v.refused {
 			d.RetryAfter = v.wait.Seconds()

@@ -21,7 +21,7 @@ type charge struct {
 
 // counter is all that was asked of one limit under one key, in time order.
 type counter struct {
-	who     *subject
+	who     subject
 	charges []charge
 }
 
@@ -46,7 +46,7 @@ func (r *replay) demand(ctx context.Context) ([][]*counter, error) {
 			if err := ctx.Err(); err != nil {
 				return nil, err
 			}
-			r.bar.show("Finding peaks", i, int64(i), int64(len(r.log.Entries)))
+			r.bar.show("Finding peaks", int64(i), int64(len(r.log.Entries)))
 		}
 		var err error
 		if met, err = r.explainer.Explain(met[:0], r.request(i)); err != nil {

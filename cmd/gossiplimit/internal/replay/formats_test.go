@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/accesslog"
 )
 
 const behindProxy = "clients: {trusted_proxies: [10.0.0.0/8]}\n"
@@ -45,7 +47,7 @@ func TestTheReportSaysHowTheLogWasRead(t *testing.T) {
 		}
 	}
 	rep := reportOf(t, oneLimit("rate: 1/min"), log+"\n"+at(0, "192.0.2.1", "plan", "pro", "request_time", "0.1"))
-	if !slices.Equal(rep.Formats, []formatReport{{"Envoy", 1, false}, {"nginx JSON", 1, true}}) || !slices.Equal(rep.Missing, []string{"token"}) {
+	if !slices.Equal(rep.Formats, []accesslog.Format{{Name: "Envoy", Requests: 1}, {Name: "nginx JSON", Requests: 1, StampsEnd: true}}) || !slices.Equal(rep.Missing, []string{"token"}) {
 		t.Errorf("got %+v", rep)
 	}
 }

@@ -2,7 +2,6 @@ package replay
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"math"
 	"strconv"
@@ -47,12 +46,7 @@ func parseOptions(args []string, std cli.IO) (*options, error) {
 	fs.StringVar(&o.decisions, "decisions", "", "write each request's decision to this `file`, as JSON Lines")
 	fs.Var(&o.spare, "spare", "suggest the limit that would have spared this `percentage` of clients")
 	fs.IntVar(&o.top, "top", 10, "`number` of clients in each list")
-	var nodeFlags flag.FlagSet
-	o.node.RegisterFlags(&nodeFlags)
-	for _, name := range []string{"sync-interval", "max-hold"} {
-		f := nodeFlags.Lookup(name)
-		fs.Var(f.Value, f.Name, f.Usage)
-	}
+	cli.NodeFlags(fs, &o.node, "sync-interval", "max-hold")
 	o.read.RegisterFlags(fs)
 
 	rest, err := cli.Parse(fs, args, std)
@@ -67,7 +61,7 @@ func parseOptions(args []string, std cli.IO) (*options, error) {
 		err = errors.New("give the policy to try, as -policy FILE")
 	case len(rest) > 1:
 		err = errors.New("give one log; to replay several together, pipe them in with zcat -f")
-	case len(rest) == 0 && isTerminal(std.In):
+	case len(rest) == 0 && cli.IsTerminal(std.In):
 		err = errors.New("give a log, or pipe one in")
 	case o.nodes < 1 || o.nodes > maxNodes:
 		err = fmt.Errorf("-nodes must be from 1 to %d", maxNodes)
@@ -79,8 +73,6 @@ func parseOptions(args []string, std cli.IO) (*options, error) {
 		err = errors.New("-max-hold must be at most 1m")
 	case o.decisions == stdin:
 		err = errors.New("-decisions needs a file, since the report goes to standard output")
-	default:
-		err = o.read.Validate()
 	}
 	if err != nil {
 		return nil, cli.Usage(err)

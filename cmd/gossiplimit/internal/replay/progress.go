@@ -3,22 +3,16 @@ package replay
 import (
 	"fmt"
 	"io"
-	"os"
 	"sync"
 	"time"
 
-	"golang.org/x/term"
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 )
 
 const (
 	redrawEvery = 100 * time.Millisecond
 	clearLine   = "\r\x1b[K"
 )
-
-func isTerminal(in io.Reader) bool {
-	file, ok := in.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
-}
 
 // progress is a status line that redraws itself.
 type progress struct {
@@ -28,23 +22,23 @@ type progress struct {
 }
 
 func newProgress(w io.Writer) *progress {
-	if file, ok := w.(*os.File); ok && isTerminal(file) {
+	if cli.IsTerminal(w) {
 		return &progress{out: w}
 	}
 	return &progress{}
 }
 
-// show adds a percentage if the total is known.
-func (p *progress) show(stage string, lines int, done, total int64) {
+// show gives a percentage, or megabytes if the total is not known, as of a pipe.
+func (p *progress) show(stage string, done, total int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.out == nil || time.Since(p.drawn) < redrawEvery {
 		return
 	}
 	p.drawn = time.Now()
-	text := fmt.Sprintf("%s: %s lines", stage, commas(lines))
+	text := fmt.Sprintf("%s: %d MB", stage, done/1e6)
 	if total > 0 {
-		text += fmt.Sprintf(", %d%%", min(100, 100*done/total))
+		text = fmt.Sprintf("%s: %d%%", stage, min(100, 100*done/total))
 	}
 	fmt.Fprint(p.out, clearLine+text)
 }
@@ -56,4 +50,18 @@ func (p *progress) end() {
 		fmt.Fprint(p.out, clearLine)
 	}
 	p.out = nil
+}
+
+// meter shows how much of a log has been read.
+type meter struct {
+	io.Reader
+	bar        *progress
+	done, size int64
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.Reader.Read(p)
+	m.done += int64(n)
+	m.bar.show("Reading", m.done, m.size)
+	return n, err
 }

@@ -87,16 +87,15 @@ func run(ctx context.Context, opts *options, std cli.IO) error {
 // readLog returns as soon as ctx ends. A read of a quiet pipe cannot be
 // interrupted, so the reading goroutine is then left to the process's exit.
 func readLog(ctx context.Context, in io.Reader, opts accesslog.Options, bar *progress) (*accesslog.Log, error) {
-	var size int64
+	metered := &meter{Reader: in, bar: bar}
 	if info := stat(in); info != nil && info.Mode().IsRegular() {
-		size = info.Size()
+		metered.size = info.Size()
 	}
-	opts.Progress = func(p accesslog.Progress) { bar.show("Reading", p.Lines, p.Bytes, size) }
 	var log *accesslog.Log
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		log, err = accesslog.Read(in, opts)
+		log, err = accesslog.Read(metered, opts)
 		done <- err
 	}()
 	select {

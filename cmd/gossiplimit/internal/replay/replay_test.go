@@ -203,7 +203,10 @@ func TestRefusals(t *testing.T) {
 		{[]string{log, log}, "one log", true},
 		{[]string{"-nodes", "0"}, "-nodes", true},
 		{[]string{"-sync-interval", "1ns"}, "-sync-interval", true},
-		{[]string{"-format", "xml"}, "-format", true},
+		{[]string{"-format", "xml"}, "auto, clf or json", true},
+		{[]string{"-time-marks", "middle"}, "start or end", true},
+		{[]string{"-duration-unit", "h"}, "s, ms, us or ns", true},
+		{[]string{"-max-requests", "-1"}, "-max-requests", true},
 		{[]string{policy}, "no readable line", false},
 	} {
 		err := Run(t.Context(), append([]string{"-policy", policy}, c.args...), cli.IO{In: in, Out: io.Discard})
@@ -233,10 +236,10 @@ func TestInterrupt(t *testing.T) {
 func TestProgressIsCleared(t *testing.T) {
 	var out strings.Builder
 	bar := progress{out: &out}
-	bar.show("Reading", 8192, 1, 4)
+	bar.show("Reading", 1, 4)
 	bar.end()
-	bar.show("Reading", 9000, 2, 4)
-	if want := clearLine + "Reading: 8,192 lines, 25%" + clearLine; out.String() != want {
+	bar.show("Reading", 2, 4)
+	if want := clearLine + "Reading: 25%" + clearLine; out.String() != want {
 		t.Errorf("got %q", out.String())
 	}
 }

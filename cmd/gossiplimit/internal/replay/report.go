@@ -22,30 +22,19 @@ type report struct {
 	Exempt int `json:"exempt"`
 	Held   int `json:"held"`
 
-	Nodes        int            `json:"nodes"`
-	From         time.Time      `json:"from"`
-	To           time.Time      `json:"to"`
-	Formats      []formatReport `json:"formats"`
-	Prefixes     []string       `json:"prefixes"`
-	Missing      []string       `json:"missing_fields"`
-	FirstSkips   []skipReport   `json:"first_skipped"`
-	SparePercent percent        `json:"spare_percent"`
-	PeakInFlight int64          `json:"peak_in_flight,omitempty"`
-	Limits       []limitReport  `json:"limits"`
-	MostRefused  []clientReport `json:"most_refused"`
-	Busiest      []clientReport `json:"busiest"`
-	Notes        []string       `json:"notes"`
-}
-
-type formatReport struct {
-	Name      string `json:"name"`
-	Requests  int    `json:"requests"`
-	StampsEnd bool   `json:"stamps_end"`
-}
-
-type skipReport struct {
-	Line  int    `json:"line"`
-	Cause string `json:"cause"`
+	Nodes        int                `json:"nodes"`
+	From         time.Time          `json:"from"`
+	To           time.Time          `json:"to"`
+	Formats      []accesslog.Format `json:"formats"`
+	Prefixes     []string           `json:"prefixes"`
+	Missing      []string           `json:"missing_fields"`
+	FirstSkips   []accesslog.Skip   `json:"first_skipped"`
+	SparePercent percent            `json:"spare_percent"`
+	PeakInFlight int64              `json:"peak_in_flight,omitempty"`
+	Limits       []limitReport      `json:"limits"`
+	MostRefused  []clientReport     `json:"most_refused"`
+	Busiest      []clientReport     `json:"busiest"`
+	Notes        []string           `json:"notes"`
 }
 
 // limitReport counts, for a shadow limit, the admitted requests that it would
@@ -74,14 +63,9 @@ func (r *replay) report(ctx context.Context) (*report, error) {
 	entries := r.log.Entries
 	rep := &report{
 		Requests: len(entries), Skipped: r.log.Skipped, Nodes: r.opts.nodes, SparePercent: r.opts.spare,
-		From: entries[0].Time, To: entries[len(entries)-1].Time, FirstSkips: []skipReport{},
+		From: entries[0].Time, To: entries[len(entries)-1].Time,
+		Formats: r.log.Formats, FirstSkips: append([]accesslog.Skip{}, r.log.FirstSkips...),
 		Prefixes: append([]string{}, r.log.Prefixes...), Missing: append([]string{}, r.log.Missing...),
-	}
-	for _, f := range r.log.Formats {
-		rep.Formats = append(rep.Formats, formatReport(f))
-	}
-	for _, s := range r.log.FirstSkips {
-		rep.FirstSkips = append(rep.FirstSkips, skipReport(s))
 	}
 	r.countClients(rep)
 	durations := slices.ContainsFunc(entries, func(e accesslog.Entry) bool { return e.Duration > 0 })
@@ -113,13 +97,13 @@ func (r *replay) report(ctx context.Context) (*report, error) {
 
 func (r *replay) countClients(rep *report) {
 	var clients []clientReport
-	index := map[*subject]int{}
+	index := map[subject]int{}
 	for i, v := range r.verdicts {
 		who := r.senders[i].client
 		at, ok := index[who]
 		if !ok {
 			at, index[who] = len(clients), len(clients)
-			clients = append(clients, clientReport{Client: escape(who.label)})
+			clients = append(clients, clientReport{Client: who.label()})
 		}
 		c := &clients[at]
 		c.Requests++
@@ -169,7 +153,7 @@ func (r *replay) countLimit(index int) limitReport {
 	if l.Shadow() {
 		verdicts = r.shadowed[index]
 	}
-	clients := map[*subject]bool{}
+	clients := map[subject]bool{}
 	for i, v := range verdicts {
 		if v.refused && v.limit == rep.Name {
 			rep.Refused++

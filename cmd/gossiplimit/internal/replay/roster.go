@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"math/rand/v2"
@@ -9,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/accesslog"
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/internal/routing"
 	"github.com/gossiplimit/gossiplimit/node"
@@ -18,43 +18,60 @@ import (
 
 // subject is whom a limit counts: an address, a token, an account or everyone.
 type subject struct {
-	label string // safe to show but for escaping: never a token
+	as   policy.By
+	name string // never a token, but its digest
 }
+
+// label is the subject as the report shows it.
+func (s subject) label() string { return cli.Escape(shortDigest(s.name)) }
 
 // sender is one pair of address and token in the log.
 type sender struct {
-	addr   netip.Addr
-	token  *policy.TokenDigest
-	listed bool // the policy lists the token
-
-	byAddress, byToken, byAccount *subject
+	addr  netip.Addr
+	token *policy.TokenDigest
+	// place names the group of addresses that count as one with addr, or the host that addr stands for.
+	place string
+	// listed says that the policy lists the token, and account names its client if it has one.
+	listed  bool
+	account string
 	// client is the sender as the report lists it.
-	client *subject
+	client subject
+}
+
+// as returns the subject that stands for a sender who is counted as the cluster has said.
+func (s *sender) as(by policy.By) subject {
+	switch by {
+	case policy.ByGlobal:
+		return subject{by, "everyone"}
+	case policy.ByClient:
+		return subject{by, s.account}
+	case policy.ByToken:
+		return subject{by, "sha256:" + s.token.Hex()}
+	}
+	return subject{policy.ByIP, s.place}
 }
 
 // roster names those behind each request. Which of them a limit counts is for
 // the cluster to say.
 type roster struct {
-	policy   *compiled.Policy
-	cluster  *sim.Cluster
-	everyone *subject
+	policy  *compiled.Policy
+	cluster *sim.Cluster
 	// finest is the closest that any limit looks at a client.
 	finest policy.By
 	// finestLimit names one that looks so closely, unless that is by address.
 	finestLimit []string
 
-	addresses map[netip.Addr]*subject // by the first address of the group
-	hosts     map[string]netip.Addr
-	tokens    map[policy.TokenDigest]*subject
-	accounts  map[string]*subject
-	rand      *rand.Rand
+	// places names each group of addresses that is taken, by its first address.
+	places map[netip.Addr]string
+	// hosts has the address that stands for each host name, in lower case.
+	hosts map[string]netip.Addr
+	rand  *rand.Rand
 }
 
 func newRoster(p *compiled.Policy, cluster *sim.Cluster) *roster {
 	ro := &roster{
-		policy: p, cluster: cluster, everyone: &subject{"everyone"}, finest: policy.ByIP,
-		addresses: map[netip.Addr]*subject{{}: {"(no address)"}}, hosts: map[string]netip.Addr{"": {}},
-		tokens: map[policy.TokenDigest]*subject{}, accounts: map[string]*subject{},
+		policy: p, cluster: cluster, finest: policy.ByIP,
+		places: map[netip.Addr]string{{}: "(no address)"}, hosts: map[string]netip.Addr{"": {}},
 		rand: rand.New(rand.NewPCG(0, 0)),
 	}
 	for i := range p.NumLimits() {
@@ -91,18 +108,18 @@ func (ro *roster) identify(entries []accesslog.Entry) ([]*sender, error) {
 			if s.addr, err = ro.addressOfHost(entries[i].Client); err != nil {
 				return nil, err
 			}
-			s.byAddress = ro.addresses[ro.cluster.Group(s.addr).Addr()]
 		}
-		s.client = s.byAddress
+		s.place = ro.places[ro.cluster.Group(s.addr).Addr()]
+		s.client = s.as(policy.ByIP)
 		if ro.finestLimit != nil {
 			met, err := ro.cluster.Explain(nil, node.Request{Limits: ro.finestLimit, TokenDigest: s.token, Addr: s.addr})
 			if err != nil {
 				return nil, err
 			}
-			s.client = ro.subject(s, met[0].As)
+			s.client = s.as(met[0].As)
 		}
-		if !s.addr.IsValid() && s.client == s.byAddress {
-			s.client = cmp.Or(s.byToken, s.client)
+		if !s.addr.IsValid() && s.client.as == policy.ByIP && s.token != nil {
+			s.client = s.as(policy.ByToken)
 		}
 	}
 	return senders, nil
@@ -111,28 +128,15 @@ func (ro *roster) identify(entries []accesslog.Entry) ([]*sender, error) {
 func (ro *roster) newSender(client string, token *policy.TokenDigest) *sender {
 	s := &sender{token: token}
 	if addr, err := netip.ParseAddr(client); err == nil {
+		s.addr = addr
 		group := ro.cluster.Group(addr)
-		label := group.String()
-		if group.IsSingleIP() {
-			label = group.Addr().String()
-		}
-		s.addr, s.byAddress = addr, subjectIn(ro.addresses, group.Addr(), label)
+		ro.places[group.Addr()] = cli.Group(group)
 	}
 	if token != nil {
-		s.byToken = subjectIn(ro.tokens, *token, shortDigest("sha256:"+token.Hex()))
-		var account policy.Account
-		if account, s.listed = ro.policy.Account(*token); account.Client != "" {
-			s.byAccount = subjectIn(ro.accounts, account.Client, account.Client)
-		}
+		account, listed := ro.policy.Account(*token)
+		s.account, s.listed = account.Client, listed
 	}
 	return s
-}
-
-func subjectIn[K comparable](all map[K]*subject, key K, label string) *subject {
-	if all[key] == nil {
-		all[key] = &subject{label}
-	}
-	return all[key]
 }
 
 // shortDigest cuts a "sha256:" digest to 12 digits, and leaves other text alone.
@@ -152,8 +156,9 @@ func (ro *roster) addressOfHost(name string) (netip.Addr, error) {
 	}
 	for attempt := range 1000 {
 		addr := ro.candidate(attempt)
-		if first := ro.cluster.Group(addr).Addr(); ro.addresses[first] == nil && !ro.singledOut(addr) {
-			ro.hosts[folded], ro.addresses[first] = addr, &subject{name}
+		if first := ro.cluster.Group(addr).Addr(); ro.places[first] == "" && !ro.singledOut(addr) {
+			ro.hosts[folded] = addr
+			ro.places[first] = name
 			return addr, nil
 		}
 	}
@@ -184,29 +189,15 @@ func (ro *roster) singledOut(addr netip.Addr) bool {
 	return ro.policy.Exempt().Address(addr)
 }
 
-// subject returns the one that stands for a sender who is counted as the cluster has said.
-func (ro *roster) subject(s *sender, as policy.By) *subject {
-	switch as {
-	case policy.ByGlobal:
-		return ro.everyone
-	case policy.ByClient:
-		return s.byAccount
-	case policy.ByToken:
-		return s.byToken
-	default:
-		return s.byAddress
-	}
-}
-
 // owner names a counter by the first request that meets it. A value other than a host
 // may be a secret, so its sender stands for it.
-func (ro *roster) owner(s *sender, host string, m sim.Explanation) *subject {
+func (ro *roster) owner(s *sender, host string, m sim.Explanation) subject {
 	l := ro.policy.Limit(m.Limit)
 	switch {
 	case l.By() == policy.ByHost && m.Missing == "":
-		return &subject{routing.CleanHost(host)}
+		return subject{l.By(), routing.CleanHost(host)}
 	case l.NumDimensions() > 1, l.Dimension(0).Kind > compiled.DimensionIP && m.Missing == "":
-		return &subject{string(l.By()) + " of " + s.client.label}
+		return subject{l.By(), string(l.By()) + " of " + shortDigest(s.client.name)}
 	}
-	return ro.subject(s, m.As)
+	return s.as(m.As)
 }

@@ -84,7 +84,7 @@ func (r *replay) simulate(ctx context.Context, stage string, p *policy.Policy, w
 	verdicts := make([]verdict, len(entries))
 	for i := range entries {
 		if i%lookEvery == 0 {
-			r.bar.show(stage, i, int64(i), int64(len(entries)))
+			r.bar.show(stage, int64(i), int64(len(entries)))
 		}
 		if !wanted(i) {
 			continue

@@ -78,7 +78,7 @@ func (t *tierReport) findPeaks(ctx context.Context, g *gauge, counters []*counte
 			t.PeakBurst = max(t.PeakBurst, g.highWater(g.roomy, c.charges, beyondReach))
 		}
 	}
-	t.PeakClient = escape(counters[slices.Index(needs, slices.Max(needs))].who.label)
+	t.PeakClient = counters[slices.Index(needs, slices.Max(needs))].who.label()
 	slices.Sort(needs)
 	t.Peak, t.Spare = reachable(needs[len(needs)-1]), reachable(needs[spare.of(len(needs))-1])
 	return ctx.Err()

@@ -5,13 +5,14 @@ import (
 	"io"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
+
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 )
 
 const (
@@ -19,12 +20,6 @@ const (
 	// widestClient keeps a list of clients within the line.
 	widestClient = 44
 )
-
-// escape makes text from a log safe to show.
-func escape(text string) string {
-	quoted := strconv.Quote(text)
-	return quoted[1 : len(quoted)-1]
-}
 
 func commas(n int) string { return message.NewPrinter(language.English).Sprint(n) }
 
@@ -68,9 +63,9 @@ func shorten(text string, width int) string {
 func tierName(l *limitReport, t *tierReport) string {
 	switch {
 	case t.Plan != "":
-		return l.Name + ", plan " + escape(t.Plan)
+		return l.Name + ", plan " + cli.Escape(t.Plan)
 	case t.Override != "":
-		return l.Name + ", for " + escape(t.Override)
+		return l.Name + ", for " + cli.Escape(t.Override)
 	}
 	return l.Name
 }
@@ -121,7 +116,7 @@ func (p *page) totals(rep *report) {
 	}
 	fmt.Fprintf(p, "\nSkipped %s\n", plural(rep.Skipped, "unreadable line"))
 	for _, s := range rep.FirstSkips {
-		p.wrap("  ", fmt.Sprintf("line %d: %s", s.Line, s.Cause))
+		p.wrap("  ", s.String())
 	}
 	if more := rep.Skipped - len(rep.FirstSkips); more > 0 {
 		fmt.Fprintf(p, "  and %s more\n", commas(more))
