@@ -42,12 +42,12 @@ cover:
 		END { for (p in all) { share = 100 * run[p] / all[p]; printf "%-9s %.1f%%\n", p, share; if (share < 90) short = 1 } \
 			if (short) print "Each must have 90%. To see what is missed: go tool cover -html bin/sim.cover"; exit short }' bin/sim.cover
 
-# Add -kill to ACCURACY to kill a node half way, or see -help.
+# Twenty nodes on every network, and 5 and 60 on two. ACCURACY takes flags: see bin/accuracy -help.
 accuracy:
 	go build -o bin/accuracy ./bench/cmd/accuracy
-	@for nodes in 5 20 60; do for network in rack zones; do \
-		bin/accuracy -nodes $$nodes -network $$network $(ACCURACY) || exit 1; \
-	done; done
+	@status=0; for cluster in '-nodes 20' '-nodes 5 -network zones|cloud' '-nodes 60 -network zones|cloud'; do \
+		bin/accuracy $$cluster $(ACCURACY) || status=1; \
+	done; exit $$status
 
 search:
 	go test -count 1 -timeout 0 -run Search ./node/sim -seeds $(SEEDS)
@@ -64,7 +64,7 @@ bench:
 	go run -C bench/peers ./cmd/bench -release $(RELEASE) -out "$(CURDIR)/bin/bench.txt" $(BENCH)
 
 plots:
-	go run -C bench/peers ./cmd/plots
+	go run -C bench/peers ./cmd/plots $(PLOTS)
 
 lint: lint-tool
 	@files=$$("$$(go env GOROOT)/bin/gofmt" -l .) || exit 1; \

@@ -23,7 +23,7 @@ func (t Traffic) Run() (bytes, packets float64, err error) {
 // BetweenZones returns the bytes that cross between three zones for each check, with
 // or without -zone.
 func (t Traffic) BetweenZones(zoneFlag bool) (float64, error) {
-	before, after, err := t.simulate(sim.Config{Nodes: t.Nodes, Network: accuracy.Networks()["zones"], NoZoneFlag: !zoneFlag})
+	before, after, err := t.simulate(sim.Config{Nodes: t.Nodes, Network: accuracy.Zones(), NoZoneFlag: !zoneFlag})
 	return float64(after.ZoneBytes-before.ZoneBytes) / float64(trafficSeconds*t.Rate), err
 }
 

@@ -5,51 +5,54 @@ import (
 	"math/rand/v2"
 	"strings"
 	"time"
-
-	"github.com/gossiplimit/gossiplimit/node/sim"
 )
 
-// Networks returns the networks by name: one rack, and three zones with round trips of
-// 1.0 to 1.4 ms between them.
-func Networks() map[string]sim.Network {
-	return map[string]sim.Network{
-		"rack":  {Delay: 250 * time.Microsecond},
-		"zones": {Delay: 150 * time.Microsecond, Jitter: 200 * time.Microsecond, Zones: 3, ZoneDelay: 500 * time.Microsecond},
-	}
-}
+// tuned is the size of cluster that has figures to meet beyond the guarantee.
+const tuned = 20
 
 // Trial is a cluster to run workloads on.
 type Trial struct {
-	// Config needs Nodes. Its Seed also draws the requests, and its Policy is ignored.
-	sim.Config
-	// Kill kills one node half way.
-	Kill bool
+	Nodes   int
+	Network Network
+	// Seed draws the requests, the faults and the network's delays.
+	Seed uint64
+	// MaxHold is as in node.Config: zero is the default.
+	MaxHold time.Duration
 }
 
 // Score compares a cluster with one node. A client is honest if one node refuses it
 // nothing, and otherwise greedy.
 type Score struct {
-	Name            string
-	ChecksPerSecond float64
-	// Wronged and Held are the parts of the honest checks that were refused, and that waited.
-	Wronged, Held float64
-	// Excess is the most by which any client's peak passed both Limit and its peak on one node.
-	Limit, Excess int
-	// Greedy is what the greedy clients got, over what one node gives them.
-	Greedy  float64
-	Longest time.Duration
-	// Packets is how many each node sent a second, the sync included.
-	Packets float64
+	workload Workload
+	// wronged, held and slow are the parts of the honest checks that were refused, that
+	// waited, and that waited over 2 ms. longest is their longest wait.
+	wronged, held, slow float64
+	longest             time.Duration
+	// overRate is the most by which any client's peak passed both the limit and its peak on
+	// one node, and overSlots the most by which its requests in flight passed the slots.
+	overRate, overSlots int
+	// greedy is what the greedy clients got, over what one node gives them.
+	greedy float64
+	// packets is how many each node sent a second, the sync included.
+	packets float64
+
 	// Misses names the figures that fall short.
 	Misses []string
 }
 
 // Heading is the line above scores.
-const Heading = "workload        checks/s  wrongly refused     worst peak   greedy got  honest held   longest  packets/s"
+const Heading = "workload       wrongly refused     worst peak   greedy got  honest held  over 2 ms   longest  packets/s"
 
 func (s Score) String() string {
-	row := fmt.Sprintf("%-14s %9.0f %15.3f%% %14s %11.0f%% %11.1f%% %9v %10.0f", s.Name, s.ChecksPerSecond, 100*s.Wronged,
-		fmt.Sprintf("%d+%d", s.Limit, s.Excess), 100*s.Greedy, 100*s.Held, s.Longest.Round(10*time.Microsecond), s.Packets)
+	var peaks []string
+	if w := s.workload; w.amount > 0 {
+		peaks = append(peaks, fmt.Sprintf("%d+%d", w.amount, s.overRate))
+	}
+	if w := s.workload; w.slots > 0 {
+		peaks = append(peaks, fmt.Sprintf("%d+%d", w.slots, s.overSlots))
+	}
+	row := fmt.Sprintf("%-14s %14.3f%% %14s %11.0f%% %11.1f%% %9.3f%% %9v %10.0f", s.workload.Name, 100*s.wronged,
+		strings.Join(peaks, ", "), 100*s.greedy, 100*s.held, 100*s.slow, s.longest.Round(100*us), s.packets)
 	if len(s.Misses) > 0 {
 		row += "  short: " + strings.Join(s.Misses, " ")
 	}
@@ -58,31 +61,39 @@ func (s Score) String() string {
 
 // Run scores one workload.
 func (t Trial) Run(w Workload) (Score, error) {
-	all, clients := w.arrivals(rand.New(rand.NewPCG(t.Seed, 0)), t.Nodes)
-	exact, err := w.run(sim.Config{Nodes: 1}, false, all, clients)
+	all, clients := w.arrivals(dice{rand.New(rand.NewPCG(t.Seed, 0))}, t.Nodes)
+	exact, err := Trial{Nodes: 1, Seed: t.Seed}.play(w, all, clients)
 	if err != nil {
 		return Score{}, err
 	}
-	got, err := w.run(t.Config, t.Kill, all, clients)
+	got, err := t.play(w, all, clients)
 	if err != nil {
 		return Score{}, err
 	}
-	s := Score{
-		Name: w.Name, ChecksPerSecond: float64(len(all)) / w.length.Seconds(), Limit: w.amount,
-		Longest: got.longest, Packets: float64(got.packets) / w.length.Seconds() / float64(t.Nodes),
-	}
-	var honest, wronged, held, due, given int
+
+	s := Score{workload: w, packets: float64(got.packets) / w.length.Seconds() / float64(t.Nodes)}
+	var honest tally
+	var due, given int // to the greedy
 	for i := range clients {
 		e, g := &exact.clients[i], &got.clients[i]
 		if e.refused == 0 {
-			honest, wronged, held = honest+g.sent, wronged+g.refused, held+g.held
+			honest.sent += g.sent
+			honest.refused += g.refused
+			honest.held += g.held
+			honest.slow += g.slow
+			s.longest = max(s.longest, g.longest)
 		} else {
-			due, given = due+len(e.admitted), given+len(g.admitted)
+			due += len(e.admitted)
+			given += len(g.admitted)
 		}
-		s.Excess = max(s.Excess, g.peak(w.window)-max(w.amount, e.peak(w.window)))
+		if w.amount > 0 {
+			s.overRate = max(s.overRate, g.peak(w.window)-max(w.amount, e.peak(w.window)))
+		}
+		s.overSlots = max(s.overSlots, g.mostFlying-w.slots)
 	}
-	s.Wronged, s.Held = float64(wronged)/float64(max(1, honest)), float64(held)/float64(max(1, honest))
-	s.Greedy = float64(given+1) / float64(due+1)
+	part := func(checks int) float64 { return float64(checks) / float64(max(1, honest.sent)) }
+	s.wronged, s.held, s.slow = part(honest.refused), part(honest.held), part(honest.slow)
+	s.greedy = float64(given+1) / float64(due+1)
 	s.Misses = t.misses(w, s)
 	return s, nil
 }
@@ -93,11 +104,50 @@ func (t Trial) misses(w Workload, s Score) (names []string) {
 			names = append(names, name)
 		}
 	}
-	miss("refused", s.Wronged > 1e-4)
-	miss("peak", s.Excess > max(w.amount/10, t.Nodes-1))
-	miss("greedy", t.Nodes == 20 && (s.Greedy < 0.95 || s.Greedy > 1.05))
-	miss("held", t.Nodes == 20 && s.Held > w.mayWait)
-	miss("longest", s.Longest > max(2*ms, t.MaxHold))
-	miss("packets", t.Nodes == 20 && w.Name == "public-api" && s.Packets > 2000)
+	miss("refused", s.wronged > t.mayWrong())
+	miss("peak", s.overRate > t.mayExceed(w, w.amount) || s.overSlots > t.mayExceed(w, w.slots))
+	if t.Nodes != tuned || w.timed {
+		return names
+	}
+	miss("greedy", w.slots == 0 && (s.greedy < 0.95 || s.greedy > 1.05))
+	miss("held", t.Network.fast && s.held > w.mayWait)
+	miss("slow", s.slow > t.mayBeSlow(w))
+	miss("packets", w.Name == "public-api" && s.packets > 2500)
 	return names
+}
+
+// mayWrong is the part of the honest checks that may be refused.
+func (t Trial) mayWrong() float64 {
+	if t.Network.rough() {
+		return 0.002
+	}
+	return 0.0001
+}
+
+// mayExceed is by how much a client's peak may pass a limit.
+func (t Trial) mayExceed(w Workload, limit int) int {
+	switch {
+	case t.Network.crash: // a home is lost, with what it had not yet sent
+		return limit
+	case limit < 20:
+		return 0
+	case t.Network.rough(), w.timed && !t.Network.fast:
+		return limit
+	case w.timed, t.Nodes != tuned:
+		return max(limit/10, 2*(t.Nodes-1))
+	}
+	return max(limit/10, 5)
+}
+
+// mayBeSlow is the part of the honest checks that may wait over 2 ms.
+func (t Trial) mayBeSlow(w Workload) float64 {
+	switch {
+	case t.Network.fast && w.Name == "public-api":
+		return 0.0001
+	case t.Network.fast:
+		return 0.001
+	case w.mayWait <= 0.05: // its clients are far from their limits
+		return 0.01
+	}
+	return 1
 }

@@ -1,45 +1,38 @@
-// Plots draws the plots that come from the simulator, and prints the sizing table as
-// Markdown. Its figures do not depend on the machine's speed. Run it from its
+// Plots draws the plots of the docs, and prints the sizing table as Markdown. Run it from its
 // module's folder, as make plots does:
 //
-//	go run -C bench/peers ./cmd/plots
+//	go run -C bench/peers ./cmd/plots [NAME...]
+//
+// With no name it does all that comes from the simulator, and so does not depend on the machine.
 package main
 
 import (
-	"errors"
-	"flag"
-	"fmt"
+	"log"
+	"maps"
 	"os"
-	"path/filepath"
+	"slices"
 )
 
 func main() {
-	dir := flag.String("dir", filepath.Join("..", "..", "docs", "plots"), "where to write the plots")
-	only := flag.String("only", "", "one of overshoot, traffic and table (default all)")
-	flag.Parse()
-	if err := run(*dir, *only); err != nil {
-		fmt.Fprintln(os.Stderr, "plots:", err)
-		os.Exit(1)
-	}
-}
-
-func run(dir, only string) error {
-	if flag.NArg() > 0 || only != "" && only != "overshoot" && only != "traffic" && only != "table" {
-		return errors.New("give flags only, and overshoot, traffic or table for -only")
-	}
-	if only == "" || only == "overshoot" {
-		if err := plotOvershoot(filepath.Join(dir, "overshoot.svg")); err != nil {
-			return err
-		}
-	}
+	log.SetFlags(0)
 	t := traffic{}
-	if only == "" || only == "traffic" {
-		if err := t.plot(filepath.Join(dir, "traffic.svg")); err != nil {
-			return err
+	plots := map[string]func(path string) error{
+		"overshoot":   plotOvershoot,
+		"round-trips": plotRoundTrips,
+		"traffic":     t.plot,
+		"table":       func(string) error { return t.printSizing(os.Stdout) },
+	}
+	names := os.Args[1:]
+	if len(names) == 0 {
+		names = []string{"overshoot", "round-trips", "traffic", "table"}
+	}
+	for _, name := range names {
+		plot, known := plots[name]
+		if !known {
+			log.Fatalf("there is no plot %q: choose from %v", name, slices.Sorted(maps.Keys(plots)))
+		}
+		if err := plot("../../docs/plots/" + name + ".svg"); err != nil {
+			log.Fatal(err)
 		}
 	}
-	if only == "" || only == "table" {
-		return t.printSizing(os.Stdout)
-	}
-	return nil
 }

@@ -2,83 +2,49 @@ package main
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/bench/accuracy"
 	"github.com/gossiplimit/gossiplimit/bench/peers/chart"
-	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/sim"
 )
 
-const (
-	floodNodes  = 20
-	floodLimit  = 100
-	floodChecks = 4000
-	seeds       = 10
-)
+const floodNodes = 20
 
 func plotOvershoot(path string) error {
+	const ms = time.Millisecond
+	intervals := []time.Duration{10 * ms, 20 * ms, 50 * ms, 100 * ms, 200 * ms, 500 * ms, 1000 * ms, 2000 * ms}
+	return plotFloods(path, "sync interval, ms", intervals, func(interval time.Duration) sim.Config {
+		return sim.Config{Nodes: floodNodes, SyncInterval: interval}
+	})
+}
+
+func plotRoundTrips(path string) error {
+	return plotFloods(path, "round trip, ms", accuracy.RoundTrips(), func(trip time.Duration) sim.Config {
+		return sim.Config{Nodes: floodNodes, Network: sim.Network{Delay: trip / 2}}
+	})
+}
+
+// plotFloods draws what each flood gets, on the cluster that each of some times gives.
+func plotFloods(path, label string, times []time.Duration, cluster func(time.Duration) sim.Config) error {
 	c := chart.Lines{
-		Title:  fmt.Sprintf("One key flooded: limit %d, %d simulated nodes, worst of %d seeds", floodLimit, floodNodes, seeds),
-		XLabel: "sync interval, ms", YLabel: "requests admitted",
-		X: []float64{10, 20, 50, 100, 200, 500, 1000, 2000},
+		Title:  fmt.Sprintf("One key flooded: limit %d, %d simulated nodes, worst of 10 runs", accuracy.FloodLimit, floodNodes),
+		XLabel: label, YLabel: "requests admitted",
 	}
-	hold := chart.Number(node.DefaultMaxHold.Seconds()*1000) + " ms hold"
-	for _, f := range []flood{
-		{hold + ", all at once", node.DefaultMaxHold, 0},
-		{"no hold, all at once", node.NoHold, 0},
-		{hold + ", 50,000/s", node.DefaultMaxHold, time.Second / 50_000},
-		{"no hold, 50,000/s", node.NoHold, time.Second / 50_000},
-		{"no hold, 1,000/s", node.NoHold, time.Second / 1000},
-	} {
-		line := chart.Line{Name: f.name}
-		for _, ms := range c.X {
-			worst := 0
-			for seed := range uint64(seeds) {
-				admitted, err := f.run(time.Duration(ms)*time.Millisecond, seed)
-				if err != nil {
-					return err
-				}
-				worst = max(worst, admitted)
+	for _, d := range times {
+		c.X = append(c.X, d.Seconds()*1000)
+	}
+	for _, flood := range accuracy.Floods() {
+		line := chart.Line{Name: flood.Name}
+		for _, d := range times {
+			admitted, err := flood.Admitted(cluster(d))
+			if err != nil {
+				return err
 			}
-			line.Y = append(line.Y, float64(worst))
+			line.Y = append(line.Y, float64(admitted))
 		}
-		fmt.Printf("%s: admitted %v at intervals of %v ms\n", f.name, line.Y, c.X)
+		fmt.Printf("%s: admitted %v at %v (%s)\n", flood.Name, line.Y, c.X, label)
 		c.Lines = append(c.Lines, line)
 	}
 	return c.Save(path)
-}
-
-// flood sends checks of one key to random nodes, with a gap between them.
-type flood struct {
-	name      string
-	hold, gap time.Duration
-}
-
-func (f flood) run(interval time.Duration, seed uint64) (admitted int, err error) {
-	c, err := sim.New(sim.Config{
-		Nodes: floodNodes, Seed: seed, SyncInterval: interval, MaxHold: f.hold,
-		Policy: &policy.Policy{Limits: []policy.Limit{{Name: "api", Rate: policy.PerMinute(floodLimit)}}},
-	})
-	if err != nil {
-		return 0, err
-	}
-	c.Run(3 * interval) // round trips are measured at each sync
-	r, decided := rand.New(rand.NewPCG(seed, 1)), 0
-	for range floodChecks {
-		err := c.Check(r.IntN(floodNodes), node.Request{Key: "flood"}, func(o sim.Outcome) {
-			if decided++; o.Allowed {
-				admitted++
-			}
-		})
-		if err != nil {
-			return 0, err
-		}
-		c.Run(f.gap)
-	}
-	if c.Run(10 * time.Millisecond); decided != floodChecks {
-		return 0, fmt.Errorf("%s: %d of %d checks were decided", f.name, decided, floodChecks)
-	}
-	return admitted, nil
 }
