@@ -6,13 +6,14 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/wording"
 )
 
 // Anchor is a date on which a fixed window of a month, a week or several days
 // begins. It may be past or future. The zero Anchor is unset.
 type Anchor struct {
 	days int32 // since 1970-01-01
-	day  uint8 // of the month, so never 0 in a set Anchor
+	set  bool
 }
 
 // AnchorOn returns the date that t shows in its own location.
@@ -21,7 +22,7 @@ func AnchorOn(t time.Time) Anchor {
 		return Anchor{}
 	}
 	year, month, day := t.Date()
-	return Anchor{int32(time.Date(year, month, day, 0, 0, 0, 0, time.UTC).Unix() / secondsInDay), uint8(day)}
+	return Anchor{int32(time.Date(year, month, day, 0, 0, 0, 0, time.UTC).Unix() / secondsInDay), true}
 }
 
 const secondsInDay = int64(bucket.Day / time.Second)
@@ -36,18 +37,26 @@ func ParseAnchor(text string) (Anchor, error) {
 			return AnchorOn(t), nil
 		}
 	}
-	return Anchor{}, fmt.Errorf("anchor %s is not a date; expected year-month-day with no time of day, such as 2027-01-09", quote(text))
+	return Anchor{}, fmt.Errorf("anchor %s is not a date; expected year-month-day with no time of day, such as 2027-01-09", wording.Quote(text))
 }
 
 // IsZero reports whether a is unset.
-func (a Anchor) IsZero() bool { return a.day == 0 }
+func (a Anchor) IsZero() bool { return !a.set }
+
+// Date returns the start of the anchor's day in UTC, or the zero time if a is unset.
+func (a Anchor) Date() time.Time {
+	if a.IsZero() {
+		return time.Time{}
+	}
+	return time.Unix(int64(a.days)*secondsInDay, 0).UTC()
+}
 
 // String returns the form that [ParseAnchor] reads, or "" if a is unset.
 func (a Anchor) String() string {
 	if a.IsZero() {
 		return ""
 	}
-	return time.Unix(int64(a.days)*secondsInDay, 0).UTC().Format(time.DateOnly)
+	return a.Date().Format(time.DateOnly)
 }
 
 // MarshalText implements [encoding.TextMarshaler].
@@ -61,21 +70,4 @@ func (a *Anchor) UnmarshalText(text []byte) (err error) {
 	}
 	*a, err = ParseAnchor(string(text))
 	return err
-}
-
-// in returns the anchor as a rule holds it. Dates that begin the same windows give
-// the same number, so a million billing dates make only 31 rules.
-func (a Anchor) in(r *bucket.Rule) int {
-	days := int(r.Window / bucket.Day)
-	switch {
-	case a.IsZero() || !inWholeDays(r) || days <= 1:
-		return 0
-	case r.CalendarMonth:
-		return int(a.day)
-	}
-	return 1 + (int(a.days-1)%days+days)%days
-}
-
-func inWholeDays(r *bucket.Rule) bool {
-	return r.Algorithm == bucket.FixedWindow && r.Window%bucket.Day == 0
 }

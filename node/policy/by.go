@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/gossiplimit/gossiplimit/internal/wording"
 )
 
 // By says what a limit counts by. The zero value means [ByClient].
@@ -18,7 +20,7 @@ const (
 	ByIP By = "ip"
 	// ByGlobal counts all requests together.
 	ByGlobal By = "global"
-	// ByHost counts by the request's host, as [CleanHost] spells it.
+	// ByHost counts by the request's host, without its case, port and final dot.
 	ByHost By = "host"
 
 	maxDimensions = 8
@@ -27,19 +29,19 @@ const (
 )
 
 // ByHeader counts by the value of a request header.
-func ByHeader(name string) By { return Dimension{DimensionHeader, name}.by() }
+func ByHeader(name string) By { return By("header:" + name) }
 
 // ByAttr counts by an attribute: a value that the application or a trusted gateway has verified.
-func ByAttr(name string) By { return Dimension{DimensionAttr, name}.by() }
+func ByAttr(name string) By { return By("attr:" + name) }
 
 // ByQuery counts by a parameter of the URL's query.
-func ByQuery(name string) By { return Dimension{DimensionQuery, name}.by() }
+func ByQuery(name string) By { return By("query:" + name) }
 
 // ByCookie counts by the value of a cookie.
-func ByCookie(name string) By { return Dimension{DimensionCookie, name}.by() }
+func ByCookie(name string) By { return By("cookie:" + name) }
 
 // ByParam counts by a wildcard of the limit's path patterns, such as id in /users/{id}.
-func ByParam(name string) By { return Dimension{DimensionParam, name}.by() }
+func ByParam(name string) By { return By("param:" + name) }
 
 // ByEach keeps one counter for each combination of values. A limit's overrides
 // name values of the first.
@@ -50,105 +52,54 @@ func ByEach(first By, more ...By) By {
 	return first
 }
 
-// Header returns the name given to [ByHeader], or "" for any other By and for a list.
-func (b By) Header() string {
-	name, ok := strings.CutPrefix(string(b), string(ByHeader("")))
-	if !ok || strings.Contains(name, listSeparator) {
-		return ""
-	}
-	return name
-}
+// parts takes a list apart. It stops past maxDimensions, which is a fault in any case.
+func (b By) parts() []string { return strings.SplitN(string(b), listSeparator, maxDimensions+1) }
 
-// Dimension is one of the things that a limit counts by.
-type Dimension struct {
-	Kind DimensionKind
-	// Name is set from DimensionHeader on. A header's name is canonical.
-	Name string
-}
-
-// DimensionKind says where in a request a dimension's value is.
-type DimensionKind uint8
-
-// The kinds, one for each way to write a [By].
-const (
-	DimensionGlobal DimensionKind = iota
-	DimensionClient
-	DimensionToken
-	DimensionIP
-	DimensionHost
-	DimensionHeader
-	DimensionAttr
-	DimensionQuery
-	DimensionCookie
-	DimensionParam
+// The kinds of thing to count by: those that stand alone, and those that take a name.
+var (
+	bareKinds  = []string{"global", "client", "token", "ip", "host"}
+	namedKinds = []string{"header", "attr", "query", "cookie", "param"}
 )
 
-var dimensionNames = []string{"global", "client", "token", "ip", "host", "header", "attr", "query", "cookie", "param"}
-
-// String returns the form that a file uses, such as ip or attr:model.
-func (d Dimension) String() string {
-	if d.named() {
-		return dimensionNames[d.Kind] + ":" + d.Name
-	}
-	return dimensionNames[d.Kind]
-}
-
-func (d Dimension) by() By      { return By(d.String()) }
-func (d Dimension) named() bool { return d.Kind >= DimensionHeader }
-
-// by gives the limit its dimensions, and returns their canonical form.
-func (c *compiler) by(at place, l *CompiledLimit) By {
-	texts := strings.SplitN(string(cmp.Or(l.source.By, ByClient)), listSeparator, maxDimensions+1)
-	if len(texts) > maxDimensions {
+func (c *checker) by(at place, in By) By {
+	parts := cmp.Or(in, ByClient).parts()
+	if len(parts) > maxDimensions {
 		c.fail(at, "by lists at most %d things to count by", maxDimensions)
 	}
-	for i, text := range texts {
-		d := c.dimension(at.item(i), strings.TrimSpace(text))
+	for i := range parts {
+		parts[i] = c.dimension(at.item(i), strings.TrimSpace(parts[i]))
 		switch {
-		case slices.Contains(l.dimensions, d):
-			c.fail(at.item(i), "by lists %s twice; keep one", d)
-		case d.Kind == DimensionGlobal && len(texts) > 1:
+		case slices.Contains(parts[:i], parts[i]):
+			c.fail(at.item(i), "by lists %s twice; keep one", parts[i])
+		case By(parts[i]) == ByGlobal && len(parts) > 1:
 			c.fail(at.item(i), "global adds nothing to a list in by; remove it")
 		}
-		l.dimensions, texts[i] = append(l.dimensions, d), d.String()
 	}
-	return By(strings.Join(texts, listSeparator))
+	return By(strings.Join(parts, listSeparator))
 }
 
-// dimension leaves a name out of its errors: a value in its place is a likely slip.
-func (c *compiler) dimension(at place, text string) Dimension {
-	kind, name, hasName := strings.Cut(text, ":")
-	i := slices.Index(dimensionNames, strings.ToLower(kind))
-	d := Dimension{DimensionKind(max(i, 0)), strings.TrimSpace(name)}
-	switch {
-	case i < 0:
-		c.fail(at, "cannot count by %s; %s", quote(kind), choices(kind, dimensionNames))
-	case d.named() && d.Name == "":
-		c.fail(at, "by: %s needs a name, as in %s<name>", dimensionNames[i], d)
-	case !d.named() && hasName:
-		c.fail(at, "by: %s takes no name", d)
-	case d.Kind == DimensionHeader:
-		d.Name = c.header(at, "by: header:", d.Name)
-	case d.Kind == DimensionQuery && (!plainText(d.Name) || strings.ContainsAny(d.Name, "=&?% ")):
+// dimension checks one thing to count by. It leaves a name out of its errors: a value
+// in its place is a likely slip.
+func (c *checker) dimension(at place, text string) string {
+	written, name, hasName := strings.Cut(text, ":")
+	kind, name := strings.ToLower(written), strings.TrimSpace(name)
+	switch bare := slices.Contains(bareKinds, kind); {
+	case bare && !hasName:
+		return kind
+	case bare:
+		c.fail(at, "by: %s takes no name", kind)
+	case !slices.Contains(namedKinds, kind):
+		c.fail(at, "cannot count by %s; %s", wording.Quote(written), wording.Choices(written, slices.Concat(bareKinds, namedKinds)))
+	case name == "":
+		c.fail(at, "by: %s needs a name, as in %[1]s:<name>", kind)
+	case kind == "header":
+		name = c.header(at, "by: header:", name)
+	case kind == "query" && (!wording.IsPlain(name) || strings.ContainsAny(name, "=&?% ")):
 		c.fail(at, "by: query: needs a parameter's name, not escaped, and nothing else, such as query:user")
-	case d.Kind != DimensionQuery && d.named() && !isWord(d.Name):
-		c.fail(at, "by: %s: needs a name and nothing else, such as %[1]s:id", dimensionNames[i])
-	case len(d.Name) > maxName:
+	case kind != "query" && !wording.IsWord(name):
+		c.fail(at, "by: %s: needs a name and nothing else, such as %[1]s:id", kind)
+	case len(name) > maxName:
 		c.fail(at, "a name in by is at most %d bytes", maxName)
 	}
-	return d
+	return kind + ":" + name
 }
-
-// NumDimensions returns how many things the limit counts by: 1 to 8.
-func (l *CompiledLimit) NumDimensions() int { return len(l.dimensions) }
-
-// Dimension returns dimension i, in the order written. Overrides name values of dimension 0.
-func (l *CompiledLimit) Dimension(i int) Dimension { return l.dimensions[i] }
-
-func (l *CompiledLimit) countsBy(kind DimensionKind) bool {
-	return slices.ContainsFunc(l.dimensions, func(d Dimension) bool { return d.Kind == kind })
-}
-
-// CountsBy reports whether any limit has a dimension of this kind, so that an
-// adapter can skip reading what none needs.
-func (c *Compiled) CountsBy(kind DimensionKind) bool { return c.kinds&(1<<kind) != 0 }

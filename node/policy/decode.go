@@ -9,9 +9,11 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/wording"
 )
 
-const overrideName = "an override"
+// What errors call the values whose keys may be tokens.
+const tokenName, overrideName = "a token", "an override"
 
 func (d *decoder) policy(v value) *Policy {
 	var p Policy
@@ -19,7 +21,7 @@ func (d *decoder) policy(v value) *Policy {
 		into("clients", &p.Clients, d.clients),
 		into("exempt", &p.Exempt, d.exempt),
 		into("priorities", &p.Priorities, list(d, "an entry of priorities", d.priorityRule)),
-		into("limits", &p.Limits, atMost(d, maxLimits, tooManyLimits, list(d, "a limit", d.limit))),
+		into("limits", &p.Limits, d.limits),
 		into("exact_paths", &p.ExactPaths, d.flag),
 		into("call_site_limits", &p.CallSiteLimits, d.flag),
 	)
@@ -33,7 +35,7 @@ func (d *decoder) clients(v value) (c Clients) {
 		into("address_header", &c.AddressHeader, d.text),
 		into("ipv6_prefix", &c.IPv6Prefix, d.prefixLength),
 		into("default_plan", &c.DefaultPlan, d.text),
-		into("tokens", &c.Tokens, atMost(d, maxDigests, tooLargeWritten, table(d, "a token", "{<token>: pro}", d.account))),
+		into("tokens", &c.Tokens, table(d, tokenName, "{<token>: pro}", d.account)),
 	)
 	return c
 }
@@ -42,7 +44,7 @@ func (d *decoder) prefixLength(v value) int {
 	text := d.text(v)
 	bits, err := parseWhole(strings.TrimPrefix(text, "/"))
 	if err != nil || bits < 1 || bits > 128 {
-		d.fail(v.node, "%s is %s; expected 1 to 128", v.name, quote(text))
+		d.fail(v.node, "%s is %s; expected 1 to 128", v.name, wording.Quote(text))
 		return 0
 	}
 	return int(bits)
@@ -66,20 +68,10 @@ func (d *decoder) exempt(v value) (e Exempt) {
 }
 
 func (d *decoder) match(v value) (m Match) {
-	// An empty list could mean every request or none.
-	some := func(read func(value) []string) func(value) []string {
-		return func(v value) []string {
-			texts := read(v)
-			if len(texts) == 0 {
-				d.fail(v.node, "%s is an empty list; add an entry, or remove the key to match all", v.name)
-			}
-			return texts
-		}
-	}
 	d.fields(v, "{methods: [POST], path: /login}",
-		into("methods", &m.Methods, some(d.words)),
-		into("hosts", &m.Hosts, some(d.words)),
-		into("paths", &m.Paths, some(d.texts)),
+		into("methods", &m.Methods, d.filled(d.words)),
+		into("hosts", &m.Hosts, d.filled(d.words)),
+		into("paths", &m.Paths, d.filled(d.texts)),
 	)
 	return m
 }
@@ -90,13 +82,17 @@ func (d *decoder) priorityRule(v value) (r PriorityRule) {
 	return r
 }
 
+func (d *decoder) limits(v value) []Limit {
+	// A Limit is large, so too many are refused before they are made.
+	if v.node.Kind == yaml.SequenceNode && len(v.node.Content) > maxLimits {
+		d.fail(v.node, tooManyLimits)
+	}
+	return list(d, "a limit", d.limit)(v)
+}
+
 func (d *decoder) limit(v value) (l Limit) {
 	concurrent := slices.ContainsFunc(d.entries(v, limitForm, 0), func(e entry) bool { return e.key.Value == "concurrency" })
 	terms := func(v value) Terms { return d.terms(v, concurrent) }
-	d.lastLimitUnfinished = d.unfinished[v.node]
-	if d.lastLimitUnfinished {
-		terms = func(value) Terms { return Terms{} } // the key concurrency may be yet to come
-	}
 	d.fields(v, limitForm,
 		into("name", &l.Name, d.text),
 		into("match", &l.Match, d.match),
@@ -145,7 +141,7 @@ func (d *decoder) terms(v value, concurrent bool) (t Terms) {
 			d.textual("anchor", &t.Anchor),
 		)
 	case concurrent:
-		t.Concurrency = d.slots(value{v.node, v.at, "concurrency"})
+		t.Concurrency = d.slots(value{v.node, "concurrency"})
 	default:
 		d.textual("rate", &t.Rate).read(v)
 	}
@@ -158,28 +154,20 @@ func (d *decoder) by(v value) By {
 			d.fail(n, "an entry of by must be a single value; write no space after its colon, as in attr:model")
 		}
 	}
-	return By(strings.Join(d.filled(v, d.texts(v)), listSeparator))
-}
-
-// filled refuses an empty list, which could mean the default or nothing at all.
-func (d *decoder) filled(v value, texts []string) []string {
-	if len(texts) == 0 {
-		d.fail(v.node, "%s is an empty list; add an entry, or remove the key", v.name)
-	}
-	return texts
+	return By(strings.Join(d.filled(d.texts)(v), listSeparator))
 }
 
 // statuses reads statuses such as 401, and classes such as 4xx.
 func (d *decoder) statuses(v value) []int {
 	var listed [maxStatus + 1]bool
-	for _, text := range d.filled(v, d.words(v)) {
+	for _, text := range d.filled(d.words)(v) {
 		first, count := text, 1
 		if class, ok := strings.CutSuffix(strings.ToLower(text), "xx"); ok {
 			first, count = class+"00", 100
 		}
 		status, err := strconv.Atoi(first)
 		if err != nil || status < minStatus || status > maxStatus {
-			d.fail(v.node, "%s has %s; expected HTTP statuses or classes, such as [401, 403] or 4xx", v.name, quote(text))
+			d.fail(v.node, "%s has %s; expected HTTP statuses or classes, such as [401, 403] or 4xx", v.name, wording.Quote(text))
 			return nil
 		}
 		for i := range count {
@@ -197,12 +185,12 @@ func (d *decoder) statuses(v value) []int {
 
 // percentages wants the sign, since 80 alone could be an amount.
 func (d *decoder) percentages(v value) (all []int) {
-	for _, texts := range d.filled(v, d.texts(v)) {
+	for _, texts := range d.filled(d.texts)(v) {
 		for text := range strings.SplitSeq(texts, ",") {
 			number, signed := strings.CutSuffix(strings.TrimSpace(text), "%")
 			percent, err := strconv.Atoi(strings.TrimSpace(number))
 			if err != nil || !signed {
-				d.fail(v.node, "%s has %s; expected whole percentages, such as [80%%, 100%%]", v.name, quote(text))
+				d.fail(v.node, "%s has %s; expected whole percentages, such as [80%%, 100%%]", v.name, wording.Quote(text))
 				return nil
 			}
 			all = append(all, percent)
@@ -225,7 +213,7 @@ func (d *decoder) ban(v value) (b Ban) {
 }
 
 func (d *decoder) routeCost(v value) RouteCost {
-	c := RouteCost{Cost: -1} // Compile refuses this, so a missing cost is not read as free
+	c := RouteCost{Cost: -1} // a checker refuses this, so a missing cost is not read as free
 	d.fields(v, "{match: {path: /export}, cost: 5}", into("match", &c.Match, d.match), into("cost", &c.Cost, d.whole))
 	return c
 }
@@ -254,7 +242,7 @@ func (d *decoder) span(v value, examples string) time.Duration {
 	text := d.text(v)
 	span, err := parseSpan(text)
 	if err != nil || span <= 0 {
-		d.fail(v.node, "%s is %s; expected a time above 0 with its unit, such as %s", v.name, quote(text), examples)
+		d.fail(v.node, "%s is %s; expected a time above 0 with its unit, such as %s", v.name, wording.Quote(text), examples)
 	}
 	return span
 }
@@ -263,11 +251,11 @@ func (d *decoder) algorithm(v value) bucket.Algorithm {
 	text := d.text(v)
 	var names []string
 	for a := range bucket.Concurrency {
-		if fold(text) == a.String() {
+		if wording.Fold(text) == a.String() {
 			return a
 		}
 		names = append(names, a.String())
 	}
-	d.fail(v.node, "unknown algorithm %s; %s", quote(text), choices(text, names))
+	d.fail(v.node, "unknown algorithm %s; %s", wording.Quote(text), wording.Choices(text, names))
 	return 0
 }

@@ -3,7 +3,8 @@ package policy
 import (
 	"fmt"
 	"slices"
-	"strings"
+
+	"github.com/gossiplimit/gossiplimit/internal/wording"
 )
 
 // Priority orders requests for shedding: the lowest go first. Zero is unset.
@@ -66,20 +67,10 @@ func enumName[E ~uint8](e E, names []string) string {
 }
 
 func setEnum[E ~uint8](e *E, what, text string, names []string) error {
-	i := slices.Index(names, fold(text))
+	i := slices.Index(names, wording.Fold(text))
 	if i < 0 && text != "" {
-		return fmt.Errorf("unknown %s %s; %s", what, quote(text), choices(text, names))
+		return fmt.Errorf("unknown %s %s; %s", what, wording.Quote(text), wording.Choices(text, names))
 	}
 	*e = E(i + 1)
 	return nil
-}
-
-// fold gives one spelling to token_bucket, Token Bucket and token-bucket.
-func fold(word string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '_' || r == ' ' {
-			return '-'
-		}
-		return r
-	}, strings.ToLower(strings.TrimSpace(word)))
 }

@@ -12,17 +12,20 @@ func Example() {
 		{Name: "api", By: policy.ByToken, Rate: policy.PerMinute(100)},
 		{Name: "login", By: policy.ByIP, Rate: policy.PerMinute(5), Match: policy.Match{Paths: []string{"POST /login"}}},
 	}}
-	c, err := p.Compile()
+	text, err := p.Marshal()
 	if err != nil {
 		log.Fatal(err)
 	}
-	for _, hit := range c.Match(nil, "POST", "example.com", "//login").Hits {
-		l := c.Limit(hit.Limit)
-		fmt.Println(l.Name(), l.Tier(0).Rule.Amount)
-	}
+	fmt.Printf("%s", text)
 	// Output:
-	// api 100
-	// login 5
+	// limits:
+	//   - name: api
+	//     by: token
+	//     rate: 100/min
+	//   - name: login
+	//     match: {paths: [POST /login]}
+	//     by: ip
+	//     rate: 5/min
 }
 
 func ExampleParse() {

@@ -2,136 +2,75 @@ package policy
 
 import (
 	"bytes"
-	"strconv"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
 	"strings"
-	"time"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/wording"
 )
 
-// marshal writes a canonical policy, leaving out what has its default value.
-func marshal(p *Policy) ([]byte, error) {
-	root := mapping(0,
-		pair{"clients", clientsNode(p.Clients)},
-		pair{"exact_paths", flagNode(p.ExactPaths)},
-		pair{"call_site_limits", flagNode(p.CallSiteLimits)},
-		pair{"exempt", exemptNode(p.Exempt)},
-		pair{"priorities", sequence(0, p.Priorities, func(r PriorityRule) *yaml.Node {
-			return mapping(yaml.FlowStyle, pair{"plan", textNode(r.Plan)}, pair{"match", matchNode(r.Match)}, pair{"priority", textNode(r.Priority.String())})
-		})},
-		pair{"limits", sequence(0, p.Limits, limitNode)},
-	)
+// Marshal returns the [Policy.Canonical] form of p as YAML, so equal policies give
+// equal bytes, and every token in them is a digest. It refuses to write what [Parse]
+// would find too large. An error is an [*Error].
+func (p *Policy) Marshal() ([]byte, error) {
+	canonical, err := p.Canonical()
+	if err != nil {
+		return nil, err
+	}
 	var out bytes.Buffer
 	enc := yaml.NewEncoder(&out)
 	enc.SetIndent(2)
-	if err := enc.Encode(root); err != nil {
-		return nil, err
+	if err := errors.Join(enc.Encode(encode(reflect.ValueOf(*canonical))), enc.Close()); err != nil {
+		return nil, &Error{Cause: "the policy cannot be written as YAML: " + err.Error()}
 	}
-	err := enc.Close()
-	return out.Bytes(), err
-}
-
-func clientsNode(c Clients) *yaml.Node {
-	return mapping(0,
-		pair{"token_header", textNode(unless(c.TokenHeader, defaultTokenHeader))},
-		pair{"trusted_proxies", textsNode(c.TrustedProxies)},
-		pair{"address_header", textNode(unless(c.AddressHeader, defaultAddressHeader))},
-		pair{"ipv6_prefix", countNode(int64(unless(c.IPv6Prefix, defaultIPv6Prefix)))},
-		pair{"default_plan", textNode(c.DefaultPlan)},
-		pair{"tokens", tableNode(c.Tokens, accountNode)},
-	)
-}
-
-func accountNode(a Account) *yaml.Node {
-	switch {
-	case a.Client != "":
-		return mapping(yaml.FlowStyle, pair{"client", textNode(a.Client)}, pair{"plan", textNode(a.Plan)})
-	case a.Plan != "":
-		return textNode(a.Plan)
+	if err := checkSize(out.Bytes()); err != nil {
+		return nil, &Error{Cause: onceWritten + err.Cause}
 	}
-	return &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle}
+	return out.Bytes(), nil
 }
 
-func limitNode(l Limit) *yaml.Node {
-	pairs := []pair{{"name", textNode(l.Name)}, {"match", matchNode(l.Match)}, {"by", byNode(l.By)}}
-	pairs = append(pairs, termsPairs(l.terms())...)
-	if l.Algorithm != bucket.SlidingWindow && l.Algorithm != bucket.Concurrency {
-		pairs = append(pairs, pair{"algorithm", textNode(l.Algorithm.String())})
-	}
-	return mapping(0, append(pairs,
-		pair{"queue", slotsNode(l.Queue)},
-		pair{"max_delay", spanNode(l.MaxDelay)},
-		pair{"timezone", textNode(l.Timezone)},
-		pair{"strict", flagNode(l.Strict)},
-		pair{"shadow", flagNode(l.Shadow)},
-		pair{"explicit", flagNode(l.Explicit)},
-		pair{"hidden", flagNode(l.Hidden)},
-		pair{"notify_at", sequence(yaml.FlowStyle, l.NotifyAt, func(percent int) *yaml.Node { return textNode(strconv.Itoa(percent) + "%") })},
-		pair{"count_status", statusesNode(l.CountStatus)},
-		pair{"reset_status", statusesNode(l.ResetStatus)},
-		pair{"ban", mapping(yaml.FlowStyle, pair{"for", spanNode(l.Ban.For)}, pair{"up_to", spanNode(unless(l.Ban.UpTo, l.Ban.For))})},
-		pair{"costs", sequence(0, l.Costs, func(c RouteCost) *yaml.Node {
-			return mapping(yaml.FlowStyle, pair{"match", matchNode(c.Match)}, pair{"cost", numberNode(c.Cost)})
-		})},
-		pair{"plans", tableNode(l.Plans, termsNode)},
-		pair{"overrides", tableNode(l.Overrides, termsNode)},
-		pair{"reserved", sequence(0, l.Reserved, func(r Reservation) *yaml.Node {
-			return mapping(yaml.FlowStyle, pair{"plan", textNode(r.Plan)}, pair{"match", matchNode(r.Match)}, pair{"slots", numberNode(r.Slots)})
-		})},
-		pair{"exempt", exemptNode(l.Exempt)},
-	)...)
-}
-
-func byNode(by By) *yaml.Node {
-	if parts := strings.Split(string(by), listSeparator); len(parts) > 1 {
-		return textsNode(parts)
-	}
-	return textNode(string(by))
-}
-
-// statusesNode takes sorted statuses, and writes a whole hundred as its class.
-func statusesNode(statuses []int) *yaml.Node {
-	var items []*yaml.Node
-	for i := 0; i < len(statuses); i++ {
-		item := numberNode(int64(statuses[i]))
-		if statuses[i]%100 == 0 && i+99 < len(statuses) && statuses[i+99] == statuses[i]+99 {
-			item, i = textNode(item.Value[:1]+"xx"), i+99
+// encode returns the node for a part of a policy, by its yaml tags and in its shortest form.
+//
+// A digest of the text is a policy's version, in a cluster and in its stored state, so
+// a policy's bytes never change. That rules out the library's own walk over the tags,
+// which orders keys and quotes text in other ways.
+func encode(v reflect.Value) *yaml.Node {
+	switch x := v.Interface().(type) {
+	case Clients:
+		x.TokenHeader = unless(x.TokenHeader, DefaultTokenHeader)
+		x.AddressHeader = unless(x.AddressHeader, DefaultAddressHeader)
+		x.IPv6Prefix = unless(x.IPv6Prefix, DefaultIPv6Prefix)
+		v = reflect.ValueOf(x)
+	case Limit:
+		x.Algorithm = unless(x.Algorithm, bucket.Concurrency)
+		x.Ban.UpTo = unless(x.Ban.UpTo, x.Ban.For)
+		v = reflect.ValueOf(x)
+	case Account:
+		if x.Client == "" && x.Plan != "" {
+			return textNode(x.Plan)
 		}
-		items = append(items, item)
+	case Terms:
+		if x == (Terms{Rate: x.Rate}) || x == (Terms{Concurrency: x.Concurrency}) {
+			return encodeFields(v).Content[1] // the one value, without its key
+		}
+	case By:
+		if parts := x.parts(); len(parts) > 1 {
+			return flow(encode(reflect.ValueOf(parts)))
+		}
+	case Slots:
+		if x == UnlimitedSlots {
+			return textNode(unlimited)
+		}
+		return plainNode(max(0, int64(x)))
+	case fmt.Stringer:
+		return textNode(x.String())
 	}
-	return sequence(yaml.FlowStyle, items, func(n *yaml.Node) *yaml.Node { return n })
-}
-
-func spanNode(d time.Duration) *yaml.Node { return textNode(unless(d.String(), "0s")) }
-
-func termsPairs(t Terms) []pair {
-	return []pair{
-		{"rate", textNode(t.Rate.String())},
-		{"concurrency", slotsNode(t.Concurrency)},
-		{"burst", countNode(t.Burst)},
-		{"cost", countNode(t.Cost)},
-		{"priority", textNode(t.Priority.String())},
-		{"on_partition", textNode(t.OnPartition.String())},
-		{"anchor", textNode(t.Anchor.String())},
-	}
-}
-
-func termsNode(t Terms) *yaml.Node {
-	n := mapping(yaml.FlowStyle, termsPairs(t)...)
-	if t == (Terms{Rate: t.Rate}) || t == (Terms{Concurrency: t.Concurrency}) {
-		return n.Content[1]
-	}
-	return n
-}
-
-func matchNode(m Match) *yaml.Node {
-	return mapping(yaml.FlowStyle, pair{"methods", textsNode(m.Methods)}, pair{"hosts", textsNode(m.Hosts)}, pair{"paths", textsNode(m.Paths)})
-}
-
-func exemptNode(e Exempt) *yaml.Node {
-	return mapping(0, pair{"paths", textsNode(e.Paths)}, pair{"addresses", textsNode(e.Addresses)}, pair{"clients", textsNode(e.Clients)})
+	return encodeKind(v)
 }
 
 func unless[T comparable](v, usual T) (zero T) {
@@ -141,84 +80,99 @@ func unless[T comparable](v, usual T) (zero T) {
 	return v
 }
 
-// A pair with a nil value is left out, and each function below gives nil for an empty value.
-type pair struct {
-	key   string
-	value *yaml.Node
+func encodeKind(v reflect.Value) *yaml.Node {
+	switch v.Kind() {
+	case reflect.Struct:
+		return encodeFields(v)
+	case reflect.Map:
+		n := &yaml.Node{Kind: yaml.MappingNode}
+		keys := v.MapKeys()
+		slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
+		for _, key := range keys {
+			n.Content = append(n.Content, textNode(key.String()), flow(encode(v.MapIndex(key))))
+		}
+		return n
+	case reflect.Slice:
+		n := &yaml.Node{Kind: yaml.SequenceNode}
+		for _, item := range v.Seq2() {
+			n.Content = append(n.Content, encode(item))
+		}
+		return n
+	case reflect.String:
+		return textNode(v.String())
+	default:
+		return plainNode(v)
+	}
 }
 
-func mapping(style yaml.Style, pairs ...pair) *yaml.Node {
-	n := &yaml.Node{Kind: yaml.MappingNode, Style: style}
-	for _, p := range pairs {
-		if p.value != nil {
-			n.Content = append(n.Content, textNode(p.key), p.value)
+func encodeFields(v reflect.Value) *yaml.Node {
+	n := &yaml.Node{Kind: yaml.MappingNode}
+	for field, value := range v.Fields() {
+		tag := strings.Split(field.Tag.Get("yaml"), ",")
+		key, omitEmpty := tag[0], slices.Contains(tag, "omitempty")
+		if omitEmpty && value.IsZero() {
+			continue
+		}
+		child := encode(value)
+		if omitEmpty && child.Kind != yaml.ScalarNode && len(child.Content) == 0 {
+			continue
+		}
+		if slices.Contains(tag, "flow") {
+			flow(child)
+		}
+		child.Content = restyle(key, child.Content)
+		n.Content = append(n.Content, textNode(key), child)
+	}
+	return n
+}
+
+// restyle gives the entries of a list the form that is particular to its key.
+func restyle(key string, entries []*yaml.Node) []*yaml.Node {
+	switch key {
+	case "count_status", "reset_status":
+		return withClasses(entries)
+	case "notify_at":
+		for _, n := range entries {
+			n.Value += "%"
+		}
+	case "priorities", "costs", "reserved":
+		for _, n := range entries {
+			flow(n)
 		}
 	}
-	if len(n.Content) == 0 {
-		return nil
+	return entries
+}
+
+// withClasses takes sorted statuses, and writes a whole hundred as its class, such as 4xx.
+func withClasses(statuses []*yaml.Node) (out []*yaml.Node) {
+	for i := 0; i < len(statuses); i++ {
+		n := statuses[i]
+		if last := i + 99; last < len(statuses) && statuses[last].Value[0] == n.Value[0] {
+			n, i = textNode(n.Value[:1]+"xx"), last
+		}
+		out = append(out, n)
 	}
+	return out
+}
+
+// flow puts a list or a mapping on one line.
+func flow(n *yaml.Node) *yaml.Node {
+	n.Style |= yaml.FlowStyle
 	return n
 }
-
-func tableNode[V any](m map[string]V, node func(V) *yaml.Node) *yaml.Node {
-	var pairs []pair
-	for _, key := range sortedKeys(m) {
-		pairs = append(pairs, pair{key, node(m[key])})
-	}
-	return mapping(0, pairs...)
-}
-
-func sequence[T any](style yaml.Style, items []T, node func(T) *yaml.Node) *yaml.Node {
-	if len(items) == 0 {
-		return nil
-	}
-	n := &yaml.Node{Kind: yaml.SequenceNode, Style: style}
-	for _, item := range items {
-		n.Content = append(n.Content, node(item))
-	}
-	return n
-}
-
-func textsNode(texts []string) *yaml.Node { return sequence(yaml.FlowStyle, texts, textNode) }
 
 const textTag = "!!str"
 
 func textNode(text string) *yaml.Node {
-	if text == "" {
-		return nil
-	}
 	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: textTag, Value: text}
-	if text == "<<" || !isASCII(text) {
+	if text == "<<" || !wording.IsASCII(text) {
 		// The encoder would write a merge key bare, and fold text at U+2028.
 		n.Style = yaml.DoubleQuotedStyle
 	}
 	return n
 }
 
-func numberNode(n int64) *yaml.Node {
-	return &yaml.Node{Kind: yaml.ScalarNode, Value: strconv.FormatInt(n, 10)}
-}
-
-func countNode(n int64) *yaml.Node {
-	if n == 0 {
-		return nil
-	}
-	return numberNode(n)
-}
-
-func slotsNode(s Slots) *yaml.Node {
-	switch s {
-	case NoSlots:
-		return numberNode(0)
-	case UnlimitedSlots:
-		return textNode(unlimited)
-	}
-	return countNode(int64(s))
-}
-
-func flagNode(set bool) *yaml.Node {
-	if !set {
-		return nil
-	}
-	return &yaml.Node{Kind: yaml.ScalarNode, Value: "true"}
+// plainNode writes a number or a flag.
+func plainNode[T int64 | reflect.Value](v T) *yaml.Node {
+	return &yaml.Node{Kind: yaml.ScalarNode, Value: fmt.Sprint(v)}
 }

@@ -14,11 +14,6 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const (
-	policyForm     = "expected at least one, such as limits: [{name: api, rate: 100/min}]"
-	secondDocument = "a second YAML document begins here; expected one, with every limit in one list"
-)
-
 // Load reads and parses a policy file.
 func Load(path string) (*Policy, error) {
 	f, err := os.Open(path)
@@ -37,33 +32,28 @@ func Load(path string) (*Policy, error) {
 	return p, err
 }
 
-// Parse reads a policy from YAML or JSON, and refuses whatever [Policy.Compile]
-// would, with its line. It leaves one check to Compile: that the policy still fits
-// [MaxSize] once its tokens are hashed. An error is an [*Error].
+// Parse reads a policy from YAML or JSON, and refuses whatever [Policy.Canonical]
+// would, with its line. It leaves one check to [Policy.Marshal]: that the policy is
+// still not too large once its tokens are hashed. An error is an [*Error].
 func Parse(data []byte) (*Policy, error) {
-	if len(data) > MaxSize {
-		return nil, &Error{Cause: tooLarge}
-	}
-	if cutHead(data, crowdedEntries) != nil {
-		if err := headFault(cutHead(data, headEntries)); err != nil {
-			return nil, err
-		}
-	}
-	root, fault := document(data)
-	if fault != nil {
-		return nil, fault
-	}
-	d := &decoder{lines: lines{}}
-	d.weigh(root, 0, map[*yaml.Node]int{})
-	if d.err != nil {
-		return nil, d.err
-	}
-	p := d.policy(value{node: root, name: "the policy"})
-	if d.err != nil {
-		return nil, d.err
-	}
-	if _, err := index(p, d.lines); err != nil {
+	if err := checkSize(data); err != nil {
 		return nil, err
+	}
+	root, err := document(data)
+	if err != nil {
+		return nil, err
+	}
+	var d decoder
+	d.weigh(root, 0, map[*yaml.Node]int{})
+	p := d.policy(value{root, "the policy"})
+	if d.err != nil {
+		return nil, d.err
+	}
+	var c checker
+	c.policy(p)
+	if c.err != nil {
+		c.err.Line = c.errAt.lineIn(root)
+		return nil, c.err
 	}
 	return p, nil
 }
@@ -75,14 +65,14 @@ func document(data []byte) (*yaml.Node, *Error) {
 		var doc yaml.Node
 		switch err := dec.Decode(&doc); {
 		case errors.Is(err, io.EOF) && root == nil:
-			return nil, &Error{Cause: "the policy is empty and has no limits; " + policyForm}
+			return nil, &Error{Cause: "the policy is empty and has no limits; " + limitsForm}
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
 			return nil, syntaxError(data, err)
 		case len(doc.Content) == 0 || isNull(doc.Content[0]):
 		case root != nil:
-			return nil, &Error{Line: doc.Line, Cause: secondDocument}
+			return nil, &Error{Line: doc.Line, Cause: "a second YAML document begins here; expected one, with every limit in one list"}
 		default:
 			root = doc.Content[0]
 		}

@@ -6,23 +6,23 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"reflect"
-	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
 )
 
-func mustCompile(t testing.TB, text string) *Compiled {
+func mustMarshal(t testing.TB, text string) []byte {
 	t.Helper()
 	p, err := Parse([]byte(text))
 	if err != nil {
 		t.Fatalf("%v in\n%s", err, text)
 	}
-	c, err := p.Compile()
+	written, err := p.Marshal()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return c
+	return written
 }
 
 func readFile(t testing.TB, path string) string {
@@ -34,25 +34,10 @@ func readFile(t testing.TB, path string) string {
 	return string(data)
 }
 
-func full(t testing.TB) *Compiled { return mustCompile(t, readFile(t, "testdata/policies/full.yaml")) }
-
-func checkRoundTrip(t *testing.T, c *Compiled) {
-	t.Helper()
-	again := mustCompile(t, string(c.Marshal()))
-	if !bytes.Equal(again.Marshal(), c.Marshal()) || !reflect.DeepEqual(again.source, c.source) {
-		t.Fatalf("%s\nbecame\n%s", c.Marshal(), again.Marshal())
-	}
-	for i, l := range c.limits {
-		if !reflect.DeepEqual(l.tiers, again.limits[i].tiers) {
-			t.Fatalf("tiers %v became %v", l.tiers, again.limits[i].tiers)
-		}
-	}
-}
-
 func TestAsPeopleTypeIt(t *testing.T) {
 	const clean = "limits:\n  - name: a\n    match: {methods: [POST], path: /x}\n    by: ip\n    rate: 100/min\n    algorithm: token-bucket\n    strict: true\n"
 	swap := func(old, with string) string { return strings.Replace(clean, old, with, 1) }
-	want := mustCompile(t, clean).Marshal()
+	want := mustMarshal(t, clean)
 	for _, text := range []string{
 		strings.ReplaceAll(clean, "\n", "\r\n"), "\ufeff" + clean, "\ufeff# note\r\n" + clean, strings.TrimSpace(clean), "---\n" + clean + "---\n",
 		swap("100/min", "100 per minute"), swap("methods: [POST]", "method: post"), swap("path: /x", "paths: [/x]"),
@@ -60,17 +45,8 @@ func TestAsPeopleTypeIt(t *testing.T) {
 		swap("by: ip", "<<: {by: ip, rate: 1/s}"), "clients: {token_header: authorization, ipv6_prefix: /64}\n" + clean,
 		"{\n\t\"limits\": [{\"name\": \"a\", \"match\": {\"method\": \"POST\", \"path\": \"/x\"},\n\t\"by\": \"ip\", \"rate\": \"100/m\", \"algorithm\": \"token-bucket\", \"strict\": true}]}",
 	} {
-		if got := mustCompile(t, text).Marshal(); !bytes.Equal(got, want) {
+		if got := mustMarshal(t, text); !bytes.Equal(got, want) {
 			t.Errorf("%q gives\n%s", text, got)
-		}
-	}
-}
-
-func TestAnchors(t *testing.T) {
-	c := mustCompile(t, "limits:\n- &a {name: a, rate: 1/s, plans: &p {pro: 7/s}}\n- {<<: *a, name: b}\n- {name: c, rate: 2/s, plans: *p}\n")
-	for _, l := range c.limits {
-		if got := l.Tier(l.PlanTier("pro")).Rule.Amount; got != 7 {
-			t.Errorf("%s gives pro %d", l.Name(), got)
 		}
 	}
 }
@@ -166,6 +142,9 @@ func refusals() []refusal {
 		{slots + "    ban: 1m\n", 4, "needs a rate"},
 		{slots + "    notify_at: 80%\n", 4, "needs a rate"},
 		{slots + "    count_status: 401\n", 4, "needs a rate"},
+		{"limits:\n- &a {name: a, rate: 1/s,\n  burst: 2, algorithm: token-bucket}\n- {<<: *a, name: b, algorithm: fixed-window}\n", 3, "burst has no meaning"},
+		{oneLimit + "    match:\n      method: GET\n      path: login\n", 6, "begin with a slash"},
+		{"limits: [" + strings.Repeat("{}, ", maxLimits+1) + "]", 1, "at most 10000 limits"},
 		{"limits: &a [*a]\n", 1, "alias refers"},
 		{"limits: " + strings.Repeat("[", 40) + strings.Repeat("]", 40), 1, "nest"},
 
@@ -221,33 +200,14 @@ func TestOversizeOnceHashed(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := p.Compile(); !outgrewMaxSize(err) {
+	if _, err := p.Marshal(); !outgrewMaxSize(err) {
 		t.Errorf("got %v; want the cap", err)
 	}
 }
 
 func outgrewMaxSize(err error) bool {
 	e, ok := errors.AsType[*Error](err)
-	return ok && e.Cause == tooLargeWritten
-}
-
-func TestDocsExamples(t *testing.T) {
-	for _, page := range []string{
-		"README.md", "docs/policy.md", "docs/plans.md", "docs/throttling.md", "docs/gateways.md", "docs/grpc.md", "docs/retry.md",
-	} {
-		t.Run(page, func(t *testing.T) {
-			policies := 0
-			for _, b := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readFile(t, page), -1) {
-				if !strings.HasPrefix(b[1], "static_resources:") { // Envoy's own configuration
-					policies++
-					checkRoundTrip(t, mustCompile(t, b[1]))
-				}
-			}
-			if policies == 0 {
-				t.Error("no examples")
-			}
-		})
-	}
+	return ok && strings.Contains(e.Cause, onceWritten)
 }
 
 func FuzzParse(f *testing.F) {
@@ -268,26 +228,85 @@ func FuzzParse(f *testing.F) {
 			}
 			return
 		}
-		c, err := p.Compile()
+		written, err := p.Marshal()
 		if outgrewMaxSize(err) {
 			return
 		} else if err != nil {
-			t.Fatalf("Parse took what Compile refuses: %v", err)
+			t.Fatalf("Parse took what Marshal refuses: %v", err)
 		}
-		checkRoundTrip(t, c)
-		for _, l := range c.limits {
-			for _, tier := range l.tiers {
-				if err := tier.Rule.Validate(); err != nil && !tier.Unlimited {
-					t.Fatal(err)
-				}
-			}
+		if again := mustMarshal(t, string(written)); !bytes.Equal(again, written) {
+			t.Fatalf("%s\nbecame\n%s", written, again)
 		}
 	})
 }
 
 // Nodes tell policies apart by a digest of this text, so it never changes for a policy that uses no newer key.
 func TestMarshalIsStable(t *testing.T) {
-	if got, want := string(full(t).Marshal()), readFile(t, "testdata/policies/full.marshalled.yaml"); got != want {
+	if got, want := string(mustMarshal(t, readFile(t, "testdata/policies/full.yaml"))), readFile(t, "testdata/policies/full.marshalled.yaml"); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+// The library's own walk over a policy would write each of these in another way.
+func TestMarshalKeepsItsOrderAndQuotes(t *testing.T) {
+	const text = "limits:\n  - name: off\n    by: client\n    rate: 1/s\n    plans:\n      \"<<\": 2/s\n      p10: 2/s\n      p9: 2/s\n      \"é\": 2/s\n"
+	if got := mustMarshal(t, text); string(got) != text {
+		t.Errorf("got\n%s", got)
+	}
+}
+
+func TestTooManyEntriesAreRefusedUnread(t *testing.T) {
+	for before, entry := range map[string]string{
+		"limits: [": "a,", "limits: {": "a,", "limits:\n": "-\n", "": "a:\n", "a: ": "[", "\n": "?\n", oneLimit: "#\n", "---\n": "---\n",
+	} {
+		data := []byte(before + strings.Repeat(entry, maxEntries+1))
+		if n := testing.AllocsPerRun(1, func() {
+			if _, err := Parse(data); err == nil || err.Error() != tooManyEntries {
+				t.Errorf("%q: got %v", entry, err)
+			}
+		}); n > 10 {
+			t.Errorf("%q: %v allocations", entry, n)
+		}
+	}
+}
+
+// BenchmarkRefuse shows the cost of the densest policies that are read to their end.
+func BenchmarkRefuse(b *testing.B) {
+	for name, c := range map[string]struct{ before, entry, after string }{
+		"clients":   {"exempt: {clients: [", "c%x,", `" c"]}`},
+		"overrides": {"    overrides: {", "c%x: 1/s,", "zz: {burst: 1}}"},
+		"keys":      {"    plans: {", "p%x,", "}"},
+	} {
+		data := []byte(oneLimit + c.before)
+		for i := range maxEntries/(1+strings.Count(c.entry, ":")) - 20 {
+			data = fmt.Appendf(data, c.entry, i)
+		}
+		data = append(data, c.after...)
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if _, err := Parse(data); err == nil || err.Error() == tooManyEntries {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
+
+func TestCanonicalRefusesInCode(t *testing.T) {
+	for cause, l := range map[string]Limit{
+		"no rate":           {},
+		"an amount or":      {Rate: PerMinute(-1)},
+		"from 1ms":          {Rate: Per(1, 0), Algorithm: bucket.LeakyBucket},
+		"concurrency can":   {Concurrency: -1},
+		"unknown algorithm": {Rate: PerMinute(1), Algorithm: 9},
+		"unknown priority":  {Rate: PerMinute(1), Priority: 9},
+		"unknown partition": {Rate: PerMinute(1), OnPartition: 9},
+		"number of slots":   {Rate: Unlimited(), Algorithm: bucket.Concurrency},
+	} {
+		l.Name = "a"
+		if _, err := (&Policy{Limits: []Limit{l}}).Canonical(); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("got %v, want %q", err, cause)
+		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/wording"
 )
 
 // Rate is an amount per window. The zero Rate is unset, which differs both from
@@ -60,6 +61,9 @@ func (r Rate) Window() time.Duration { return r.window }
 
 // IsZero reports whether r is unset.
 func (r Rate) IsZero() bool { return r.kind == rateUnset }
+
+// IsMonthly reports whether r is from [PerMonth].
+func (r Rate) IsMonthly() bool { return r.kind == rateMonthly }
 
 // IsUnlimited reports whether r allows everything.
 func (r Rate) IsUnlimited() bool { return r.kind == rateUnlimited }
@@ -128,7 +132,7 @@ func ParseRate(text string) (Rate, error) {
 		err = r.validate()
 	}
 	if err != nil {
-		return Rate{}, fmt.Errorf("rate %s: %w; %s", quote(text), err, rateForm)
+		return Rate{}, fmt.Errorf("rate %s: %w; %s", wording.Quote(text), err, rateForm)
 	}
 	return r, nil
 }
@@ -212,7 +216,7 @@ func parseSpan(text string) (time.Duration, error) {
 	if parts == nil {
 		d, err := time.ParseDuration(text)
 		if err != nil {
-			return 0, fmt.Errorf("%s is not a length of time", quote(text))
+			return 0, fmt.Errorf("%s is not a length of time", wording.Quote(text))
 		}
 		return d, nil
 	}
@@ -223,7 +227,7 @@ func parseSpan(text string) (time.Duration, error) {
 	// Counting in seconds keeps a decimal fraction exact.
 	count, err := time.ParseDuration(parts[1] + "s")
 	if err != nil || count.Seconds()*unit.Seconds() > 2*bucket.MaxWindow.Seconds() {
-		return 0, fmt.Errorf("%s is longer than 366 days", quote(text))
+		return 0, fmt.Errorf("%s is longer than 366 days", wording.Quote(text))
 	}
 	if unit < time.Second {
 		return count / (time.Second / unit), nil
@@ -251,5 +255,5 @@ func parseUnit(name string) (time.Duration, error) {
 	case "mo", "month", "months", "y", "year", "years":
 		return 0, errors.New("write a window longer than one month in days, such as 90d")
 	}
-	return 0, fmt.Errorf("unknown unit %s (the units are ms, s, min, hour, day, week and month)", quote(name))
+	return 0, fmt.Errorf("unknown unit %s (the units are ms, s, min, hour, day, week and month)", wording.Quote(name))
 }

@@ -3,34 +3,39 @@ package policy
 import "go.yaml.in/yaml/v3"
 
 // MaxSize is the size in bytes of the largest policy, both as a file and as
-// [Compiled.Marshal] writes it.
+// [Policy.Marshal] writes it.
 const MaxSize = 4 << 20
 
 const (
-	// maxDigests is how many hashed tokens fill MaxSize.
-	maxDigests = MaxSize / (len(digestPrefix) + 2*len(TokenDigest{}))
+	// maxEntries bounds the memory that reading takes: the YAML library builds a whole
+	// tree before anything can be checked, at some 350 bytes an entry.
+	maxEntries = 400_000
 	maxDepth   = 32
 
 	tooLarge        = "the policy is larger than 4 MiB; keep a long list of tokens in a plan source"
-	tooLargeWritten = "with its tokens hashed and its aliases expanded, " + tooLarge
-	tooManyLimits   = "a policy holds at most 10000 limits"
+	tooManyEntries  = "the policy has more than 400000 fields, list entries and comments; keep a long list of clients in a plan source"
+	onceWritten     = "with its tokens hashed and its aliases expanded, "
+	tooLargeWritten = onceWritten + tooLarge
 )
 
-// atMost refuses a list or a mapping that is too long, before the cost of reading it.
-func atMost[T any](d *decoder, most int, cause string, read func(value) T) func(value) T {
-	return func(v value) T {
-		if numEntries(v.node) > most {
-			d.fail(v.node, "%s", cause)
+// checkSize refuses text that would cost too much to read, in one pass over it.
+func checkSize(data []byte) *Error {
+	if len(data) > MaxSize {
+		return &Error{Cause: tooLarge}
+	}
+	entries := 0
+	for i, c := range data {
+		// A byte outside ASCII may be part of a line break.
+		spaced := i+1 == len(data) || data[i+1] <= ' ' || data[i+1] > '~'
+		// These are the marks with which YAML begins a key, an item, a comment or a document.
+		if c == '[' || c == '{' || c == ',' || c == '#' || spaced && (c == ':' || c == '-' || c == '?') {
+			entries++
 		}
-		return read(v)
 	}
-}
-
-func numEntries(n *yaml.Node) int {
-	if n.Kind == yaml.MappingNode {
-		return len(n.Content) / 2
+	if entries > maxEntries {
+		return &Error{Cause: tooManyEntries}
 	}
-	return len(n.Content)
+	return nil
 }
 
 // weigh returns about how many bytes n would take with its aliases written out,

@@ -4,18 +4,15 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"iter"
-	"slices"
-	"strings"
 )
 
 // Account is who a token belongs to and the plan they are on.
 type Account struct {
 	// Client names the owner, so that all of an owner's tokens share one
 	// limit. If it is empty, the token is its own client.
-	Client string
+	Client string `yaml:"client,omitempty"`
 	// Plan names the plan. If it is empty, the default plan applies.
-	Plan string
+	Plan string `yaml:"plan,omitempty"`
 }
 
 // TokenDigest is the SHA-256 of a token. It stands in for the token
@@ -66,16 +63,6 @@ type ContractSource interface {
 	LookupContract(ctx context.Context, token TokenDigest) (c Contract, found bool, err error)
 }
 
-// LookupContract asks a source for a token's contract, which has no terms unless the
-// source is a [ContractSource].
-func LookupContract(ctx context.Context, source Source, token TokenDigest) (c Contract, found bool, err error) {
-	if contracts, ok := source.(ContractSource); ok {
-		return contracts.LookupContract(ctx, token)
-	}
-	c.Account, found, err = source.Lookup(ctx, token)
-	return c, found, err
-}
-
 // ContractFunc makes a [ContractSource] of a function.
 type ContractFunc func(ctx context.Context, token TokenDigest) (c Contract, found bool, err error)
 
@@ -88,45 +75,4 @@ func (f ContractFunc) LookupContract(ctx context.Context, token TokenDigest) (c 
 func (f ContractFunc) Lookup(ctx context.Context, token TokenDigest) (acct Account, found bool, err error) {
 	c, found, err := f(ctx, token)
 	return c.Account, found, err
-}
-
-// TermsTable holds the terms of a [Contract] in far less memory than a map. It
-// never changes. The zero table is empty.
-type TermsTable struct{ rows []termsRow }
-
-type termsRow struct {
-	limit string
-	terms Terms
-}
-
-// NewTermsTable copies terms that are keyed by the name of a limit.
-func NewTermsTable(terms map[string]Terms) TermsTable {
-	rows := slices.Grow([]termsRow(nil), len(terms))
-	for _, limit := range sortedKeys(terms) {
-		rows = append(rows, termsRow{limit, terms[limit]})
-	}
-	return TermsTable{rows}
-}
-
-// Len returns how many limits have terms.
-func (t TermsTable) Len() int { return len(t.rows) }
-
-// For returns a limit's terms, or the zero Terms.
-func (t TermsTable) For(limit string) Terms {
-	i, found := slices.BinarySearchFunc(t.rows, limit, func(r termsRow, limit string) int { return strings.Compare(r.limit, limit) })
-	if !found {
-		return Terms{}
-	}
-	return t.rows[i].terms
-}
-
-// All yields each limit's name and terms, in order of name.
-func (t TermsTable) All() iter.Seq2[string, Terms] {
-	return func(yield func(string, Terms) bool) {
-		for _, r := range t.rows {
-			if !yield(r.limit, r.terms) {
-				return
-			}
-		}
-	}
 }

@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,14 +17,12 @@ const termsForm = `expected a form such as {"rate": "600/min", "burst": 100}`
 // MarshalJSON writes the fields that are set, with the keys of a policy file.
 func (t Terms) MarshalJSON() ([]byte, error) {
 	var fields []string
-	for _, p := range termsPairs(t) {
-		switch {
-		case p.value == nil:
-		case p.value.Tag == textTag:
-			fields = append(fields, fmt.Sprintf("%q:%q", p.key, p.value.Value))
-		default:
-			fields = append(fields, fmt.Sprintf("%q:%s", p.key, p.value.Value))
+	for kv := range slices.Chunk(encodeFields(reflect.ValueOf(t)).Content, 2) {
+		key, value := kv[0].Value, kv[1].Value
+		if kv[1].Tag == textTag {
+			value = strconv.Quote(value)
 		}
+		fields = append(fields, strconv.Quote(key)+":"+value)
 	}
 	return []byte("{" + strings.Join(fields, ",") + "}"), nil
 }
@@ -47,11 +46,11 @@ func (t *Terms) UnmarshalJSON(data []byte) error {
 	}
 	for _, key := range sortedKeys(fields) {
 		if string(fields[key]) != "null" {
-			root.Content = append(root.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: textTag, Value: key}, jsonScalar(fields[key]))
+			root.Content = append(root.Content, textNode(key), jsonScalar(fields[key]))
 		}
 	}
 	_, notNumber := strconv.Atoi(string(data))
-	d := decoder{lines: lines{}}
+	var d decoder
 	terms := d.terms(value{node: root, name: "terms"}, notNumber == nil)
 	if d.err != nil {
 		return errors.New(d.err.Cause)
@@ -68,5 +67,5 @@ func jsonScalar(data []byte) *yaml.Node {
 	if json.Unmarshal(data, &text) != nil && json.Unmarshal(data, &number) != nil {
 		return &yaml.Node{Kind: yaml.SequenceNode}
 	}
-	return &yaml.Node{Kind: yaml.ScalarNode, Tag: textTag, Value: cmp.Or(text, number.String())}
+	return textNode(cmp.Or(text, number.String()))
 }

@@ -7,22 +7,17 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/gossiplimit/gossiplimit/internal/wording"
 )
 
 // decoder turns YAML nodes into a Policy. It keeps the first fault and carries
 // on with zero values, so that each step need not check.
-type decoder struct {
-	lines lines
-	err   *Error
-	// unfinished has the values that go on past the end of a head.
-	unfinished          map[*yaml.Node]bool
-	lastLimitUnfinished bool
-}
+type decoder struct{ err *Error }
 
-// value is a node, where it lies, and what errors call it.
+// value is a node, and what errors call it.
 type value struct {
 	node *yaml.Node
-	at   place
 	name string
 }
 
@@ -96,6 +91,15 @@ func into[T any](key string, dst *T, read func(value) T) field {
 	return field{key, func(v value) { *dst = read(v) }}
 }
 
+// singulars has the other name that some lists go by.
+var singulars = []string{"method", "host", "path"}
+
+// spells reports whether a key as written stands for the field of that name.
+func spells(key, name string) bool {
+	return key == name || slices.Contains(singulars, key) && key+"s" == name
+}
+
+// fields reads a mapping whose keys are fixed. form is an example of it, for errors.
 func (d *decoder) fields(v value, form string, fields ...field) {
 	entries := d.entries(v, form, 0)
 	seen := make([]bool, len(fields))
@@ -104,10 +108,7 @@ func (d *decoder) fields(v value, form string, fields ...field) {
 			return
 		}
 		key := e.key.Value
-		// A list may be named in the singular.
-		i := slices.IndexFunc(fields, func(f field) bool {
-			return f.key == key || f.key == key+"s" && (key == "method" || key == "host" || key == "path")
-		})
+		i := slices.IndexFunc(fields, func(f field) bool { return spells(key, f.key) })
 		switch {
 		case i < 0:
 			d.unknown(v, e, entries, fields)
@@ -117,33 +118,32 @@ func (d *decoder) fields(v value, form string, fields ...field) {
 			d.fail(e.key, "%s has no value; give it one or remove the key", key)
 		default:
 			seen[i] = true
-			at := v.at.key(fields[i].key)
-			d.lines[at] = e.key.Line
-			fields[i].read(value{e.node, at, key})
+			fields[i].read(value{e.node, key})
 		}
 	}
 }
 
+// unknown refuses an entry, and shows its key unless that may be a token.
 func (d *decoder) unknown(v value, e entry, siblings []entry, fields []field) {
 	var valid []string
 	for _, f := range fields {
 		valid = append(valid, f.key)
 	}
 	if slices.Contains(valid, "methods") {
-		valid = append(valid, "method", "host", "path")
+		valid = append(valid, singulars...)
 	}
 	key := e.key.Value
 	// A token with the wrong indentation becomes a key beside its table, or inside its neighbour.
-	nearTokens := strings.HasPrefix(string(v.at), string(top.key("clients"))) || v.name == overrideName ||
+	nearTokens := v.name == "clients" || v.name == tokenName || v.name == overrideName ||
 		slices.ContainsFunc(siblings, func(s entry) bool { return s.key.Value == "overrides" || holdsTokens(s) })
-	if nearTokens && nearest(key, valid) == "" {
-		d.fail(e.key, "unknown key in %s (not shown, as it may be a token with the wrong indentation); %s", v.name, choices("", valid))
+	if nearTokens && wording.Nearest(key, valid) == "" {
+		d.fail(e.key, "unknown key in %s (not shown, as it may be a token with the wrong indentation); %s", v.name, wording.Choices("", valid))
 		return
 	}
 	if before, _, glued := strings.Cut(key, ":"); glued && slices.Contains(valid, before) {
 		d.fail(e.key, "%s needs a space after its colon", before)
 	}
-	d.fail(e.key, "unknown key %s in %s; %s", quote(key), v.name, choices(key, valid))
+	d.fail(e.key, "unknown key %s in %s; %s", wording.Quote(key), v.name, wording.Choices(key, valid))
 }
 
 func holdsTokens(e entry) bool {
@@ -162,9 +162,7 @@ func table[T any](d *decoder, name, form string, read func(value) T) func(value)
 			if isNull(e.node) {
 				d.fail(e.key, "%s has no value; expected a form such as %s", name, form)
 			}
-			at := v.at.key(e.key.Value)
-			d.lines[at] = e.key.Line
-			out[e.key.Value] = read(value{e.node, at, name})
+			out[e.key.Value] = read(value{e.node, name})
 		}
 		return out
 	}
@@ -176,16 +174,11 @@ func list[T any](d *decoder, name string, read func(value) T) func(value) []T {
 			d.fail(v.node, `%s must be a list; begin each entry with "- "`, v.name)
 		}
 		var out []T
-		around := d.lines.find(v.at)
-		for i, n := range v.node.Content {
+		for _, n := range v.node.Content {
 			if d.err != nil {
 				return nil
 			}
-			at := v.at.item(i)
-			if n.Line != around { // or a long list on one line would fill the map for nothing
-				d.lines[at] = n.Line
-			}
-			out = append(out, read(value{resolve(n), at, name}))
+			out = append(out, read(value{resolve(n), name}))
 		}
 		return out
 	}
@@ -229,9 +222,20 @@ func (d *decoder) whole(v value) int64 {
 	text := d.text(v)
 	n, err := parseWhole(text)
 	if err != nil {
-		d.fail(v.node, "%s %s %v", v.name, quote(text), err)
+		d.fail(v.node, "%s %s %v", v.name, wording.Quote(text), err)
 	}
 	return n
+}
+
+// filled refuses an empty list, which could mean everything, the default or nothing at all.
+func (d *decoder) filled(read func(value) []string) func(value) []string {
+	return func(v value) []string {
+		texts := read(v)
+		if len(texts) == 0 {
+			d.fail(v.node, "%s is an empty list; add an entry, or remove the key", v.name)
+		}
+		return texts
+	}
 }
 
 // positive refuses 0, which a Policy would read as unset.
@@ -250,7 +254,7 @@ func (d *decoder) flag(v value) bool {
 		return true
 	case "false", "no", "off":
 	default:
-		d.fail(v.node, "%s is %s; expected true or false", v.name, quote(text))
+		d.fail(v.node, "%s is %s; expected true or false", v.name, wording.Quote(text))
 	}
 	return false
 }

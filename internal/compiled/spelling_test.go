@@ -1,4 +1,4 @@
-package policy
+package compiled
 
 import (
 	"fmt"
@@ -36,6 +36,11 @@ func respell(rng *rand.Rand, path string, format bool) string {
 	return before + out.String() + []string{"", "/"}[rng.IntN(2)] + []string{"", "", "?A=/b.c", "?#", "\xa0", "\xa0\xa0"}[rng.IntN(6)]
 }
 
+func decoded(path string) string {
+	text, _ := url.PathUnescape(path) // a broken escape gives "", which is no route's path
+	return text
+}
+
 func TestGeneratedSpellings(t *testing.T) {
 	rng := rand.New(rand.NewPCG(14, 1))
 	for _, route := range []struct{ pattern, path string }{
@@ -47,17 +52,17 @@ func TestGeneratedSpellings(t *testing.T) {
   - {name: route, rate: 9/s, match: {path: %q}, costs: [{match: {path: %[1]q}, cost: 5}]}
   - {name: others, rate: 9/s, match: {paths: [/logins, /item, /a, /b, /c, /api/getUsers, "/users/{id}/key"]}}`, route.pattern))
 		exempt := mustCompile(t, fmt.Sprintf("exempt: {paths: %q}\n%s", route.pattern, oneLimit))
-		format := strings.HasSuffix(route.pattern, formatSuffix)
+		format := strings.HasSuffix(route.pattern, ".{format}")
 		for range 500 {
 			path := respell(rng, route.path, format)
 			if r := limited.Match(nil, "GET", "", path); len(r.Hits) != 1 || !meets(r, 0) || r.Hits[0].Cost(1) != 5 {
 				t.Fatalf("%s against %s: got %+v", path, route.pattern, r)
 			}
 			sent, _, _ := strings.Cut(path, "?")
-			if format && unescape(sent) != route.path {
+			if format && decoded(sent) != route.path {
 				sent = sent[:max(0, strings.LastIndexByte(sent, '.'))]
 			}
-			if exempt.Match(nil, "GET", "", path).Exempt && unescape(sent) != route.path {
+			if exempt.Match(nil, "GET", "", path).Exempt && decoded(sent) != route.path {
 				t.Fatalf("%s gains the exemption of %s", path, route.pattern)
 			}
 		}

@@ -1,15 +1,93 @@
-package policy
+package compiled
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"net/netip"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node/policy"
 )
+
+func mustCompile(t testing.TB, text string) *Policy {
+	t.Helper()
+	p, err := policy.Parse([]byte(text))
+	if err != nil {
+		t.Fatalf("%v in\n%s", err, text)
+	}
+	c, err := Compile(p)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func readFile(t testing.TB, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join("..", "..", path))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func full(t testing.TB) *Policy { return mustCompile(t, readFile(t, "testdata/policies/full.yaml")) }
+
+func checkRoundTrip(t *testing.T, c *Policy) {
+	t.Helper()
+	again := mustCompile(t, string(c.Marshal()))
+	if !bytes.Equal(again.Marshal(), c.Marshal()) || !reflect.DeepEqual(again.source, c.source) {
+		t.Fatalf("%s\nbecame\n%s", c.Marshal(), again.Marshal())
+	}
+	for i, l := range c.limits {
+		for _, tier := range l.tiers {
+			if err := tier.Rule.Validate(); err != nil && !tier.Unlimited {
+				t.Fatal(err)
+			}
+		}
+		if !reflect.DeepEqual(l.tiers, again.limits[i].tiers) {
+			t.Fatalf("tiers %v became %v", l.tiers, again.limits[i].tiers)
+		}
+	}
+}
+
+const oneLimit = "limits:\n  - name: a\n    rate: 1/s\n"
+
+func TestAnchors(t *testing.T) {
+	c := mustCompile(t, "limits:\n- &a {name: a, rate: 1/s, plans: &p {pro: 7/s}}\n- {<<: *a, name: b}\n- {name: c, rate: 2/s, plans: *p}\n")
+	for _, l := range c.limits {
+		if got := l.Tier(l.PlanTier("pro")).Rule.Amount; got != 7 {
+			t.Errorf("%s gives pro %d", l.Name(), got)
+		}
+	}
+}
+
+func TestDocsExamples(t *testing.T) {
+	for _, page := range []string{
+		"README.md", "docs/policy.md", "docs/plans.md", "docs/throttling.md", "docs/gateways.md", "docs/grpc.md", "docs/retry.md",
+	} {
+		t.Run(page, func(t *testing.T) {
+			policies := 0
+			for _, b := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readFile(t, page), -1) {
+				if !strings.HasPrefix(b[1], "static_resources:") { // Envoy's own configuration
+					policies++
+					checkRoundTrip(t, mustCompile(t, b[1]))
+				}
+			}
+			if policies == 0 {
+				t.Error("no examples")
+			}
+		})
+	}
+}
 
 func TestRules(t *testing.T) {
 	leaky := func(amount, burst int64) bucket.Rule {
@@ -42,8 +120,8 @@ func TestRules(t *testing.T) {
 
 func TestLookups(t *testing.T) {
 	c := full(t)
-	for token, want := range map[string]Account{"tok-solo": {Plan: "pro"}, "tok-acme-1": {"acme", "pro"}, "tok-monitor": {"monitor", "free"}, "x": {}} {
-		if got, ok := c.Account(DigestToken(token)); got != want || ok != (want != Account{}) {
+	for token, want := range map[string]policy.Account{"tok-solo": {Plan: "pro"}, "tok-acme-1": {Client: "acme", Plan: "pro"}, "tok-monitor": {Client: "monitor", Plan: "free"}, "x": {}} {
+		if got, ok := c.Account(policy.DigestToken(token)); got != want || ok != (want != policy.Account{}) {
 			t.Errorf("%s: got %v, %v", token, got, ok)
 		}
 	}
@@ -52,12 +130,12 @@ func TestLookups(t *testing.T) {
 	addr := netip.MustParseAddr
 	monthly, _ := c.LimitNamed("monthly")
 	for what, ok := range map[string]bool{
-		"plan":             api.Tier(api.PlanTier("pro")).Priority == PriorityHigh && api.PlanTier("free") == 0,
+		"plan":             api.Tier(api.PlanTier("pro")).Priority == policy.PriorityHigh && api.PlanTier("free") == 0,
 		"name override":    tier(api.KeyOverride("acme")).Rule.Amount == 5000,
-		"token override":   tier(api.TokenOverride(DigestToken("tok-solo"))).Unlimited,
+		"token override":   tier(api.TokenOverride(policy.DigestToken("tok-solo"))).Unlimited,
 		"address override": tier(api.AddressOverride(addr("2001:db8::99"))).Rule.Amount == 0,
 		"other /64":        tier(api.AddressOverride(addr("2001:db8:0:1::1"))).Rule.Amount == 60,
-		"zone":             monthly.Tier(0).Rule.Location.String() == "Europe/Berlin" && monthly.Shadow() && monthly.By() == ByClient,
+		"zone":             monthly.Tier(0).Rule.Location.String() == "Europe/Berlin" && monthly.Shadow() && monthly.By() == policy.ByClient,
 		"proxy":            c.Trusts(addr("::ffff:10.1.2.3")) && !c.Trusts(addr("11.0.0.0")) && !c.Trusts(netip.Addr{}),
 		"exempt address":   c.Exempt().Address(addr("192.0.2.255")) && !c.Exempt().Address(addr("192.0.1.255")),
 		"exempt client":    c.Exempt().Client("monitor") && !c.Exempt().Client("") && !api.Exempt().Client("monitor"),
@@ -81,48 +159,30 @@ limits:
   - {name: e, rate: 1/s, by: "query:key", overrides: {SECRET6: 2/s}}
   - {name: f, rate: 1/s, by: [token, "attr:model"], overrides: {SECRET7: 2/s}, exempt: {clients: SECRET8}}
 `)
-	kept := fmt.Sprintf("%s %+v %q", c.Marshal(), *c, c.Warnings())
+	kept := fmt.Sprintf("%s %+v %+v %q", c.Marshal(), *c, *c.source, c.Warnings())
 	for i, key := range []string{"SECRET1", "SECRET2", "SECRET4", "SECRET5", "SECRET6", "SECRET7"} {
 		kept += fmt.Sprintf("%+v", *c.Limit(i))
 		if _, ok := c.Limit(i).KeyOverride(key); !ok {
 			t.Errorf("%s has no override", key)
 		}
-		if _, ok := c.Limit(i).KeyOverride(digestText(DigestToken(key))); ok {
+		if _, ok := c.Limit(i).KeyOverride("sha256:" + policy.DigestToken(key).Hex()); ok {
 			t.Errorf("the digest of %s passes for the token", key)
 		}
 	}
 	if strings.Contains(kept, "SECRET") {
 		t.Errorf("a token is in %s", kept)
 	}
-	if !c.Exempt().Token(DigestToken("SECRET1")) || !c.Limit(1).Exempt().Token(DigestToken("SECRET3")) {
+	if !c.Exempt().Token(policy.DigestToken("SECRET1")) || !c.Limit(1).Exempt().Token(policy.DigestToken("SECRET3")) {
 		t.Error("a token lost its exemption")
 	}
 	checkRoundTrip(t, c)
 }
 
-func TestCompileRefusesInCode(t *testing.T) {
-	for cause, l := range map[string]Limit{
-		"no rate":           {},
-		"an amount or":      {Rate: PerMinute(-1)},
-		"from 1ms":          {Rate: Per(1, 0), Algorithm: bucket.LeakyBucket},
-		"concurrency can":   {Concurrency: -1},
-		"unknown algorithm": {Rate: PerMinute(1), Algorithm: 9},
-		"unknown priority":  {Rate: PerMinute(1), Priority: 9},
-		"unknown partition": {Rate: PerMinute(1), OnPartition: 9},
-		"number of slots":   {Rate: Unlimited(), Algorithm: bucket.Concurrency},
-	} {
-		l.Name = "a"
-		if _, err := (&Policy{Limits: []Limit{l}}).Compile(); err == nil || !strings.Contains(err.Error(), cause) {
-			t.Errorf("got %v, want %q", err, cause)
-		}
-	}
-}
-
 func TestCompiledIsACopy(t *testing.T) {
-	methods, reserved := []string{"POST"}, []Reservation{{Plan: "pro", Slots: 1}}
-	c, err := (&Policy{Limits: []Limit{{
-		Name: "a", Concurrency: 2, Match: Match{Methods: methods}, Reserved: reserved, Plans: map[string]Terms{"pro": {Rate: Unlimited()}},
-	}}}).Compile()
+	methods, reserved := []string{"POST"}, []policy.Reservation{{Plan: "pro", Slots: 1}}
+	c, err := Compile(&policy.Policy{Limits: []policy.Limit{{
+		Name: "a", Concurrency: 2, Match: policy.Match{Methods: methods}, Reserved: reserved, Plans: map[string]policy.Terms{"pro": {Rate: policy.Unlimited()}},
+	}}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,4 +1,4 @@
-package policy
+package routing
 
 import (
 	"net/url"
@@ -10,12 +10,14 @@ import (
 	"unicode/utf8"
 )
 
+// A pathForm says how much work it takes to read a path. Each form may hold what those before it do.
 type pathForm uint8
 
 const (
-	formClean pathForm = iota
-	// formCapitals has a capital letter, or a letter outside ASCII that may be one.
-	formCapitals
+	// formPlain has only segments that are their own keys.
+	formPlain pathForm = iota
+	// formSpelt has a dot, a capital letter, or a letter outside ASCII that may be one.
+	formSpelt
 	// formEscaped has only escapes that every backend reads alike, such as %20.
 	formEscaped
 	// formOdd means different things to different backends.
@@ -24,7 +26,7 @@ const (
 
 // classify drops the query from a request's path, and says how it is spelt.
 func classify(p string) (string, pathForm) {
-	form := formClean
+	form := formPlain
 	if p == "" || p[0] != '/' {
 		p, form = "/"+p, formOdd
 	}
@@ -37,8 +39,10 @@ func classify(p string) (string, pathForm) {
 			}
 		case c == noBreakSpace && (i+1 == len(p) || p[i+1] == '?') && trimEnd(p[:i+1]) != p[:i+1]:
 			form = formOdd
-		case 'A' <= c && c <= 'Z', c >= utf8.RuneSelf:
-			form = max(form, formCapitals)
+		case c == '.' && p[i-1] == '/' && dotSegment(p[i:]):
+			form = formOdd
+		case c == '.', 'A' <= c && c <= 'Z', c >= utf8.RuneSelf:
+			form = max(form, formSpelt)
 		case c == '?':
 			return p[:i], form
 		case c == '%':
@@ -46,7 +50,7 @@ func classify(p string) (string, pathForm) {
 			if b, ok := escapeAt(p, i); !ok || !needsEscape(b) {
 				form = formOdd
 			}
-		case c == '.' && p[i-1] == '/' && dotSegment(p[i:]), c <= ' ', c == '\\', c == ';', c == '#':
+		case c <= ' ', c == '\\', c == ';', c == '#':
 			form = formOdd
 		}
 	}

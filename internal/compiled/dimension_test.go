@@ -1,4 +1,4 @@
-package policy
+package compiled
 
 import (
 	"bytes"
@@ -7,11 +7,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/gossiplimit/gossiplimit/internal/routing"
+	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 func TestDimensions(t *testing.T) {
-	by := ByEach(ByHeader("x-org"), ByClient, ByAttr("Model"), ByQuery("user[email]"), ByCookie("sid"), ByParam("id"), ByHost)
-	c, err := (&Policy{Limits: []Limit{{Name: "a", Rate: PerSecond(1), By: by, Match: Match{Paths: []string{"/{id}"}}}}}).Compile()
+	by := policy.ByEach(policy.ByHeader("x-org"), policy.ByClient, policy.ByAttr("Model"), policy.ByQuery("user[email]"), policy.ByCookie("sid"), policy.ByParam("id"), policy.ByHost)
+	c, err := Compile(&policy.Policy{Limits: []policy.Limit{{Name: "a", Rate: policy.PerSecond(1), By: by, Match: policy.Match{Paths: []string{"/{id}"}}}}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -31,14 +34,14 @@ func TestDimensions(t *testing.T) {
 	}
 	hosts := mustCompile(t, oneLimit+"    by: host\n    overrides: {API.example.com.: 2/s}")
 	checkRoundTrip(t, hosts)
-	if _, ok := hosts.Limit(0).KeyOverride(CleanHost("api.example.com:443")); !ok {
+	if _, ok := hosts.Limit(0).KeyOverride(routing.CleanHost("api.example.com:443")); !ok {
 		t.Error("a host has no override")
 	}
 }
 
-func byParam(t *testing.T, paths ...string) *Compiled {
+func byParam(t *testing.T, paths ...string) *Policy {
 	t.Helper()
-	c, err := (&Policy{Limits: []Limit{{Name: "a", Rate: PerSecond(1), By: ByParam("id"), Match: Match{Paths: paths}}}}).Compile()
+	c, err := Compile(&policy.Policy{Limits: []policy.Limit{{Name: "a", Rate: policy.PerSecond(1), By: policy.ByParam("id"), Match: policy.Match{Paths: paths}}}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -72,7 +75,7 @@ func TestEverySpellingGivesOneParam(t *testing.T) {
 	} {
 		c := byParam(t, route.pattern)
 		for id := range 300 {
-			path := respell(rng, fmt.Sprintf(route.path, id), strings.HasSuffix(route.pattern, formatSuffix))
+			path := respell(rng, fmt.Sprintf(route.path, id), strings.HasSuffix(route.pattern, ".{format}"))
 			if got := c.Limit(0).Param("id", "GET", path); got != fmt.Sprint(id) || !meets(c.Match(nil, "GET", "", path), 0) {
 				t.Fatalf("%s against %s gives %q", path, route.pattern, got)
 			}

@@ -1,4 +1,4 @@
-package policy
+package compiled
 
 import (
 	"fmt"
@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 func meets(r Route, limit int) bool {
@@ -68,22 +70,22 @@ func TestCostPriorityAndReservations(t *testing.T) {
 	for _, tc := range []struct {
 		method, path, plan string
 		cost               int64
-		priority           Priority
+		priority           policy.Priority
 		paySlot            bool
 	}{
 		{"GET", "/x", "pro", 2, 0, false},
-		{"GET", "/x", "free", 2, PriorityLow, false},
+		{"GET", "/x", "free", 2, policy.PriorityLow, false},
 		{"GET", "/ping", "", 0, 0, false},
 		{"GET", "/PING", "", 2, 0, false},
-		{"POST", "/Export", "", 20, PriorityLow, false},
+		{"POST", "/Export", "", 20, policy.PriorityLow, false},
 		{"GET", "/Checkout", "", 2, 0, false},
 		{"GET", "/Pay", "", 2, 0, false},
 		{"GET", "/x/../ping", "", 2, 0, false},
-		{"GET", "/export", "", 5, PriorityLow, false},
-		{"POST", "/export", "pro", 20, PriorityNormal, false},
-		{"POST", "/export/", "", 20, PriorityLow, false},
-		{"GET", "/checkout", "free", 2, PriorityCritical, false},
-		{"GET", "/x/../checkout", "free", 2, PriorityLow, false},
+		{"GET", "/export", "", 5, policy.PriorityLow, false},
+		{"POST", "/export", "pro", 20, policy.PriorityNormal, false},
+		{"POST", "/export/", "", 20, policy.PriorityLow, false},
+		{"GET", "/checkout", "free", 2, policy.PriorityCritical, false},
+		{"GET", "/x/../checkout", "free", 2, policy.PriorityLow, false},
 		{"GET", "/pay", "", 2, 0, true},
 		{"GET", "//pay", "", 2, 0, false},
 	} {
@@ -110,7 +112,7 @@ func TestHosts(t *testing.T) {
 func TestAgainstServeMux(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	pick := func(from ...string) string { return from[rng.IntN(len(from))] }
-	var p Policy
+	p := new(policy.Policy)
 	var muxes []*http.ServeMux
 	for i := range 60 {
 		method, host, path := pick("", "", "GET", "POST", "HEAD"), pick("", "", "h"), ""
@@ -121,14 +123,14 @@ func TestAgainstServeMux(t *testing.T) {
 		mux := http.NewServeMux()
 		mux.HandleFunc(method+" "+host+path, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })
 		muxes = append(muxes, mux)
-		p.Limits = append(p.Limits, Limit{Name: fmt.Sprint(i), Rate: PerSecond(1), Match: Match{strings.Fields(method), strings.Fields(host), []string{path}}})
+		p.Limits = append(p.Limits, policy.Limit{Name: fmt.Sprint(i), Rate: policy.PerSecond(1), Match: policy.Match{Methods: strings.Fields(method), Hosts: strings.Fields(host), Paths: []string{path}}})
 	}
-	c, err := p.Compile()
+	c, err := Compile(p)
 	if err != nil {
 		t.Fatal(err)
 	}
 	p.ExactPaths = true
-	exact, err := p.Compile()
+	exact, err := Compile(p)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -178,7 +180,7 @@ func TestLookupsDoNotAllocate(t *testing.T) {
 		c.Match(buf[:], "GET", "", "/Export/0123456789ABCDEF0123456789ABCDEF0123")
 		l := c.Limit(r.Hits[0].Limit)
 		c.Priority(r, "pro")
-		c.Account(DigestToken(token))
+		c.Account(policy.DigestToken(token))
 		c.Exempt().Address(addr)
 		l.KeyOverride(token)
 		l.AddressOverride(addr)
@@ -189,13 +191,13 @@ func TestLookupsDoNotAllocate(t *testing.T) {
 
 func BenchmarkMatch(b *testing.B) {
 	for _, routes := range []int{10, 1000} {
-		p := Policy{Limits: []Limit{{Name: "all", Rate: PerSecond(1)}}}
+		p := &policy.Policy{Limits: []policy.Limit{{Name: "all", Rate: policy.PerSecond(1)}}}
 		var paths []string
 		for i := range routes {
-			p.Limits = append(p.Limits, Limit{Name: fmt.Sprint(i), Rate: PerSecond(1), Match: Match{Paths: []string{fmt.Sprintf("GET /v1/things%d/{id}", i)}}})
+			p.Limits = append(p.Limits, policy.Limit{Name: fmt.Sprint(i), Rate: policy.PerSecond(1), Match: policy.Match{Paths: []string{fmt.Sprintf("GET /v1/things%d/{id}", i)}}})
 			paths = append(paths, fmt.Sprintf("/v1/things%d/42", i))
 		}
-		c, err := p.Compile()
+		c, err := Compile(p)
 		if err != nil {
 			b.Fatal(err)
 		}

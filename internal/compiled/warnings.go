@@ -1,4 +1,4 @@
-package policy
+package compiled
 
 import (
 	"fmt"
@@ -6,6 +6,9 @@ import (
 	"strings"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/netrange"
+	"github.com/gossiplimit/gossiplimit/internal/wording"
+	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // busyRate is the rate a second from which a round trip for each request is a burden.
@@ -13,37 +16,37 @@ const busyRate = 100
 
 // Warnings returns what is valid but probably not meant, a sentence each. It
 // sees the policy alone, not a plan source or an application's own identities.
-func (c *Compiled) Warnings() []string {
+func (c *Policy) Warnings() []string {
 	all := c.planWarnings()
 	for _, p := range c.proxies {
 		if p.Bits() == 0 {
 			all = append(all, fmt.Sprintf("trusted_proxies holds %s, so any caller can choose its own address; list only your proxies", p))
 		}
 	}
-	if len(c.proxies) == 0 && c.AddressHeader() != defaultAddressHeader {
+	if len(c.proxies) == 0 && c.AddressHeader() != policy.DefaultAddressHeader {
 		all = append(all, "address_header has no effect without trusted_proxies")
 	}
 	all = append(all, c.exemptWarnings(c.source.Exempt)...)
-	if !c.CallSiteLimits() && !slices.ContainsFunc(c.limits, (*CompiledLimit).refuses) {
+	if !c.CallSiteLimits() && !slices.ContainsFunc(c.limits, (*Limit).refuses) {
 		all = append(all, "every limit is a shadow or unlimited, so nothing is ever refused")
 	}
-	if c.UsesPriority() && !slices.ContainsFunc(c.limits, func(l *CompiledLimit) bool { return l.By() == ByGlobal }) {
+	if c.UsesPriority() && !slices.ContainsFunc(c.limits, func(l *Limit) bool { return l.By() == policy.ByGlobal }) {
 		all = append(all, "priorities decide who is shed as a shared limit fills, and no limit is by: global")
 	}
-	guarded := slices.ContainsFunc(c.limits, (*CompiledLimit).guards)
+	guarded := slices.ContainsFunc(c.limits, (*Limit).guards)
 	for _, l := range c.limits {
 		for _, w := range slices.Concat(c.keyWarnings(l, guarded), l.termsWarnings(), l.routeWarnings(), l.loginWarnings(), c.exemptWarnings(l.source.Exempt)) {
-			all = append(all, "limit "+quote(l.Name())+": "+w)
+			all = append(all, "limit "+wording.Quote(l.Name())+": "+w)
 		}
 	}
 	return all
 }
 
-func (l *CompiledLimit) refuses() bool {
+func (l *Limit) refuses() bool {
 	return !l.Shadow() && slices.ContainsFunc(l.tiers, func(t Tier) bool { return !t.Unlimited })
 }
 
-func (c *Compiled) planWarnings() (all []string) {
+func (c *Policy) planWarnings() (all []string) {
 	// The default plan needs no mention: a limit's own terms are the default.
 	assigned, named := map[string]bool{c.DefaultPlan(): true, "": true}, map[string]bool{c.DefaultPlan(): true, "": true}
 	for _, a := range c.accounts {
@@ -62,18 +65,18 @@ func (c *Compiled) planWarnings() (all []string) {
 	}
 	for _, plan := range sortedKeys(assigned) {
 		if !named[plan] {
-			all = append(all, fmt.Sprintf("no limit names plan %s, so its clients get the default terms", quote(plan)))
+			all = append(all, fmt.Sprintf("no limit names plan %s, so its clients get the default terms", wording.Quote(plan)))
 		}
 	}
 	for _, plan := range sortedKeys(named) {
 		if !assigned[plan] {
-			all = append(all, fmt.Sprintf("no token has plan %s, so it applies only if a plan source or the application assigns it", quote(plan)))
+			all = append(all, fmt.Sprintf("no token has plan %s, so it applies only if a plan source or the application assigns it", wording.Quote(plan)))
 		}
 	}
 	return all
 }
 
-func (c *Compiled) keyWarnings(l *CompiledLimit, guarded bool) (all []string) {
+func (c *Policy) keyWarnings(l *Limit, guarded bool) (all []string) {
 	if l.dimensions[0].Kind == DimensionToken && c.overridesAName(l) {
 		all = append(all, "under by: token an override names a token, so one that has a client's name does not apply to that client; use by: client, or a plan")
 	}
@@ -86,19 +89,19 @@ func (c *Compiled) keyWarnings(l *CompiledLimit, guarded bool) (all []string) {
 		case d.Kind == DimensionClient && len(c.accounts) == 0:
 			all = append(all, "by: client with no tokens counts by address, unless a plan source or the application names the client")
 		case d.Kind >= DimensionHost && d.Kind != DimensionAttr && !guarded:
-			all = append(all, fmt.Sprintf("the caller chooses %s, so each made-up value earns a fresh allowance; add a limit by ip or by client", quote(d.String())))
+			all = append(all, fmt.Sprintf("the caller chooses %s, so each made-up value earns a fresh allowance; add a limit by ip or by client", wording.Quote(d.String())))
 		}
 	}
 	return all
 }
 
 // overridesAName reports whether one of a limit's overridden tokens is the name of a client.
-func (c *Compiled) overridesAName(l *CompiledLimit) bool {
+func (c *Policy) overridesAName(l *Limit) bool {
 	if len(l.digests) == 0 {
 		return false
 	}
 	for _, a := range c.accounts {
-		if _, found := l.digests[DigestToken(a.Client)]; found {
+		if _, found := l.digests[policy.DigestToken(a.Client)]; found {
 			return true
 		}
 	}
@@ -106,17 +109,17 @@ func (c *Compiled) overridesAName(l *CompiledLimit) bool {
 }
 
 // guards reports whether the limit bounds a caller who makes up values.
-func (l *CompiledLimit) guards() bool {
-	return (l.By() == ByIP || l.By() == ByClient) && !l.Explicit() && l.refuses()
+func (l *Limit) guards() bool {
+	return (l.By() == policy.ByIP || l.By() == policy.ByClient) && !l.Explicit() && l.refuses()
 }
 
-func (l *CompiledLimit) loginWarnings() (all []string) {
+func (l *Limit) loginWarnings() (all []string) {
 	byCaller := !slices.ContainsFunc(l.dimensions, func(d Dimension) bool { return d.Kind > DimensionHost || d.Kind == DimensionToken })
 	if len(l.source.ResetStatus) > 0 && byCaller {
 		all = append(all, "reset_status lets a caller clear its count by logging in to an account of its own; count by the account that is tried, too")
 	}
 	ban, bans := l.Ban()
-	if bans && l.By() == ByGlobal {
+	if bans && l.By() == policy.ByGlobal {
 		all = append(all, "a ban on a global limit shuts out everyone")
 	}
 	if window := l.tiers[0].Rule.Window; bans && ban.UpTo < window {
@@ -125,12 +128,12 @@ func (l *CompiledLimit) loginWarnings() (all []string) {
 	return all
 }
 
-func (l *CompiledLimit) termsWarnings() (all []string) {
+func (l *Limit) termsWarnings() (all []string) {
 	base := l.tiers[0]
 	if l.Strict() && l.Shadow() {
 		all = append(all, "strict adds nothing to a shadow limit, which never refuses")
 	}
-	if l.Strict() && l.By() == ByGlobal && !base.Unlimited && float64(base.Rule.Amount) >= busyRate*base.Rule.Window.Seconds() {
+	if l.Strict() && l.By() == policy.ByGlobal && !base.Unlimited && float64(base.Rule.Amount) >= busyRate*base.Rule.Window.Seconds() {
 		all = append(all, "strict makes every request of this busy global limit wait for one node, its home; keep it for small limits")
 	}
 	if l.NumNotifications() > 0 && l.Algorithm() != bucket.FixedWindow {
@@ -154,7 +157,7 @@ func (l *CompiledLimit) termsWarnings() (all []string) {
 		if reserved >= size {
 			all = append(all, fmt.Sprintf("%d slots are reserved and %s %d, which leaves none for other requests", reserved, t.allows(), size))
 		}
-		if l.Algorithm() == bucket.LeakyBucket && size == 1 && l.source.Queue != NoSlots && l.MaxDelay() > 0 {
+		if l.Algorithm() == bucket.LeakyBucket && size == 1 && l.source.Queue != policy.NoSlots && l.MaxDelay() > 0 {
 			all = append(all, fmt.Sprintf("nothing can queue, as %s less than one request in the max_delay of %v", t.allows(), l.MaxDelay()))
 		}
 	}
@@ -164,14 +167,14 @@ func (l *CompiledLimit) termsWarnings() (all []string) {
 func (t Tier) allows() string {
 	switch {
 	case t.Plan != "":
-		return "plan " + quote(t.Plan) + " allows"
+		return "plan " + wording.Quote(t.Plan) + " allows"
 	case t.Override != "":
 		return "an override allows"
 	}
 	return "the limit allows"
 }
 
-func (l *CompiledLimit) routeWarnings() (all []string) {
+func (l *Limit) routeWarnings() (all []string) {
 	if l.Explicit() && len(l.source.Costs)+len(l.source.Exempt.Paths) > 0 {
 		all = append(all, "costs and exempt paths do nothing on an explicit limit, since no route leads to it")
 	}
@@ -180,27 +183,27 @@ func (l *CompiledLimit) routeWarnings() (all []string) {
 	for _, rc := range l.source.Costs {
 		methods = append(methods, rc.Match.Methods...)
 	}
-	for _, m := range asSet(methods) {
+	slices.Sort(methods)
+	for _, m := range slices.Compact(methods) {
 		if !slices.Contains(known, m) {
-			all = append(all, fmt.Sprintf("%s is an unusual method; %s", quote(m), choices(m, known)))
+			all = append(all, fmt.Sprintf("%s is an unusual method; %s", wording.Quote(m), wording.Choices(m, known)))
 		}
 	}
 	return all
 }
 
-func (c *Compiled) exemptWarnings(e Exempt) (all []string) {
+func (c *Policy) exemptWarnings(e policy.Exempt) (all []string) {
 	if slices.Contains(e.Paths, "/") {
 		all = append(all, `the exempt path "/" matches every path; write "/{$}" for the root alone`)
 	}
-	for _, text := range e.Addresses {
-		p, _ := parseRange(text) // Compile has refused a bad one
+	for _, p := range netrange.NewSet(e.Addresses) {
 		if p.Bits() == 0 {
 			all = append(all, fmt.Sprintf("the exempt range %s holds every address", p))
 		}
 	}
 	unknown := map[string]bool{}
 	for _, name := range e.Clients {
-		if !isDigest(name) {
+		if _, isDigest := parseDigest(name); !isDigest {
 			unknown[name] = true
 		}
 	}
