@@ -12,7 +12,6 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // Gate reads requests under whichever policy a node has in force. It is safe for
@@ -28,13 +27,7 @@ func NewGate(n *node.Node) *Gate {
 	return &Gate{node: n, failures: rate.Sometimes{Interval: time.Minute}}
 }
 
-// Identity has the fields of httplimit.Identity, which documents them.
-type Identity struct {
-	Client, Plan string
-	Cost         int64
-	Priority     policy.Priority
-}
-
+// current returns the reader for the policy in force.
 func (g *Gate) current() *reader {
 	x := g.reader.Load()
 	if p := g.node.Policy(); x == nil || x.policy != p {
@@ -44,12 +37,12 @@ func (g *Gate) current() *reader {
 	return x
 }
 
-// Describe fills an empty req with what the node is asked about a request. Amend may be nil.
-func (g *Gate) Describe(req *node.Request, r *http.Request, route Route, id Identity, amend func(*node.Request)) {
+// Describe fills an empty req with what the node is asked about a request. It reads the
+// request, and then lets the application amend what was read.
+func (g *Gate) Describe(req *node.Request, r *http.Request, route Route, amend func()) {
 	x := g.current()
 	fault := x.describe(req, r, route)
-	req.Client, req.Plan, req.Priority, req.Cost = id.Client, id.Plan, id.Priority, id.Cost
-	Amend(req, amend)
+	amend()
 	if fault != noFault {
 		g.report(fault, x.policy, r, req.Client != "" || req.Token != "" || req.Key != "")
 	}

@@ -6,40 +6,18 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
-// drafts has the requests that applications are shown. Any other would move to the heap.
-var drafts = sync.Pool{New: func() any { return new(node.Request) }}
-
-// Amend lets the application change a request, if amend is not nil.
-func Amend(req *node.Request, amend func(*node.Request)) {
-	if amend != nil {
-		draft := drafts.Get().(*node.Request) //nolint:forcetypeassert // the pool holds nothing else
-		*draft = *req
-		amend(draft)
-		*req, *draft = *draft, node.Request{} // no token outlives its request
-		drafts.Put(draft)
-	}
-	req.Cost = usableCost(req.Cost)
-}
-
-// usableCost drops a cost such as an unknown ContentLength, which would be an error, and
-// so pass for free.
-func usableCost(cost int64) int64 {
-	if cost == node.NoCost {
-		return cost
-	}
-	return max(0, cost)
-}
-
 // Check asks the node about a request. Terms and names of the application's that the node
 // cannot apply are reported and taken out of req, so that they do not turn its limits off.
 func (g *Gate) Check(ctx context.Context, req *node.Request, res *node.Result) error {
+	if req.Cost < 0 && req.Cost != node.NoCost {
+		req.Cost = 0 // such as an unknown ContentLength, which would be an error, and so pass for free
+	}
 	err := g.node.CheckInto(ctx, *req, res)
 	if !errors.Is(err, node.ErrBadTerms) && !errors.Is(err, node.ErrUnknownLimit) {
 		return err

@@ -3,9 +3,7 @@ package scheme
 
 import (
 	"encoding/base64"
-	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
@@ -13,28 +11,25 @@ import (
 )
 
 // knownSchemes has authentication schemes as they are usually written, the commonest first.
-var knownSchemes = [...]string{
+var knownSchemes = []string{
 	"Basic", "Token", "ApiKey", "Api-Key", "JWT", "OAuth", "DPoP", "Digest", "Negotiate", "NTLM", "Bot", "Key",
 	"Signature", "Hawk", "Mutual", "Concealed", "SSWS", "GNAP", "HOBA", "HMAC", "MAC", "PrivateToken",
 	"SCRAM-SHA-1", "SCRAM-SHA-256", "vapid", "AWS", "AWS4-HMAC-SHA256", "HMAC-SHA256",
 	"SharedKey", "SharedKeyLite", "SharedAccessSignature", "GenieKey", "Client-ID", "DeepL-Auth-Key",
 }
 
-// ownSchemes has the spellings given to Register, the latest first.
-var ownSchemes struct {
-	writing sync.Mutex
-	all     atomic.Pointer[[]string]
-}
+// spellings has those given to Register, the latest first, and then knownSchemes.
+var spellings atomic.Pointer[[]string]
+
+func init() { spellings.Store(&knownSchemes) }
 
 // Register makes a spelling the usual one of its scheme.
 func Register(spelling string) {
-	ownSchemes.writing.Lock()
-	defer ownSchemes.writing.Unlock()
-	all := []string{spelling}
-	if earlier := ownSchemes.all.Load(); earlier != nil {
-		all = append(all, *earlier...)
+	for done := false; !done; {
+		earlier := spellings.Load()
+		all := append([]string{spelling}, *earlier...)
+		done = spellings.CompareAndSwap(earlier, &all)
 	}
-	ownSchemes.all.Store(&all)
 }
 
 // Token returns the token in a value of a token header. Any scheme but Bearer stays part
@@ -90,14 +85,10 @@ func Usual(p *compiled.Policy, value string) string {
 }
 
 func usualScheme(scheme string) (usual string, known bool) {
-	same := func(spelling string) bool { return strings.EqualFold(spelling, scheme) }
-	if own := ownSchemes.all.Load(); own != nil {
-		if i := slices.IndexFunc(*own, same); i >= 0 {
-			return (*own)[i], true
+	for _, spelling := range *spellings.Load() {
+		if strings.EqualFold(spelling, scheme) {
+			return spelling, true
 		}
-	}
-	if i := slices.IndexFunc(knownSchemes[:], same); i >= 0 {
-		return knownSchemes[i], true
 	}
 	return scheme, false
 }

@@ -10,18 +10,13 @@ package grpclimit
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"net/url"
 
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/protoadapt"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/node"
@@ -69,12 +64,11 @@ func (s stream) Context() context.Context { return s.ctx }
 
 type limiter struct {
 	options
-	node *node.Node
 	gate *adapter.Gate
 }
 
 func newLimiter(n *node.Node, opts []Option) *limiter {
-	l := &limiter{node: n, gate: adapter.NewGate(n), options: options{refuse: Refuse}}
+	l := &limiter{gate: adapter.NewGate(n), options: options{refuse: Refuse}}
 	for _, opt := range opts {
 		opt(&l.options)
 	}
@@ -86,7 +80,7 @@ func (l *limiter) serve(ctx context.Context, method string, handle func(context.
 		return handle(ctx)
 	}
 	req, res := l.describe(ctx, method), new(node.Result)
-	err := l.gate.Check(ctx, &req, res)
+	err := l.gate.Check(ctx, req, res)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()
@@ -113,7 +107,7 @@ func (l *limiter) serve(ctx context.Context, method string, handle func(context.
 
 // describe reads a call as the HTTP/2 request that it is, so that a client has one
 // identity under both protocols.
-func (l *limiter) describe(ctx context.Context, method string) node.Request {
+func (l *limiter) describe(ctx context.Context, method string) *node.Request {
 	md, _ := metadata.FromIncomingContext(ctx)
 	r := http.Request{Method: http.MethodPost, URL: &url.URL{Path: method}, Header: make(http.Header, len(md))}
 	for key, values := range md {
@@ -125,47 +119,15 @@ func (l *limiter) describe(ctx context.Context, method string) node.Request {
 	if p, ok := peer.FromContext(ctx); ok && p.Addr != nil {
 		r.RemoteAddr = p.Addr.String()
 	}
-	var id Identity
-	if l.identify != nil {
-		id = l.identify(ctx, method)
-	}
-	var amend func(*node.Request)
-	if l.amend != nil {
-		amend = func(req *node.Request) { l.amend(ctx, method, req) }
-	}
 	var req node.Request
-	l.gate.Describe(&req, &r, adapter.OwnRoute, adapter.Identity(id), amend)
-	return req
-}
-
-// Refuse returns the default error for a refused call. Its details are a RetryInfo,
-// if a wait is known to help, and with RESOURCE_EXHAUSTED a QuotaFailure that names
-// the limits.
-func Refuse(_ context.Context, res *node.Result) error {
-	code := codes.ResourceExhausted
-	var details []protoadapt.MessageV1
-	if res.RetryAfter > 0 {
-		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(res.RetryAfter)})
-	}
-	if res.Reason.Unavailable() {
-		code = codes.Unavailable
-	} else {
-		failure := new(errdetails.QuotaFailure)
-		for _, d := range res.Limits {
-			if !d.Allowed && !d.Hidden {
-				failure.Violations = append(failure.Violations,
-					&errdetails.QuotaFailure_Violation{QuotaId: d.Name, QuotaValue: d.Limit, Description: d.Reason.String()})
-			}
+	l.gate.Describe(&req, &r, adapter.OwnRoute, func() {
+		if l.identify != nil {
+			id := l.identify(ctx, method)
+			req.Client, req.Plan, req.Priority, req.Cost = id.Client, id.Plan, id.Priority, id.Cost
 		}
-		details = append(details, failure)
-	}
-	message := fmt.Sprintf("refused by limit %q: %v", res.Name, res.Reason)
-	if res.Hidden {
-		message = fmt.Sprintf("refused by a limit: %v", res.Reason)
-	}
-	st := status.New(code, message)
-	if detailed, err := st.WithDetails(details...); err == nil {
-		st = detailed
-	}
-	return st.Err()
+		if l.amend != nil {
+			l.amend(ctx, method, &req)
+		}
+	})
+	return &req
 }

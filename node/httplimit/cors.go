@@ -28,9 +28,6 @@ func newCORS(origins []string, log *slog.Logger) cors {
 
 // allowedOrigin returns a refusal's Access-Control-Allow-Origin, or "" if it has none.
 func (c cors) allowedOrigin(r *http.Request) string {
-	if len(c) == 0 {
-		return ""
-	}
 	switch origin := r.Header.Get("Origin"); {
 	case c[origin]:
 		return origin

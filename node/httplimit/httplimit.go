@@ -45,6 +45,7 @@ func RegisterScheme(spelling string) { scheme.Register(spelling) }
 // [WithTrueCost] or did not check the request, or the handler has ended.
 func SetCost(ctx context.Context, cost node.Cost) bool { return adapter.SetCost(ctx, cost) }
 
+// limiter is one use of [Middleware] or [Limit].
 type limiter struct {
 	options
 	node *node.Node
@@ -53,13 +54,19 @@ type limiter struct {
 	own  *routeLimit // nil for Middleware
 	// routesExist is shared by the node's limiters.
 	routesExist *atomic.Bool
-	// The pool halves a request's garbage.
-	exchanges sync.Pool
+	// visits has those that are over. The pool halves a request's garbage.
+	visits sync.Pool
 }
 
-// exchange is the working memory of one request.
-type exchange struct {
-	result node.Result
+// visit is one request's way through one limiter.
+type visit struct {
+	*limiter
+	// outer is the request's visit to an earlier limiter of the node, if this one is a route's.
+	outer   *visit
+	request node.Request
+	result  node.Result
+	// free marks a preflight that met no limit, and so has no result.
+	free   bool
 	fields fields
 }
 
@@ -69,119 +76,115 @@ func newLimiter(n *node.Node, opts []Option) *limiter {
 		opt(&l.options)
 	}
 	l.cors = newCORS(l.origins, n.Logger())
+	l.visits.New = func() any { return &visit{limiter: l} }
 	return l
 }
 
 func (l *limiter) wrap(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { l.serve(w, r, next) })
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var outer *visit
+		if l.own != nil {
+			outer = visitIn(r.Context(), l.node)
+		}
+		if l.skip != nil && l.skip(r) || outer != nil && l.settledBy(outer) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		v := l.visits.Get().(*visit)
+		v.outer = outer
+		v.serve(w, r, next)
+	})
 }
 
-func (l *limiter) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	ctx := r.Context()
-	var outer *admission
-	if l.own != nil {
-		outer = admissionIn(ctx, l.node)
-	}
-	if l.skip != nil && l.skip(r) || outer != nil && l.settledBy(outer) {
-		next.ServeHTTP(w, r)
-		return
-	}
-	var req node.Request
-	l.describe(r, &req, outer)
-	origin := l.pageOrigin(r, outer)
-	if origin != "" && isPreflight(r, &req) {
-		req.Limits, req.Also = preflightLimits(l.node.Policy(), &req), nil
-		if len(req.Limits) == 0 || l.own != nil {
-			next.ServeHTTP(w, r.WithContext((&admission{limiter: l}).into(ctx)))
+// recycle is for a visit that nothing else refers to. No token outlives its request.
+func (v *visit) recycle() {
+	v.request, v.outer = node.Request{}, nil
+	v.visits.Put(v)
+}
+
+func (v *visit) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	ctx, req := r.Context(), &v.request
+	v.describe(r)
+	origin := v.pageOrigin(r)
+	if origin != "" && isPreflight(r, req) {
+		req.Limits, req.Also = preflightLimits(v.node.Policy(), req), nil
+		if len(req.Limits) == 0 || v.own != nil {
+			v.free = true
+			next.ServeHTTP(w, r.WithContext(v.into(ctx)))
 			return
 		}
 	}
-	x, ok := l.exchanges.Get().(*exchange)
-	if !ok {
-		x = new(exchange)
-	}
-	res := &x.result
-	err := l.gate.Check(ctx, &req, res)
-	switch {
-	case err == nil && res.Allowed:
+	switch err := v.gate.Check(ctx, req, &v.result); {
+	case err == nil && v.result.Allowed:
 		exposeFields(w.Header(), origin)
-		x.fields.set(w.Header(), outer.with(res), time.Now())
-		l.admit(w, r, next, x, &req, outer)
+		v.fields.set(w.Header(), v.overall(), time.Now())
+		v.admit(w, r, next)
 	case err == nil:
-		outer.giveBack()
-		res = outer.with(res)
-		x.fields.set(w.Header(), res, time.Now())
-		shareRefusal(w.Header(), origin)
-		leaveUnread(w, r)
-		l.refusal(outer)(w, r, res)
-		l.exchanges.Put(x)
+		v.outer.giveBack()
+		res := v.overall()
+		v.fields.set(w.Header(), res, time.Now())
+		turnAway(w, r, origin)
+		v.refusal()(w, r, res)
+		v.recycle()
 	case ctx.Err() != nil:
 		// The request was not checked, so it is not served. Its client may still be
 		// listening, and must not be told 200.
-		shareRefusal(w.Header(), origin)
-		leaveUnread(w, r)
+		turnAway(w, r, origin)
 		w.WriteHeader(http.StatusServiceUnavailable)
 	default:
-		l.gate.WarnOpen(err)
+		v.gate.WarnOpen(err)
 		next.ServeHTTP(w, r)
 	}
 }
 
-func (l *limiter) describe(r *http.Request, req *node.Request, outer *admission) {
-	var id Identity
-	if l.identify != nil {
-		id = l.identify(r)
-	}
-	var amend func(*node.Request)
-	if l.amend != nil {
-		amend = func(req *node.Request) { l.amend(r, req) }
-	}
-	if outer != nil {
-		*req = l.describeRoute(id, amend, outer)
+func (v *visit) describe(r *http.Request) {
+	if v.outer != nil {
+		v.inherit(r)
 	} else {
-		l.gate.Describe(req, r, l.route, adapter.Identity(id), amend)
+		v.gate.Describe(&v.request, r, v.route, func() { v.tell(r, &v.request) })
 	}
-	if l.own != nil {
-		l.own.narrow(req)
+	if v.own != nil {
+		v.own.narrow(&v.request)
 	}
 }
 
-func (l *limiter) admit(w http.ResponseWriter, r *http.Request, next http.Handler, x *exchange, req *node.Request, outer *admission) {
-	ctx, res := r.Context(), &x.result
+// admit runs the handler, and settles the request when it ends.
+func (v *visit) admit(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	ctx := r.Context()
 	var bill *adapter.Bill
-	if outer != nil {
+	if v.outer != nil {
 		bill = adapter.BillIn(ctx)
 	}
-	ownsBill := l.trueCost && bill == nil
+	ownsBill := v.trueCost && bill == nil
 	if ownsBill {
 		ctx, bill = adapter.WithBill(ctx)
 	}
-	// A context may outlive its request, so a Result that is in one is never used again.
-	inContext := l.routesExist.Load()
+	// A context may outlive its request, so a visit that is in one is never used again.
+	inContext := v.routesExist.Load()
 	if inContext {
-		ctx = (&admission{limiter: l, request: *req, result: res, outer: outer}).into(ctx)
+		ctx = v.into(ctx)
 	}
 	if ownsBill || inContext {
 		r = r.WithContext(ctx)
 	}
-	if l.unseenResponse {
-		l.reportSlots(res)
+	if v.unseenResponse {
+		v.reportSlots(&v.result)
 	}
 	var watch *statusWatch
-	stop := adapter.FreeOnCancel(ctx, res)
+	stop := adapter.FreeOnCancel(ctx, &v.result)
 	defer func() {
 		unshared := stop() && !inContext
 		if ownsBill {
 			bill.Close()
 		}
-		bill.Settle(res, watch.status())
+		bill.Settle(&v.result, watch.status())
 		if unshared {
-			l.exchanges.Put(x)
+			v.recycle()
 		}
 	}()
-	if limit := l.gate.Watcher(req); limit != "" {
+	if limit := v.gate.Watcher(&v.request); limit != "" {
 		watch = &statusWatch{request: r}
-		l.serveWatched(w, next, watch, limit)
+		v.serveWatched(w, next, watch, limit)
 		return
 	}
 	next.ServeHTTP(w, r)
@@ -196,9 +199,10 @@ func (l *limiter) reportSlots(res *node.Result) {
 	}
 }
 
-// leaveUnread keeps an HTTP/1 server from waiting for the request's body before it
-// answers, which it does in order to use the connection again.
-func leaveUnread(w http.ResponseWriter, r *http.Request) {
+// turnAway prepares the response to a request that will not reach the handler.
+func turnAway(w http.ResponseWriter, r *http.Request, origin string) {
+	shareRefusal(w.Header(), origin)
+	// An HTTP/1 server would wait for the body before it answers, to use the connection again.
 	if r.ProtoMajor == 1 && r.ContentLength != 0 {
 		w.Header().Set("Connection", "close")
 	}

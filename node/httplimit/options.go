@@ -1,6 +1,7 @@
 package httplimit
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 
@@ -21,6 +22,20 @@ type options struct {
 	origins  []string
 
 	unseenResponse bool
+}
+
+// tell adds to req what the application knows.
+func (o *options) tell(r *http.Request, req *node.Request) {
+	if o.identify != nil {
+		id := o.identify(r)
+		req.Client = cmp.Or(id.Client, req.Client)
+		req.Plan = cmp.Or(id.Plan, req.Plan)
+		req.Priority = cmp.Or(id.Priority, req.Priority)
+		req.Cost = id.Cost
+	}
+	if o.amend != nil {
+		o.amend(r, req)
+	}
 }
 
 // Identity is what the application knows of a request. A zero field leaves the

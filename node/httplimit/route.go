@@ -1,7 +1,6 @@
 package httplimit
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -11,7 +10,6 @@ import (
 	"sync/atomic"
 	"weak"
 
-	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -62,46 +60,38 @@ type routeLimit struct {
 	rates map[string]policy.Rate // as Request.DefaultRates
 }
 
-// admission is what a limiter tells those that a request meets after it. It never changes.
-type admission struct {
-	limiter *limiter
-	request node.Request
-	// result is nil for a preflight that met no limit.
-	result *node.Result
-	outer  *admission
+type visitKey struct{ node *node.Node }
+
+// into tells the limiters that the request meets next of this visit, which must not change afterwards.
+func (v *visit) into(ctx context.Context) context.Context {
+	return context.WithValue(ctx, visitKey{v.node}, v)
 }
 
-type admissionKey struct{ node *node.Node }
-
-func (a *admission) into(ctx context.Context) context.Context {
-	return context.WithValue(ctx, admissionKey{a.limiter.node}, a)
+// visitIn returns nil if no limiter of the node has admitted the request.
+func visitIn(ctx context.Context, n *node.Node) *visit {
+	v, _ := ctx.Value(visitKey{n}).(*visit)
+	return v
 }
 
-// admissionIn returns nil if no limiter of the node has admitted the request.
-func admissionIn(ctx context.Context, n *node.Node) *admission {
-	a, _ := ctx.Value(admissionKey{n}).(*admission)
-	return a
-}
-
-// describeRoute reads a request for a route's limit, from the client that an earlier limiter
+// inherit describes a request for a route's limit, from the client that an earlier limiter
 // has found. A cost and a key are not passed on, since they were meant for other limits.
-func (l *limiter) describeRoute(id Identity, amend func(*node.Request), outer *admission) node.Request {
-	req, name := outer.request, l.own.names[0]
-	req.Cost, req.Key, req.Also, req.Terms, req.DefaultRates = id.Cost, "", nil, nil, nil
-	req.Client, req.Plan, req.Priority = cmp.Or(id.Client, req.Client), cmp.Or(id.Plan, req.Plan), cmp.Or(id.Priority, req.Priority)
-	for a := outer; a != nil && req.Terms == nil; a = a.outer {
-		if terms, given := a.request.Terms[name]; given {
+func (v *visit) inherit(r *http.Request) {
+	req, name := &v.request, v.own.names[0]
+	*req = v.outer.request
+	req.Cost, req.Key = 0, ""
+	req.Also, req.Terms, req.DefaultRates = nil, nil, nil
+	for o := v.outer; o != nil && req.Terms == nil; o = o.outer {
+		if terms, given := o.request.Terms[name]; given {
 			req.Terms = map[string]policy.Terms{name: terms}
 		}
 	}
-	adapter.Amend(&req, amend)
-	req.Also = slices.DeleteFunc(slices.Clone(req.Also), outer.charged)
-	return req
+	v.tell(r, req)
+	req.Also = slices.DeleteFunc(slices.Clone(req.Also), v.outer.charged)
 }
 
-// charged reports whether this limiter or an earlier one has applied a limit.
-func (a *admission) charged(name string) bool {
-	return a != nil && (a.limiter.gate.Meets(&a.request, name) || a.outer.charged(name))
+// charged reports whether this visit or an earlier one has applied a limit.
+func (v *visit) charged(name string) bool {
+	return v != nil && (v.gate.Meets(&v.request, name) || v.outer.charged(name))
 }
 
 // narrow makes a request one for the route's limit.
@@ -118,9 +108,9 @@ func (own *routeLimit) narrow(req *node.Request) {
 }
 
 // settledBy reports whether an earlier limiter has left the route's limit nothing to do.
-func (l *limiter) settledBy(outer *admission) bool {
+func (l *limiter) settledBy(outer *visit) bool {
 	name := l.own.names[0]
-	if outer.result == nil {
+	if outer.free {
 		return true
 	}
 	if !outer.charged(name) {
@@ -134,42 +124,43 @@ func (l *limiter) settledBy(outer *admission) bool {
 }
 
 // giveBack undoes the charges of a request that a route's limit has refused.
-func (a *admission) giveBack() {
-	for ; a != nil; a = a.outer {
-		a.result.Finish(node.Cost{Units: 0})
+func (v *visit) giveBack() {
+	for ; v != nil; v = v.outer {
+		v.result.Finish(node.Cost{Units: 0})
 	}
 }
 
-// with returns a route's result together with the earlier ones, for the headers.
-func (a *admission) with(res *node.Result) *node.Result {
-	if a == nil {
-		return res
+// overall returns the result together with the earlier ones, for the headers.
+func (v *visit) overall() *node.Result {
+	if v.outer == nil {
+		return &v.result
 	}
-	all := &node.Result{Decision: res.Decision, Limits: res.Limits}
-	for ; a != nil; a = a.outer {
-		if all.Allowed && a.result.Remaining < all.Remaining || all.Name == "" {
-			all.Decision = a.result.Decision
+	all := &node.Result{Decision: v.result.Decision, Limits: v.result.Limits}
+	for o := v.outer; o != nil; o = o.outer {
+		if all.Allowed && o.result.Remaining < all.Remaining || all.Name == "" {
+			all.Decision = o.result.Decision
 		}
-		all.Limits = slices.Concat(a.result.Limits, all.Limits)
+		all.Limits = slices.Concat(o.result.Limits, all.Limits)
 	}
 	return all
 }
 
 // refusal returns the nearest function given to [WithRefusal], or else [Refuse].
-func (l *limiter) refusal(outer *admission) func(http.ResponseWriter, *http.Request, *node.Result) {
-	switch {
-	case l.refuse != nil:
-		return l.refuse
-	case outer != nil:
-		return outer.limiter.refusal(outer.outer)
+func (v *visit) refusal() func(http.ResponseWriter, *http.Request, *node.Result) {
+	for ; v != nil; v = v.outer {
+		if v.refuse != nil {
+			return v.refuse
+		}
 	}
 	return Refuse
 }
 
 // pageOrigin returns the origin that may read a refusal, by the nearest [WithCORS].
-func (l *limiter) pageOrigin(r *http.Request, outer *admission) string {
-	if len(l.cors) == 0 && outer != nil {
-		return outer.limiter.pageOrigin(r, outer.outer)
+func (v *visit) pageOrigin(r *http.Request) string {
+	for ; v != nil; v = v.outer {
+		if len(v.cors) > 0 {
+			return v.cors.allowedOrigin(r)
+		}
 	}
-	return l.cors.allowedOrigin(r)
+	return ""
 }

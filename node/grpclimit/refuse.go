@@ -2,12 +2,18 @@ package grpclimit
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"strconv"
 	"time"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/protoadapt"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/gossiplimit/gossiplimit/node"
 )
@@ -19,6 +25,38 @@ const (
 	// longestPushback fits the 32 bits into which some clients parse the trailer.
 	longestPushback = math.MaxInt32 * time.Millisecond
 )
+
+// Refuse returns the default error for a refused call. Its details are a RetryInfo,
+// if a wait is known to help, and with RESOURCE_EXHAUSTED a QuotaFailure that names
+// the limits.
+func Refuse(_ context.Context, res *node.Result) error {
+	code := codes.ResourceExhausted
+	var details []protoadapt.MessageV1
+	if res.RetryAfter > 0 {
+		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(res.RetryAfter)})
+	}
+	if res.Reason.Unavailable() {
+		code = codes.Unavailable
+	} else {
+		failure := new(errdetails.QuotaFailure)
+		for _, d := range res.Limits {
+			if !d.Allowed && !d.Hidden {
+				failure.Violations = append(failure.Violations,
+					&errdetails.QuotaFailure_Violation{QuotaId: d.Name, QuotaValue: d.Limit, Description: d.Reason.String()})
+			}
+		}
+		details = append(details, failure)
+	}
+	message := fmt.Sprintf("refused by limit %q: %v", res.Name, res.Reason)
+	if res.Hidden {
+		message = fmt.Sprintf("refused by a limit: %v", res.Reason)
+	}
+	st := status.New(code, message)
+	if detailed, err := st.WithDetails(details...); err == nil {
+		st = detailed
+	}
+	return st.Err()
+}
 
 // reject returns the error of a refused call, and tells its client when to retry.
 func (l *limiter) reject(ctx context.Context, res *node.Result) error {
