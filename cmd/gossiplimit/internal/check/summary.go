@@ -17,7 +17,7 @@ import (
 const mostListed = 4
 
 func summarize(w *cli.Page, source *policy.Policy, p *compiled.Policy) {
-	w.Linef("The policy is valid: %s, %s.", count(p.NumLimits(), "limit"), count(p.NumTokens(), "token"))
+	w.Linef("The policy is valid: %s, %s.", cli.Count(p.NumLimits(), "limit"), cli.Count(p.NumTokens(), "token"))
 	if p.CallSiteLimits() {
 		w.Line("A request may name a limit that is not listed, and give its terms.")
 	}
@@ -30,16 +30,10 @@ func summarize(w *cli.Page, source *policy.Policy, p *compiled.Policy) {
 }
 
 func amount(t compiled.Tier) string {
-	switch rule := t.Rule; {
-	case t.Unlimited:
+	if t.Unlimited {
 		return "unlimited"
-	case rule.Algorithm == bucket.Concurrency:
-		return fmt.Sprintf("%d at once", rule.Amount)
-	case rule.CalendarMonth:
-		return policy.PerMonth(rule.Amount).String()
-	default:
-		return policy.Per(rule.Amount, rule.Window).String()
 	}
+	return cli.Amount(t.Rule.Amount, t.Rule)
 }
 
 func terms(t compiled.Tier) string {
@@ -166,10 +160,10 @@ func notes(source *policy.Limit, l *compiled.Limit) string {
 	note(l.Strict(), "strict")
 	note(l.Tier(0).Cost > 1, fmt.Sprintf("cost %d", l.Tier(0).Cost))
 	note(len(plans) > 0, list(plans))
-	note(len(source.Overrides) > 0, count(len(source.Overrides), "override"))
-	note(len(source.Costs) > 0, count(len(source.Costs), "route cost"))
-	note(len(source.Reserved) > 0, count(len(source.Reserved), "reservation"))
-	note(exemptions > 0, count(exemptions, "exemption"))
+	note(len(source.Overrides) > 0, cli.Count(len(source.Overrides), "override"))
+	note(len(source.Costs) > 0, cli.Count(len(source.Costs), "route cost"))
+	note(len(source.Reserved) > 0, cli.Count(len(source.Reserved), "reservation"))
+	note(exemptions > 0, cli.Count(exemptions, "exemption"))
 	return cmp.Or(strings.Join(append(all, consequences(l)...), "; "), "-")
 }
 
@@ -178,11 +172,4 @@ func list(items []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(items[:mostListed], ", "), more)
 	}
 	return strings.Join(items, ", ")
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net/netip"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -41,14 +40,6 @@ func (p *Page) Table(heading []string, rows [][]string) {
 		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
 	w.Flush()
-}
-
-// Group writes the addresses that count as one client: one address, or else a prefix.
-func Group(group netip.Prefix) string {
-	if group.IsSingleIP() {
-		return group.Addr().String()
-	}
-	return group.String()
 }
 
 // Escape spells out what would move the cursor or turn text around.

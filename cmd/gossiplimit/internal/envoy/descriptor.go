@@ -55,12 +55,17 @@ func readCall(p *compiled.Policy, in *rls.RateLimitRequest) []descriptor {
 }
 
 func completeOrigin(req, from *node.Request) {
-	req.Method, req.Host, req.Path = cmp.Or(req.Method, from.Method), cmp.Or(req.Host, from.Host), cmp.Or(req.Path, from.Path)
-	req.Addr, req.Query = cmp.Or(req.Addr, from.Addr), cmp.Or(req.Query, from.Query)
+	req.Method = cmp.Or(req.Method, from.Method)
+	req.Host = cmp.Or(req.Host, from.Host)
+	req.Path = cmp.Or(req.Path, from.Path)
+	req.Query = cmp.Or(req.Query, from.Query)
+	req.Addr = cmp.Or(req.Addr, from.Addr)
 }
 
 func completeIdentity(req, from *node.Request) {
-	req.Token, req.Client, req.Plan = cmp.Or(req.Token, from.Token), cmp.Or(req.Client, from.Client), cmp.Or(req.Plan, from.Plan)
+	req.Token = cmp.Or(req.Token, from.Token)
+	req.Client = cmp.Or(req.Client, from.Client)
+	req.Plan = cmp.Or(req.Plan, from.Plan)
 	for name, values := range from.Header {
 		addHeader(req, name, values[0])
 	}

@@ -78,7 +78,8 @@ func (s *service) check(ctx context.Context, p *compiled.Policy, questions []que
 		reqs[i] = q.req
 		s.budgets.learn(p, q.descriptor)
 		if s.budgets.spent(p, q.descriptor) {
-			spent, overdrawn = append(spent, q.req), overdrawn || s.exceeds(ctx, q.req, q.req.Cost)
+			spent = append(spent, q.req)
+			overdrawn = overdrawn || s.exceeds(ctx, q.req, q.req.Cost)
 		}
 		// No hits ask whether any of a budget is left, but the node admits a cost of
 		// nothing until the budget is overdrawn.

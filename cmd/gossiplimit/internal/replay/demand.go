@@ -64,7 +64,8 @@ func (r *replay) demand(ctx context.Context) ([][]*counter, error) {
 			c := byKey[key{m.Limit, m.Counter}]
 			if c == nil {
 				c = &counter{who: r.roster.owner(r.senders[i], e.Host, m)}
-				byKey[key{m.Limit, m.Counter}], byLimit[m.Limit] = c, append(byLimit[m.Limit], c)
+				byKey[key{m.Limit, m.Counter}] = c
+				byLimit[m.Limit] = append(byLimit[m.Limit], c)
 			}
 			at := e.Time.UnixNano()
 			ch := charge{at: at, until: at + int64(inFlightFor(e)), cost: m.Cost, tier: m.Tier}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/accesslog"
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -50,14 +51,14 @@ func (r *replay) notes(rep *report, durations bool) []string {
 		case firstDimension(l) == policy.ByToken && tokens == 0:
 			note("%s counts by token, and the log has none, so it counted by address.", name)
 		case firstDimension(l) == policy.ByClient && unlisted > 0:
-			note("%s counts tokens that the policy does not list by address: %s in the log. If a database knows them, try by: token.", name, plural(unlisted, "request"))
+			note("%s counts tokens that the policy does not list by address: %s in the log. If a database knows them, try by: token.", name, cli.Count(unlisted, "request"))
 		}
 		if lack := r.lacking[i]; lack.requests > 0 && l.Header() == "" {
 			outcome := "counted by address"
 			if lack.dimension != firstDimension(l) {
 				outcome = "counted as having one and the same"
 			}
-			note("%s counts by %s, which the log lacks for %s, %s.", name, lack.dimension, plural(lack.requests, "request"), outcome)
+			note("%s counts by %s, which the log lacks for %s, %s.", name, lack.dimension, cli.Count(lack.requests, "request"), outcome)
 		}
 		if l.WatchesStatus() && some(func(e accesslog.Entry) bool { return e.Status == 0 }) {
 			note("%s goes by the response's status, and counted each request for which the log has none. For JSON, try -status-field.", name)
@@ -82,7 +83,7 @@ func (r *replay) notes(rep *report, durations bool) []string {
 		note("The policy lets the application give limits at the call site. A log does not have them, so they were not tested.")
 	}
 	if nowhere > 0 && r.roster.finest != policy.ByToken {
-		note("The log has no address for %s. Limits that count by address took them for one client.", plural(nowhere, "request"))
+		note("The log has no address for %s. Limits that count by address took them for one client.", cli.Count(nowhere, "request"))
 	}
 	if durations && !some(func(e accesslog.Entry) bool { return e.Time.Nanosecond() != 0 }) {
 		note("The log's times are whole seconds, so each second's requests begin together, which overstates how many were in flight.")
@@ -107,19 +108,19 @@ func (r *replay) readingNotes() []string {
 	case pathless == len(r.log.Entries):
 		note("The log has no paths, so no limit, cost or exemption for a route could apply. For JSON, name the field with -path-field.")
 	case pathless > 0 && slices.ContainsFunc(r.source.Limits, func(l policy.Limit) bool { return len(l.Match.Paths) > 0 }):
-		note("The log has no path for %s, to which no limit for a route could apply.", plural(pathless, "request"))
+		note("The log has no path for %s, to which no limit for a route could apply.", cli.Count(pathless, "request"))
 	}
 	if n := r.log.Untrusted; n > 0 {
-		note("The forwarded address of %s was ignored, as it would be live, because the peer is not in trusted_proxies.", plural(n, "request"))
+		note("The forwarded address of %s was ignored, as it would be live, because the peer is not in trusted_proxies.", cli.Count(n, "request"))
 	}
 	if n := r.log.Unforwarded; n > 0 {
-		note("The log has no readable %s for %s from trusted_proxies, so the proxy counted as the client.", r.policy.AddressHeader(), plural(n, "request"))
+		note("The log has no readable %s for %s from trusted_proxies, so the proxy counted as the client.", r.policy.AddressHeader(), cli.Count(n, "request"))
 	}
 	if n := r.log.FirstOfList; n > 0 {
-		note("The log has a list of addresses as the client of %s. The first was taken, which a client can forge. With trusted_proxies, the list is read as it would be live.", plural(n, "request"))
+		note("The log has a list of addresses as the client of %s. The first was taken, which a client can forge. With trusted_proxies, the list is read as it would be live.", cli.Count(n, "request"))
 	}
 	if n := r.log.Untimed; n > 0 && n < len(r.log.Entries) {
-		note("The log has no readable duration for %s, which began and ended at the logged time.", plural(n, "request"))
+		note("The log has no readable duration for %s, which began and ended at the logged time.", cli.Count(n, "request"))
 	}
 	if r.log.UnitAssumed {
 		note("Nothing tells the unit of the log's durations, so they were read as seconds. Give it with -duration-unit.")

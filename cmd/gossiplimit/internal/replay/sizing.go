@@ -3,10 +3,9 @@ package replay
 import (
 	"context"
 	"slices"
-	"strconv"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
-	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 )
 
 // tierReport says how one limit's terms for a plan, for an override or for all
@@ -100,10 +99,12 @@ func (t *tierReport) findLoad(tier int, counters []*counter, durations bool) {
 			}
 		}
 	}
-	if t.Requests = sum.requests; t.rule.Algorithm == bucket.Concurrency {
+	t.Requests = sum.requests
+	if t.rule.Algorithm == bucket.Concurrency {
 		return
 	}
-	if t.Window = t.rule.Window.Seconds(); !durations || sum.cost == 0 {
+	t.Window = t.rule.Window.Seconds()
+	if !durations || sum.cost == 0 {
 		return
 	}
 	// Little's law: units a second, times the seconds of work that a unit buys.
@@ -118,13 +119,8 @@ func (t *tierReport) findLoad(tier int, counters []*counter, durations bool) {
 
 // amountText writes an amount as a policy file would, for the tier's window.
 func (t *tierReport) amountText(amount *int64) string {
-	switch {
-	case amount == nil:
+	if amount == nil {
 		return "no rate"
-	case t.rule.Algorithm == bucket.Concurrency:
-		return strconv.FormatInt(*amount, 10) + " at once"
-	case t.rule.CalendarMonth:
-		return policy.PerMonth(*amount).String()
 	}
-	return policy.Per(*amount, t.rule.Window).String()
+	return cli.Amount(*amount, t.rule)
 }

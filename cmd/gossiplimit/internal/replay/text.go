@@ -9,26 +9,11 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
-
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 )
 
-const (
-	lineWidth = 80
-	// widestClient keeps a list of clients within the line.
-	widestClient = 44
-)
-
-func commas(n int) string { return message.NewPrinter(language.English).Sprint(n) }
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return commas(n) + " " + noun
-}
+// lineWidth is where paragraphs wrap.
+const lineWidth = 80
 
 // share never rounds a part to none or to all.
 func share(part, whole int) string {
@@ -50,16 +35,6 @@ func decimals(value float64, places int) string {
 	return fmt.Sprintf("%.*f", places, value)
 }
 
-// shorten keeps both ends, since either may be what tells two names apart.
-func shorten(text string, width int) string {
-	runes := []rune(text)
-	if len(runes) <= width {
-		return text
-	}
-	keep := (width - 3) / 2
-	return string(runes[:keep]) + "..." + string(runes[len(runes)-keep:])
-}
-
 func tierName(l *limitReport, t *tierReport) string {
 	switch {
 	case t.Plan != "":
@@ -71,18 +46,14 @@ func tierName(l *limitReport, t *tierReport) string {
 }
 
 // page is the report as text.
-type page struct{ strings.Builder }
+type page struct{ cli.Page }
 
 func (rep *report) print(w io.Writer) error {
 	var p page
 	p.totals(rep)
 	p.limits(rep)
-	if len(rep.MostRefused) > 0 {
-		p.clients("Most refused", rep.MostRefused, rep)
-	}
-	if len(rep.Busiest) > 0 {
-		p.clients("Busiest", rep.Busiest, rep)
-	}
+	p.clients("Most refused", rep.MostRefused, rep)
+	p.clients("Busiest", rep.Busiest, rep)
 	p.peaks(rep)
 	p.inFlight(rep)
 	if len(rep.Notes) > 0 {
@@ -91,35 +62,34 @@ func (rep *report) print(w io.Writer) error {
 	for _, note := range rep.Notes {
 		p.wrap("- ", note)
 	}
-	_, err := io.WriteString(w, p.String())
-	return err
+	return p.Print(w)
 }
 
 func (p *page) totals(rep *report) {
-	fmt.Fprintf(p, "%s from %s, on %s\n%s to %s UTC\n", plural(rep.Requests, "request"), plural(rep.Clients, "client"),
-		plural(rep.Nodes, "node"), rep.From.Format(time.DateTime), rep.To.Format(time.DateTime))
+	fmt.Fprintf(p, "%s from %s, on %s\n%s to %s UTC\n", cli.Count(rep.Requests, "request"), cli.Count(rep.Clients, "client"),
+		cli.Count(rep.Nodes, "node"), rep.From.Format(time.DateTime), rep.To.Format(time.DateTime))
 	p.source(rep)
 	rows := [][]string{
-		{"Admitted", commas(rep.Admitted), share(rep.Admitted, rep.Requests)},
-		{"Refused", commas(rep.Refused), share(rep.Refused, rep.Requests)},
-		{"Clients refused", commas(rep.RefusedClients), share(rep.RefusedClients, rep.Clients)},
+		{"Admitted", cli.Commas(rep.Admitted), share(rep.Admitted, rep.Requests)},
+		{"Refused", cli.Commas(rep.Refused), share(rep.Refused, rep.Requests)},
+		{"Clients refused", cli.Commas(rep.RefusedClients), share(rep.RefusedClients, rep.Clients)},
 	}
 	if rep.Exempt > 0 {
-		rows = append(rows, []string{"Under no enforced limit", commas(rep.Exempt), share(rep.Exempt, rep.Requests)})
+		rows = append(rows, []string{"Under no enforced limit", cli.Commas(rep.Exempt), share(rep.Exempt, rep.Requests)})
 	}
 	if rep.Nodes > 1 {
-		rows = append(rows, []string{"Waited for peers", commas(rep.Held), share(rep.Held, rep.Requests)})
+		rows = append(rows, []string{"Waited for peers", cli.Commas(rep.Held), share(rep.Held, rep.Requests)})
 	}
 	p.table(rows, false)
 	if rep.Skipped == 0 {
 		return
 	}
-	fmt.Fprintf(p, "\nSkipped %s\n", plural(rep.Skipped, "unreadable line"))
+	fmt.Fprintf(p, "\nSkipped %s\n", cli.Count(rep.Skipped, "unreadable line"))
 	for _, s := range rep.FirstSkips {
 		p.wrap("  ", s.String())
 	}
 	if more := rep.Skipped - len(rep.FirstSkips); more > 0 {
-		fmt.Fprintf(p, "  and %s more\n", commas(more))
+		fmt.Fprintf(p, "  and %s more\n", cli.Commas(more))
 	}
 }
 
@@ -129,7 +99,7 @@ func (p *page) source(rep *report) {
 	for _, f := range rep.Formats {
 		text := f.Name
 		if len(rep.Formats) > 1 {
-			text += " (" + commas(f.Requests) + ")"
+			text += " (" + cli.Commas(f.Requests) + ")"
 		}
 		switch {
 		case f.StampsEnd:
@@ -154,15 +124,18 @@ func (p *page) limits(rep *report) {
 		if l.Shadow {
 			l.Name += " (shadow: would refuse)"
 		}
-		rows = append(rows, []string{"  " + l.Name, commas(l.Requests), commas(l.Refused), commas(l.RefusedClients)})
+		rows = append(rows, []string{"  " + l.Name, cli.Commas(l.Requests), cli.Commas(l.Refused), cli.Commas(l.RefusedClients)})
 	}
 	p.table(rows, false)
 }
 
 func (p *page) clients(title string, clients []clientReport, rep *report) {
+	if len(clients) == 0 {
+		return
+	}
 	rows := [][]string{{title, "requests", "refused", "in shadow"}}
 	for _, c := range clients {
-		rows = append(rows, []string{"  " + shorten(c.Client, widestClient), commas(c.Requests), commas(c.Refused), commas(c.Shadowed)})
+		rows = append(rows, []string{"  " + c.Client, cli.Commas(c.Requests), cli.Commas(c.Refused), cli.Commas(c.Shadowed)})
 	}
 	if !slices.ContainsFunc(rep.Limits, func(l limitReport) bool { return l.Shadow }) {
 		for i := range rows {
@@ -194,35 +167,34 @@ func (p *page) inFlight(rep *report) {
 			if f := t.InFlight; f != nil {
 				rows = append(rows, []string{
 					"  " + tierName(&l, &t), t.amountText(&t.Amount), decimals(f.MeanSeconds, 3) + " s",
-					decimals(f.Implied, 2), commas(int(f.Peak)),
+					decimals(f.Implied, 2), cli.Commas(int(f.Peak)),
 				})
 			}
 		}
 	}
-	p.table(append(rows, []string{"  (whole log)", "", "", "", commas(int(rep.PeakInFlight))}), false)
+	p.table(append(rows, []string{"  (whole log)", "", "", "", cli.Commas(int(rep.PeakInFlight))}), false)
 }
 
 // table sets the first column flush left and the others flush right, which
-// text/tabwriter cannot. A last column of names is flush left, and cut to the line.
+// text/tabwriter cannot. A last column of names is flush left.
 func (p *page) table(rows [][]string, namesLast bool) {
-	const narrowestName = 19 // a short digest
 	widths := make([]int, len(rows[0]))
 	for _, row := range rows {
 		for i, cell := range row {
 			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
 		}
 	}
-	p.WriteString("\n")
+	p.Line("")
 	for _, row := range rows {
 		line := fmt.Sprintf("%-*s", widths[0], row[0])
 		for i := 1; i < len(row); i++ {
 			if namesLast && i == len(row)-1 {
-				line += "  " + shorten(row[i], max(narrowestName, lineWidth-2-utf8.RuneCountInString(line)))
+				line += "  " + row[i]
 			} else {
 				line += fmt.Sprintf("  %*s", widths[i], row[i])
 			}
 		}
-		p.WriteString(line + "\n")
+		p.Line(line)
 	}
 }
 
@@ -233,12 +205,12 @@ func (p *page) wrap(bullet, text string) {
 		switch {
 		case i == 0:
 		case len(line)+1+len(word) > lineWidth:
-			p.WriteString(line + "\n")
+			p.Line(line)
 			line = strings.Repeat(" ", len(bullet))
 		default:
 			line += " "
 		}
 		line += word
 	}
-	p.WriteString(line + "\n")
+	p.Line(line)
 }
