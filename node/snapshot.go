@@ -31,7 +31,7 @@ func (n *Node) restore() error {
 	if err != nil {
 		n.log.Warn("starting without the snapshot; usage comes from the peers, if they have it", "error", err)
 	}
-	if _, setAside := errors.AsType[*statedir.SetAsideError](err); setAside {
+	if errors.Is(err, statedir.ErrSetAside) {
 		n.metrics.snapshots.WithLabelValues("set_aside").Inc()
 	}
 	return nil

@@ -1,11 +1,9 @@
 package retry
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,46 +18,34 @@ const (
 	maxRateLimitField = 8 << 10
 )
 
-// report is what a response says of waiting.
-type report struct {
-	wait time.Duration // before this request is repeated
-	// quotas are those that the request drew on, the exhausted ones first.
-	quotas []quota
-	// complete says that RateLimit-Policy lists them. RateLimit may give only the lowest.
-	complete bool
-}
-
+// quota is one that a request drew on.
 type quota struct {
 	name, partition string
-	exhausted       bool
-	reset           time.Duration
+	// pause is how long it has nothing left, or 0.
+	pause time.Duration
 }
 
-// readReport follows draft-ietf-httpapi-ratelimit-headers-10, in which Retry-After
-// outranks RateLimit. A malformed field is ignored.
-func readReport(h http.Header) (r report) {
+// readFields returns the quotas that a response names, and the wait before its request is
+// repeated. It follows draft-ietf-httpapi-ratelimit-headers-10. A malformed field is ignored.
+func readFields(h http.Header) (quotas []quota, wait time.Duration) {
 	// A response from a cache tells of a quota as it once was.
 	if age := h.Get("Age"); age == "" || age == "0" {
-		policies := readQuotas(h.Values("RateLimit-Policy"))
-		r.quotas, r.complete = append(readQuotas(h.Values("RateLimit")), policies...), len(policies) > 0
+		quotas = append(readQuotas(h.Values("RateLimit")), readQuotas(h.Values("RateLimit-Policy"))...)
 	}
-	slices.SortStableFunc(r.quotas, func(a, b quota) int { return cmp.Compare(b.reset, a.reset) })
-	if len(r.quotas) > 0 {
-		r.wait = r.quotas[0].reset
+	for _, q := range quotas {
+		wait = max(wait, q.pause)
 	}
-	after, ok := retryAfter(h)
-	if !ok {
-		return r
+	after, given := retryAfter(h)
+	if !given {
+		return quotas, wait
 	}
-	// Retry-After speaks of the quota that returns last. Another may return sooner.
-	for i := range r.quotas {
-		q := &r.quotas[i]
-		if q.reset == r.wait || q.reset > after {
-			q.reset = after
+	// Retry-After outranks RateLimit, and speaks of the quota that returns last. Another may return sooner.
+	for i, q := range quotas {
+		if q.pause > 0 && (q.pause == wait || q.pause > after) {
+			quotas[i].pause = after
 		}
 	}
-	r.wait = after
-	return r
+	return quotas, after
 }
 
 func retryAfter(h http.Header) (time.Duration, bool) {
@@ -101,21 +87,14 @@ func readQuotas(values []string) (quotas []quota) {
 		}
 		partition, _ := item.Params.Get("pk")
 		q := quota{name: fmt.Sprint(item.Value), partition: fmt.Sprint(partition)}
-		if t := integer(item.Params, "t"); t > 0 && integer(item.Params, "r") == 0 {
-			q.exhausted, q.reset = true, seconds(float64(t))
+		remaining, _ := item.Params.Get("r")
+		reset, _ := item.Params.Get("t")
+		if t, ok := reset.(int64); ok && t > 0 && remaining == int64(0) {
+			q.pause = seconds(float64(t))
 		}
 		quotas = append(quotas, q)
 	}
 	return quotas
-}
-
-// integer returns -1 for a parameter that is absent or of another type.
-func integer(params *httpsfv.Params, name string) int64 {
-	value, _ := params.Get(name)
-	if n, ok := value.(int64); ok {
-		return n
-	}
-	return -1
 }
 
 func seconds(n float64) time.Duration {

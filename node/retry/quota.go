@@ -1,6 +1,7 @@
 package retry
 
 import (
+	"cmp"
 	"hash/maphash"
 	"net/http"
 	"slices"
@@ -14,7 +15,7 @@ import (
 const (
 	// maxRoutes caps the routes remembered, and the pauses; the least recently used is forgotten.
 	maxRoutes = 16384
-	// maxRouteQuotas caps the quotas remembered of one route.
+	// maxRouteQuotas caps the quotas remembered of one route; the earliest named is forgotten.
 	maxRouteQuotas = 16
 )
 
@@ -50,6 +51,14 @@ func newQuotas() *quotas {
 // route is a group of requests to one host that draw on the same quotas.
 type route struct{ host, name string }
 
+func hostOf(req *http.Request) string {
+	name := strings.ToLower(req.URL.Host)
+	if req.URL.Scheme == "https" {
+		return strings.TrimSuffix(name, ":443")
+	}
+	return strings.TrimSuffix(name, ":80")
+}
+
 // routeOf is the default [Config.Route].
 func routeOf(req *http.Request) string {
 	segments := strings.Split(strings.TrimPrefix(req.URL.EscapedPath(), "/"), "/")
@@ -58,11 +67,7 @@ func routeOf(req *http.Request) string {
 			segments[i] = "{id}"
 		}
 	}
-	method := req.Method
-	if method == "" {
-		method = http.MethodGet
-	}
-	return method + " /" + strings.Join(segments, "/")
+	return cmp.Or(req.Method, http.MethodGet) + " /" + strings.Join(segments, "/")
 }
 
 // isIdentifier reports whether a path's segment is a number, a UUID or the like.
@@ -72,38 +77,23 @@ func isIdentifier(segment string) bool {
 		len(segment) >= shortestHex && strings.Trim(segment, "0123456789abcdefABCDEF-") == ""
 }
 
-// note takes in what a response on a route says.
-func (q *quotas) note(r route, said report) {
-	if len(said.quotas) == 0 {
-		return
-	}
+// note takes in the quotas that a response on a route has named.
+func (q *quotas) note(r route, drawnOn []quota) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	var ids []quotaID
-	for _, quota := range said.quotas {
+	for _, quota := range drawnOn[:min(len(drawnOn), maxRouteQuotas)] {
 		id := quotaID(maphash.Comparable(q.seed, [...]string{r.host, quota.name, quota.partition}))
-		if quota.exhausted {
-			q.pause(id, quota.reset)
+		if quota.pause > 0 {
+			q.pause(id, quota.pause)
 		}
-		ids = appendQuota(ids, id)
-	}
-	if !said.complete {
-		earlier, _ := q.routes.Get(q.id(r))
-		for _, id := range earlier {
-			ids = appendQuota(ids, id)
+		if ids, _ := q.routes.Get(q.id(r)); !slices.Contains(ids, id) {
+			ids = append(ids, id)
+			q.routes.Add(q.id(r), ids[max(0, len(ids)-maxRouteQuotas):])
 		}
 	}
-	q.routes.Add(q.id(r), ids)
 }
 
 func (q *quotas) id(r route) routeID { return routeID(maphash.Comparable(q.seed, r)) }
-
-func appendQuota(ids []quotaID, id quotaID) []quotaID {
-	if len(ids) == maxRouteQuotas || slices.Contains(ids, id) {
-		return ids
-	}
-	return append(ids, id)
-}
 
 // pause never shortens a pause, because answers arrive out of order.
 func (q *quotas) pause(id quotaID, d time.Duration) {

@@ -19,7 +19,6 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 // ErrQuotaExhausted is the cause of a call that was not sent, because its server
@@ -29,7 +28,7 @@ var ErrQuotaExhausted = errors.New("the server's quota is used up")
 // Transport paces and retries requests. It is safe for concurrent use.
 type Transport struct {
 	cfg    Config
-	hosts  *lru.Cache[string, *host]
+	budget *budget
 	quotas *quotas
 }
 
@@ -38,24 +37,21 @@ func NewTransport(cfg Config) (*Transport, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
-	hosts, err := lru.New[string, *host](maxHosts)
-	if err != nil {
-		return nil, fmt.Errorf("retry: %w", err)
-	}
-	return &Transport{cfg: cfg.withDefaults(), hosts: hosts, quotas: newQuotas()}, nil
+	cfg = cfg.withDefaults()
+	return &Transport{cfg: cfg, budget: newBudget(cfg.BudgetBurst), quotas: newQuotas()}, nil
 }
 
 // RoundTrip sends req. When it stops retrying, it returns the last attempt's
 // response or error; if the request's context ends first, it returns the cause.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	ctx, h, r := req.Context(), t.host(req), route{hostOf(req), t.cfg.Route(req)}
+	ctx, r := req.Context(), route{hostOf(req), t.cfg.Route(req)}
 	if err := t.admit(req, r); err != nil {
 		if req.Body != nil {
 			_ = req.Body.Close() // a RoundTripper must, even if it sends nothing
 		}
 		return nil, err
 	}
-	h.earn(t.cfg.BudgetRatio, t.cfg.BudgetBurst)
+	t.budget.add(r.host, t.cfg.BudgetRatio)
 	steps := backoff.ExponentialBackOff{
 		InitialInterval:     t.cfg.InitialBackoff,
 		MaxInterval:         t.cfg.MaxBackoff,
@@ -68,13 +64,13 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			return last.resp, last.err
 		}
 		resume, ok := t.resumeTime(ctx, last.asked, steps.NextBackOff())
-		if !ok || !h.spend() {
+		if !ok || !t.budget.add(r.host, -1) {
 			return last.resp, last.err
 		}
 		last.park()
 		var err error
 		if next, err = t.prepareRetry(req, r, resume); err != nil {
-			h.earn(1, t.cfg.BudgetBurst)
+			t.budget.add(r.host, 1) // the retry was not made
 			if ctx.Err() == nil {
 				return last.resp, last.err
 			}
@@ -99,9 +95,9 @@ func (t *Transport) send(req *http.Request, r route) outcome {
 	if err != nil {
 		return outcome{err: err, connected: connected.Load()}
 	}
-	said := readReport(resp.Header)
-	t.quotas.note(r, said)
-	return outcome{resp: resp, asked: said.wait}
+	drawnOn, wait := readFields(resp.Header)
+	t.quotas.note(r, drawnOn)
+	return outcome{resp: resp, asked: wait}
 }
 
 func (t *Transport) prepareRetry(req *http.Request, r route, resume time.Time) (*http.Request, error) {
@@ -170,10 +166,8 @@ func (t *Transport) resumeTime(ctx context.Context, asked, step time.Duration) (
 }
 
 func sleepUntil(ctx context.Context, when time.Time) error {
-	timer := time.NewTimer(time.Until(when))
-	defer timer.Stop()
 	select {
-	case <-timer.C:
+	case <-time.After(time.Until(when)):
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)

@@ -44,37 +44,38 @@ func (s source) Lookup(ctx context.Context, token policy.TokenDigest) (policy.Ac
 }
 
 func (s source) LookupContract(ctx context.Context, token policy.TokenDigest) (policy.Contract, bool, error) {
-	rows, err := s.db.QueryContext(ctx, s.query, token.Hex())
+	contract, found, err := s.read(ctx, token)
 	if err != nil {
-		return policy.Contract{}, false, fmt.Errorf("plans query: %w", err)
-	}
-	contract, found, err := readContract(rows)
-	if err = errors.Join(err, rows.Close()); err != nil {
 		return policy.Contract{}, false, fmt.Errorf("plans query: %w", err)
 	}
 	return contract, found, nil
 }
 
-func readContract(rows *sql.Rows) (contract policy.Contract, found bool, err error) {
+func (s source) read(ctx context.Context, token policy.TokenDigest) (contract policy.Contract, found bool, err error) {
+	rows, err := s.db.QueryContext(ctx, s.query, token.Hex())
+	if err != nil {
+		return contract, false, err
+	}
+	defer rows.Close()
 	columns, err := rows.Columns()
 	if err != nil {
 		return contract, false, err
 	}
 	var client, plan, terms sql.NullString
-	var scan func() error
+	var into []any
 	switch {
 	case len(columns) == 1:
-		scan = func() error { return rows.Scan(&plan) }
+		into = []any{&plan}
 	case len(columns) == 2:
-		scan = func() error { return rows.Scan(&client, &plan) }
+		into = []any{&client, &plan}
 	case len(columns) == 3 && strings.EqualFold(columns[2], "terms"):
 		// The name keeps a SELECT * from passing for this form.
-		scan = func() error { return rows.Scan(&client, &plan, &terms) }
+		into = []any{&client, &plan, &terms}
 	default:
 		return contract, false, fmt.Errorf("it selects %d columns %q; select one (plan), two (client, plan), or those and a third named terms", len(columns), columns)
 	}
 	for rows.Next() {
-		if err := scan(); err != nil {
+		if err := rows.Scan(into...); err != nil {
 			return contract, false, err
 		}
 		// A CHAR(n) column pads its values with spaces.

@@ -9,8 +9,8 @@ import (
 	"io"
 )
 
-// Version is the format that WriteFrame writes, and the newest that ReadFrame reads.
-const Version = 1
+// format is the version that WriteFrame writes, and the newest that ReadFrame reads.
+const format = 1
 
 // A frame is the magic, a 4-byte version, the payload, and a trailer: the
 // payload's 8-byte length, then a CRC-32C of all that precedes it. Numbers are
@@ -24,8 +24,8 @@ const (
 
 // The reasons for which ReadFrame refuses a frame.
 var (
-	ErrDamaged = errors.New("damaged")
-	ErrNewer   = errors.New("written by a newer release")
+	errDamaged = errors.New("damaged")
+	errNewer   = errors.New("written by a newer release")
 )
 
 // WriteFrame frames what payload writes. The writer it passes is buffered.
@@ -34,7 +34,7 @@ func WriteFrame(w io.Writer, payload func(io.Writer) error) error {
 	counted := &countingWriter{w: io.MultiWriter(w, sum)}
 	// A bufio.Writer keeps its first error, so Flush reports one that payload ignored.
 	buf := bufio.NewWriterSize(counted, bufferSize)
-	if _, err := buf.Write(binary.BigEndian.AppendUint32([]byte(magic), Version)); err != nil {
+	if _, err := buf.Write(binary.BigEndian.AppendUint32([]byte(magic), format)); err != nil {
 		return err
 	}
 	if err := payload(buf); err != nil {
@@ -64,21 +64,21 @@ func (c *countingWriter) Write(p []byte) (int, error) {
 // and only then calls payload. The reader it passes is buffered.
 func ReadFrame(r io.ReaderAt, size int64, payload func(io.Reader) error) error {
 	if size < headerSize+trailerSize {
-		return fmt.Errorf("%w: %d bytes is too short for a snapshot", ErrDamaged, size)
+		return fmt.Errorf("%w: %d bytes is too short for a snapshot", errDamaged, size)
 	}
 	var header [headerSize]byte
 	if _, err := io.ReadFull(io.NewSectionReader(r, 0, headerSize), header[:]); err != nil {
 		return err
 	}
 	if string(header[:len(magic)]) != magic {
-		return fmt.Errorf("%w: it does not start as a snapshot does", ErrDamaged)
+		return fmt.Errorf("%w: it does not start as a snapshot does", errDamaged)
 	}
 	// A newer format may end differently, so its version is believed unchecked.
 	switch version := binary.BigEndian.Uint32(header[len(magic):]); {
-	case version > Version:
-		return fmt.Errorf("%w: it has format %d, and this release reads up to %d", ErrNewer, version, Version)
+	case version > format:
+		return fmt.Errorf("%w: it has format %d, and this release reads up to %d", errNewer, version, format)
 	case version == 0:
-		return fmt.Errorf("%w: there is no format 0", ErrDamaged)
+		return fmt.Errorf("%w: there is no format 0", errDamaged)
 	}
 	var trailer [trailerSize]byte
 	if _, err := io.ReadFull(io.NewSectionReader(r, size-trailerSize, trailerSize), trailer[:]); err != nil {
@@ -86,14 +86,14 @@ func ReadFrame(r io.ReaderAt, size int64, payload func(io.Reader) error) error {
 	}
 	length := size - headerSize - trailerSize
 	if binary.BigEndian.Uint64(trailer[:8]) != uint64(length) {
-		return fmt.Errorf("%w: its length is wrong, as if cut short or added to", ErrDamaged)
+		return fmt.Errorf("%w: its length is wrong, as if cut short or added to", errDamaged)
 	}
 	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
 	if _, err := io.Copy(sum, io.NewSectionReader(r, 0, size-crc32.Size)); err != nil {
 		return err
 	}
 	if binary.BigEndian.Uint32(trailer[8:]) != sum.Sum32() {
-		return fmt.Errorf("%w: its checksum does not match", ErrDamaged)
+		return fmt.Errorf("%w: its checksum does not match", errDamaged)
 	}
 	return payload(bufio.NewReaderSize(io.NewSectionReader(r, headerSize, length), bufferSize))
 }

@@ -55,7 +55,7 @@ func TestEveryFlipAndCutIsRefusedUnread(t *testing.T) {
 	}
 	for _, b := range bad {
 		err := ReadFrame(bytes.NewReader(b), int64(len(b)), func(io.Reader) error { return errors.New("payload was read") })
-		if !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrNewer) {
+		if !errors.Is(err, errDamaged) && !errors.Is(err, errNewer) {
 			t.Errorf("%q: %v", b, err)
 		}
 	}

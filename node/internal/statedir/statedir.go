@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"sync"
@@ -27,24 +28,12 @@ const (
 var (
 	// ErrLocked means that another node, in this process or another, has the folder open.
 	ErrLocked = errors.New("in use by another node")
-	// ErrClosed is returned after Close.
-	ErrClosed = errors.New("state folder is closed")
+	// ErrSetAside means that a snapshot could not be loaded and was moved out of the way.
+	// The folder is usable, and now holds no snapshot.
+	ErrSetAside = errors.New("set aside")
+
+	errClosed = errors.New("state folder is closed")
 )
-
-// SetAsideError reports a snapshot that could not be loaded and was moved out
-// of the way. The folder is usable, and now holds no snapshot.
-type SetAsideError struct {
-	// Path is where the file is now.
-	Path string
-	// Cause wraps ErrDamaged or ErrNewer, or is an error of reading or of Load's callback.
-	Cause error
-}
-
-func (e *SetAsideError) Error() string {
-	return fmt.Sprintf("snapshot not loaded (%v); it is kept as %q", e.Cause, e.Path)
-}
-
-func (e *SetAsideError) Unwrap() error { return e.Cause }
 
 // Dir is an open state folder. Its methods run one at a time.
 type Dir struct {
@@ -53,8 +42,8 @@ type Dir struct {
 
 	mu     sync.Mutex
 	closed bool
-	// stuck is why the snapshot could not be loaded, while it has not been moved either.
-	stuck error
+	// unloaded is set while the folder holds a snapshot that could not be loaded.
+	unloaded bool
 }
 
 // Open creates the folder if need be, and locks it until Close or the end of the process.
@@ -88,11 +77,11 @@ func (d *Dir) Save(payload func(io.Writer) error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.closed {
-		return ErrClosed
+		return errClosed
 	}
-	if d.stuck != nil {
+	if d.unloaded {
 		if _, err := d.setAside(); err != nil {
-			return fmt.Errorf("not saving over a snapshot that could not be loaded (%w) or moved: %w", d.stuck, err)
+			return fmt.Errorf("not saving over a snapshot that could not be loaded or moved: %w", err)
 		}
 	}
 	if err := d.replace(payload); err != nil {
@@ -127,23 +116,20 @@ func (d *Dir) replace(payload func(io.Writer) error) error {
 
 // Load verifies the snapshot and then passes its content to payload. With no
 // snapshot it returns nil and does not call payload. If the file is unreadable,
-// damaged or newer, or payload fails, it returns a *SetAsideError. Any other
+// damaged or newer, or payload fails, the error is ErrSetAside. Any other
 // error means that the file could not be moved, and Save fails until it can be.
 func (d *Dir) Load(payload func(io.Reader) error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.closed {
-		return ErrClosed
-	}
-	if d.stuck = d.read(payload); d.stuck == nil {
+	cause := d.read(payload)
+	if cause == nil {
 		return nil
 	}
-	cause := d.stuck
 	path, err := d.setAside()
 	if err != nil {
 		return fmt.Errorf("snapshot %q not loaded (%w), and not moved: %w", d.file(snapshotName), cause, err)
 	}
-	return &SetAsideError{Path: path, Cause: cause}
+	return fmt.Errorf("snapshot not loaded (%w); it is %w as %q", cause, ErrSetAside, path)
 }
 
 func (d *Dir) read(payload func(io.Reader) error) error {
@@ -163,23 +149,13 @@ func (d *Dir) read(payload func(io.Reader) error) error {
 }
 
 // setAside only renames, so it works on a full disk.
-func (d *Dir) setAside() (string, error) {
-	base := d.file(snapshotName + ".set-aside-" + time.Now().UTC().Format("20060102T150405Z"))
-	for n := 1; ; n++ {
-		path := fmt.Sprintf("%s-%d", base, n)
-		_, err := os.Lstat(path)
-		if err == nil {
-			continue
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			err = os.Rename(d.file(snapshotName), path)
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return "", err
-		}
-		d.stuck = nil
-		return path, nil
+func (d *Dir) setAside() (path string, err error) {
+	path = d.file(fmt.Sprintf("%s.set-aside-%s-%d", snapshotName, time.Now().UTC().Format("20060102T150405Z"), rand.Uint32()))
+	if err = os.Rename(d.file(snapshotName), path); errors.Is(err, fs.ErrNotExist) {
+		err = nil // the operator has taken it away
 	}
+	d.unloaded = err != nil
+	return path, err
 }
 
 // Close waits for a Save in progress and releases the folder. It may be repeated.

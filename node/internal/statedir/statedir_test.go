@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -49,7 +50,7 @@ func TestSnapshotOutlivesClose(t *testing.T) {
 		t.Fatalf("second Open: %v", err)
 	}
 	must(t, d.Close())
-	if err := d.Save(writing("late")); !errors.Is(err, ErrClosed) {
+	if err := d.Save(writing("late")); !errors.Is(err, errClosed) {
 		t.Fatalf("Save after Close: %v", err)
 	}
 	wantSnapshot(t, open(t, path), "second")
@@ -85,14 +86,16 @@ func TestUnloadableFilesAreEachKept(t *testing.T) {
 	for _, c := range []struct {
 		content []byte
 		cause   error
-	}{{nil, ErrDamaged}, {frame(t, "counts")[:26], ErrDamaged}, {newer, ErrNewer}, {frame(t, "whole"), errPayload}} {
+	}{{nil, errDamaged}, {frame(t, "counts")[:26], errDamaged}, {newer, errNewer}, {frame(t, "whole"), errPayload}} {
 		must(t, os.WriteFile(d.file(snapshotName), c.content, 0o600))
 		err := d.Load(func(io.Reader) error { return errPayload })
-		aside, ok := errors.AsType[*SetAsideError](err)
-		if !ok || !errors.Is(err, c.cause) || !strings.Contains(err.Error(), filepath.Base(aside.Path)) {
+		if !errors.Is(err, ErrSetAside) || !errors.Is(err, c.cause) {
 			t.Fatalf("Load: %v; want %v, set aside", err, c.cause)
 		}
-		kept[aside.Path] = c.content
+		_, quoted, _ := strings.Cut(err.Error(), "set aside as ")
+		path, err := strconv.Unquote(quoted)
+		must(t, err)
+		kept[path] = c.content
 		wantSnapshot(t, d, "none")
 		must(t, d.Save(writing("fresh")))
 	}
