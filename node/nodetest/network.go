@@ -3,9 +3,8 @@ package nodetest
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"slices"
-	"sync"
+	"sync/atomic"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/host"
 	"github.com/gossiplimit/gossiplimit/transport"
@@ -15,10 +14,8 @@ import (
 // on the machine's goroutine.
 type network struct {
 	machine *machine
-
-	mu    sync.Mutex
-	ports []*port // of the members
-	made  int
+	// ports is those of the members. Only the machine's goroutine replaces it.
+	ports atomic.Pointer[[]*port]
 }
 
 // port is a node's host.Network.
@@ -29,19 +26,7 @@ type port struct {
 	joined  chan struct{}
 }
 
-func (nw *network) newPort(m host.Member) *port {
-	nw.mu.Lock()
-	defer nw.mu.Unlock()
-	p := &port{Member: m, network: nw, addr: fmt.Sprintf("node-%d", nw.made), joined: make(chan struct{})}
-	nw.made++
-	return p
-}
-
-func (nw *network) members() []*port {
-	nw.mu.Lock()
-	defer nw.mu.Unlock()
-	return slices.Clone(nw.ports)
-}
+func (nw *network) members() []*port { return *nw.ports.Load() }
 
 func (nw *network) addrs() (all []string) {
 	for _, p := range nw.members() {
@@ -65,18 +50,12 @@ func (nw *network) announce(change func()) {
 	<-done
 }
 
-func (nw *network) setMembers(ports []*port) {
-	nw.mu.Lock()
-	defer nw.mu.Unlock()
-	nw.ports = ports
-}
-
 func (p *port) member() transport.Member { return transport.Member{ID: p.ID, Addr: p.addr} }
 
 func (p *port) join() {
 	p.network.announce(func() {
 		peers := p.network.members()
-		p.network.setMembers(append(slices.Clone(peers), p))
+		p.network.ports.Store(new(append(slices.Clone(peers), p)))
 		for _, peer := range peers {
 			peer.Handler.Joined(p.member())
 			p.Handler.Joined(peer.member())
@@ -90,8 +69,8 @@ func (p *port) Close(context.Context) error {
 		return nil
 	}
 	p.network.announce(func() {
-		peers := slices.DeleteFunc(p.network.members(), func(peer *port) bool { return peer == p })
-		p.network.setMembers(peers)
+		peers := slices.DeleteFunc(slices.Clone(p.network.members()), func(peer *port) bool { return peer == p })
+		p.network.ports.Store(&peers)
 		for _, peer := range peers {
 			peer.Handler.Gone(p.member())
 		}

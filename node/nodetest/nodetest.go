@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -119,6 +120,7 @@ func newCluster(cfg Config) *Cluster {
 	// The clock begins early enough for every node to join.
 	m := newMachine(cfg.start().Add(-warmUp * time.Duration(cfg.Nodes+1)))
 	c := &Cluster{clock: m, advance: m.advance, machine: m, network: &network{machine: m}}
+	c.network.ports.Store(new([]*port))
 	m.idle = c.network.idle
 	if cfg.Synctest {
 		c.clock, c.advance = host.System{}, time.Sleep
@@ -131,10 +133,11 @@ func newCluster(cfg Config) *Cluster {
 func (c *Cluster) Add(cfg node.Config) (*node.Node, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	cfg.Logger, cfg.GossipJoin = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), c.network.addrs()
-	var joining *port
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	cfg.GossipJoin = c.network.addrs()
+	joining := &port{network: c.network, addr: fmt.Sprintf("node-%d", len(c.nodes)), joined: make(chan struct{})}
 	ctx := host.With(context.Background(), &host.Host{Clock: c.clock, Connect: func(m host.Member) host.Network {
-		joining = c.network.newPort(m)
+		joining.Member = m
 		return joining
 	}})
 	n, err := node.Start(ctx, cfg)

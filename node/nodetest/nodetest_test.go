@@ -140,6 +140,7 @@ func TestNodesComeAndGo(t *testing.T) {
 		c.Advance(time.Second)
 		got := admitted(t, c, 3, "api", 9)
 		err = canary.Close()
+		c.Advance(15 * time.Second) // the peers let its policy lapse after ten
 		d, peekErr := c.Node(0).Peek(t.Context(), node.Request{Key: "k"})
 		if got != 3 || errors.Join(err, peekErr) != nil || d.Remaining != 92 || c.Node(0).Members() != 2 {
 			t.Errorf("admitted %d beside the canary, and then %+v (%v, %v)", got, d, err, peekErr)
