@@ -35,6 +35,7 @@ func Compile(p *policy.Policy) (*Policy, error) {
 		text:       text,
 		byName:     map[string]*Limit{},
 		accounts:   map[policy.TokenDigest]policy.Account{},
+		plans:      map[string]bool{"": true, source.Clients.DefaultPlan: true},
 		proxies:    netrange.NewSet(source.Clients.TrustedProxies),
 		exempt:     newExemptions(source.Exempt),
 		routes:     newRoutes(source),
@@ -47,6 +48,7 @@ func Compile(p *policy.Policy) (*Policy, error) {
 	}
 	for _, r := range source.Priorities {
 		c.topPriority = max(c.topPriority, r.Priority)
+		c.plans[r.Plan] = true
 	}
 	for i := range source.Limits {
 		c.add(newLimit(source, i))
@@ -62,6 +64,10 @@ func (c *Policy) add(l *Limit) {
 	}
 	for _, t := range l.tiers {
 		c.topPriority = max(c.topPriority, t.Priority)
+		c.plans[t.Plan] = true
+	}
+	for _, r := range l.source.Reserved {
+		c.plans[r.Plan] = true
 	}
 }
 

@@ -147,6 +147,18 @@ func TestLookups(t *testing.T) {
 	}
 }
 
+func TestNamesPlan(t *testing.T) {
+	c := mustCompile(t, `
+clients: {default_plan: usual, tokens: {t: assigned}}
+priorities: [{plan: ranked, priority: low}]
+limits: [{name: a, concurrency: 2, plans: {tiered: 3}, reserved: [{plan: kept, slots: 1}]}]`)
+	for plan, want := range map[string]bool{"": true, "usual": true, "ranked": true, "tiered": true, "kept": true, "assigned": false} {
+		if got := c.NamesPlan(plan); got != want {
+			t.Errorf("%q: got %v", plan, got)
+		}
+	}
+}
+
 func TestNoPlainTokenIsKept(t *testing.T) {
 	c := mustCompile(t, `
 clients: {tokens: {SECRET1: pro}}
@@ -202,15 +214,19 @@ func TestWarnings(t *testing.T) {
 	}
 	const byIP = "limits: [{name: a, by: ip, rate: 5/min"
 	for text, want := range map[string]string{
-		"limits: [{name: a, by: token, rate: 1/s}]":                 "unverified token",
-		"limits: [{name: a, by: 'header:x-id', rate: 1/s}]":         "X-Id header is unverified",
-		"limits: [{name: a, by: global, rate: 500/s, strict: yes}]": "busy global",
-		"limits: [{name: a, by: 'cookie:id', rate: 1/s}]":           "the caller chooses",
-		"limits: [{name: a, by: global, rate: 1/s, ban: 1m}]":       "shuts out everyone",
-		byIP + ", ban: 10s}]":                                       "lets more through",
-		byIP + ", reset_status: 204}]":                              "account of its own",
-		byIP + ", notify_at: 80%}]":                                 "may fire often",
-		byIP + ", explicit: true, exempt: {paths: /a}}]":            "no route leads to it",
+		"limits: [{name: a, by: token, rate: 1/s}]":                                              "unverified token",
+		"limits: [{name: a, by: 'header:x-id', rate: 1/s}]":                                      "X-Id header is unverified",
+		"limits: [{name: a, by: global, rate: 500/s, strict: yes}]":                              "busy global",
+		"limits: [{name: a, by: 'cookie:id', rate: 1/s}]":                                        "the caller chooses",
+		"limits: [{name: a, by: global, rate: 1/s, ban: 1m}]":                                    "shuts out everyone",
+		"limits: [{name: ' a', by: ip, rate: 1/s}]":                                              "part of the name",
+		byIP + ", exempt: {addresses: '::/0'}}]":                                                 "every address",
+		byIP + "}]\nclients: {address_header: Forwarded}":                                        "no effect without trusted_proxies",
+		"limits: [{name: a, by: ip, concurrency: 1, reserved: [{match: {path: /a}, slots: 1}]}]": "leaves none",
+		byIP + ", ban: 10s}]":                                                                    "lets more through",
+		byIP + ", reset_status: 204}]":                                                           "account of its own",
+		byIP + ", notify_at: 80%}]":                                                              "may fire often",
+		byIP + ", explicit: true, exempt: {paths: /a}}]":                                         "no route leads to it",
 		oneLimit:                                           "no tokens",
 		byIP + "}]\nclients: {tokens: {t: por}}":           `no limit names plan "por"`,
 		byIP + ", plans: {pro: 9/s}}]":                     `no token has plan "pro"`,

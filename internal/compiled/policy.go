@@ -23,6 +23,8 @@ type Policy struct {
 	exempt     Exemptions
 	routes     routes
 	priorities priorities
+	// plans has each plan that is named anywhere but on a token.
+	plans map[string]bool
 	// topPriority is the highest that the policy sets anywhere, or unset.
 	topPriority policy.Priority
 	// kinds has a bit for each DimensionKind in use.
@@ -73,6 +75,10 @@ func (c *Policy) IPv6Prefix() int { return c.source.Clients.IPv6Prefix }
 
 // DefaultPlan returns the plan of a client that has no other, or "".
 func (c *Policy) DefaultPlan() string { return c.source.Clients.DefaultPlan }
+
+// NamesPlan reports whether a plan means anything to the policy: it is the default plan,
+// or has terms, a priority or a reservation. So does "", which is no plan.
+func (c *Policy) NamesPlan(plan string) bool { return c.plans[plan] }
 
 // TrustedProxies returns a copy of the ranges whose forwarded addresses count.
 func (c *Policy) TrustedProxies() []netip.Prefix { return slices.Clone(c.proxies) }

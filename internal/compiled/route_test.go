@@ -174,11 +174,13 @@ func TestAgainstServeMux(t *testing.T) {
 
 func TestLookupsDoNotAllocate(t *testing.T) {
 	c, addr, token := full(t), netip.MustParseAddr("2001:db8::7"), strings.Repeat("t", 100)
+	unrouted := mustCompile(t, oneLimit)
 	if n := testing.AllocsPerRun(100, func() {
 		var buf [8]Hit
 		r := c.Match(buf[:], "POST", "mail.example.com:443", "/export")
 		c.Match(buf[:], "GET", "", "/Export/0123456789ABCDEF0123456789ABCDEF0123")
 		l := c.Limit(r.Hits[0].Limit)
+		unrouted.Match(buf[:], "GET", "", "/")
 		c.Priority(r, "pro")
 		c.Account(policy.DigestToken(token))
 		c.Exempt().Address(addr)

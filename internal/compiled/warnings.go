@@ -47,28 +47,16 @@ func (l *Limit) refuses() bool {
 }
 
 func (c *Policy) planWarnings() (all []string) {
-	// The default plan needs no mention: a limit's own terms are the default.
-	assigned, named := map[string]bool{c.DefaultPlan(): true, "": true}, map[string]bool{c.DefaultPlan(): true, "": true}
+	assigned := map[string]bool{"": true, c.DefaultPlan(): true}
 	for _, a := range c.accounts {
 		assigned[a.Plan] = true
 	}
-	for _, r := range c.source.Priorities {
-		named[r.Plan] = true
-	}
-	for _, l := range c.limits {
-		for plan := range l.plans {
-			named[plan] = true
-		}
-		for _, r := range l.source.Reserved {
-			named[r.Plan] = true
-		}
-	}
 	for _, plan := range sortedKeys(assigned) {
-		if !named[plan] {
+		if !c.NamesPlan(plan) {
 			all = append(all, fmt.Sprintf("no limit names plan %s, so its clients get the default terms", wording.Quote(plan)))
 		}
 	}
-	for _, plan := range sortedKeys(named) {
+	for _, plan := range sortedKeys(c.plans) {
 		if !assigned[plan] {
 			all = append(all, fmt.Sprintf("no token has plan %s, so it applies only if a plan source or the application assigns it", wording.Quote(plan)))
 		}
@@ -130,8 +118,8 @@ func (l *Limit) loginWarnings() (all []string) {
 
 func (l *Limit) termsWarnings() (all []string) {
 	base := l.tiers[0]
-	if l.Strict() && l.Shadow() {
-		all = append(all, "strict adds nothing to a shadow limit, which never refuses")
+	if strings.TrimSpace(l.Name()) != l.Name() {
+		all = append(all, "the space at either end is part of the name, so a request or a command that names the limit needs it too")
 	}
 	if l.Strict() && l.By() == policy.ByGlobal && !base.Unlimited && float64(base.Rule.Amount) >= busyRate*base.Rule.Window.Seconds() {
 		all = append(all, "strict makes every request of this busy global limit wait for one node, its home; keep it for small limits")

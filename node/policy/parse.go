@@ -3,6 +3,7 @@ package policy
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -39,7 +40,7 @@ func Parse(data []byte) (*Policy, error) {
 	if err := checkSize(data); err != nil {
 		return nil, err
 	}
-	root, err := document(data)
+	root, err := document(withYAMLEscapes(data))
 	if err != nil {
 		return nil, err
 	}
@@ -56,6 +57,21 @@ func Parse(data []byte) (*Policy, error) {
 		return nil, c.err
 	}
 	return p, nil
+}
+
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// withYAMLEscapes quotes the strings of a JSON document afresh, since the YAML library
+// refuses JSON's escapes for a slash and for an emoji. Every line keeps its number.
+func withYAMLEscapes(data []byte) []byte {
+	if !bytes.ContainsRune(data, '\\') || !json.Valid(data) {
+		return data
+	}
+	return jsonString.ReplaceAllFunc(data, func(quoted []byte) []byte {
+		var text string
+		_ = json.Unmarshal(quoted, &text) // the whole is valid
+		return strconv.AppendQuote(nil, text)
+	})
 }
 
 // document returns the one YAML document that is not empty.
@@ -82,6 +98,7 @@ func document(data []byte) (*yaml.Node, *Error) {
 var (
 	yamlFault     = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
+	foreignLine   = regexp.MustCompile("(?m)^[ \t]*(?://|```)")
 	tabIndent     = regexp.MustCompile(`(?m)^[ -]*\t[ \t]*[^\s#]`)
 )
 
@@ -96,6 +113,9 @@ func syntaxError(data []byte, err error) *Error {
 	}
 	if tab := tabIndent.FindIndex(data); tab != nil && (strings.Contains(cause, "tab") || lineAt(tab[0]) == line) {
 		return &Error{Line: lineAt(tab[0]), Cause: "a tab indents this line; YAML indents with spaces only"}
+	}
+	if foreign := foreignLine.FindIndex(data); foreign != nil {
+		return &Error{Line: lineAt(foreign[0]), Cause: "invalid YAML: a line cannot begin with // or ```; remove it, or begin a comment with #"}
 	}
 	hint := "check the indentation, brackets and quotes near here"
 	switch {

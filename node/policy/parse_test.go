@@ -34,6 +34,13 @@ func readFile(t testing.TB, path string) string {
 	return string(data)
 }
 
+func TestJSONAsProgramsWriteIt(t *testing.T) {
+	got := mustMarshal(t, `{"limits":[{"name":"a","rate":"5\/s","cost":2.0,"plans":{"\u00e9\ud83d\ude00":"6/s"}}]}`)
+	if want := mustMarshal(t, "limits: [{name: a, rate: 5/s, cost: 2, plans: {é😀: 6/s}}]"); !bytes.Equal(got, want) {
+		t.Errorf("got\n%s", got)
+	}
+}
+
 func TestAsPeopleTypeIt(t *testing.T) {
 	const clean = "limits:\n  - name: a\n    match: {methods: [POST], path: /x}\n    by: ip\n    rate: 100/min\n    algorithm: token-bucket\n    strict: true\n"
 	swap := func(old, with string) string { return strings.Replace(clean, old, with, 1) }
@@ -64,7 +71,9 @@ func refusals() []refusal {
 	return []refusal{
 		{"", 0, "empty"},
 		{"# nothing\n", 0, "empty"},
-		{"```yaml\n" + oneLimit, 1, "invalid YAML"},
+		{"```yaml\n" + oneLimit, 1, "cannot begin with"},
+		{"// note\n{\"limits\": []}", 1, "begin a comment with #"},
+		{oneLimit + "    cost: 1.000\n", 4, "whole number"},
 		{oneLimit + "    by:\u00a0ip\n", 4, "line 4 has a no-break space"},
 		{oneLimit + "# caf\xe9\n", 0, "UTF-8"},
 		{"limits: []\n", 1, "no limits"},

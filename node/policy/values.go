@@ -220,7 +220,7 @@ func (d *decoder) words(v value) []string {
 
 func (d *decoder) whole(v value) int64 {
 	text := d.text(v)
-	n, err := parseWhole(text)
+	n, err := parseWhole(strings.TrimSuffix(text, ".0")) // as programs that write JSON may put it
 	if err != nil {
 		d.fail(v.node, "%s %s %v", v.name, wording.Quote(text), err)
 	}

@@ -27,6 +27,10 @@ func (r release) testPrograms(t *testing.T) {
 		if err != nil || !exampleFile.MatchString(file.Name()) {
 			return err
 		}
+		if path == "node/policy/example_test.go" && strings.Contains(readFile(t, r.source, path), ".Compile()") {
+			wantAnnounced(t, "Policy.Compile")
+			return nil
+		}
 		examples++
 		must(t, os.MkdirAll(filepath.Join(dir, filepath.Dir(path)), 0o700))
 		writeFile(t, dir, path, readFile(t, r.source, path))
