@@ -150,11 +150,11 @@ func TestPartitionHealsAfterMemberlistForgets(t *testing.T) {
 	cut.Store(&[]string{nodes[0].Addr(), nodes[1].Addr()})
 	converge(t, nodes[:2]...)
 	converge(t, nodes[2:]...)
-	eventually(t, "the loss is logged", func() bool { return strings.Contains(nodes[0].logged(), "lost a member") })
 	// memberlist gossips to the dead for 30 probe intervals. In each, it probes the one live
 	// peer once and answers that peer's probe once.
 	since := sent.Load()
 	eventually(t, "memberlist has given up", func() bool { return sent.Load() > since+100 })
+	eventually(t, "the loss is logged", func() bool { return strings.Contains(nodes[0].logged(), "lost a member") })
 	cut.Store(new([]string))
 	converge(t, nodes...)
 	eventually(t, "nobody is sought", func() bool { return len(nodes[0].roster.missing()) == 0 })

@@ -165,9 +165,6 @@ func (r *roster) NotifyJoin(n *memberlist.Node) {
 	}
 	p := &peer{Member{id, addr.String()}, addr, int64(binary.BigEndian.Uint64(n.Meta))}
 	r.update(func() {
-		if old := r.peers()[id]; old != nil {
-			r.hide(old, "replaced")
-		}
 		r.listed[id] = p
 		// News of a dead member can arrive after news of its successor.
 		if rival := r.at(addr); rival == nil || rival.started <= p.started {

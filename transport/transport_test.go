@@ -176,3 +176,42 @@ func TestStalledPeerFillsOnlyItsOwnQueue(t *testing.T) {
 		t.Errorf("%d drops, %d bytes still queued", drops, o.bytes)
 	}
 }
+
+func TestQueuedBytesAreCapped(t *testing.T) {
+	t.Parallel()
+	unstall := make(chan struct{})
+	o := &outbox{count: new(counters), queues: map[uint64]*queue{}, send: func(*peer, []byte) error {
+		<-unstall
+		return nil
+	}}
+	msg := make([]byte, MaxReliable)
+	for id, want := range []int{peerBytes, outboxBytes - peerBytes, 0} {
+		queued := 0
+		for o.add(&peer{Member: Member{ID: uint64(id)}}, msg) == nil {
+			queued += len(msg)
+		}
+		if queued != want {
+			t.Errorf("peer %d has %d bytes queued, want %d", id, queued, want)
+		}
+	}
+	close(unstall)
+	o.close()
+	if err := o.add(new(peer), msg); !errors.Is(err, errClosed) || o.bytes != 0 {
+		t.Errorf("once closed: %v, with %d bytes queued", err, o.bytes)
+	}
+}
+
+func TestInboundStreamsAreCappedAndFreed(t *testing.T) {
+	a := start(t, Config{})
+	var silent []net.Conn
+	for range maxInbound + 1 {
+		conn, err := net.Dial("tcp", a.Addr())
+		must(t, err)
+		silent = append(silent, conn)
+	}
+	eventually(t, "one is dropped", func() bool { return a.Stats().ReceiveDrops > 0 })
+	for _, conn := range silent {
+		must(t, conn.Close())
+	}
+	converge(t, a, start(t, Config{Join: []string{a.Addr()}}))
+}

@@ -66,7 +66,8 @@ func (x *reader) addr(r *http.Request) (netip.Addr, addressFault) {
 }
 
 // firstUntrusted reads hops from the right, since a client can forge those on the left.
-// If all are trusted, the client is the one that the peer saw.
+// If all are trusted, the client is the one that the peer saw. It allocates nothing, and
+// reads no hop beyond the client's.
 func (x *reader) firstUntrusted(peer netip.Addr, lines []string) (netip.Addr, addressFault) {
 	nearest, hops := peer, 0
 	for _, line := range slices.Backward(lines) {

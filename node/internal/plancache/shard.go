@@ -36,6 +36,8 @@ type entry struct {
 
 // shard keeps the tokens that have an account apart from the rest, so that made-up
 // tokens can evict only each other. A token is in at most one of the two tables.
+//
+// Plain maps give a quicker hit than a cache library, and Export sorts one shard at a time.
 type shard struct {
 	mu             sync.RWMutex
 	known, unknown table

@@ -109,6 +109,17 @@ func TestUnloadableFilesAreEachKept(t *testing.T) {
 	}
 }
 
+func TestSaveFirstMovesWhatLoadCouldNot(t *testing.T) {
+	d := open(t, t.TempDir())
+	must(t, os.WriteFile(d.file(snapshotName), []byte("damaged"), 0o600))
+	d.unloaded = true
+	must(t, d.Save(writing("fresh")))
+	wantSnapshot(t, d, "fresh")
+	if kept, _ := filepath.Glob(d.file("snapshot.set-aside-*")); len(kept) != 1 || d.unloaded {
+		t.Errorf("kept %q", kept)
+	}
+}
+
 func TestKillDuringSave(t *testing.T) {
 	const childEnv = "STATEDIR_TEST_CHILD"
 	if path := os.Getenv(childEnv); path != "" {
