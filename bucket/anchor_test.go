@@ -71,8 +71,8 @@ func TestUsageSurvivesANewAnchor(t *testing.T) {
 		before, after, now := meter(tc.rule, 0), meter(tc.rule, tc.anchor), noon(t, "2027-03-16", time.UTC)
 		before.Add(&s, now, before.Slice(now), peer, 60)
 		equal(t, "same slices", before.SameSlices(after), true)
-		equal(t, "used on the last day", after.Read(&s, noon(t, tc.lastDay, time.UTC), 0).Used, 60)
-		equal(t, "used on the first day", after.Read(&s, noon(t, tc.firstDay, time.UTC), 0).Used, 0)
+		equal(t, "used on the last day", after.Read(&s, noon(t, tc.lastDay, time.UTC)).Used, 60)
+		equal(t, "used on the first day", after.Read(&s, noon(t, tc.firstDay, time.UTC)).Used, 0)
 	}
 }
 

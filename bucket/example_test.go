@@ -17,7 +17,7 @@ func Example() {
 	var state bucket.State
 	now := time.Date(2026, time.May, 1, 12, 0, 0, 0, time.UTC).UnixNano()
 	for range 3 {
-		reading := meter.Read(&state, now, 0)
+		reading := meter.Read(&state, now)
 		verdict := meter.Decide(&state, &reading, bucket.Demand{Cost: 1})
 		if verdict.Allowed {
 			meter.Charge(&state, &reading, crdt.FirstReplica, 1)

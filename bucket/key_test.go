@@ -26,8 +26,7 @@ var (
 // key drives one state as a node would.
 type key struct {
 	*Meter
-	state   State
-	maxDebt int64
+	state State
 }
 
 func must(t *testing.T, err error) {
@@ -61,15 +60,15 @@ func each(t *testing.T, algorithms []Algorithm, test func(*testing.T, Algorithm,
 	}
 }
 
-func (k *key) used(now int64) int64 { return k.Read(&k.state, now, k.maxDebt).Used }
+func (k *key) used(now int64) int64 { return k.Read(&k.state, now).Used }
 
 func (k *key) ask(now, cost int64) Verdict {
-	r := k.Read(&k.state, now, k.maxDebt)
+	r := k.Read(&k.state, now)
 	return k.Decide(&k.state, &r, Demand{Cost: cost})
 }
 
 func (k *key) take(now, cost int64) Verdict {
-	r := k.Read(&k.state, now, k.maxDebt)
+	r := k.Read(&k.state, now)
 	v := k.Decide(&k.state, &r, Demand{Cost: cost})
 	if v.Allowed {
 		k.Charge(&k.state, &r, self, cost)
@@ -88,10 +87,10 @@ func (k *key) flood(now int64) (admitted int64) {
 // force counts what a peer admitted, whatever the limit says.
 func (k *key) force(now, n int64) { k.Add(&k.state, now, k.Slice(now), peer, n) }
 
-func (k *key) cells() []crdt.Cell { return k.state.counts.Cells(nil) }
+func (k *key) cells() []crdt.Cell { return k.state.counts.Cells(nil, 0) }
 
 func (k *key) clone() *key {
-	c := &key{Meter: k.Meter, maxDebt: k.maxDebt}
+	c := &key{Meter: k.Meter}
 	for _, cell := range k.cells() {
 		c.state.counts.Merge(cell)
 	}

@@ -149,14 +149,6 @@ func (m *Meter) monthBegins(year int, month time.Month) int64 {
 	return min(day(month, m.rule.Anchor), day(month+1, 0))
 }
 
-// successor returns the slice in which a slice's charges stop counting.
-func (m *Meter) successor(slice int64) int64 {
-	if m.rule.Algorithm == FixedWindow {
-		return m.nextPeriod(slice)
-	}
-	return slice + m.span
-}
-
 // leaves returns when a slice's charges begin to leave a window. They have left m.fade later.
 func (m *Meter) leaves(slice int64) int64 {
 	if m.rule.Algorithm == FixedWindow {

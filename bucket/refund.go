@@ -121,24 +121,3 @@ func (m *Meter) Renew(s *State, r *Reading, replica crdt.Replica) (from int64, m
 	}
 	return from, from < r.Slice
 }
-
-// MayBeFree reports whether a replica may have freed one of its slots without word yet.
-// That is so if its slots come and go, or, unless it is suspected of having died with them,
-// if they are new.
-func (m *Meter) MayBeFree(s *State, replica crdt.Replica, suspect bool) bool {
-	held, renewals := s.counts.Spent(replica, 0), -1
-	if !m.Holds() || held <= 0 {
-		return false
-	}
-	// Slots that are merely renewed are charged once in each slice. In two slices, that may
-	// as well be two requests.
-	for i := range s.counts.Len() {
-		switch charged := s.counts.Get(s.counts.Slice(i), replica); {
-		case charged > held:
-			return true
-		case charged == held:
-			renewals++
-		}
-	}
-	return renewals < leaseSlices-1 && !suspect
-}

@@ -17,7 +17,7 @@ func TestLateRefundInABucket(t *testing.T) {
 		t.Fatal(err)
 	}
 	charge := func(s *State, now, cost int64) Spend {
-		r := m.Read(s, now, 0)
+		r := m.Read(s, now)
 		m.Charge(s, &r, crdt.FirstReplica, cost)
 		return Spend{Slice: r.Slice, After: r.Used + cost}
 	}
@@ -32,9 +32,9 @@ func TestLateRefundInABucket(t *testing.T) {
 			charge(&settled, now, small)
 			charge(&exact, now, small)
 		}
-		r := m.Read(&settled, now, 0)
+		r := m.Read(&settled, now)
 		m.Refund(&settled, &r, crdt.FirstReplica, spend, estimate-10)
-		got, want := m.Read(&settled, now, 0).Used, m.Read(&exact, now, 0).Used
+		got, want := m.Read(&settled, now).Used, m.Read(&exact, now).Used
 		drained := (now-start)*100_000/int64(time.Hour) + 2
 		if got < want || got > want+drained {
 			t.Errorf("seed %d: %d used, want %d to %d", seed, got, want, want+drained)
@@ -49,13 +49,13 @@ func TestRefundOfASealedSlice(t *testing.T) {
 	}
 	var s State
 	start := time.Date(2026, time.March, 3, 23, 0, 0, 0, time.UTC)
-	r := m.Read(&s, start.UnixNano(), 0)
+	r := m.Read(&s, start.UnixNano())
 	m.Charge(&s, &r, crdt.FirstReplica, 900)
 	spend, later := Spend{Slice: r.Slice, After: 900}, start.Add(5*time.Hour).UnixNano()
-	m.Tidy(&s, later, 0)
-	r = m.Read(&s, later, 0)
+	m.Tidy(&s, later)
+	r = m.Read(&s, later)
 	m.Refund(&s, &r, crdt.FirstReplica, spend, 890)
-	if used := m.Read(&s, later, 0).Used; used != 10 {
+	if used := m.Read(&s, later).Used; used != 10 {
 		t.Errorf("%d used, want 10", used)
 	}
 }
@@ -67,12 +67,12 @@ func TestARefundAfterAResetSparesLaterCharges(t *testing.T) {
 		t.Fatal(err)
 	}
 	var s State
-	r := m.Read(&s, now, 0)
+	r := m.Read(&s, now)
 	m.Charge(&s, &r, crdt.FirstReplica, 900)
 	m.Reset(nil, &s)
 	m.Refund(&s, &r, crdt.FirstReplica, Spend{Slice: r.Slice, After: 900}, 900)
 	m.Charge(&s, &r, crdt.FirstReplica, 7)
-	if used := m.Read(&s, now, 0).Used; used != 7 {
+	if used := m.Read(&s, now).Used; used != 7 {
 		t.Errorf("%d used, want 7", used)
 	}
 }
@@ -83,13 +83,13 @@ func TestALowerRateLeavesABucketsPastAlone(t *testing.T) {
 	var s State
 	now := 1_800_000_000 * int64(time.Second)
 	for range 100 {
-		r := pro.Read(&s, now, 0)
+		r := pro.Read(&s, now)
 		pro.Charge(&s, &r, crdt.FirstReplica, 1)
 		now += int64(20 * time.Millisecond)
 	}
 	s = s.Clone()
 	pro.HandOver(&s, free, now)
-	if used := free.Read(&s, now, 0).Used; used != 0 {
+	if used := free.Read(&s, now).Used; used != 0 {
 		t.Errorf("%d used, want 0", used)
 	}
 }

@@ -22,13 +22,12 @@ type State struct {
 	past   *past
 }
 
-// Checkpoint is what remains of the slices that a state has let go.
+// Checkpoint is what remains of the slices that a bucket has let go.
 type Checkpoint struct {
 	// Through is the last such slice.
 	Through int64
-	// Carry is a bucket's level after that slice, rounded down so that passing
-	// it to and fro cannot raise it. For a window it is the count of that slice's
-	// aligned window so far, from which overshoot is reckoned.
+	// Carry is the level after that slice, rounded down so that passing it to and
+	// fro cannot raise it.
 	Carry int64
 }
 
@@ -101,7 +100,7 @@ func (m *Meter) current(s *State, now, slice int64) bool {
 		return false
 	}
 	if s.counts.Len() > 0 && slice-s.counts.Slice(0) >= 2*farSlices {
-		m.Read(s, now, 0) // slices this old would be mistaken for recent ones
+		m.Read(s, now) // slices this old would be mistaken for recent ones
 	}
 	if s.counts.Len() > 0 && slice >= s.counts.Newest() {
 		return true
@@ -114,21 +113,16 @@ func (m *Meter) current(s *State, now, slice int64) bool {
 
 // MergeCheckpoint takes in another replica's checkpoint. Each of the two stands
 // for slices that can no longer be compared, so the higher one is kept: that
-// may miss counts, and never repeats one.
+// may miss counts, and never repeats one. A window has no use for one.
 func (m *Meter) MergeCheckpoint(s *State, c Checkpoint) {
-	if c.Through <= 0 || c.Through > lastTime/m.width || c.Carry < 0 {
+	if !m.rule.Algorithm.drains() || c.Through <= 0 || c.Through > lastTime/m.width || c.Carry < 0 {
 		return
 	}
-	theirs := level{slice: c.Through, whole: c.Carry}
-	if s.past == nil {
-		s.past = &past{}
-	}
-	if m.rule.Algorithm.drains() {
-		m.fold(s, theirs.slice)
-		s.past.folded = m.drain(s.past.folded, theirs.slice)
-		theirs = m.drain(theirs, s.past.folded.slice)
-	}
-	if ours := s.past.folded; theirs.slice > ours.slice || theirs.slice == ours.slice && theirs.above(ours) {
+	m.fold(s, c.Through)
+	ours := m.drain(s.past.folded, c.Through)
+	theirs := m.drain(level{slice: c.Through, whole: c.Carry}, ours.slice)
+	s.past.folded = ours
+	if theirs.above(ours) {
 		s.past.folded = theirs
 	}
 	s.past.cached = s.past.folded
@@ -174,9 +168,8 @@ func (m *Meter) Inherit(s *State, now int64, from *Meter, old *State) {
 }
 
 // Tidy lets go of all that the state no longer needs. It changes no verdict.
-// See Read for maxDebt.
-func (m *Meter) Tidy(s *State, now, maxDebt int64) {
-	r := m.Read(s, now, maxDebt)
+func (m *Meter) Tidy(s *State, now int64) {
+	r := m.Read(s, now)
 	if s.counts.Len() == 0 && r.Used == 0 {
 		*s = State{}
 		return

@@ -9,55 +9,6 @@ import (
 	"github.com/gossiplimit/gossiplimit/crdt"
 )
 
-func TestDebtBringsAFloodToTheAmount(t *testing.T) {
-	each(t, windows, func(t *testing.T, a Algorithm, _ *rand.Rand) {
-		const amount, overshoot, periods = 100, 19, 40
-		for phase := int64(0); phase < minute; phase += 7 * second {
-			k := newKey(t, perMinute(a, amount))
-			k.maxDebt = amount
-			var total, last int64
-			for now := epoch + phase; now < epoch+phase+periods*minute; now += second {
-				n := k.flood(now)
-				if n > 0 && now-last >= minute {
-					k.force(now, overshoot)
-					n, last = n+overshoot, now
-				}
-				total += n
-			}
-			// A fading slice holds its charges for up to a twelfth of a window more.
-			if total > (periods+1)*amount+overshoot || total < periods*amount*12/13 {
-				t.Errorf("phase %v: %d admitted in %d windows", time.Duration(phase), total, periods)
-			}
-		}
-	})
-}
-
-func TestReplicasDeriveTheSameDebt(t *testing.T) {
-	each(t, windows, func(t *testing.T, a Algorithm, rng *rand.Rand) {
-		for round := range 40 {
-			rule := Rule{Algorithm: a, Amount: 10, Window: []time.Duration{time.Minute, 7 * Day}[round%2]}
-			eager, lazy, told := newKey(t, rule), newKey(t, rule), newKey(t, rule)
-			eager.maxDebt, lazy.maxDebt, told.maxDebt = 25, 25, 25
-			now := epoch
-			for range 80 {
-				now += rng.Int64N(int64(rule.Window) / 4)
-				n := rng.Int64N(5)
-				for _, k := range []*key{eager, lazy, told} {
-					k.force(now, n)
-				}
-				eager.Tidy(&eager.state, now, 25)
-				for _, c := range eager.cells() {
-					told.Merge(&told.state, now, c)
-				}
-				if rng.IntN(10) == 0 {
-					equal(t, "used where seldom read", lazy.used(now), eager.used(now))
-				}
-				equal(t, "used where a peer's debt came first", told.used(now), eager.used(now))
-			}
-		}
-	})
-}
-
 func TestBucketTakesLateRepeatedAndReorderedCells(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	rule := Rule{Algorithm: TokenBucket, Amount: 6000, Window: time.Minute, Burst: 900}
@@ -122,7 +73,7 @@ func TestInherit(t *testing.T) {
 		old.take(start, 4)
 		next.take(start, 1)
 		for _, now := range []int64{start, start, start + 3*hour} {
-			next.Tidy(&next.state, now, 0)
+			next.Tidy(&next.state, now)
 			next.Inherit(&next.state, now, old.Meter, &old.state)
 			old.Inherit(&old.state, now, next.Meter, &next.state)
 			equal(t, "used under the new rule", next.used(now), 5)
@@ -136,7 +87,6 @@ func TestInherit(t *testing.T) {
 func TestResetReachesPeers(t *testing.T) {
 	each(t, rates, func(t *testing.T, a Algorithm, _ *rand.Rand) {
 		k, now := newKey(t, perMinute(a, 10)), epoch
-		k.maxDebt = 10
 		for range 30 {
 			now += 5 * second
 			k.force(now, 3)
@@ -160,7 +110,7 @@ func TestTidyEmptiesAStateOnlyOnceItIsOver(t *testing.T) {
 			untidied := k.clone()
 			for i := range int64(14) {
 				now := epoch + i*int64(window)/12
-				k.Tidy(&k.state, now, 10)
+				k.Tidy(&k.state, now)
 				equal(t, "verdict", k.ask(now, 10), untidied.ask(now, 10))
 				if i != 12 {
 					equal(t, "empty", k.state.Empty(), i > 12)
@@ -190,7 +140,6 @@ func TestAbsurdCellsAndCheckpoints(t *testing.T) {
 	each(t, rates, func(t *testing.T, a Algorithm, rng *rand.Rand) {
 		for round := range 300 {
 			k := newKey(t, Rule{Algorithm: a, Amount: 5, Window: []time.Duration{time.Millisecond, time.Minute, Day, MaxWindow}[round%4]})
-			k.maxDebt = 100
 			now, at := epoch, k.Slice(epoch)
 			equal(t, "a cell from the far future counts", k.Merge(&k.state, now, crdt.Cell{Slice: at + 1<<31, Replica: peer, Count: 1}), false)
 			values := []int64{math.MinInt64, -1, 0, 1, at - 1, at, at + 1, at + 1<<29, at + 1<<32, 1 << 62, math.MaxInt64}
@@ -204,7 +153,7 @@ func TestAbsurdCellsAndCheckpoints(t *testing.T) {
 					t.Fatalf("%+v from %v and %+v", v, k.cells(), k.state.Checkpoint())
 				}
 				now += rng.Int64N(minute)
-				k.Tidy(&k.state, now, k.maxDebt)
+				k.Tidy(&k.state, now)
 			}
 		}
 	})

@@ -14,52 +14,34 @@ type Reading struct {
 	Slice int64
 
 	now      int64
-	maxDebt  int64
 	level    level // of a bucket
 	forgiven int64 // of Slice, once it has been charged
 }
 
 // Read brings a state up to the given time and returns its usage.
-//
-// Replicas that decide apart can together admit more than the amount. Up to
-// maxDebt of that overshoot in an aligned window is charged again one window
-// later, so that the average comes out at the amount. A lone replica passes 0.
-// A bucket needs no such rule, since its level already is the debt.
-func (m *Meter) Read(s *State, now, maxDebt int64) (r Reading) {
-	m.ReadInto(&r, s, now, maxDebt)
+func (m *Meter) Read(s *State, now int64) (r Reading) {
+	m.ReadInto(&r, s, now)
 	return r
 }
 
 // ReadInto is Read without the copy of its result, which a check would notice.
-func (m *Meter) ReadInto(r *Reading, s *State, now, maxDebt int64) { m.read(r, s, now, maxDebt, true) }
-
-// ReadInPlace is ReadInto for a caller that must not allocate. It reports false, and
-// gives no reading, where the state would have to grow.
-func (m *Meter) ReadInPlace(r *Reading, s *State, now, maxDebt int64) bool {
-	return m.read(r, s, now, maxDebt, false)
-}
-
-func (m *Meter) read(r *Reading, s *State, now, maxDebt int64, mayGrow bool) (done bool) {
-	r.Slice, r.now, r.maxDebt = m.Slice(now), now, maxDebt
+func (m *Meter) ReadInto(r *Reading, s *State, now int64) {
+	r.Slice = m.Slice(now)
+	r.now = now
 	if newest := s.counts.Newest(); newest > r.Slice && s.counts.Len() > 0 {
-		r.Slice, r.now = newest, m.start(newest)
+		r.Slice = newest
+		r.now = m.start(newest)
 	}
-	if m.rule.Algorithm.drains() {
-		if through, due := m.foldable(s, r.Slice); due {
-			if s.past == nil && !mayGrow {
-				return false
-			}
-			m.fold(s, through)
-		}
-		r.level = m.readLevel(s, r.Slice)
-		r.Slice, r.Used = r.level.slice, r.level.ceil()
-		return true
+	if !m.rule.Algorithm.drains() {
+		r.Used = m.readWindow(s, r.now)
+		return
 	}
-	if m.rule.Algorithm == Concurrency || m.rule.Amount == 0 {
-		r.maxDebt = 0
+	if through, due := m.foldable(s, r.Slice); due {
+		m.fold(s, through)
 	}
-	r.Used, done = m.readWindow(s, r.now, r.maxDebt, mayGrow)
-	return done
+	r.level = m.readLevel(s, r.Slice)
+	r.Slice = r.level.slice
+	r.Used = r.level.ceil()
 }
 
 // Demand is what one request asks of a key.

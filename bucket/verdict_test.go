@@ -96,7 +96,6 @@ func TestHugeAmounts(t *testing.T) {
 	each(t, rates, func(t *testing.T, a Algorithm, _ *rand.Rand) {
 		for _, amount := range []int64{100_000_000, math.MaxInt64 - 1, math.MaxInt64} {
 			k := newKey(t, Rule{Algorithm: a, Amount: amount, Window: Day})
-			k.maxDebt = amount
 			equal(t, "remaining", k.take(epoch, amount-1).Remaining, 1)
 			equal(t, "admitted", k.flood(epoch), 1)
 			equal(t, "cells", len(k.cells()), 1)
@@ -137,7 +136,7 @@ func TestCalendarWindowsEndAtLocalMidnight(t *testing.T) {
 			equal(t, "the period before", k.flood(from.UnixNano()-1), 3)
 			equal(t, "at the start", k.flood(from.UnixNano()), 3)
 			equal(t, "retry", k.ask(from.UnixNano(), 1).RetryAfter, to.Sub(from))
-			k.Tidy(&k.state, to.UnixNano()-1, 0)
+			k.Tidy(&k.state, to.UnixNano()-1)
 			equal(t, "at the last instant", k.flood(to.UnixNano()-1), 0)
 			equal(t, "the period after", k.flood(to.UnixNano()), 3)
 		})
@@ -170,7 +169,6 @@ func TestRetryAfterIsTrue(t *testing.T) {
 		for round := range 120 {
 			window := []time.Duration{time.Second, time.Minute, 7001 * time.Millisecond, Day, 7 * Day}[round%5]
 			k := newKey(t, Rule{Algorithm: a, Amount: 1 + rng.Int64N(12), Window: window, Burst: rng.Int64N(20)})
-			k.maxDebt = []int64{0, 5, 100}[round%3]
 			now := epoch
 			for range 40 {
 				now += rng.Int64N(int64(window) / 4)
@@ -178,7 +176,7 @@ func TestRetryAfterIsTrue(t *testing.T) {
 					k.force(now, rng.Int64N(15))
 				}
 				if cost := 1 + rng.Int64N(k.Capacity()); !k.take(now, cost).Allowed {
-					checkRetry(t, k, now, cost, k.maxDebt == 0 || k.rule.Algorithm.drains())
+					checkRetry(t, k, now, cost, true)
 				}
 			}
 		}
@@ -189,7 +187,7 @@ func TestWithheldAndPromisedCapacity(t *testing.T) {
 	each(t, rates, func(t *testing.T, a Algorithm, _ *rand.Rand) {
 		k := newKey(t, perMinute(a, 10))
 		k.take(epoch, 3)
-		r := k.Read(&k.state, epoch, 0)
+		r := k.Read(&k.state, epoch)
 		decide := func(cost int64) Verdict { return k.Decide(&k.state, &r, Demand{Cost: cost, Withheld: 2, Promised: 4}) }
 		equal(t, "the last unit", decide(1).Allowed, true)
 		equal(t, "one more must wait", decide(2).RetryAfter > 0, true)
@@ -216,33 +214,5 @@ func TestAWarmCheckAllocatesNothing(t *testing.T) {
 			}
 		}
 		equal(t, "allocations in 1,000 checks", testing.AllocsPerRun(1, run), 0)
-	})
-}
-
-// A peer overshoots now and then, so that windows run into debt and buckets are folded.
-func TestReadInPlaceReadsAlikeOrGivesUp(t *testing.T) {
-	each(t, rates, func(t *testing.T, a Algorithm, r *rand.Rand) {
-		k, twin, now, gaveUp := newKey(t, perMinute(a, 30)), newKey(t, perMinute(a, 30)), epoch, 0
-		k.maxDebt, twin.maxDebt = 5, 5
-		for range 400 {
-			now += r.Int64N(4 * second)
-			copies, done := []State{k.state.Clone(), k.state.Clone()}, false
-			var got Reading
-			equal(t, "allocations", testing.AllocsPerRun(1, func() { // which runs it twice
-				k.state, copies = copies[0], copies[1:]
-				done = k.ReadInPlace(&got, &k.state, now, k.maxDebt)
-			}), 0)
-			if !done {
-				gaveUp++
-				got = k.Read(&k.state, now, k.maxDebt)
-			}
-			equal(t, "reading", got, twin.Read(&twin.state, now, twin.maxDebt))
-			more := r.Int64N(3) * r.Int64N(3)
-			k.force(now, more)
-			twin.force(now, more)
-		}
-		if gaveUp == 0 || gaveUp > 200 {
-			t.Errorf("it gave up on %d of 400", gaveUp)
-		}
 	})
 }

@@ -45,24 +45,6 @@ func (c *Counter) Add(slice int64, r Replica, n int64) {
 	c.raise(row, col, old, Sum(old, n))
 }
 
-// Fits reports whether Add could count n more without allocating. It may err towards
-// false for a slice before the newest.
-func (c *Counter) Fits(slice int64, r Replica, n int64) bool {
-	rows, cols, col := c.Len(), int(c.cols), c.column(r)
-	switch {
-	case rows == 0 || slice > c.newest:
-		rows++
-	case slice < c.newest:
-		return false
-	case col >= 0:
-		return c.wideEnough(Sum(c.read(c.newestCell(col)), n))
-	}
-	if col < 0 {
-		cols++
-	}
-	return c.wideEnough(n) && c.size(rows, cols) <= cap(c.data)
-}
-
 func (c *Counter) raise(row, col int, old, count int64) {
 	if !c.mixed {
 		c.setCount(row, col, count)
@@ -218,9 +200,9 @@ func (c *Counter) Delta(dst []Cell, r Replica, from int64) []Cell {
 	return dst
 }
 
-// Cells appends the whole state, oldest slice first.
-func (c *Counter) Cells(dst []Cell) []Cell {
-	for row := range c.Len() {
+// Cells appends the cells of every column from a slice onward, oldest first.
+func (c *Counter) Cells(dst []Cell, from int64) []Cell {
+	for row := c.Search(from); row < c.Len(); row++ {
 		for col := range int(c.cols) {
 			dst = c.appendCell(dst, row, col)
 		}

@@ -21,7 +21,7 @@ type model map[slot]int64
 
 func modelOf(c *Counter) model {
 	m := model{}
-	for _, cell := range c.Cells(nil) {
+	for _, cell := range c.Cells(nil, 0) {
 		m[slot{cell.Slice, cell.Replica}] = cell.Count
 	}
 	return m
@@ -82,7 +82,7 @@ func TestMergeLaws(t *testing.T) {
 		rng.Shuffle(len(shuffled), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
 		for law, pair := range map[string][2]*Counter{
 			"commutative": {join(a, b), join(b, a)},
-			"associative": {join(join(a, b).Cells(nil), c), join(a, join(b, c).Cells(nil))},
+			"associative": {join(join(a, b).Cells(nil, 0), c), join(a, join(b, c).Cells(nil, 0))},
 			"idempotent":  {join(a, a), join(a)},
 			"convergent":  {join(shuffled), join(a, b, c)},
 		} {
@@ -94,7 +94,6 @@ func TestMergeLaws(t *testing.T) {
 }
 
 func TestCounterMatchesAMap(t *testing.T) {
-	var spares Spares
 	for seed := range uint64(40) {
 		rng, c, m := rand.New(rand.NewPCG(seed, 1)), new(Counter), model{}
 		for step := range 200 {
@@ -112,17 +111,10 @@ func TestCounterMatchesAMap(t *testing.T) {
 				m.seal(cell.Slice)
 			case op < 6:
 				c.Compact()
-			case op < 9:
-				spares.Shrink(c)
 			case op < 30:
-				fits, newest, room, shift := c.Fits(cell.Slice, cell.Replica, cell.Count), c.Newest(), cap(c.data), c.shift
 				c.Add(cell.Slice, cell.Replica, cell.Count)
-				if stayed := cap(c.data) == room && c.shift == shift; fits != stayed && (fits || cell.Slice >= newest && cell.Count > 0) {
-					t.Fatalf("seed %d step %d: Fits(%v) = %v, but the counts stayed in place: %v", seed, step, cell, fits, stayed)
-				}
 				m[at] = Sum(m[at], cell.Count)
 			default:
-				spares.Grow(c, cell)
 				if changed := c.Merge(cell); changed != (cell.Count > m[at]) {
 					t.Fatalf("seed %d step %d: Merge(%v) over %d = %v", seed, step, cell, m[at], changed)
 				}
@@ -147,9 +139,9 @@ func TestSealedCellsAreNotCountedTwice(t *testing.T) {
 	sealed := join(cells)
 	sealed.Seal(1)
 	sealed.Compact()
-	for _, c := range []*Counter{sealed, join(sealed.Cells(nil), cells), join(cells, sealed.Cells(nil))} {
+	for _, c := range []*Counter{sealed, join(sealed.Cells(nil, 0), cells), join(cells, sealed.Cells(nil, 0))} {
 		if c.Seal(1); c.Total() != 385 || c.Value(0) != 385 || c.Get(1, Inherited) != 7 {
-			t.Errorf("total %d of %v, want 385", c.Total(), c.Cells(nil))
+			t.Errorf("total %d of %v, want 385", c.Total(), c.Cells(nil, 0))
 		}
 	}
 }

@@ -58,8 +58,6 @@ func (g *grid) Search(slice int64) int {
 
 func (g *grid) stride() int { return sliceBytes + int(g.cols)<<(g.shift&3) }
 
-func (g *grid) size(rows, cols int) int { return rows*(sliceBytes+cols<<g.shift) + cols*nameBytes }
-
 func (g *grid) names() []byte { return g.data[len(g.data)-nameBytes*int(g.cols):] }
 
 func (g *grid) replica(col int) Replica { return nameAt(g.names(), col) }
@@ -126,10 +124,8 @@ func (g *grid) newestCell(col int) []byte {
 }
 
 // Prefetch reads the start of the counts, and each cache line of their last rows. It
-// returns a number that means nothing.
-//
-// Deprecated: it serves only the key table's own memory layout, and no program
-// needs it.
+// returns a number that means nothing. Calling it on several counters before using any
+// lets their cache misses overlap.
 func (g *grid) Prefetch() byte {
 	if len(g.data) == 0 {
 		return 0

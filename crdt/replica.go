@@ -11,9 +11,10 @@ const (
 	Sealed Replica = iota
 	// Forgiven is taken off the slice, because its usage was reset.
 	Forgiven
-	// Deferred is taken off the slice, because it became Debt in a later one.
+	// Deferred is taken off the slice, because it became Debt in a later one. The two
+	// are found in stored counts, and nothing adds to them.
 	Deferred
-	// Debt is overshoot carried over from an earlier slice.
+	// Debt is usage that was moved here from an earlier slice.
 	Debt
 	// Inherited is usage converted from a counter with other slices.
 	Inherited

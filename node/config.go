@@ -19,16 +19,15 @@ import (
 // overshoot then does not hold.
 const NoHold time.Duration = -1
 
-// AutoHold is the [Config.MaxHold] that follows the measured round trips, from
-// [DefaultMaxHold] up to [Config.MaxAutoHold]. It is for slow networks, and for nodes
-// that are short of CPU.
+// AutoHold is the [Config.MaxHold] at which a check waits for its home's answer, up to
+// [Config.MaxAutoHold]. A client well within its limit still waits for at most 1.8 ms.
 const AutoHold time.Duration = -2
 
 // The defaults of [Config].
 const (
 	DefaultSyncInterval = 200 * time.Millisecond
-	DefaultMaxHold      = 1800 * time.Microsecond
-	DefaultMaxAutoHold  = 50 * time.Millisecond
+	DefaultMaxHold      = AutoHold
+	DefaultMaxAutoHold  = 250 * time.Millisecond
 	DefaultStrictHold   = 250 * time.Millisecond
 	DefaultReceiptTTL   = 5 * time.Minute
 	DefaultMaxKeys      = 1_000_000
@@ -100,7 +99,7 @@ type Config struct {
 	// SyncInterval is how often changed counters go out.
 	SyncInterval time.Duration
 	// MaxHold is the longest that a check waits for its key's home, or [NoHold], or
-	// [AutoHold].
+	// [AutoHold], which is the default.
 	MaxHold time.Duration
 	// MaxAutoHold caps the hold under [AutoHold].
 	MaxAutoHold time.Duration
@@ -155,13 +154,12 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
-// holds returns the least and the most that the engine's hold may be. The second is 0 if
-// the hold is fixed.
-func (c *Config) holds() (least, most time.Duration) {
+// longestWait returns how long a check may wait for its key's home.
+func (c *Config) longestWait() time.Duration {
 	if c.MaxHold == AutoHold {
-		return min(DefaultMaxHold, c.MaxAutoHold), c.MaxAutoHold
+		return c.MaxAutoHold
 	}
-	return max(0, c.MaxHold), 0
+	return max(0, c.MaxHold)
 }
 
 // validate is given a Config with its defaults.

@@ -20,7 +20,7 @@ type handler struct{ *Node }
 
 func (h handler) Receive(msg []byte)        { h.replica.Receive(h.now(), msg) }
 func (h handler) Joined(m transport.Member) { h.engine.Joined(h.now(), m.ID) }
-func (h handler) Gone(m transport.Member)   { h.engine.Gone(h.now(), m.ID) }
+func (h handler) Gone(m transport.Member)   { h.engine.Gone(m.ID) }
 
 // send drops what it cannot send. The transport counts that, and the engine
 // repairs it like any other loss.

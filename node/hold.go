@@ -20,7 +20,8 @@ func (n *Node) await(ctx context.Context, hold *engine.Hold) error {
 		now := n.now()
 		n.transport.Drain(hold.Done())
 		if !isClosed(hold.Done()) { // else some of the backlog is left, which other checks may need
-			n.engine.Expire(max(now, hold.Deadline))
+			n.engine.Flush(max(now, hold.Deadline))
+			n.flusher.wake() // so that it learns when it is next due
 		}
 	case <-ctx.Done():
 		if n.engine.Cancel(hold) {

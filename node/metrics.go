@@ -158,16 +158,19 @@ func (m *metrics) addAdmission() {
 	m.gauge("peer_round_trip_seconds", "Usual round trip to the slowest peer.", func(f *figures) float64 {
 		return f.Worst(func(p engine.PeerStats) time.Duration { return p.RTT }).Seconds()
 	})
-	m.gauge("max_hold_seconds", "The longest that a check waits for its key's home at present.",
-		func(f *figures) float64 { return f.Hold.Seconds() })
+	m.gauge("max_hold_seconds", "The longest that a check waits for its key's home.",
+		func(*figures) float64 { return m.node.cfg.longestWait().Seconds() })
 	m.gauge("waiting_checks", "Checks that wait for a home now.", func(f *figures) float64 { return float64(f.Waiting) })
 	m.counter("holds_total", "Checks that waited for a home.", func(f *figures) uint64 { return f.Holds })
-	m.counter("hold_deadlines_total", "Checks whose wait ended without their home's answer.", func(f *figures) uint64 { return f.Deadlines })
+	m.counter("slow_holds_total", "Checks that waited for over 2 ms.", func(f *figures) uint64 { return f.Slow })
+	m.counter("homes_passed_over_total", "Times that a silent home was passed over.", func(f *figures) uint64 { return f.PassedOver })
+	m.counter("decided_alone_total", "Checks that needed their home's answer, and were decided without it.",
+		func(f *figures) uint64 { return f.Alone })
 	m.counter("holds_past_budget_total", "Checks decided at once, because too many were waiting.",
 		func(f *figures) uint64 { return f.PastBudget })
-	m.counter("rounds_total", "Times that this node asked a key's home, for one check or several.", func(f *figures) uint64 { return f.Rounds })
-	m.counter("recalls_total", "Times that this node, as a home, collected a key from every peer.", func(f *figures) uint64 { return f.Recalls })
-	m.counter("pushes_total", "Times that counts went out ahead of a sync.", func(f *figures) uint64 { return f.Pushes })
+	m.counter("rounds_total", "Times that this node asked a key's home, for one check or several.", func(f *figures) uint64 { return f.Statements })
+	m.counter("warnings_total", "Times that this node, as a home, told every peer that a key is nearly full.",
+		func(f *figures) uint64 { return f.Warnings })
 }
 
 func (m *metrics) addPlans() {

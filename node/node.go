@@ -92,10 +92,9 @@ func (n *Node) newReplica() error {
 	if err != nil {
 		return err
 	}
-	hold, holdCap := n.cfg.holds()
 	cfg := replica.Config{
 		Engine: engine.Config{
-			ID: n.id, SyncInterval: n.cfg.SyncInterval, MaxHold: hold, HoldCap: holdCap, StrictHold: n.cfg.StrictHold,
+			ID: n.id, SyncInterval: n.cfg.SyncInterval, MaxHold: n.cfg.longestWait(), StrictHold: n.cfg.StrictHold,
 			MaxKeys: n.cfg.MaxKeys, ClusterSize: n.cfg.ClusterSize, OwnZone: n.cfg.Zone,
 			Send: n.send, Wake: n.flusher.wake, Changed: n.follower.wake, Zone: time.LoadLocation,
 		},

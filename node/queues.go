@@ -142,7 +142,7 @@ func (qs *queues) freed(receipts []decide.Receipt) {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
 	for i := range receipts {
-		if q := qs.slots[receipts[i].Key()]; q != nil {
+		if q := qs.slots[receipts[i].Key]; q != nil {
 			w := q.head()
 			qs.unwatch(w)
 			w.wake.raise()

@@ -163,7 +163,7 @@ type recorder struct {
 
 func (r *recorder) now() int64                { return int64(time.Since(r.began)) + 1 }
 func (r *recorder) Joined(m transport.Member) { r.engine.Joined(r.now(), m.ID) }
-func (r *recorder) Gone(m transport.Member)   { r.engine.Gone(r.now(), m.ID) }
+func (r *recorder) Gone(m transport.Member)   { r.engine.Gone(m.ID) }
 
 func (r *recorder) Receive(msg []byte) {
 	_, _ = r.heard.Write(msg)

@@ -61,7 +61,6 @@ type Listener interface {
 
 // Cluster is a simulated cluster. Its nodes are numbered from 0.
 type Cluster struct {
-	holdCap time.Duration // under node.AutoHold
 	cfg     Config
 	policy  *compiled.Policy
 	rand    *rand.Rand
@@ -78,11 +77,10 @@ type Cluster struct {
 func New(cfg Config) (*Cluster, error) {
 	cfg.Nodes = cmp.Or(cfg.Nodes, 1)
 	cfg.SyncInterval = cmp.Or(cfg.SyncInterval, node.DefaultSyncInterval)
-	var holdCap time.Duration
-	if cfg.MaxHold == node.AutoHold {
-		cfg.MaxHold, holdCap = 0, node.DefaultMaxAutoHold
+	if cmp.Or(cfg.MaxHold, node.DefaultMaxHold) == node.AutoHold {
+		cfg.MaxHold = node.DefaultMaxAutoHold
 	}
-	cfg.MaxHold = max(0, cmp.Or(cfg.MaxHold, node.DefaultMaxHold))
+	cfg.MaxHold = max(0, cfg.MaxHold)
 	cfg.StrictHold = cmp.Or(cfg.StrictHold, node.DefaultStrictHold)
 	cfg.MaxKeys = cmp.Or(cfg.MaxKeys, node.DefaultMaxKeys)
 	cfg.PlanTTL = cmp.Or(cfg.PlanTTL, time.Minute)
@@ -99,7 +97,7 @@ func New(cfg Config) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{
-		cfg: cfg, holdCap: holdCap, policy: ready, rand: rand.New(rand.NewPCG(cfg.Seed, 0)),
+		cfg: cfg, policy: ready, rand: rand.New(rand.NewPCG(cfg.Seed, 0)),
 		now: cfg.Start.Add(-warmUp).UnixNano(), byID: make(map[uint64]*member),
 	}
 	for i := range cfg.Nodes {

@@ -110,7 +110,7 @@ var upsets = []upset{
 	{name: "one-sided view", disputed: true, strike: func(t *traffic, home int) func() {
 		doubters, id := t.doubters(home), t.members[home].id
 		for _, m := range doubters {
-			m.do(func() { m.engine.Gone(m.now(), id) })
+			m.do(func() { m.engine.Gone(id) })
 		}
 		return func() {
 			for _, m := range doubters {

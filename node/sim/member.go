@@ -51,7 +51,7 @@ func (c *Cluster) newMember(number int, own *compiled.Policy) (*member, error) {
 	m := &member{Cluster: c, number: number, id: max(wire.FirstID, c.rand.Uint64()), born: c.now, own: own, flushAt: math.MaxInt64}
 	cfg := replica.Config{
 		Engine: engine.Config{
-			ID: m.id, SyncInterval: c.cfg.SyncInterval, MaxHold: c.cfg.MaxHold, HoldCap: c.holdCap, StrictHold: c.cfg.StrictHold,
+			ID: m.id, SyncInterval: c.cfg.SyncInterval, MaxHold: c.cfg.MaxHold, StrictHold: c.cfg.StrictHold,
 			MaxKeys: c.cfg.MaxKeys, ClusterSize: c.cfg.ClusterSize, Zone: time.LoadLocation, OwnZone: c.zoneFlag(number),
 			Send:    func(to uint64, msg []byte, reliable bool) { c.send(m, to, msg, reliable) },
 			Wake:    func() { m.flushBy(m.now()) },

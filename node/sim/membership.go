@@ -77,7 +77,7 @@ func (m *member) notify(v *view, live bool, delay time.Duration) {
 		case live:
 			m.engine.Joined(m.now(), v.of.id)
 		default:
-			m.engine.Gone(m.now(), v.of.id)
+			m.engine.Gone(v.of.id)
 		}
 	})
 }

@@ -71,6 +71,14 @@ func (c *coder) require(ok bool) {
 	}
 }
 
+// optional reports whether to code a field that a message may end before.
+func (c *coder) optional(worthWriting bool) bool {
+	if c.reading {
+		return c.in.Len() > 0
+	}
+	return worthWriting
+}
+
 func (c *coder) signed(v *int64) {
 	var err error
 	if c.reading {
@@ -168,7 +176,7 @@ func (c *coder) length(n, size int) int {
 }
 
 // list codes a length and that many items. Reading appends to items.
-func list[T int64 | Position | Document | Claim | Ticket | Grant](c *coder, items *[]T, size int, item func(*coder, *T)) {
+func list[T int64 | Position | Document](c *coder, items *[]T, size int, item func(*coder, *T)) {
 	n := c.length(len(*items), size)
 	for i := 0; i < n && c.err == nil; i++ {
 		if c.reading {

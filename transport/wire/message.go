@@ -59,11 +59,8 @@ const (
 	// Chunk has the keys from Cursor to Next as Payload. Next is 0 in the last.
 	// The first also has Positions, Documents, Expected and Vitals.Clock.
 	Chunk
-	// Ask asks for the receiver's own counts of the keys in Payload. It is for nodes
-	// whose Vitals.Protocol is 0.
-	Ask
-	// Answer has the counts that an Ask wanted as Payload, its Stamp, and Echo.
-	Answer
+	_ // a kind that has been retired keeps its number, and is ignored
+	_
 	// Tell has counts in Payload ahead of the next Sync, and needs no reply.
 	Tell
 	// Publish has Documents.
@@ -72,11 +69,8 @@ const (
 	Leave
 	// Release answers Leave once every batch has arrived.
 	Release
-	// ToHome has records with a Statement as Payload. Echo is set if it answers a
-	// message at once.
-	ToHome
-	// FromHome is the same for records with a Ruling.
-	FromHome
+	_
+	_
 	// Collect asks for the receiver's own counts of Key, under every rule.
 	Collect
 	// Collected has those counts as Payload, and the Stamp of the Collect.
@@ -89,13 +83,15 @@ const (
 	Relay
 	// Relayed does that. It has Origin's batch Seq as Payload.
 	Relayed
+	// Admit has records with a Statement or a Ruling as Payload. Echo is set if it
+	// answers a message at once.
+	Admit
 
-	lastKind = Relayed
+	lastKind = Admit
 )
 
-// HomeProtocol is the [Vitals.Protocol] of a node that knows the kinds up to
-// Relayed. A node of protocol 0 knows those up to Release.
-const HomeProtocol = 1
+// Protocol is the [Vitals.Protocol] of this release.
+const Protocol = 1
 
 // Message is any message. See Kind for the fields that each uses.
 type Message struct {
@@ -144,12 +140,10 @@ type Vitals struct {
 	Documents uint64
 	// Note is a short text for operators.
 	Note string
-	// Protocol says which kinds of message the node knows. See [HomeProtocol].
+	// Protocol is the generation of the node's stream.
 	Protocol int64
 	// Zone is the node's availability zone, if it has been given one.
 	Zone string
-	// Narrow asks every member to keep to a share that needs no recall.
-	Narrow bool
 }
 
 // Position says that all of an origin's batches up to Seq have been merged.
@@ -238,7 +232,7 @@ func (c *coder) message(m *Message) {
 	case Collect:
 		c.count(&m.Stamp)
 		c.key(&m.Key)
-	case Ask, Answer, Tell, ToHome, FromHome, Collected:
+	case Tell, Collected, Admit:
 		c.count(&m.Stamp, &m.Echo)
 		c.bytes(&m.Payload)
 	case Publish:
@@ -261,14 +255,11 @@ func (c *coder) vitals(v *Vitals) {
 	c.flag(&v.Ready)
 	c.id(&v.Documents)
 	c.name(&v.Note)
-	if c.reading && c.in.Len() > 0 || !c.reading && (v.Protocol != 0 || v.Zone != "" || v.Narrow) {
+	if c.optional(v.Protocol != 0 || v.Zone != "") {
 		c.count(&v.Protocol)
 	}
-	if c.reading && c.in.Len() > 0 || !c.reading && (v.Zone != "" || v.Narrow) {
+	if c.optional(v.Zone != "") {
 		c.name(&v.Zone)
-	}
-	if c.reading && c.in.Len() > 0 || !c.reading && v.Narrow {
-		c.flag(&v.Narrow)
 	}
 }
 

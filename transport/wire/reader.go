@@ -9,9 +9,7 @@ type Reader struct {
 	tables
 	defined []Shape
 	records []Record
-	indexes []int // of each record's shape
 	cells   []Cell
-	claims  []Claim
 
 	statements []Statement
 	rulings    []Ruling
@@ -22,8 +20,11 @@ type Reader struct {
 func (r *Reader) Records(payload []byte, origin uint64) ([]Record, error) {
 	r.c.startReading(payload)
 	r.reset(origin)
-	r.defined, r.records, r.cells, r.claims = r.defined[:0], r.records[:0], r.cells[:0], r.claims[:0]
-	r.indexes, r.statements, r.rulings = r.indexes[:0], r.statements[:0], r.rulings[:0]
+	r.defined = r.defined[:0]
+	r.records = r.records[:0]
+	r.cells = r.cells[:0]
+	r.statements = r.statements[:0]
+	r.rulings = r.rulings[:0]
 	for r.shortRecords(); r.c.in.Len() > 0; r.shortRecords() {
 		var head int64
 		r.c.signed(&head)
@@ -39,17 +40,13 @@ func (r *Reader) Records(payload []byte, origin uint64) ([]Record, error) {
 	return r.records, nil
 }
 
-// Shapes returns the shapes of the payload that Records has just read, and for each
-// record the index of its own.
-func (r *Reader) Shapes() (shapes []*Shape, indexes []int) { return r.shapes, r.indexes }
-
 func (r *Reader) newShape(like Shape) *Shape {
 	r.defined = append(r.defined, like)
 	return &r.defined[len(r.defined)-1]
 }
 
 func (r *Reader) newRecord(index int) *Record {
-	r.records, r.indexes = append(r.records, Record{}), append(r.indexes, index)
+	r.records = append(r.records, Record{})
 	rec := &r.records[len(r.records)-1]
 	rec.Shape = r.shapes[index]
 	return rec
@@ -89,9 +86,8 @@ func (r *Reader) record(head int64) {
 	rec.Cells = slices.Clip(r.cells[first:])
 
 	if head&hasMore != 0 {
-		first = len(r.claims)
-		bits := c.more(rec, 0, &r.claims)
-		rec.Report.Claims = slices.Clip(r.claims[first:])
+		bits := c.more(rec, 0)
+		rec.Reset = bits&hasReset != 0
 		if bits >= hasStatement {
 			r.laterParts(rec, bits)
 		}
@@ -102,22 +98,16 @@ func (r *Reader) laterParts(rec *Record, bits int64) {
 	var field []byte
 	r.c.bytes(&field)
 	if bits&hasStatement != 0 {
-		rec.Statement = reuse(&r.statements)
-		rec.Statement.Tickets = rec.Statement.Tickets[:0]
+		r.statements = append(r.statements, Statement{})
+		rec.Statement = &r.statements[len(r.statements)-1]
 	}
 	if bits&hasRuling != 0 {
-		rec.Ruling = reuse(&r.rulings)
-		rec.Ruling.Grants = rec.Ruling.Grants[:0]
+		r.rulings = append(r.rulings, Ruling{})
+		rec.Ruling = &r.rulings[len(r.rulings)-1]
 	}
 	r.later.startReading(field)
 	r.later.later(rec, bits)
 	r.c.require(r.later.err == nil)
-}
-
-// reuse lengthens a list by one item, which keeps the memory that it last had.
-func reuse[T Statement | Ruling](items *[]T) *T {
-	*items = slices.Grow(*items, 1)[:len(*items)+1]
-	return &(*items)[len(*items)-1]
 }
 
 func (r *Reader) replica(cell *Cell) {

@@ -40,27 +40,12 @@ type Record struct {
 	Through, Carry int64
 	// Reset says that the usage behind the checkpoint is forgiven.
 	Reset bool
-	// Report is set in the payloads of Ask, Answer and Tell.
-	Report Report
-	// Statement is set in the payload of ToHome, and Ruling in that of FromHome.
+	// Ahead, in a Chunk, says that the record may have cells that no batch has carried.
+	Ahead bool
+	// Statement and Ruling are for the payload of Admit.
 	Statement *Statement
 	Ruling    *Ruling
 }
-
-// Report is what a node of protocol 0 says of a key, for peers that decide on it.
-type Report struct {
-	// Spent is what the node has charged from the slice From onward. Omitted is
-	// the part of that for which the record had no room. In a Chunk, an Omitted of 1
-	// marks a record whose cells the origin had not yet sent in a batch.
-	From, Spent, Omitted int64
-	// Claims is the demand that waits at the node.
-	Claims []Claim
-	// Seen, in an answer, is all that the node knows to come before the round.
-	Seen int64
-}
-
-// Claim is the demand of one round on one key. The lower Stamp is served first.
-type Claim struct{ Stamp, Amount int64 }
 
 // A record begins with one integer: the index of its shape, then these bits.
 // With none set, it is one cell of the origin's charges, as nearly all are.
@@ -76,7 +61,7 @@ const (
 const (
 	hasCheckpoint = 1 << iota
 	hasReset
-	hasReport
+	hasAhead
 	hasStatement
 	hasRuling
 	hasAnchor
@@ -120,19 +105,30 @@ func (c *coder) key(k *Key) {
 	}
 }
 
-// more codes the optional parts of a record that every release knows, and returns
-// its bits. Reading appends to claims.
-func (c *coder) more(r *Record, bits int64, claims *[]Claim) int64 {
+// more codes the optional parts that come before a record's last field, and returns its bits.
+func (c *coder) more(r *Record, bits int64) int64 {
 	c.count(&bits)
-	r.Reset = bits&hasReset != 0
 	if bits&hasCheckpoint != 0 {
 		c.count(&r.Through, &r.Carry)
 	}
-	if bits&hasReport != 0 {
-		c.count(&r.Report.From, &r.Report.Spent, &r.Report.Omitted, &r.Report.Seen)
-		list(c, claims, 2, func(c *coder, cl *Claim) { c.count(&cl.Stamp, &cl.Amount) })
+	if bits&hasAhead != 0 {
+		c.ahead(&r.Ahead)
 	}
 	return bits
+}
+
+// ahead codes that mark. It is the third of four counts, after which comes a list of
+// pairs. Nothing else there has a meaning.
+func (c *coder) ahead(ahead *bool) {
+	var unused int64
+	mark := int64(1)
+	c.count(&unused, &unused, &mark, &unused)
+	for range c.length(0, 2) {
+		c.count(&unused, &unused)
+	}
+	if c.reading {
+		*ahead = mark > 0
+	}
 }
 
 // later codes the parts in a record's last field.

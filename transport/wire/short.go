@@ -6,8 +6,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
-// A payload for nodes of [HomeProtocol] may use two short forms, which a node of protocol 0
-// takes for malformed.
+// A payload has two short forms.
 //
 // A short record is one small count of the origin's, in its shape's base slice. It is one
 // msgpack extension value, whose data is the key. The value's type has the count less one
@@ -22,9 +21,6 @@ const (
 	shortShapes    = 1<<(7-shortCountBits) - 1 // msgpack reserves the negative types
 	shortSize      = 2 + len(Key{})
 )
-
-// UseShortForms lets the payload have the short forms, until the next Reset.
-func (w *Writer) UseShortForms() { w.short = true }
 
 func (w *Writer) fitsShort(index int, cell Cell) bool {
 	named := index < min(shortShapes, len(w.shapes)) || index == len(w.shapes)-1

@@ -26,7 +26,7 @@ func TestBytesOfOneMoreCount(t *testing.T) {
 		for i := range int64(40) {
 			records = append(records, count(c.shape(i), 358_000_000, 1+i%shortCounts))
 		}
-		if got := len(payload(new(Writer), records, true)) - len(payload(new(Writer), records[:1], true)); got != 39*c.want {
+		if got := len(payload(new(Writer), records)) - len(payload(new(Writer), records[:1])); got != 39*c.want {
 			t.Errorf("%s: 39 more counts take %d bytes, want %d each", name, got, c.want)
 		}
 	}
@@ -42,9 +42,6 @@ func TestAnyMixOfShapesIsReadBack(t *testing.T) {
 			shapes[i] = Shape{Group: r.Uint64N(4), Amount: int64(i), Anchor: r.Int64N(2), Strict: r.IntN(4) == 0}
 		}
 		w.Reset(origin)
-		if seed%2 == 0 {
-			w.UseShortForms()
-		}
 		var want []Record
 		used := map[*Shape]bool{}
 		for range 300 {
@@ -55,18 +52,18 @@ func TestAnyMixOfShapesIsReadBack(t *testing.T) {
 		}
 		var reader Reader
 		got, err := reader.Records(w.Bytes(), origin)
-		defined, indexes := reader.Shapes()
+		defined := map[*Shape]bool{}
+		for _, rec := range got {
+			defined[rec.Shape] = true
+		}
 		if err != nil || !sameRecords(got, want) || len(defined) != len(used) {
 			t.Fatalf("seed %d: %d records of %d, %d shapes of %d, %v", seed, len(got), len(want), len(defined), len(used), err)
-		}
-		if !slices.EqualFunc(got, indexes, func(rec Record, i int) bool { return rec.Shape == defined[i] }) {
-			t.Fatalf("seed %d: the indexes are not those of the records' shapes", seed)
 		}
 	}
 }
 
 func TestBadShortFormsAreRefused(t *testing.T) {
-	first := payload(new(Writer), []Record{count(&Shape{}, 5, 1)}, true)
+	first := payload(new(Writer), []Record{count(&Shape{}, 5, 1)})
 	record := func(form byte) []byte { return append([]byte{msgpcode.FixExt16, form}, make([]byte, len(Key{}))...) }
 	variant := []byte{0xff, 1, 0, 0}
 	for name, data := range map[string][]byte{
@@ -85,7 +82,7 @@ func TestBadShortFormsAreRefused(t *testing.T) {
 }
 
 func TestOptionalVitals(t *testing.T) {
-	for _, want := range []Vitals{{Protocol: HomeProtocol, Zone: "eu-west-1a"}, {Protocol: HomeProtocol, Narrow: true}} {
+	for _, want := range []Vitals{{Protocol: Protocol, Zone: "eu-west-1a"}, {Protocol: Protocol}} {
 		if m, err := decode(encode(Message{Kind: Ping, Vitals: want})); err != nil || m.Vitals != want {
 			t.Errorf("got %+v, %v; want %+v", m.Vitals, err, want)
 		}

@@ -12,7 +12,7 @@ import (
 	"testing"
 )
 
-var update = flag.Bool("update", false, "rewrite the golden files")
+var update = flag.String("write-golden", "", "write the golden file of this sample; only ever for a new kind")
 
 const (
 	origin = 0x9e3779b97f4a7c15
@@ -42,10 +42,7 @@ func samples() []sample {
 		{Key: key(2), Shape: month, Cells: []Cell{{20_716, 0, false, math.MaxInt64}, {20_717, other, false, 9}, {20_717, other, true, 2}}},
 		{Key: key(1), Shape: minute, Cells: []Cell{{358_000_000, 1, false, 3}}, Reset: true},
 	}
-	reports := []Record{
-		{Key: key(1), Shape: minute, Cells: deltas[0].Cells, Report: Report{From: 357_999_988, Spent: 9, Omitted: 6, Seen: 40, Claims: []Claim{{clock, 2}, {clock + 1, 5}}}},
-		{Key: key(2), Shape: month, Report: Report{Claims: []Claim{{clock, 1}}}},
-	}
+	ahead := []Record{{Key: key(1), Shape: minute, Cells: deltas[0].Cells, Ahead: true}, {Key: key(2), Shape: month}}
 	own := &Shape{Group: minute.Group, Amount: 2500, Window: minute.Window, Burst: 7, Anchor: 3}
 	short := append(slices.Clone(deltas),
 		Record{Key: key(5), Shape: minute, Cells: []Cell{{358_000_000, origin, false, 8}}},
@@ -64,43 +61,32 @@ func samples() []sample {
 		{"pong", Message{Kind: Pong, Echo: 77, Vitals: vitals}, nil},
 		{"pull", Message{Kind: Pull, Stamp: clock, Cursor: 64}, nil},
 		{"chunk", Message{Kind: Chunk, Stamp: clock, Cursor: 1, Next: 64, Expected: 20, Vitals: Vitals{Clock: clock}, Positions: positions, Documents: documents}, state},
-		{"ask", Message{Kind: Ask, Stamp: clock}, reports},
-		{"answer", Message{Kind: Answer, Stamp: clock, Echo: 78}, reports},
-		{"tell", Message{Kind: Tell}, reports},
+		{"tell", Message{Kind: Tell}, ahead},
 		{"publish", Message{Kind: Publish, Documents: documents}, nil},
 		{"leave", Message{Kind: Leave, Head: 812}, nil},
 		{"release", Message{Kind: Release, Head: 812}, nil},
-		{"tohome", Message{Kind: ToHome, Echo: 79}, []Record{{Key: key(1), Shape: minute, Cells: deltas[0].Cells, Statement: &Statement{
-			Tickets: []Ticket{{Number: 7, Amount: 30, Least: 2, Ceiling: 95, Patience: 400_000, Joint: clock}},
-			Used:    60, Withheld: 5, From: 358_000_000, Counted: 3, Checks: 16, At: 5000, Spent: 3, Recall: 9, Flooded: true,
-		}}}},
-		{"fromhome", Message{Kind: FromHome, Echo: 80}, []Record{{Key: key(1), Shape: minute, Ruling: &Ruling{
-			Grants: []Grant{{Number: 7, Ahead: 80, Delay: 1000}}, Kept: 8, Room: 10, Flooded: true, At: 5000, Full: 5e9, Spent: 3, Recall: 10,
-		}}}},
 		{"collect", Message{Kind: Collect, Stamp: 11, Key: key(2)}, nil},
 		{"collected", Message{Kind: Collected, Stamp: 11}, deltas},
 		{"call", Message{Kind: Call, Stamp: clock, Topic: TopicRefusals, Body: []byte("who")}, nil},
 		{"reply", Message{Kind: Reply, Stamp: clock, Topic: TopicRefusals, Body: []byte("nobody")}, nil},
 		{"relay", Message{Kind: Relay, Head: 812, Ack: 790, Seq: 811}, short},
 		{"relayed", Message{Kind: Relayed, Origin: origin, Seq: 811}, short},
+		{"admit", Message{Kind: Admit, Echo: 79}, []Record{
+			{Key: key(1), Shape: minute, Cells: deltas[0].Cells, Statement: &Statement{Number: 5000, Spent: 3, Want: 30, Withheld: 5, RollCall: 9}},
+			{Key: key(2), Shape: month, Ruling: &Ruling{
+				Number: 5000, Spent: 3, Withheld: 5, Granted: 8, Final: true, Ahead: 80, Turn: 1000, Share: 2, RollCall: 10,
+			}},
+		}},
 	}
 	for i := range all {
 		m := &all[i].message
-		m.From, m.Sent, m.Payload = origin, 3_600_000_000_000, all[i].payload(new(Writer), all[i].records)
+		m.From, m.Sent, m.Payload = origin, 3_600_000_000_000, payload(new(Writer), all[i].records)
 	}
 	return all
 }
 
-// payload writes records in the forms that the sample has.
-func (s sample) payload(w *Writer, records []Record) []byte {
-	return payload(w, records, s.message.Kind >= Relay)
-}
-
-func payload(w *Writer, records []Record, short bool) []byte {
+func payload(w *Writer, records []Record) []byte {
 	w.Reset(origin)
-	if short {
-		w.UseShortForms()
-	}
 	for i := range records {
 		w.Add(&records[i], math.MaxInt)
 	}
@@ -116,8 +102,8 @@ func decode(data []byte) (m Message, err error) {
 
 func sameRecords(a, b []Record) bool {
 	return slices.EqualFunc(a, b, func(a, b Record) bool {
-		same := slices.Equal(a.Cells, b.Cells) && slices.Equal(a.Report.Claims, b.Report.Claims)
-		a.Cells, b.Cells, a.Report.Claims, b.Report.Claims = nil, nil, nil, nil
+		same := slices.Equal(a.Cells, b.Cells)
+		a.Cells, b.Cells = nil, nil
 		return same && reflect.DeepEqual(a, b)
 	})
 }
@@ -132,33 +118,44 @@ func (s sample) golden(t testing.TB) []byte {
 	return data
 }
 
+// retired names the files of kinds that are no longer sent.
+var retired = []string{"ask", "answer", "tohome", "fromhome"}
+
+// A record may have several forms, so a file is compared with its sample by what it says.
 func TestGoldenFiles(t *testing.T) {
-	if len(samples()) != int(lastKind) {
+	if len(samples())+len(retired) != int(lastKind) {
 		t.Error("some kind has no sample")
 	}
 	for _, s := range samples() {
-		if *update {
+		if *update == s.name {
 			if err := os.WriteFile(s.path(), encode(s.message), 0o644); err != nil {
 				t.Fatal(err)
 			}
 		}
-		data := s.golden(t)
-		m, err := decode(data)
-		if err != nil || !reflect.DeepEqual(m, s.message) {
-			t.Errorf("%s: decoded %+v, %v", s.name, m, err)
+		golden := s.golden(t)
+		longer := slices.Concat(golden, []byte{0, 0xa0, 0x2a, 0xa1, 'x'}) // no Protocol, no Zone, and later fields
+		for _, data := range [][]byte{golden, longer, encode(s.message)} {
+			m, err := decode(data)
+			records, bad := new(Reader).Records(m.Payload, origin)
+			if bad != nil || !sameRecords(records, s.records) {
+				t.Errorf("%s: records %+v, %v", s.name, records, bad)
+			}
+			m.Payload = s.message.Payload
+			if err != nil || !reflect.DeepEqual(m, s.message) {
+				t.Errorf("%s: decoded %+v, %v", s.name, m, err)
+			}
 		}
-		records, err := new(Reader).Records(m.Payload, origin)
-		if err != nil || !sameRecords(records, s.records) {
-			t.Errorf("%s: records %+v, %v", s.name, records, err)
+		m, _ := decode(golden)
+		if !bytes.Equal(encode(m), golden) {
+			t.Errorf("%s: encoded %x, want %x", s.name, encode(m), golden)
 		}
-		if m.Payload = s.payload(new(Writer), records); !bytes.Equal(encode(m), data) {
-			t.Errorf("%s: encoded %x, want %x", s.name, encode(m), data)
-		}
-		if s.message.Kind == Ping || s.message.Kind == Pong {
-			data = append(data, 0, 0xa0, 0xc2) // Protocol, Zone and Narrow, which these files do not have
-		}
-		if m, err := decode(append(data, 0x2a, 0xa1, 'x')); err != nil || !reflect.DeepEqual(m, s.message) {
-			t.Errorf("%s with trailing fields: %+v, %v", s.name, m, err)
+	}
+}
+
+func TestARetiredKindIsNoError(t *testing.T) {
+	for _, name := range retired {
+		if m, err := decode(sample{name: name}.golden(t)); err != nil || m.From != origin || m.Payload != nil {
+			t.Errorf("%s: %+v, %v", name, m, err)
 		}
 	}
 }
@@ -174,7 +171,7 @@ func TestTruncationAtEveryByte(t *testing.T) {
 		for n := range s.message.Payload {
 			// A cut between two records leaves a shorter, valid payload.
 			got, err := new(Reader).Records(s.message.Payload[:n], origin)
-			if !sameRecords(got, s.records[:len(got)]) || err == nil && len(s.payload(new(Writer), got)) != n {
+			if !sameRecords(got, s.records[:len(got)]) || err == nil && len(payload(new(Writer), got)) != n {
 				t.Errorf("%s's payload cut at %d: %+v, %v", s.name, n, got, err)
 			}
 		}
@@ -227,7 +224,7 @@ func TestARefusedRecordLeavesNoTrace(t *testing.T) {
 			t.Fatalf("record %d ignores the limit", i)
 		}
 	}
-	if want := payload(new(Writer), records, false); !bytes.Equal(w.Bytes(), want) {
+	if want := payload(new(Writer), records); !bytes.Equal(w.Bytes(), want) {
 		t.Errorf("got %x, want %x", w.Bytes(), want)
 	}
 }
@@ -254,7 +251,7 @@ func TestWarmCodingAllocatesNothing(t *testing.T) {
 	all := samples()
 	if n := testing.AllocsPerRun(10, func() {
 		for i := range all {
-			all[i].payload(&w, all[i].records)
+			payload(&w, all[i].records)
 			data = codec.Append(data[:0], &all[i].message)
 			err := codec.Decode(&m, data)
 			if _, bad := r.Records(m.Payload, origin); err != nil || bad != nil {
@@ -289,10 +286,8 @@ func FuzzDecode(f *testing.F) {
 				records[i].Carry = 0 // it means nothing without a slice
 			}
 		}
-		for _, short := range []bool{false, true} {
-			if again, err := new(Reader).Records(payload(new(Writer), records, short), origin); err != nil || !sameRecords(again, records) {
-				t.Fatalf("%+v became %+v, %v", records, again, err)
-			}
+		if again, err := new(Reader).Records(payload(new(Writer), records), origin); err != nil || !sameRecords(again, records) {
+			t.Fatalf("%+v became %+v, %v", records, again, err)
 		}
 	})
 }

@@ -6,7 +6,6 @@ import "slices"
 type Writer struct {
 	c, later coder
 	tables
-	short bool
 	// indexes has the shapes past the first fewShapes.
 	indexes map[*Shape]int
 }
@@ -18,7 +17,6 @@ const fewShapes = 64
 func (w *Writer) Reset(origin uint64) {
 	w.c.startWriting(w.c.out.bytes[:0])
 	w.reset(origin)
-	w.short = false
 	clear(w.indexes)
 }
 
@@ -70,7 +68,7 @@ func (w *Writer) define(shape *Shape, base int64) {
 func (w *Writer) record(r *Record) {
 	c := &w.c
 	index := w.index(r.Shape)
-	if w.short && index == len(w.shapes) {
+	if index == len(w.shapes) {
 		w.variant(r.Shape)
 	}
 	head, more := int64(index)<<formBits, moreBits(r)
@@ -83,7 +81,7 @@ func (w *Writer) record(r *Record) {
 	if more != 0 {
 		head |= hasMore
 	}
-	if w.short && head&(hasCells|hasMore) == 0 && w.fitsShort(index, r.Cells[0]) {
+	if head&(hasCells|hasMore) == 0 && w.fitsShort(index, r.Cells[0]) {
 		w.shortRecord(index, r)
 		return
 	}
@@ -112,7 +110,7 @@ func (w *Writer) record(r *Record) {
 		slice = cell.Slice
 	}
 	if more != 0 {
-		c.more(r, more, &r.Report.Claims)
+		c.more(r, more)
 	}
 	if more >= hasStatement {
 		w.later.startWriting(w.later.out.bytes[:0])
@@ -144,8 +142,8 @@ func moreBits(r *Record) (bits int64) {
 	if r.Reset {
 		bits |= hasReset
 	}
-	if p := &r.Report; p.From|p.Spent|p.Omitted|p.Seen != 0 || len(p.Claims) > 0 {
-		bits |= hasReport
+	if r.Ahead {
+		bits |= hasAhead
 	}
 	if r.Statement != nil {
 		bits |= hasStatement

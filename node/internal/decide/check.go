@@ -117,9 +117,6 @@ func (d *Decider) submit(now int64, ck *Check) *engine.Hold {
 	if d.now != nil {
 		now = d.now() // or a lookup would use up the hold, and no peer would be asked
 	}
-	if len(ck.charges) == 1 && d.engine.CheckOne(now, &ck.charges[0]) {
-		return nil
-	}
 	return d.engine.Check(now, ck.charges)
 }
 

@@ -60,8 +60,8 @@ func (d *Decider) SettleStatus(now int64, r *Receipt, status int) (undone bool) 
 	}
 	d.engine.Settle(now, &r.Receipt, 0)
 	// Even if nothing seems used: a peer may have a failure that it has yet to sync.
-	if effect == compiled.StatusResets && !r.Overflow() {
-		d.engine.Reset(now, r.Key())
+	if effect == compiled.StatusResets && !r.Overflow {
+		d.engine.Reset(now, r.Key)
 	}
 	if effect == compiled.StatusResets && r.watched != nil && r.limit.bans != nil {
 		d.liftBan(now, r.limit, &r.watched.target)

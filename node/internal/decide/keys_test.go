@@ -23,7 +23,7 @@ func TestKeysNeverChange(t *testing.T) {
 		{"header", "alice", "7a514299922303ecde803d589f64da68"},
 	} {
 		_, receipts := l.ask(Request{Limits: []string{c.limit}, Key: c.key})
-		if key := receipts[0].Key(); hex.EncodeToString(key[:]) != c.want {
+		if key := receipts[0].Key; hex.EncodeToString(key[:]) != c.want {
 			t.Errorf("%s, %s: the key is %x, want %s", c.limit, c.key, key, c.want)
 		}
 	}

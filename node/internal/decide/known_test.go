@@ -42,7 +42,7 @@ func TestMadeUpAccountsLeaveTheRoomOfKnownClients(t *testing.T) {
 					{Limits: []string{"api"}, Client: name},
 					{Limits: []string{"org"}, Attrs: map[string]string{"org": name}},
 				} {
-					if admitted, _, receipts := l.fill(req); admitted != 2 || receipts[0].Overflow() || !l.knownRefusal() {
+					if admitted, _, receipts := l.fill(req); admitted != 2 || receipts[0].Overflow || !l.knownRefusal() {
 						t.Fatalf("%+v has no counter of its own, or is refused as a stranger", req)
 					}
 				}

@@ -24,7 +24,7 @@ func TestAPlainRequestIsDecidedAsAnyOther(t *testing.T) {
 		for i := range 6 {
 			got, gotReceipts := short.ask(plain)
 			want, wantReceipts := long.ask(other)
-			if got != want || len(gotReceipts) != len(wantReceipts) || len(gotReceipts) > 0 && gotReceipts[0].Key() != wantReceipts[0].Key() {
+			if got != want || len(gotReceipts) != len(wantReceipts) || len(gotReceipts) > 0 && gotReceipts[0].Key != wantReceipts[0].Key {
 				t.Errorf("%s, request %d: got %+v, want %+v", extra, i, got, want)
 			}
 			short.now, long.now = short.now+int64(time.Second), long.now+int64(time.Second)

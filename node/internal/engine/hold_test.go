@@ -9,90 +9,57 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 )
 
 func TestACheckWithinItsShareAllocatesNothing(t *testing.T) {
 	m := newMesh(3)
 	charges, _ := m.begin(t, 0, hourly(1e9), 1000)
 	e := m.engines[0]
-	e.mu.Lock() // nor does it take the engine's lock
-	defer e.mu.Unlock()
 	charges[0].Cost = 1
-	if allocs := testing.AllocsPerRun(1000, func() { e.Check(m.now(), charges) }); allocs > 0 || !Admitted(charges) {
-		t.Errorf("%v allocations, admitted %v", allocs, Admitted(charges))
+	if allocs := testing.AllocsPerRun(1000, func() { e.Admission.Check(m.now(), charges) }); allocs > 0 || !store.Admitted(charges) {
+		t.Errorf("%v allocations, admitted %v", allocs, store.Admitted(charges))
 	}
 }
 
 func TestCancelCostsNothing(t *testing.T) {
 	for _, asked := range []bool{false, true} {
 		m, spec := newMesh(3), hourly(100)
-		e := m.engines[m.asker()]
-		_, hold := m.begin(t, m.asker(), spec, 100)
+		e := m.engines[m.asker(t)]
+		_, hold := m.begin(t, m.asker(t), spec, 100)
 		if asked {
 			e.Flush(m.now())
 		}
-		if !e.Cancel(hold) || e.Cancel(hold) || e.Waiting() != 0 {
+		if !e.Admission.Cancel(m.now(), hold) || e.Admission.Cancel(m.now(), hold) || e.Admission.Waits().Waiting != 0 {
 			t.Errorf("asked %v: want one withdrawal, and no check waiting", asked)
 		}
 		<-hold.Done()
 		m.deliver()
-		m.wantUsage(t, spec, Key{}, 0)
+		m.wantUsage(t, spec, store.Key{}, 0)
 
-		_, hold = m.begin(t, m.asker(), spec, 100)
-		if m.deliver(); e.Cancel(hold) || !Admitted(hold.Charges) {
+		_, hold = m.begin(t, m.asker(t), spec, 100)
+		if m.await(m.asker(t)); e.Admission.Cancel(m.now(), hold) || !store.Admitted(hold.Charges) {
 			t.Errorf("asked %v: want the whole limit still free, and that verdict to stand", asked)
 		}
 	}
 }
 
 func TestWaitingChecksAreCapped(t *testing.T) {
+	const maxWaiting = 10_000
 	m, spec := newMesh(2), hourly(10)
-	e, strict := m.engines[m.asker()], LimitSpec{Name: "login", Rule: bucket.Rule{Amount: 50, Window: time.Minute}, Strict: true}
+	e, strict := m.engines[m.asker(t)], store.LimitSpec{Name: "login", Rule: bucket.Rule{Amount: 50, Window: time.Minute}, Strict: true}
 	l := mustLimit(t, e, spec)
-	for i := 1; e.Waiting() < maxWaiting && i < 3*maxWaiting; i++ {
-		e.Check(m.now(), []Charge{{Limit: l, Key: numbered(i), Cost: 10}})
+	for i := 1; e.Admission.Waits().Waiting < maxWaiting && i < 3*maxWaiting; i++ {
+		e.Admission.Check(m.now(), []store.Charge{{Limit: l, Key: numbered(i), Cost: 10}})
 	}
-	if charges, hold := m.begin(t, m.asker(), spec, 10); hold != nil || !Admitted(charges) || e.Stats(m.now()).PastBudget != 1 {
+	if charges, hold := m.begin(t, m.asker(t), spec, 10); hold != nil || !store.Admitted(charges) || e.Stats(m.now()).PastBudget != 1 {
 		t.Error("want one more check admitted at once, and counted")
 	}
-	if charges, hold := m.begin(t, m.asker(), strict, 1); hold != nil || !charges[0].Unconfirmed {
+	if charges, hold := m.begin(t, m.asker(t), strict, 1); hold != nil || !charges[0].Unconfirmed {
 		t.Error("want a strict check refused at once as unconfirmed")
 	}
-	if e.Expire(m.now() + int64(e.cfg.MaxHold)); e.Waiting() != 0 {
-		t.Errorf("%d checks wait past the hold", e.Waiting())
-	}
-}
-
-func TestMoreTicketsThanFitAPacketAllPass(t *testing.T) {
-	const tickets = 3 * maxTickets
-	m, spec := newMesh(2), hourly(tickets)
-	spec.Strict = true
-	var holds []*Hold
-	for range tickets {
-		_, hold := m.begin(t, m.asker(), spec, 1)
-		holds = append(holds, hold)
-		m.engines[m.asker()].Flush(m.clock.Add(int64(time.Millisecond)))
-	}
-	m.deliver()
-	for i, hold := range holds {
-		if <-hold.Done(); !Admitted(hold.Charges) {
-			t.Errorf("request %d of a limit of %d was refused", i+1, tickets)
-		}
-	}
-}
-
-func TestWhatIsKeptBackMayBeRetriedSoon(t *testing.T) {
-	m, spec := newMesh(10), hourly(100)
-	var holds []*Hold
-	for range 200 {
-		if _, hold := m.begin(t, m.asker(), spec, 1); hold != nil {
-			holds = append(holds, hold)
-		}
-	}
-	m.engines[m.asker()].Expire(m.now() + int64(time.Millisecond))
-	first, last := holds[0].Charges[0].Verdict, holds[len(holds)-1].Charges[0].Verdict
-	if !first.Allowed || last.Allowed || last.RetryAfter != time.Second {
-		t.Errorf("with no home heard the first got %+v and the last %+v", first, last)
+	if e.Flush(m.now() + int64(meshHold)); e.Admission.Waits().Waiting != 0 {
+		t.Errorf("%d checks wait past the hold", e.Admission.Waits().Waiting)
 	}
 }
 
@@ -101,8 +68,8 @@ func TestALateOrRepeatedRulingCountsNothing(t *testing.T) {
 	m, spec := newMesh(3), hourly(10)
 	var tape [][]byte
 	m.record = func(msg []byte) { tape = append(tape, msg) }
-	_, hold := m.begin(t, m.asker(), spec, 4)
-	m.engines[m.asker()].Expire(m.clock.Add(int64(time.Millisecond)))
+	_, hold := m.begin(t, m.asker(t), spec, 4)
+	m.engines[m.asker(t)].Flush(m.clock.Add(int64(time.Millisecond)))
 	m.deliver()
 	for _, msg := range tape {
 		for _, e := range m.engines {
@@ -110,11 +77,11 @@ func TestALateOrRepeatedRulingCountsNothing(t *testing.T) {
 		}
 	}
 	m.deliver()
-	if !Admitted(hold.Charges) || !m.allow(t, m.asker(), spec, 6) || m.allow(t, m.asker(), spec, 1) {
+	if !store.Admitted(hold.Charges) || !m.allow(t, m.asker(t), spec, 6) || m.allow(t, m.asker(t), spec, 1) {
 		t.Error("want 4 admitted alone, then 6 more and no other")
 	}
 	m.run(time.Second)
-	m.wantUsage(t, spec, Key{}, 10)
+	m.wantUsage(t, spec, store.Key{}, 10)
 }
 
 func TestResetReachesEveryMember(t *testing.T) {
@@ -125,15 +92,15 @@ func TestResetReachesEveryMember(t *testing.T) {
 			m.allow(t, i, spec, 30)
 			m.run(time.Second)
 		}
-		m.wantUsage(t, spec, Key{}, 90)
-		m.engines[1].Reset(m.now(), Key{})
+		m.wantUsage(t, spec, store.Key{}, 90)
+		m.engines[1].Reset(m.now(), store.Key{})
 		m.run(time.Second)
-		m.wantUsage(t, spec, Key{}, 0)
+		m.wantUsage(t, spec, store.Key{}, 0)
 		if !m.allow(t, 2, spec, 90) {
 			t.Errorf("%v: the limit is not free after a reset", algorithm)
 		}
 		m.run(time.Second)
-		m.wantUsage(t, spec, Key{}, 90)
+		m.wantUsage(t, spec, store.Key{}, 90)
 	}
 }
 
@@ -142,7 +109,7 @@ func TestResetReachesEveryMember(t *testing.T) {
 func TestConcurrentUse(t *testing.T) {
 	const keys = 8
 	m := newMesh(3)
-	specs := []LimitSpec{hourly(150), {Name: "slots", Rule: bucket.Rule{Algorithm: bucket.Concurrency, Amount: 3, Window: time.Hour}}}
+	specs := []store.LimitSpec{hourly(150), {Name: "slots", Rule: bucket.Rule{Algorithm: bucket.Concurrency, Amount: 3, Window: time.Hour}}}
 	var admitted [keys]atomic.Int64
 	var clients, drivers sync.WaitGroup
 	var stop atomic.Bool
@@ -159,20 +126,20 @@ func TestConcurrentUse(t *testing.T) {
 		clients.Go(func() {
 			for range 300 {
 				key, slot := r.IntN(keys), r.IntN(2)
-				charges := make([]Charge, 2)
-				charges[slot] = Charge{Limit: slots, Key: numbered(keys + r.IntN(2)), Cost: 1}
-				charges[1-slot] = Charge{Limit: rate, Key: numbered(key), Cost: 1}
-				if hold := e.Check(m.now(), charges); hold != nil {
-					if r.IntN(4) == 0 && e.Cancel(hold) {
+				charges := make([]store.Charge, 2)
+				charges[slot] = store.Charge{Limit: slots, Key: numbered(keys + r.IntN(2)), Cost: 1}
+				charges[1-slot] = store.Charge{Limit: rate, Key: numbered(key), Cost: 1}
+				if hold := e.Admission.Check(m.now(), charges); hold != nil {
+					if r.IntN(4) == 0 && e.Admission.Cancel(m.now(), hold) {
 						continue
 					}
 					<-hold.Done()
 					charges = hold.Charges
 				}
-				if Admitted(charges) {
+				if store.Admitted(charges) {
 					admitted[key].Add(1)
 					receipt := charges[slot].Receipt()
-					e.Settle(m.now(), &receipt, 0)
+					e.Admission.Settle(m.now(), &receipt, 0)
 				}
 			}
 		})
@@ -192,11 +159,11 @@ func TestConcurrentUse(t *testing.T) {
 // A check reads the clock before it takes its lock, so its time may be older than the news.
 func TestACheckFromBeforeTheLastRulingIsNotTakenForFull(t *testing.T) {
 	m, spec := newMesh(2), hourly(100)
-	before, e := m.now(), m.engines[m.asker()]
+	before, e := m.now(), m.engines[m.asker(t)]
 	m.clock.Add(int64(time.Millisecond))
-	m.allow(t, m.asker(), spec, 20)
-	charges := []Charge{{Limit: mustLimit(t, e, spec), Cost: 1}}
-	if e.Check(before, charges) != nil || !Admitted(charges) {
+	m.allow(t, m.asker(t), spec, 20)
+	charges := []store.Charge{{Limit: mustLimit(t, e, spec), Cost: 1}}
+	if e.Admission.Check(before, charges) != nil || !store.Admitted(charges) {
 		t.Errorf("got %+v", charges[0].Verdict)
 	}
 }

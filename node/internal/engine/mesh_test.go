@@ -10,10 +10,15 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node/internal/admit"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
-const meshEpoch = 1_800_000_000 * int64(time.Second)
+const (
+	meshEpoch = 1_800_000_000 * int64(time.Second)
+	meshHold  = time.Millisecond
+)
 
 // mesh is a few ready engines on one clock, whose messages move only when the test
 // moves them. It is safe for concurrent use.
@@ -29,36 +34,46 @@ type mesh struct {
 }
 
 type mail struct {
-	to  ID
+	to  store.ID
 	msg []byte
 }
 
 func (p mail) kind() wire.Kind { return wire.Kind(p.msg[1]) }
 
-func newMesh(n int) *mesh {
+func newMesh(n int) *mesh { return newZonedMesh(make([]string, n)...) }
+
+func idOf(i int) store.ID { return wire.FirstID + store.ID(i) }
+
+// newZonedMesh has one member for each zone given.
+func newZonedMesh(zones ...string) *mesh {
 	m := new(mesh)
 	m.clock.Store(1)
-	for i := range n {
-		e := New(Config{
-			ID: wire.FirstID + ID(i), SyncInterval: TendInterval, MaxHold: time.Millisecond, StrictHold: time.Second,
-			MaxKeys: 100_000, Send: m.send, Wake: func() {}, Changed: func() { m.changed.Add(1) }, Zone: time.LoadLocation,
-		}, 1, meshEpoch)
-		e.SetReady(1)
-		m.engines = append(m.engines, e)
-	}
-	for _, e := range m.engines {
-		for _, peer := range m.engines {
-			e.Joined(1, peer.cfg.ID)
-		}
+	for _, zone := range zones {
+		m.add(zone).SetReady(1)
 	}
 	m.deliver()
 	return m
 }
 
+// add starts a member that is not ready.
+func (m *mesh) add(zone string) *Engine {
+	e := New(Config{
+		ID: idOf(len(m.engines)), SyncInterval: store.TendInterval, MaxHold: meshHold, StrictHold: time.Second,
+		MaxKeys: 100_000, OwnZone: zone,
+		Send: m.send, Wake: func() {}, Changed: func() { m.changed.Add(1) }, Zone: time.LoadLocation,
+	}, m.now(), meshEpoch+m.now()-1)
+	m.engines = append(m.engines, e)
+	last := len(m.engines) - 1
+	for i := range last {
+		m.engines[i].Joined(m.now(), idOf(last))
+		e.Joined(m.now(), idOf(i))
+	}
+	return e
+}
+
 // asker returns a member that is not the home of key 0.
-func (m *mesh) asker() int {
-	e := m.engines[0]
-	if e.first(&Key{}, func(*peer) bool { return false }) == e.self {
+func (m *mesh) asker(t testing.TB) int {
+	if _, hold := newMesh(len(m.engines)).begin(t, 0, hourly(1), 1); hold == nil {
 		return 1
 	}
 	return 0
@@ -66,13 +81,13 @@ func (m *mesh) asker() int {
 
 func (m *mesh) now() int64 { return m.clock.Load() }
 
-func (m *mesh) send(to ID, msg []byte, _ bool) {
+func (m *mesh) send(to store.ID, msg []byte, _ bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.record != nil {
 		m.record(bytes.Clone(msg))
 	}
-	if !m.cut && to-wire.FirstID < ID(len(m.engines)) {
+	if !m.cut && to-wire.FirstID < store.ID(len(m.engines)) {
 		m.queue = append(m.queue, mail{to, bytes.Clone(msg)})
 	}
 }
@@ -106,27 +121,14 @@ func (m *mesh) holdBack() (held []mail) {
 
 // await moves messages and time until a member holds no check.
 func (m *mesh) await(i int) {
-	for m.deliver(); m.engines[i].Waiting() > 0; m.deliver() {
+	for m.deliver(); m.engines[i].Admission.Waits().Waiting > 0; m.deliver() {
 		m.clock.Add(int64(100 * time.Microsecond))
 	}
 }
 
-func (m *mesh) part(i, from int) { m.engines[i].Gone(m.now(), m.engines[from].cfg.ID) }
-func (m *mesh) meet(i, with int) { m.engines[i].Joined(m.now(), m.engines[with].cfg.ID) }
-
-// keyAt returns a key other than 0 whose home is the i-th member.
-func (m *mesh) keyAt(i int) Key {
-	e := m.engines[i]
-	for n := 1; ; n++ {
-		if key := numbered(n); e.first(&key, func(*peer) bool { return false }) == e.self {
-			return key
-		}
-	}
-}
-
 func (m *mesh) run(d time.Duration) {
-	for ; d > 0; d -= TendInterval {
-		now := m.clock.Add(int64(min(d, TendInterval)))
+	for ; d > 0; d -= store.TendInterval {
+		now := m.clock.Add(int64(min(d, store.TendInterval)))
 		for _, e := range m.engines {
 			e.Sync(now)
 			e.Tend(now, meshEpoch+now-1)
@@ -135,16 +137,16 @@ func (m *mesh) run(d time.Duration) {
 	}
 }
 
-func numbered(n int) (key Key) {
+func numbered(n int) (key store.Key) {
 	binary.LittleEndian.PutUint64(key[:], uint64(n))
 	return key
 }
 
-func hourly(amount int64) LimitSpec {
-	return LimitSpec{Name: "api", Rule: bucket.Rule{Amount: amount, Window: time.Hour}}
+func hourly(amount int64) store.LimitSpec {
+	return store.LimitSpec{Name: "api", Rule: bucket.Rule{Amount: amount, Window: time.Hour}}
 }
 
-func mustLimit(t testing.TB, e *Engine, spec LimitSpec) *Limit {
+func mustLimit(t testing.TB, e *Engine, spec store.LimitSpec) *store.Limit {
 	l, err := e.Limit(spec)
 	if err != nil {
 		t.Fatal(err)
@@ -153,21 +155,21 @@ func mustLimit(t testing.TB, e *Engine, spec LimitSpec) *Limit {
 }
 
 // begin starts a check of key 0, and returns its hold if it has to wait.
-func (m *mesh) begin(t testing.TB, i int, spec LimitSpec, cost int64) ([]Charge, *Hold) {
-	charges := []Charge{{Limit: mustLimit(t, m.engines[i], spec), Cost: cost}}
-	return charges, m.engines[i].Check(m.now(), charges)
+func (m *mesh) begin(t testing.TB, i int, spec store.LimitSpec, cost int64) ([]store.Charge, *admit.Hold) {
+	charges := []store.Charge{{Limit: mustLimit(t, m.engines[i], spec), Cost: cost}}
+	return charges, m.engines[i].Admission.Check(m.now(), charges)
 }
 
-func (m *mesh) allow(t testing.TB, i int, spec LimitSpec, cost int64) bool {
+func (m *mesh) allow(t testing.TB, i int, spec store.LimitSpec, cost int64) bool {
 	charges, hold := m.begin(t, i, spec, cost)
 	if hold != nil {
 		m.await(i)
 		charges = hold.Charges
 	}
-	return Admitted(charges)
+	return store.Admitted(charges)
 }
 
-func (m *mesh) wantUsage(t *testing.T, spec LimitSpec, key Key, want int64) {
+func (m *mesh) wantUsage(t *testing.T, spec store.LimitSpec, key store.Key, want int64) {
 	t.Helper()
 	var got []int64
 	for _, e := range m.engines {

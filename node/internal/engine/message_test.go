@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -32,30 +34,30 @@ func TestBadMessagesAreCountedAndChangeNothing(t *testing.T) {
 	for _, c := range []struct {
 		name string
 		msg  []byte
-		want Drop
+		want store.Drop
 	}{
-		{"empty", nil, DropMalformed},
-		{"cut short", good[:len(good)-1], DropMalformed},
-		{"too long", append(bytes.Clone(good), make([]byte, wire.MaxPacket)...), DropOversized},
-		{"next version", append([]byte{wire.Version + 1}, good[1:]...), DropNewer},
-		{"next algorithm", sync(func(_ *wire.Message, r *wire.Record) { r.Shape.Algorithm = 99 }), DropNewer},
-		{"no window", sync(func(_ *wire.Message, r *wire.Record) { r.Shape.Window = 0 }), DropMalformed},
-		{"unknown zone", sync(func(_ *wire.Message, r *wire.Record) { r.Shape.Zone = "No/Where" }), DropMalformed},
-		{"future", sync(func(_ *wire.Message, r *wire.Record) { r.Cells[0].Slice += 2 }), DropFuture},
-		{"stranger", sync(func(m *wire.Message, _ *wire.Record) { m.From = 99 }), DropStranger},
-		{"old", sync(func(m *wire.Message, _ *wire.Record) { m.Sent = 1 }), DropStale},
-		{"good", good, DropReasons},
+		{"empty", nil, store.DropMalformed},
+		{"cut short", good[:len(good)-1], store.DropMalformed},
+		{"too long", append(bytes.Clone(good), make([]byte, wire.MaxPacket)...), store.DropOversized},
+		{"next version", append([]byte{wire.Version + 1}, good[1:]...), store.DropNewer},
+		{"next algorithm", sync(func(_ *wire.Message, r *wire.Record) { r.Shape.Algorithm = 99 }), store.DropNewer},
+		{"no window", sync(func(_ *wire.Message, r *wire.Record) { r.Shape.Window = 0 }), store.DropMalformed},
+		{"unknown zone", sync(func(_ *wire.Message, r *wire.Record) { r.Shape.Zone = "No/Where" }), store.DropMalformed},
+		{"future", sync(func(_ *wire.Message, r *wire.Record) { r.Cells[0].Slice += 2 }), store.DropFuture},
+		{"stranger", sync(func(m *wire.Message, _ *wire.Record) { m.From = 99 }), store.DropStranger},
+		{"old", sync(func(m *wire.Message, _ *wire.Record) { m.Sent = 1 }), store.DropStale},
+		{"good", good, store.DropReasons},
 	} {
 		m := newMesh(2)
 		m.run(time.Duration(sent))
 		e := m.engines[0]
 		e.Receive(m.now(), c.msg)
-		var want [DropReasons]uint64
+		var want [store.DropReasons]uint64
 		wantUsed := int64(5)
-		if c.want < DropReasons {
+		if c.want < store.DropReasons {
 			want[c.want], wantUsed = 1, 0
 		}
-		used, _ := e.Usage(m.now(), mustLimit(t, e, spec), Key{})
+		used, _ := e.Usage(m.now(), mustLimit(t, e, spec), store.Key{})
 		if got := e.Stats(m.now()).Drops; got != want || used != wantUsed {
 			t.Errorf("%s: drops %v and usage %d, want %v and %d", c.name, got, used, want, wantUsed)
 		}
@@ -105,27 +107,14 @@ func TestDocumentsConvergeAndExpire(t *testing.T) {
 	m.run(10 * time.Second)
 	want(map[string]string{"policy": "later"})
 
-	if err := m.engines[0].Put(m.now(), "huge", make([]byte, maxDocumentBytes), 0); !errors.Is(err, ErrDocumentsFull) {
+	if err := m.engines[0].Put(m.now(), "huge", make([]byte, wire.MaxMessage), 0); !errors.Is(err, gossip.ErrDocumentsFull) {
 		t.Errorf("a document with no room: %v", err)
-	}
-}
-
-func TestAStallIsOneRoundTrip(t *testing.T) {
-	var p peer
-	for i := range int64(3) {
-		p.measure(10*i, 10*i+1)
-	}
-	for sent := int64(100); sent < 1000; sent += 10 {
-		p.measure(sent, 1000)
-	}
-	if p.rtt != 1 {
-		t.Errorf("the usual round trip is %d, want 1", p.rtt)
 	}
 }
 
 // everyKind makes two members send each other every kind of message.
 func everyKind(t testing.TB, m *mesh) {
-	m.engines[0].Call(m.now(), wire.TopicPlans, []byte("x"), m.engines[1].cfg.ID)
+	m.engines[0].Call(m.now(), wire.TopicPlans, []byte("x"), idOf(1))
 	m.deliver()
 	for algorithm := range bucket.Concurrency + 1 {
 		spec := hourly(100)
@@ -133,23 +122,20 @@ func everyKind(t testing.TB, m *mesh) {
 		m.allow(t, 0, spec, 1)
 		m.allow(t, 1, spec, 60)
 	}
-	zoned := newMesh(3)
+	zoned := newZonedMesh("a", "b", "b")
 	zoned.record = m.record
-	zoned.setZones("a", "b", "b")
 	zoned.spend(t, 0, 4, hourlyByKey)
-	zoned.run(TendInterval)
-	home := m.engines[1-m.asker()]
-	home.peers.list[0].vitals.Protocol = 0
-	m.allow(t, 1-m.asker(), LimitSpec{Name: "login", Rule: bucket.Rule{Amount: 5, Window: time.Minute}, Strict: true}, 1)
+	zoned.run(store.TendInterval)
+	m.spend(t, 0, 4, hourlyByKey)
 	m.cut = true
-	m.run(TendInterval)
+	m.run(store.TendInterval)
 	m.cut = false
 	m.run(3 * time.Second)
-	m.engines[1].Reset(m.now(), Key{})
+	m.engines[1].Reset(m.now(), store.Key{})
 	if err := m.engines[1].Put(m.now(), "policy", []byte("text"), 0); err != nil {
 		t.Fatal(err)
 	}
-	m.engines[0].transfer.wanted = true
+	m.add("")
 	m.run(3 * time.Second)
 	m.engines[1].Leave(m.now())
 	m.deliver()
@@ -157,18 +143,18 @@ func everyKind(t testing.TB, m *mesh) {
 
 // Whatever a member sends, the receiver must go on deciding.
 func FuzzReceive(f *testing.F) {
+	const retiredKinds = 4
 	m, kinds := newMesh(2), make(map[byte]int)
 	m.record = func(msg []byte) {
 		if kinds[msg[1]]++; kinds[msg[1]] <= 6 {
 			f.Add(msg, msg)
 		}
 	}
-	if everyKind(f, m); len(kinds) != int(wire.Relayed) {
+	if everyKind(f, m); len(kinds) != int(wire.Admit)-retiredKinds {
 		f.Fatalf("the seeds have only these kinds: %v", kinds)
 	}
 	f.Fuzz(func(t *testing.T, first, second []byte) {
-		m := newMesh(3)
-		m.setZones("a", "b", "b")
+		m := newZonedMesh("a", "b", "b")
 		for _, msg := range [][]byte{first, second} {
 			for i, e := range m.engines {
 				for algorithm := range bucket.Concurrency + 1 {
@@ -179,14 +165,14 @@ func FuzzReceive(f *testing.F) {
 				e.Flush(m.now())
 				e.Receive(m.now(), msg)
 			}
-			m.run(2 * TendInterval)
+			m.run(2 * store.TendInterval)
 		}
 		for _, e := range m.engines {
-			if err := e.WriteSnapshot(m.now(), new(bytes.Buffer)); err != nil || e.Waiting() != 0 {
-				t.Errorf("snapshot: %v; %d checks still wait", err, e.Waiting())
+			if err := e.WriteSnapshot(m.now(), new(bytes.Buffer)); err != nil || e.Admission.Waits().Waiting != 0 {
+				t.Errorf("snapshot: %v; %d checks still wait", err, e.Admission.Waits().Waiting)
 			}
-			charges := []Charge{{Limit: mustLimit(t, e, hourly(math.MaxInt64)), Key: numbered(0x5eed5eed5eed), Cost: 1}}
-			if e.Check(m.now(), charges) != nil || !Admitted(charges) {
+			charges := []store.Charge{{Limit: mustLimit(t, e, hourly(math.MaxInt64)), Key: numbered(0x5eed5eed5eed), Cost: 1}}
+			if e.Admission.Check(m.now(), charges) != nil || !store.Admitted(charges) {
 				t.Errorf("another key got %+v", charges[0].Verdict)
 			}
 		}
@@ -198,16 +184,16 @@ func TestARuleFromALaterReleaseSpoilsOnlyItsOwnKeys(t *testing.T) {
 	m.run(time.Second)
 	e := m.engines[0]
 	l := mustLimit(t, e, hourly(100))
-	later, from := l.Shape, m.engines[1].cfg.ID
+	later, from := l.Shape, idOf(1)
 	later.Algorithm = 99
 	cells := []wire.Cell{{Slice: l.Slice(meshEpoch), Replica: from, Count: 7}}
 	var w wire.Writer
 	w.Reset(from)
-	w.Add(&wire.Record{Key: Key{1}, Shape: &later, Cells: cells}, wire.MaxPayload)
-	w.Add(&wire.Record{Key: Key{2}, Shape: &l.Shape, Cells: cells}, wire.MaxPayload)
+	w.Add(&wire.Record{Key: store.Key{1}, Shape: &later, Cells: cells}, wire.MaxPayload)
+	w.Add(&wire.Record{Key: store.Key{2}, Shape: &l.Shape, Cells: cells}, wire.MaxPayload)
 	e.Receive(m.now(), new(wire.Codec).Append(nil, &wire.Message{Kind: wire.Sync, From: from, Sent: m.now(), Seq: 1, Head: 1, Payload: w.Bytes()}))
-	if used, _ := e.Usage(m.now(), l, Key{2}); used != 7 || e.stream.origin(from).have != 1 || e.Stats(m.now()).Drops[DropNewer] != 1 {
-		t.Errorf("usage %d, stream at %d, drops %v", used, e.stream.origin(from).have, e.Stats(m.now()).Drops)
+	if used, _ := e.Usage(m.now(), l, store.Key{2}); used != 7 || e.Stats(m.now()).Drops[store.DropNewer] != 1 {
+		t.Errorf("usage %d, drops %v", used, e.Stats(m.now()).Drops)
 	}
 }
 
@@ -223,24 +209,21 @@ func TestExtremeStatementsAndRulings(t *testing.T) {
 		spec.Rule.Algorithm, spec.Strict = bucket.Algorithm(r.IntN(int(bucket.Concurrency)+1)), r.IntN(4) == 0
 		for range 100 {
 			i := r.IntN(3)
-			e, from := m.engines[i], m.engines[(i+1+r.IntN(2))%3].cfg.ID
+			e, from := m.engines[i], idOf((i+1+r.IntN(2))%3)
 			m.begin(t, i, spec, 1+r.Int64N(10))
-			kind, rec := wire.ToHome, wire.Record{Shape: &mustLimit(t, e, spec).Shape}
+			rec := wire.Record{Shape: &mustLimit(t, e, spec).Shape}
 			if r.IntN(2) == 0 {
-				rec.Statement = &wire.Statement{
-					Checks: n(), At: n(), Spent: n(), From: n(), Counted: n(), Withheld: n(), Recall: n(), Used: n(),
-					Tickets: []wire.Ticket{{Number: n(), Amount: n(), Least: n(), Ceiling: n(), Patience: n(), Joint: n()}},
-				}
+				rec.Statement = &wire.Statement{Number: n(), Spent: n(), Want: n(), Withheld: n(), RollCall: n()}
 			} else {
-				kind, rec.Ruling = wire.FromHome, &wire.Ruling{
-					Kept: n(), Room: n(), Full: n(), At: n(), Spent: n(), Recall: n(), Grants: []wire.Grant{{Number: n(), Ahead: n(), Delay: n()}},
+				rec.Ruling = &wire.Ruling{
+					Number: n(), Spent: n(), Withheld: n(), Granted: n(), Final: n() == 0, Ahead: n(), Turn: n(), Share: n(), RollCall: n(),
 				}
 			}
 			var w wire.Writer
 			w.Reset(from)
 			w.Add(&rec, wire.MaxPayload)
 			now := m.clock.Add(r.Int64N(int64(500 * time.Microsecond)))
-			e.Receive(now, new(wire.Codec).Append(nil, &wire.Message{Kind: kind, From: from, Sent: now, Echo: n(), Payload: w.Bytes()}))
+			e.Receive(now, new(wire.Codec).Append(nil, &wire.Message{Kind: wire.Admit, From: from, Sent: now, Echo: n(), Payload: w.Bytes()}))
 			m.pass()
 			if next := e.Flush(now); next <= now {
 				t.Fatalf("seed %d: after a flush at %d, work is due at %d", seed, now, next)
@@ -248,8 +231,8 @@ func TestExtremeStatementsAndRulings(t *testing.T) {
 		}
 		m.run(2 * time.Second)
 		for _, e := range m.engines {
-			if bad := e.Stats(m.now()).Drops[DropMalformed]; bad != 0 || e.Waiting() != 0 {
-				t.Errorf("seed %d: %d messages could not be read, and %d checks still wait", seed, bad, e.Waiting())
+			if bad := e.Stats(m.now()).Drops[store.DropMalformed]; bad != 0 || e.Admission.Waits().Waiting != 0 {
+				t.Errorf("seed %d: %d messages could not be read, and %d checks still wait", seed, bad, e.Admission.Waits().Waiting)
 			}
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -16,8 +17,8 @@ import (
 // a second over 100,000 keys. The peers keep no counts, which a benchmark would time.
 type busyPeers struct {
 	receiver *Engine
-	limits   []*Limit
-	keys     []Key
+	limits   []*store.Limit
+	keys     []store.Key
 	rand     *rand.Rand
 	now      int64
 	heads    [19]int64
@@ -35,20 +36,20 @@ func newBusyPeers(b *testing.B, rates int) *busyPeers {
 	p := &busyPeers{rand: rand.New(rand.NewPCG(1, 2)), now: 1, counts: map[[2]int]int64{}}
 	config := Config{
 		ID: wire.FirstID, SyncInterval: busyInterval, MaxKeys: 1_000_000,
-		Send: func(ID, []byte, bool) {}, Wake: func() {},
+		Send: func(store.ID, []byte, bool) {}, Wake: func() {},
 	}
 	p.receiver = New(config, 1, meshEpoch)
 	p.receiver.SetReady(1)
 	for i := range p.heads {
-		p.receiver.Joined(1, wire.FirstID+1+ID(i))
+		p.receiver.Joined(1, wire.FirstID+1+store.ID(i))
 	}
 	sender := New(config, 1, meshEpoch)
 	for i := range rates {
-		p.limits = append(p.limits, mustLimit(b, sender, LimitSpec{Name: "api", Rule: bucket.Rule{Amount: 600 + int64(i), Window: time.Minute}}))
+		p.limits = append(p.limits, mustLimit(b, sender, store.LimitSpec{Name: "api", Rule: bucket.Rule{Amount: 600 + int64(i), Window: time.Minute}}))
 	}
 	for i := range 100_000 {
 		sum := sha256.Sum256(fmt.Append(nil, i))
-		p.keys = append(p.keys, Key(sum[:]))
+		p.keys = append(p.keys, store.Key(sum[:]))
 	}
 	return p
 }
@@ -62,16 +63,14 @@ func (p *busyPeers) write() {
 	}
 	var w wire.Writer
 	for peer := range p.heads {
-		id := wire.FirstID + 1 + ID(peer)
+		id := wire.FirstID + 1 + store.ID(peer)
 		flush := func() {
 			p.heads[peer]++
 			m := wire.Message{Kind: wire.Sync, From: id, Sent: p.now, Head: p.heads[peer], Seq: p.heads[peer], Payload: w.Bytes()}
 			p.packets = append(p.packets, bytes.Clone(new(wire.Codec).Append(nil, &m)))
 			w.Reset(id)
-			w.UseShortForms()
 		}
 		w.Reset(id)
-		w.UseShortForms()
 		for range busyChecks {
 			key := p.rand.IntN(len(p.keys))
 			p.counts[[2]int{peer, key}]++
@@ -95,7 +94,7 @@ func (p *busyPeers) receive() (size int) {
 
 func (p *busyPeers) tend() {
 	p.receiver.Sync(p.now)
-	if p.now/int64(TendInterval) != (p.now-int64(busyInterval))/int64(TendInterval) {
+	if p.now/int64(store.TendInterval) != (p.now-int64(busyInterval))/int64(store.TendInterval) {
 		p.receiver.Tend(p.now, meshEpoch+p.now-1)
 	}
 }

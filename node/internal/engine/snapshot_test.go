@@ -14,6 +14,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/statedir"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -25,10 +26,10 @@ const (
 	snapshotAt = 1768478400 * int64(time.Second)
 )
 
-func snapshotEngine(id engine.ID, wall int64) *engine.Engine {
+func snapshotEngine(id store.ID, wall int64) *engine.Engine {
 	e := engine.New(engine.Config{
 		ID: id, SyncInterval: 200 * time.Millisecond, MaxHold: time.Millisecond, StrictHold: time.Second, MaxKeys: 1000,
-		Send: func(engine.ID, []byte, bool) {}, Wake: func() {}, Changed: func() {}, Zone: time.LoadLocation,
+		Send: func(store.ID, []byte, bool) {}, Wake: func() {}, Changed: func() {}, Zone: time.LoadLocation,
 	}, 1, wall)
 	e.SetReady(1)
 	return e
@@ -69,12 +70,12 @@ func storedKeys(t testing.TB) []stored {
 	}
 }
 
-func (s *stored) in(t testing.TB, e *engine.Engine) (*engine.Limit, engine.Key) {
-	l, err := e.Limit(engine.LimitSpec{Name: s.name, Rule: s.rule})
+func (s *stored) in(t testing.TB, e *engine.Engine) (*store.Limit, store.Key) {
+	l, err := e.Limit(store.LimitSpec{Name: s.name, Rule: s.rule})
 	if err != nil {
 		t.Fatal(err)
 	}
-	var key engine.Key
+	var key store.Key
 	copy(key[:], s.name)
 	return l, key
 }
@@ -83,10 +84,10 @@ func (s *stored) in(t testing.TB, e *engine.Engine) (*engine.Limit, engine.Key) 
 func recordSnapshot(t testing.TB) []byte {
 	const days = int64(3 * bucket.Day)
 	e := snapshotEngine(0x1111, snapshotAt-days)
-	charge := func(now int64, s *stored, cost int64) engine.Receipt {
+	charge := func(now int64, s *stored, cost int64) store.Receipt {
 		l, key := s.in(t, e)
-		charges := []engine.Charge{{Limit: l, Key: key, Cost: cost}}
-		if e.Check(now, charges) != nil || !engine.Admitted(charges) {
+		charges := []store.Charge{{Limit: l, Key: key, Cost: cost}}
+		if e.Admission.Check(now, charges) != nil || !store.Admitted(charges) {
 			t.Fatalf("%s was not admitted", s.name)
 		}
 		return charges[0].Receipt()
@@ -107,7 +108,7 @@ func recordSnapshot(t testing.TB) []byte {
 	}
 	for _, s := range keys {
 		receipt := charge(now, &s, s.late)
-		e.Settle(now, &receipt, s.late-s.refund)
+		e.Admission.Settle(now, &receipt, s.late-s.refund)
 	}
 	e.Sync(now)
 	if err := e.Put(now, "note", []byte("kept by every member"), 0); err != nil {
@@ -227,7 +228,7 @@ func FuzzReadSnapshot(f *testing.F) {
 			if used, _ := e.Usage(1, l, key); used < 0 {
 				t.Fatalf("%s: %d used", s.name, used)
 			}
-			e.Check(1, []engine.Charge{{Limit: l, Key: key, Cost: 1}})
+			e.Admission.Check(1, []store.Charge{{Limit: l, Key: key, Cost: 1}})
 		}
 		for range 32 {
 			e.Tend(2, snapshotAt)

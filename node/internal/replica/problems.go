@@ -129,12 +129,8 @@ func clusterCheckups() []checkup {
 		"hold_too_short", warnOnce, "Round trips to peers do not fit the hold, so floods can overshoot the bound. Raise -max-hold, or set it to auto.",
 		func(r *Replica, f *Figures) (bool, string) {
 			hold := neededHold(f.Peers)
-			flag := "-max-hold"
-			if r.cfg.Engine.HoldCap > 0 {
-				flag = "-max-auto-hold"
-			}
-			longest := max(r.cfg.Engine.MaxHold, r.cfg.Engine.HoldCap)
-			return longest > 0 && hold > longest, fmt.Sprintf("it is %v; set %s %v", longest, flag, roundUp(2*hold))
+			longest := r.cfg.Engine.MaxHold
+			return longest > 0 && hold > longest, fmt.Sprintf("it is %v; set -max-hold %v", longest, roundUp(2*hold))
 		},
 	}, {
 		"sync_lag", warnNever, "A peer is far behind on this node's counts. Look for packet loss or a starved CPU, or raise -sync-interval.",

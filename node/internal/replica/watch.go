@@ -43,7 +43,8 @@ func neededHold(peers []engine.PeerStats) time.Duration {
 		return 0
 	}
 	slices.SortFunc(peers, func(a, b engine.PeerStats) int { return cmp.Compare(a.RTT, b.RTT) })
-	return engine.HoldFor(peers[(len(peers)*3-1)/4].RTT)
+	trip := peers[(len(peers)*3-1)/4].RTT
+	return trip + trip/4
 }
 
 // roundUp returns the next time of 1, 2 or 5 times a power of ten.

@@ -60,7 +60,7 @@ func (g *gauge) need(ctx context.Context, charges []charge) (int64, error) {
 func (g *gauge) highWater(m *bucket.Meter, charges []charge, enough int64) (most int64) {
 	var state bucket.State
 	for _, c := range charges {
-		reading := m.Read(&state, c.at, 0)
+		reading := m.Read(&state, c.at)
 		if c.tier == g.tier {
 			if most = max(most, crdt.Sum(reading.Used, c.cost)); most > enough {
 				break

@@ -1,0 +1,160 @@
+package admit
+
+import (
+	"github.com/gossiplimit/gossiplimit/crdt"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
+)
+
+// standing is how far a charge is from its verdict.
+type standing uint8
+
+const (
+	open    standing = iota // it must wait for its home
+	settled                 // its verdict is final
+	alone                   // so it is, for want of an answer
+)
+
+// decide ends a request if it can, and reports whether it has. H is its hold, or nil if it
+// has only just come. The parts of a hold that must wait are put to their homes.
+func (a *Admission) decide(charges []store.Charge, h *Hold) bool {
+	var locks store.Locks
+	a.store.Lock(a.now, charges, &locks)
+	defer a.store.Unlock(charges, &locks)
+
+	waiting := make([]int, 0, 8) // the charges that are open
+	var refusal, lone bool
+	for i := range charges {
+		c := &charges[i]
+		s := a.judge(c, h, i)
+		if s == open {
+			waiting = append(waiting, i)
+		}
+		refusal = refusal || s != open && c.Refuses()
+		lone = lone || s == alone
+	}
+	if len(waiting) > 0 && !refusal {
+		for _, i := range waiting {
+			if h != nil && h.parts[i].contest == nil {
+				a.join(a.contest(charges[i].Entry()), &h.parts[i])
+			}
+		}
+		return false
+	}
+	for _, i := range waiting {
+		// Another limit has refused. Counts that may be stale must not add a reason of their own.
+		c := &charges[i]
+		c.DecideBehind(min(c.Used(), c.Ceiling()-c.Cost))
+	}
+	a.conclude(charges)
+	if lone {
+		a.waits.Alone++
+	}
+	if lone && h == nil && a.waits.Waiting >= maxWaiting {
+		a.waits.PastBudget++
+	}
+	return true
+}
+
+// judge gives a locked charge, the i-th of its request, the verdict that it now has.
+func (a *Admission) judge(c *store.Charge, h *Hold, i int) standing {
+	p := &part{}
+	var waited int64
+	if h != nil {
+		p = &h.parts[i]
+		waited = a.now - h.began
+	}
+	late := waited >= a.patience(c.Limit)
+	k := a.contests.byEntry[c.Entry()]
+	switch {
+	case c.Mode != store.Enforce || !replicated(c):
+		return settled
+	// A process that has been stopped may find a strict grant that the home has taken back.
+	case p.answer == granted && !(late && c.Limit.Shape.Strict):
+		grant(c, p)
+		return settled
+	case p.answer == refused:
+		refuse(c, p.ahead)
+		return settled
+	case len(a.homes.members) == 1 || c.Refuses() && certain(c):
+		return settled
+	case p.contest == nil && c.Verdict.Allowed && k.wants() == 0 && a.allowance(c, k).covers(c.Cost):
+		return settled
+	case late || c.Overflow:
+		decideAlone(c, p)
+		return alone
+	case h == nil && a.waits.Waiting >= maxWaiting:
+		c.DecideBehind(crdt.Sum(c.Used(), k.wants())) // the client's own requests came first
+		decideAlone(c, p)
+		return alone
+	case p.contest != nil && p.answer == unanswered && waited >= int64(Prompt) && a.mayOverdraw(c, k):
+		return settled
+	}
+	return open
+}
+
+// allowance returns where this member stands with its share of a locked charge's key.
+// K is the key's contest, or nil.
+func (a *Admission) allowance(c *store.Charge, k *contest) allowance {
+	told := int64(never)
+	if k != nil && a.now < k.shareUntil {
+		told = k.share
+	}
+	return a.allowanceOf(a.homes.view, c, told)
+}
+
+// mayOverdraw keeps all members' unconfirmed spending together within the limit, so a
+// burst waits whole.
+func (a *Admission) mayOverdraw(c *store.Charge, k *contest) bool {
+	w := a.allowance(c, k)
+	most := c.Limit.Capacity() / int64(len(a.homes.members))
+	return c.Verdict.Allowed && w.share > 0 && crdt.Sum(w.unconfirmed, k.want) <= most
+}
+
+// grant admits a charge whatever is counted here, which may lack refunds.
+func grant(c *store.Charge, p *part) {
+	c.Granted = true
+	c.DecideBehind(min(p.ahead, c.Ceiling()-c.Cost))
+	if c.Limit.Queues() {
+		c.Verdict.Delay = p.turn
+	}
+}
+
+// refuse refuses a charge before which at least so much usage comes.
+func refuse(c *store.Charge, ahead int64) {
+	c.DecideBehind(max(ahead, c.Used(), c.Ceiling()-c.Cost+1))
+}
+
+// decideAlone ends a charge that can wait no longer. A client within its limit must not pay
+// for a fault, so what is counted here decides, unless the home has said that there is no room.
+func decideAlone(c *store.Charge, p *part) {
+	switch {
+	case c.Limit.Shape.Strict:
+		c.Unconfirmed = true
+		c.Verdict.Allowed = false
+		c.Verdict.Delay = 0
+	case p.answer == postponed:
+		refuse(c, p.ahead)
+	}
+}
+
+// conclude counts a locked request that has its verdicts, and tells the homes that need to know.
+func (a *Admission) conclude(charges []store.Charge) {
+	a.store.Conclude(charges)
+	for i := range charges {
+		c := &charges[i]
+		if !c.Counted || c.Overflow || c.Cost == 0 {
+			continue
+		}
+		k := a.contests.byEntry[c.Entry()]
+		if k != nil {
+			k.spent = crdt.Sum(k.spent, c.Cost)
+		}
+		if c.Mode == store.Shadow || c.Granted {
+			continue
+		}
+		w := a.allowance(c, k)
+		if !w.covers(0) || w.halfSpent(0) && (k == nil || k.answered()) {
+			a.tell(a.contest(c.Entry()))
+		}
+	}
+}

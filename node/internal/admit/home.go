@@ -1,0 +1,117 @@
+package admit
+
+import (
+	"slices"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/crdt"
+	"github.com/gossiplimit/gossiplimit/transport/wire"
+)
+
+// latestSlices is how many of a key's newest slices go with a ruling that finds no room.
+const latestSlices = 32
+
+// home is what a member keeps of a key that it is asked about. It has no timer, and stores
+// nothing that lasts: a grant only reserves room until a statement brings the counts.
+type home struct {
+	claims []*claim // in the order in which they began to wait
+	warning
+	rollCall
+}
+
+// claim is a member's last statement, and what it has been granted.
+type claim struct {
+	wire.Statement
+	from    ID
+	at      int64
+	granted int64 // at most Want
+}
+
+// hear takes in a statement whose cells have been merged, and answers it. It also answers
+// the other members to whom more can now be granted. The contest is locked.
+func (a *Admission) hear(k *contest, from ID, st *wire.Statement) {
+	h, l := &k.home, k.entry.Limit()
+	h.claims = slices.DeleteFunc(h.claims, func(c *claim) bool { return a.now > c.at+a.life(l) })
+	heard := h.restate(from, st, a.now)
+	if heard == nil {
+		return
+	}
+	reading := a.store.Read(a.now, k.entry)
+	var wanted, reserved int64
+	for _, c := range h.claims {
+		wanted = crdt.Sum(wanted, c.Want)
+		reserved = crdt.Sum(reserved, c.granted)
+	}
+	left := max(0, l.Capacity()-crdt.Sum(reading.Used, min(heard.Withheld, l.Capacity())))
+	room := max(0, left-wanted)
+	allowed, keptBack := a.warn(k, left, room)
+	if l.Shape.Strict && wanted > 0 && !a.calledRoll(k) {
+		keptBack = l.Capacity()
+	}
+
+	for _, c := range h.claims {
+		unused := max(0, l.Capacity()-c.Withheld) - reading.Used
+		more := min(c.Want-c.granted, max(0, unused)-crdt.Sum(reserved, keptBack))
+		if more > 0 {
+			c.granted += more
+			reserved += more
+		} else if c != heard {
+			continue
+		}
+		r := &wire.Ruling{
+			Number:   c.Number,
+			Spent:    c.Spent,
+			Withheld: c.Withheld,
+			Granted:  c.granted,
+			Ahead:    crdt.Sum(reading.Used, reserved-c.granted),
+			Share:    allowed,
+		}
+		// Only facts refuse. What others have been granted may come back, and so may a slot.
+		hopeless := c.Want > unused && !k.entry.GivesBack() || wanted > l.Capacity()
+		if c.granted < c.Want && hopeless && keptBack == 0 {
+			r.Final = true
+			c.Want = c.granted
+		}
+		if l.Queues() {
+			r.Turn = int64(k.entry.Decide(&reading, bucket.Demand{Promised: r.Ahead - reading.Used}).Delay)
+		}
+		a.rule(k, c.from, r, room == 0)
+	}
+	a.backUp(k, heard)
+}
+
+// restate makes a statement its member's claim, and returns that. It returns nil if a later
+// one has come first.
+func (h *home) restate(from ID, st *wire.Statement, now int64) *claim {
+	c := &claim{from: from}
+	if i := slices.IndexFunc(h.claims, func(c *claim) bool { return c.from == from }); i >= 0 {
+		c = h.claims[i]
+	}
+	if st.Number < c.Number {
+		return nil
+	}
+	if c.granted == c.Want { // it was not waiting, so it goes to the back of the line
+		h.claims = slices.DeleteFunc(h.claims, func(other *claim) bool { return other == c })
+		h.claims = append(h.claims, c)
+	}
+	used := max(0, st.Spent-c.Spent) // of the grant, and now in the counts
+	c.granted = min(st.Want, max(0, c.granted-used))
+	c.Statement = *st
+	c.at = now
+	return c
+}
+
+// rule sends a ruling. If the key is full it brings the latest counts, by which the member
+// can refuse without asking, and say when to come back.
+func (a *Admission) rule(k *contest, to ID, r *wire.Ruling, full bool) {
+	if to == a.homes.self().ID {
+		a.takeRuling(k, to, r)
+		return
+	}
+	rec := wire.Record{Key: *k.entry.Key(), Shape: &k.entry.Limit().Shape}
+	if full && !k.entry.GivesBack() {
+		rec = a.store.LatestCells(k.entry, latestSlices)
+	}
+	rec.Ruling = r
+	a.outbox.add(to, rec)
+}

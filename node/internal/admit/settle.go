@@ -1,0 +1,45 @@
+package admit
+
+import "github.com/gossiplimit/gossiplimit/node/internal/store"
+
+// Settle changes what a charge has cost. A cost of 0 gives all of it back, which
+// is how a concurrency slot is freed. A higher cost is counted even past the
+// limit, and so delays later requests. Settle a receipt only once.
+func (a *Admission) Settle(now int64, r *store.Receipt, cost int64) {
+	switch {
+	case cost > r.Cost:
+		more := [...]store.Charge{{Limit: r.Limit, Key: r.Key, Cost: cost - r.Cost, Mode: store.Tally, Provisional: true, Overflow: r.Overflow}}
+		a.Check(now, more[:])
+	case cost < r.Cost:
+		from, heard := a.store.Refund(now, r, r.Cost-cost)
+		if heard && a.gossip.Members() > 1 {
+			a.tellRefund(now, r, from)
+		}
+	}
+}
+
+// GiveBack refunds units for which there is no receipt, down to a usage of 0. A
+// window gives back its newest charges first, and a bucket lowers its level.
+func (a *Admission) GiveBack(now int64, l *store.Limit, key store.Key, units int64) {
+	for _, r := range a.store.LatestReceipts(now, l, key, units) {
+		a.Settle(now, &r, 0)
+	}
+}
+
+// tellRefund tells the key's home at once of a change from some slice onward, since the
+// client's next request may be on its way there.
+func (a *Admission) tellRefund(now int64, r *store.Receipt, from int64) {
+	a.begin(now)
+	defer a.end()
+	en := a.store.Open(&r.Key, r.Limit)
+	if en == nil {
+		return
+	}
+	defer a.store.Release(en)
+	k := a.contest(en)
+	if k.refundedAt == 0 || from < k.refundedFrom {
+		k.refundedFrom = from
+	}
+	k.refundedAt = max(1, a.number)
+	a.tell(k)
+}

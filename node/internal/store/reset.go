@@ -1,0 +1,105 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/gossiplimit/gossiplimit/crdt"
+	"github.com/gossiplimit/gossiplimit/transport/wire"
+)
+
+// Reset is the forgiving of one key's usage, under every window and algorithm. Held slots
+// are left alone. It remembers what it has covered, so that it can go on to forgive what
+// peers had counted and not yet synced.
+type Reset struct {
+	store   *Store
+	key     Key
+	covered []covered
+}
+
+// covered is the counts that one entry had at the reset.
+type covered struct {
+	limit  *Limit
+	counts crdt.Counter
+}
+
+// Forgive resets the usage that is counted here. The next sync carries the records that it
+// returns, which peers may be told sooner.
+func (s *Store) Forgive(now int64, key Key) (r *Reset, news []wire.Record) {
+	sh, _ := s.lock(&key)
+	defer sh.Unlock()
+	// All inherit first, or one would inherit what another has just been forgiven.
+	sh.each(&key, func(en *Entry) { s.Read(now, en) })
+	r = &Reset{store: s, key: key}
+	sh.each(&key, func(en *Entry) {
+		if !en.limit.Holds() {
+			r.covered = append(r.covered, covered{en.limit, en.state.Counts().Clone()})
+			news = append(news, s.announce(en, en.limit.Reset(nil, &en.state)))
+		}
+	})
+	return r, news
+}
+
+// announce sends what has been forgiven. It also forgives the slices that a bucket has
+// folded here, which a peer may still keep.
+func (s *Store) announce(en *Entry, forgiven []crdt.Cell) wire.Record {
+	rec := s.record(en, forgiven)
+	rec.Reset = true
+	rec.Through = en.state.Checkpoint().Through
+	s.send(rec)
+	return rec
+}
+
+// Unsynced returns this replica's cells of a key that a peer's Reset may not have covered.
+func (s *Store) Unsynced(key *Key) (records []wire.Record) {
+	sh, _ := s.lock(key)
+	defer sh.Unlock()
+	sh.each(key, func(en *Entry) {
+		if !en.limit.Holds() {
+			records = append(records, s.OwnCells(en, s.UnconfirmedFrom(en.limit)))
+		}
+	})
+	return records
+}
+
+// Extend extends the reset to a peer's Unsynced records, which have been merged. It
+// returns news, as Forgive does.
+func (r *Reset) Extend(now int64, peer ID, records []wire.Record) (news []wire.Record) {
+	s := r.store
+	replica, named := s.names.name(peer)
+	sh, hash := s.lock(&r.key)
+	defer sh.Unlock()
+	for i := range records {
+		rec := &records[i]
+		l, err := s.LimitOf(rec.Shape)
+		if !named || err != nil || rec.Key != r.key {
+			continue
+		}
+		en := sh.find(hash, &r.key, l)
+		if en != nil && r.forgiveCells(now, en, replica, rec.Cells) {
+			news = append(news, s.announce(en, en.state.Counts().Delta(nil, crdt.Forgiven, 0)))
+		}
+	}
+	return news
+}
+
+// forgiveCells forgives the part of a peer's cells that the reset has not covered, and
+// reports whether there was any.
+func (r *Reset) forgiveCells(now int64, en *Entry, replica crdt.Replica, cells []wire.Cell) (some bool) {
+	known := new(crdt.Counter)
+	if i := slices.IndexFunc(r.covered, func(c covered) bool { return c.limit.SameSlices(en.limit.Meter) }); i >= 0 {
+		known = &r.covered[i].counts
+	}
+	for i, cell := range cells {
+		if cell.Refunds {
+			continue
+		}
+		more := cell.Count - known.Get(cell.Slice, replica)
+		// A slice's refunds follow its charges.
+		if i+1 < len(cells) && cells[i+1].Refunds && cells[i+1].Slice == cell.Slice {
+			more -= max(0, cells[i+1].Count-known.Get(cell.Slice, replica.Refunds()))
+		}
+		en.limit.Add(&en.state, r.store.Time(now), cell.Slice, crdt.Forgiven, more)
+		some = some || more > 0
+	}
+	return some
+}

@@ -1,0 +1,82 @@
+package store
+
+import "github.com/gossiplimit/gossiplimit/bucket"
+
+// Receipt is what is needed to change the cost of an admitted request.
+type Receipt struct {
+	Limit *Limit
+	Key   Key
+	Cost  int64
+	// Overflow says that the key is that of a coarse counter, which many clients share.
+	Overflow bool
+	spend    bucket.Spend
+}
+
+// Receipt returns the receipt of a charge that was Counted.
+func (c *Charge) Receipt() Receipt {
+	return Receipt{Limit: c.Limit, Key: c.Key, Cost: c.Cost, Overflow: c.Overflow, spend: c.reading.Spend(c.Cost)}
+}
+
+// LatestReceipts returns receipts for the last units of a key's usage. A window has them
+// for its newest charges, and a bucket has one for its level.
+func (s *Store) LatestReceipts(now int64, l *Limit, key Key, units int64) (receipts []Receipt) {
+	sh, hash := s.lock(&key)
+	defer sh.Unlock()
+	en := sh.find(hash, &key, l)
+	if en == nil {
+		return nil
+	}
+	reading := s.Read(now, en)
+	for spend, cost := range en.limit.Latest(&en.state, &reading, units) {
+		receipts = append(receipts, Receipt{Limit: l, Key: key, Cost: cost, spend: spend})
+	}
+	return receipts
+}
+
+// Refund gives back n units of a receipt. It reports whether a peer may have heard of
+// them, and so wants this replica's cells from the returned slice onward.
+func (s *Store) Refund(now int64, c *Receipt, n int64) (from int64, heard bool) {
+	sh, hash := s.lock(&c.Key)
+	defer sh.Unlock()
+	en := sh.find(hash, &c.Key, c.Limit)
+	if en == nil {
+		return 0, false
+	}
+	reading := s.Read(now, en)
+	unconfirmed := s.Unconfirmed(en)
+	unsent := en.has(flagDirty) && en.unconfirmed.in(s.epochs.present.Load()) >= n
+	from, owner := en.limit.Refund(&en.state, &reading, self, c.spend, n)
+	s.changed(en)
+	if owner != self {
+		s.sendColumn(en, owner, from)
+		return from, false
+	}
+	// A dirty entry of slots is queued from its lease, which is never later than the present slice.
+	if !en.has(flagDirty) || !en.limit.Holds() || from < reading.Slice {
+		s.markDirty(en, from)
+	}
+	en.unconfirmed.keep(unconfirmed - n)
+	return from, !c.Overflow && (en.Pinned() || !unsent)
+}
+
+// lease keeps the slots that this replica holds from expiring, from now on.
+func (s *Store) lease(en *Entry, r *bucket.Reading) {
+	if !en.has(flagLeased) {
+		s.enqueue(leased, en, 0)
+	}
+	s.renew(en, r)
+}
+
+func (s *Store) renew(en *Entry, r *bucket.Reading) {
+	if from, moved := en.limit.Renew(&en.state, r, self); moved {
+		s.markDirty(en, from)
+	}
+}
+
+func (s *Store) renewLeases(now int64) {
+	s.drain(leased, func(c change) (stays bool) {
+		reading := s.Read(now, c.entry)
+		s.renew(c.entry, &reading)
+		return c.entry.OwnSlots() > 0
+	})
+}

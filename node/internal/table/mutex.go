@@ -1,7 +1,0 @@
-//go:build !audit
-
-package table
-
-import "sync"
-
-type mutex = sync.Mutex
