@@ -27,6 +27,7 @@ type homes struct {
 	view    *gossip.View
 	members []*member // those of the view, this one first
 	slowest int64     // the longest round trip to any that answers
+	usual   int64     // the longest of their usual trips
 	// moves has the last time that each member's rank changed, so that keys moved to or from it.
 	moves []move
 	// changedAt is when some key last had a new home, or will have, as a passing over ends.
@@ -68,6 +69,7 @@ func (hs *homes) follow(v *gossip.View, now, elapsed int64) {
 	}
 	members := make([]*member, 0, len(v.Members))
 	hs.slowest = int64(gossip.LeastRoundTrip)
+	hs.usual = hs.slowest
 	for _, seen := range v.Members {
 		m := before[seen.ID]
 		delete(before, seen.ID)
@@ -79,6 +81,7 @@ func (hs *homes) follow(v *gossip.View, now, elapsed int64) {
 		}
 		if !seen.Away {
 			hs.slowest = max(hs.slowest, seen.RoundTrip)
+			hs.usual = max(hs.usual, seen.UsualTrip)
 		}
 		m.Member = seen
 		members = append(members, m)

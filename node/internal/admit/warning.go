@@ -42,7 +42,7 @@ func (a *Admission) warn(k *contest, left, room int64) (allowed, keptBack int64)
 			a.sendWarning(k, m.ID, &wire.Ruling{Share: allowed})
 		}
 	}
-	if w.warnedAt != 0 && a.now < w.warnedAt+a.homes.slowest {
+	if w.warnedAt != 0 && a.now < w.warnedAt+a.homes.usual {
 		return allowed, w.shares
 	}
 	return allowed, 0

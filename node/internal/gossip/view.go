@@ -28,7 +28,8 @@ type Member struct {
 	// Away says that it has not answered for AwayAfter.
 	Away bool
 	// RoundTrip is how long it takes to know that an answer from it is late, in nanoseconds.
-	RoundTrip int64
+	// UsualTrip is how long an answer takes as a rule.
+	RoundTrip, UsualTrip int64
 }
 
 // Ready reports whether this member is ready.
@@ -64,7 +65,7 @@ func (g *Gossip) updateView() {
 	members := append(make([]Member, 0, 1+len(g.peers.list)), self)
 	for _, p := range g.peers.list {
 		p.viewed = p.rank()
-		members = append(members, Member{ID: p.id, Rank: p.viewed, Away: p.away, RoundTrip: p.overdueAfter()})
+		members = append(members, Member{ID: p.id, Rank: p.viewed, Away: p.away, RoundTrip: p.overdueAfter(), UsualTrip: p.rtt})
 	}
 	g.view.Store(&View{Members: members, Reachable: reachable(g.peers.list), Expected: g.size.expected})
 	g.store.SetLag(time.Duration(min(len(g.peers.list), 3)) * g.cfg.SyncInterval)
