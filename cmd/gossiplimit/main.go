@@ -26,18 +26,21 @@ import (
 	"github.com/gossiplimit/gossiplimit/transport"
 )
 
+// runner runs a subcommand on its arguments.
+type runner func(context.Context, []string, cli.IO) error
+
 type command struct {
 	name, summary string
-	run           func(context.Context, []string, cli.IO) error
+	run           runner
 }
 
 func commands() []command {
 	return []command{
-		{"demo", "watch 20 instances share one limit", demo.Run},
-		{"serve", "run a node, as a reverse proxy or for forward-auth", serve.Run},
+		{"demo", "watch 20 instances share one limit", untilSignal(demo.Run)},
+		{"serve", "run a node, as a reverse proxy or for forward-auth", untilSignal(serve.Run)},
 		{"check", "validate a policy, and explain which limits a request meets", check.Run},
 		{"replay", "try a policy on an access log", replay.Run},
-		{"status", "show how a running cluster is doing", status.Run},
+		{"status", "show how a running cluster is doing", untilSignal(status.Run)},
 		{"why", "show why a client was refused", operate.Why},
 		{"usage", "show how much of its limits a client has used", operate.Usage},
 		{"reset", "forgive a client's usage, and end its bans", operate.Reset},
@@ -49,9 +52,7 @@ func commands() []command {
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	os.Exit(run(ctx, os.Args[1:], cli.IO{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
+	os.Exit(run(context.Background(), os.Args[1:], cli.IO{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
 }
 
 func run(ctx context.Context, args []string, std cli.IO) (exitStatus int) {
@@ -88,6 +89,17 @@ func run(ctx context.Context, args []string, std cli.IO) (exitStatus int) {
 	}
 }
 
+// untilSignal is for a command that stops in good order when its context ends. A signal
+// ends any other at once.
+func untilSignal(run runner) runner {
+	return func(ctx context.Context, args []string, std cli.IO) error {
+		ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		context.AfterFunc(ctx, stop) // a second signal ends the process at once
+		return run(ctx, args, std)
+	}
+}
+
 func usage(w io.Writer) {
 	fmt.Fprint(w, "Usage: gossiplimit COMMAND [flags]\n\n")
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
@@ -99,7 +111,7 @@ func usage(w io.Writer) {
 }
 
 // printer is a command that takes no arguments and prints one line.
-func printer(name, about string, line func() string) func(context.Context, []string, cli.IO) error {
+func printer(name, about string, line func() string) runner {
 	return func(_ context.Context, args []string, std cli.IO) error {
 		if err := cli.ParseFlags(cli.Flags(name, "[-h]\n\n"+about), args, std); err != nil {
 			return err

@@ -2,7 +2,6 @@ package replay
 
 import (
 	"bufio"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -58,7 +57,7 @@ func checkDecisionsPath(opts *options, log io.Reader) error {
 }
 
 // writeDecisions writes in the order of the log's lines.
-func (r *replay) writeDecisions(ctx context.Context, path string) error {
+func (r *replay) writeDecisions(path string) error {
 	entries := r.log.Entries
 	order := make([]int, len(entries))
 	for i := range order {
@@ -84,7 +83,7 @@ func (r *replay) writeDecisions(ctx context.Context, path string) error {
 		} else {
 			d.Delay = v.wait.Seconds()
 		}
-		if err := errors.Join(ctx.Err(), encoder.Encode(&d)); err != nil {
+		if err := encoder.Encode(&d); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,6 @@ package replay
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"time"
 
@@ -33,7 +32,7 @@ type lack struct {
 
 // demand returns the counters of each limit, as they would be if no request were
 // refused.
-func (r *replay) demand(ctx context.Context) ([][]*counter, error) {
+func (r *replay) demand() ([][]*counter, error) {
 	type key struct {
 		limit   int
 		counter [16]byte
@@ -43,9 +42,6 @@ func (r *replay) demand(ctx context.Context) ([][]*counter, error) {
 	var met []sim.Explanation
 	for i := range r.log.Entries {
 		if i%lookEvery == 0 {
-			if err := ctx.Err(); err != nil {
-				return nil, err
-			}
 			r.bar.show("Finding peaks", int64(i), int64(len(r.log.Entries)))
 		}
 		var err error

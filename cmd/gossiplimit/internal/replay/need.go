@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"context"
 	"math"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
@@ -44,12 +43,12 @@ func (g *gauge) drains() bool {
 }
 
 // need is at least 1, since a limit of 0 refuses even what is free.
-func (g *gauge) need(ctx context.Context, charges []charge) (int64, error) {
+func (g *gauge) need(charges []charge) (int64, error) {
 	switch {
 	case g.rule.Algorithm == bucket.Concurrency:
 		return max(1, mostInFlight(charges, g.tier, byCost)), nil
 	case g.drains():
-		return g.leastRate(ctx, charges)
+		return g.leastRate(charges)
 	}
 	// What a window holds does not depend on its amount.
 	return max(1, g.highWater(g.roomy, charges, math.MaxInt64)), nil
@@ -77,7 +76,7 @@ func (g *gauge) highWater(m *bucket.Meter, charges []charge, enough int64) (most
 }
 
 // leastRate searches, because a bucket's level depends on how fast it drains.
-func (g *gauge) leastRate(ctx context.Context, charges []charge) (int64, error) {
+func (g *gauge) leastRate(charges []charge) (int64, error) {
 	tooLow, enough := int64(0), int64(beyondReach)
 	for enough-tooLow > 1 && tooLow < fastestRate {
 		amount := tooLow + (enough-tooLow)/2
@@ -92,9 +91,6 @@ func (g *gauge) leastRate(ctx context.Context, charges []charge) (int64, error) 
 			enough = amount
 		} else {
 			tooLow = amount
-		}
-		if err := ctx.Err(); err != nil {
-			return 0, err
 		}
 	}
 	return enough, nil

@@ -3,7 +3,6 @@ package replay
 import (
 	"fmt"
 	"io"
-	"sync"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
@@ -16,8 +15,7 @@ const (
 
 // progress is a status line that redraws itself.
 type progress struct {
-	mu    sync.Mutex // an interrupted read may still report
-	out   io.Writer  // nil off a terminal, and after end
+	out   io.Writer // nil off a terminal, and after end
 	drawn time.Time
 }
 
@@ -30,8 +28,6 @@ func newProgress(w io.Writer) *progress {
 
 // show gives a percentage, or megabytes if the total is not known, as of a pipe.
 func (p *progress) show(stage string, done, total int64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	if p.out == nil || time.Since(p.drawn) < redrawEvery {
 		return
 	}
@@ -44,8 +40,6 @@ func (p *progress) show(stage string, done, total int64) {
 }
 
 func (p *progress) end() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	if p.out != nil && !p.drawn.IsZero() {
 		fmt.Fprint(p.out, clearLine)
 	}
@@ -57,6 +51,14 @@ type meter struct {
 	io.Reader
 	bar        *progress
 	done, size int64
+}
+
+func newMeter(in io.Reader, bar *progress) *meter {
+	m := &meter{Reader: in, bar: bar}
+	if info := stat(in); info != nil && info.Mode().IsRegular() {
+		m.size = info.Size()
+	}
+	return m
 }
 
 func (m *meter) Read(p []byte) (int, error) {

@@ -5,7 +5,6 @@ package replay
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -18,20 +17,12 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/sim"
 )
 
-// Run runs the subcommand.
-func Run(ctx context.Context, args []string, std cli.IO) error {
+// Run runs the subcommand. It has nothing to clean up, so a signal simply ends the process.
+func Run(_ context.Context, args []string, std cli.IO) error {
 	opts, err := parseOptions(args, std)
 	if err != nil {
 		return err
 	}
-	err = run(ctx, opts, std)
-	if errors.Is(err, context.Canceled) {
-		return errors.New("interrupted")
-	}
-	return err
-}
-
-func run(ctx context.Context, opts *options, std cli.IO) error {
 	source, err := policy.Load(opts.policy)
 	if err != nil {
 		return err
@@ -56,7 +47,7 @@ func run(ctx context.Context, opts *options, std cli.IO) error {
 	bar := newProgress(std.Err)
 	defer bar.end()
 	opts.read.Policy = ready
-	log, err := readLog(ctx, in, opts.read, bar)
+	log, err := accesslog.Read(newMeter(in, bar), opts.read)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
@@ -64,17 +55,17 @@ func run(ctx context.Context, opts *options, std cli.IO) error {
 	if err != nil {
 		return err
 	}
-	if err := r.decide(ctx); err != nil {
+	if err := r.decide(); err != nil {
 		return err
 	}
-	rep, err := r.report(ctx)
+	rep, err := r.report()
 	if err != nil {
 		return err
 	}
 	bar.end()
 
 	if opts.decisions != "" {
-		if err := r.writeDecisions(ctx, opts.decisions); err != nil {
+		if err := r.writeDecisions(opts.decisions); err != nil {
 			return fmt.Errorf("-decisions: %w", err)
 		}
 	}
@@ -82,28 +73,6 @@ func run(ctx context.Context, opts *options, std cli.IO) error {
 		return json.NewEncoder(std.Out).Encode(rep)
 	}
 	return rep.print(std.Out)
-}
-
-// readLog returns as soon as ctx ends. A read of a quiet pipe cannot be
-// interrupted, so the reading goroutine is then left to the process's exit.
-func readLog(ctx context.Context, in io.Reader, opts accesslog.Options, bar *progress) (*accesslog.Log, error) {
-	metered := &meter{Reader: in, bar: bar}
-	if info := stat(in); info != nil && info.Mode().IsRegular() {
-		metered.size = info.Size()
-	}
-	var log *accesslog.Log
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		log, err = accesslog.Read(metered, opts)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return log, err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 }
 
 // stat returns nil unless in is a file.

@@ -3,7 +3,6 @@ package replay
 import (
 	"bytes"
 	"compress/gzip"
-	"context"
 	"errors"
 	"io"
 	"os"
@@ -216,20 +215,6 @@ func TestRefusals(t *testing.T) {
 	}
 	if read(t, log) != logText || read(t, policy) != policyText {
 		t.Error("an input was changed")
-	}
-}
-
-func TestInterrupt(t *testing.T) {
-	ctx, cancel := context.WithCancel(t.Context())
-	in, feed := io.Pipe()
-	defer feed.Close()
-	go func() {
-		defer cancel()
-		_, _ = io.WriteString(feed, at(0, "192.0.2.1")) // returns once replay is reading
-	}()
-	err := Run(ctx, []string{"-policy", write(t, oneLimit("rate: 1/min"))}, cli.IO{In: in})
-	if err == nil || err.Error() != "interrupted" {
-		t.Errorf("on a quiet pipe: got %v", err)
 	}
 }
 

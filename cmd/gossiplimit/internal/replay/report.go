@@ -2,7 +2,6 @@ package replay
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"time"
 
@@ -59,7 +58,7 @@ type clientReport struct {
 	Shadowed int `json:"shadow_refused"`
 }
 
-func (r *replay) report(ctx context.Context) (*report, error) {
+func (r *replay) report() (*report, error) {
 	entries := r.log.Entries
 	rep := &report{
 		Requests: len(entries), Skipped: r.log.Skipped, Nodes: r.opts.nodes, SparePercent: r.opts.spare,
@@ -77,13 +76,13 @@ func (r *replay) report(ctx context.Context) (*report, error) {
 		}
 		rep.PeakInFlight = mostInFlight(all, 0, byCount)
 	}
-	demand, err := r.demand(ctx)
+	demand, err := r.demand()
 	if err != nil {
 		return nil, err
 	}
 	for i, counters := range demand {
 		l := r.countLimit(i)
-		if l.Tiers, err = r.size(ctx, i, counters, durations); err != nil {
+		if l.Tiers, err = r.size(i, counters, durations); err != nil {
 			return nil, err
 		}
 		for _, t := range l.Tiers {

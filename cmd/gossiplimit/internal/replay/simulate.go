@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"time"
@@ -15,9 +14,7 @@ import (
 const (
 	// longestRequest caps a logged duration. A held slot keeps its node busy, so a
 	// wild one would have the simulation run through every tick of it.
-	longestRequest = time.Hour
-	// busyStep is how much busy time is simulated between looks at the context.
-	busyStep         = 5 * time.Second
+	longestRequest   = time.Hour
 	loneSyncInterval = time.Millisecond
 	// lookEvery is how many requests go by between updates of the progress.
 	lookEvery = 64
@@ -36,8 +33,8 @@ func inFlightFor(e *accesslog.Entry) time.Duration { return min(e.Duration, long
 
 // decide runs the log under the policy. Since a shadow limit leaves no trace in
 // a decision, each is then enforced alone on the requests that were admitted.
-func (r *replay) decide(ctx context.Context) (err error) {
-	if r.verdicts, err = r.simulate(ctx, "Replaying", r.source, func(int) bool { return true }); err != nil {
+func (r *replay) decide() (err error) {
+	if r.verdicts, err = r.simulate("Replaying", r.source, func(int) bool { return true }); err != nil {
 		return err
 	}
 	r.shadowed = make([][]verdict, len(r.source.Limits))
@@ -49,20 +46,14 @@ func (r *replay) decide(ctx context.Context) (err error) {
 		l.Shadow = false
 		alone.Limits = []policy.Limit{l}
 		admitted := func(entry int) bool { return !r.verdicts[entry].refused }
-		if r.shadowed[i], err = r.simulate(ctx, "Replaying a shadow limit", &alone, admitted); err != nil {
+		if r.shadowed[i], err = r.simulate("Replaying a shadow limit", &alone, admitted); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// simulation is one pass of the log through a cluster.
-type simulation struct {
-	*sim.Cluster
-	undecided, inFlight int
-}
-
-func (r *replay) simulate(ctx context.Context, stage string, p *policy.Policy, wanted func(entry int) bool) ([]verdict, error) {
+func (r *replay) simulate(stage string, p *policy.Policy, wanted func(entry int) bool) ([]verdict, error) {
 	entries := r.log.Entries
 	hasSlots := slices.ContainsFunc(p.Limits, func(l policy.Limit) bool { return l.Concurrency != 0 })
 	interval := r.opts.node.SyncInterval
@@ -80,7 +71,7 @@ func (r *replay) simulate(ctx context.Context, stage string, p *policy.Policy, w
 	if err != nil {
 		return nil, err
 	}
-	s := simulation{Cluster: cluster}
+	undecided := 0
 	verdicts := make([]verdict, len(entries))
 	for i := range entries {
 		if i%lookEvery == 0 {
@@ -90,50 +81,36 @@ func (r *replay) simulate(ctx context.Context, stage string, p *policy.Policy, w
 			continue
 		}
 		e := &entries[i]
-		if err := s.advance(ctx, e.Time); err != nil {
-			return nil, err
+		if ahead := e.Time.Sub(cluster.Now()); ahead > 0 {
+			cluster.Skip(ahead)
 		}
-		s.undecided++
-		err := s.Check(i%r.opts.nodes, r.request(i), func(out sim.Outcome) {
-			s.undecided--
+		undecided++
+		err := cluster.Check(i%r.opts.nodes, r.request(i), func(out sim.Outcome) {
+			undecided--
 			// Only one of the two waits is ever set.
 			verdicts[i] = verdict{limit: out.Name, wait: max(out.RetryAfter, out.Delay), reason: out.Reason, refused: !out.Allowed, held: out.Held}
 			if out.Allowed && (hasSlots || e.Status != 0) {
-				s.finishAfter(out, e.Status, out.Delay+inFlightFor(e))
+				finishAfter(cluster, out.Delay+inFlightFor(e), out, e.Status)
 			}
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
-	if s.undecided > 0 {
-		s.Run(max(r.opts.node.MaxHold, node.DefaultStrictHold) + time.Second)
+	if undecided > 0 {
+		cluster.Run(max(r.opts.node.MaxHold, node.DefaultStrictHold) + time.Second)
 	}
-	if s.undecided > 0 {
+	if undecided > 0 {
 		return nil, errors.New("a simulated check outlasted its hold")
 	}
 	return verdicts, nil
 }
 
-func (s *simulation) advance(ctx context.Context, to time.Time) error {
-	for ctx.Err() == nil && s.Now().Before(to) {
-		step := to.Sub(s.Now())
-		if s.inFlight > 0 {
-			step = min(step, busyStep)
-		}
-		s.Skip(step)
-	}
-	return ctx.Err()
-}
-
-func (s *simulation) finishAfter(out sim.Outcome, status int, d time.Duration) {
-	if d == 0 {
+// finishAfter ends a request once it has taken its time.
+func finishAfter(cluster *sim.Cluster, took time.Duration, out sim.Outcome, status int) {
+	if took == 0 {
 		out.FinishStatus(status)
 		return
 	}
-	s.inFlight++
-	s.After(min(d, longestRequest), func() {
-		s.inFlight--
-		out.FinishStatus(status)
-	})
+	cluster.After(min(took, longestRequest), func() { out.FinishStatus(status) })
 }

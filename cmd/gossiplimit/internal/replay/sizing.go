@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"context"
 	"slices"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
@@ -38,7 +37,7 @@ type inFlightReport struct {
 }
 
 // size reports on each tier of a limit that had any traffic.
-func (r *replay) size(ctx context.Context, limit int, counters []*counter, durations bool) ([]tierReport, error) {
+func (r *replay) size(limit int, counters []*counter, durations bool) ([]tierReport, error) {
 	byTier := make([][]*counter, r.policy.Limit(limit).NumTiers())
 	for _, c := range counters {
 		for _, tier := range c.tiers() {
@@ -58,7 +57,7 @@ func (r *replay) size(ctx context.Context, limit int, counters []*counter, durat
 		t := tierReport{
 			Plan: terms.Plan, Override: shortDigest(terms.Override), Amount: terms.Rule.Amount, Clients: len(counters), rule: terms.Rule,
 		}
-		if err := t.findPeaks(ctx, g, counters, r.opts.spare); err != nil {
+		if err := t.findPeaks(g, counters, r.opts.spare); err != nil {
 			return nil, err
 		}
 		t.findLoad(tier, counters, durations)
@@ -67,10 +66,10 @@ func (r *replay) size(ctx context.Context, limit int, counters []*counter, durat
 	return reports, nil
 }
 
-func (t *tierReport) findPeaks(ctx context.Context, g *gauge, counters []*counter, spare percent) (err error) {
+func (t *tierReport) findPeaks(g *gauge, counters []*counter, spare percent) (err error) {
 	needs := make([]int64, len(counters))
 	for i, c := range counters {
-		if needs[i], err = g.need(ctx, c.charges); err != nil {
+		if needs[i], err = g.need(c.charges); err != nil {
 			return err
 		}
 		if g.drains() && t.Amount > 0 {
@@ -80,7 +79,7 @@ func (t *tierReport) findPeaks(ctx context.Context, g *gauge, counters []*counte
 	t.PeakClient = counters[slices.Index(needs, slices.Max(needs))].who.label()
 	slices.Sort(needs)
 	t.Peak, t.Spare = reachable(needs[len(needs)-1]), reachable(needs[spare.of(len(needs))-1])
-	return ctx.Err()
+	return nil
 }
 
 func reachable(need int64) *int64 {
