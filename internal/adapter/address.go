@@ -43,7 +43,7 @@ func formOf(header string) addressForm {
 
 // addr returns the client's address or, with a fault, that of the nearest proxy.
 func (x *reader) addr(r *http.Request) (netip.Addr, addressFault) {
-	peer, values := parsePeer(r.RemoteAddr), r.Header[x.policy.AddressHeader()]
+	peer, values := ParsePeer(r.RemoteAddr), r.Header[x.policy.AddressHeader()]
 	switch {
 	case !peer.IsValid():
 		return peer, noPeer
@@ -141,9 +141,9 @@ func addrBeforePort(text string) netip.Addr {
 	return bareAddr(text[:colon])
 }
 
-// parsePeer reads a RemoteAddr, which other middleware may have left with no port.
-// A Unix socket's peer gives the zero address.
-func parsePeer(remote string) netip.Addr {
+// ParsePeer reads an address with or without a port, such as a RemoteAddr. Any other
+// text, such as a Unix socket's peer, gives the zero address.
+func ParsePeer(remote string) netip.Addr {
 	if peer, err := netip.ParseAddrPort(remote); err == nil {
 		return peer.Addr()
 	}

@@ -72,7 +72,7 @@ func (g *Gate) usable(ctx context.Context, req *node.Request, names []string) (u
 
 // Meets reports whether a request names a limit, or matches it.
 func (g *Gate) Meets(req *node.Request, name string) bool {
-	for l := range limitsOf(g.node.Policy(), req) {
+	for l := range LimitsOf(g.node.Policy(), req) {
 		if l.Name() == name {
 			return true
 		}
@@ -87,7 +87,7 @@ func (g *Gate) Watcher(req *node.Request) string {
 	if !x.watchesStatus {
 		return ""
 	}
-	for l := range limitsOf(x.policy, req) {
+	for l := range LimitsOf(x.policy, req) {
 		if l.WatchesStatus() {
 			return l.Name()
 		}
@@ -95,8 +95,8 @@ func (g *Gate) Watcher(req *node.Request) string {
 	return ""
 }
 
-// limitsOf yields the policy's limits that a request names or matches.
-func limitsOf(p *compiled.Policy, req *node.Request) iter.Seq[*compiled.Limit] {
+// LimitsOf yields the policy's limits that a request names or matches.
+func LimitsOf(p *compiled.Policy, req *node.Request) iter.Seq[*compiled.Limit] {
 	return func(yield func(*compiled.Limit) bool) {
 		for _, names := range [...][]string{req.Limits, req.Also} {
 			for _, name := range names {

@@ -4,9 +4,9 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"strings"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/routing"
 	"github.com/gossiplimit/gossiplimit/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node"
 )
@@ -73,12 +73,7 @@ func (x *reader) describe(req *node.Request, r *http.Request, route Route) (faul
 	if x.byHost {
 		req.Header = make(map[string][]string, len(r.Header)+1)
 		maps.Copy(req.Header, r.Header)
-		req.Header["Host"] = []string{hostName(req.Host)}
+		req.Header["Host"] = []string{routing.CleanHost(req.Host)} // or each spelling would have a counter
 	}
 	return fault
-}
-
-// hostName drops what routers ignore in a host, or each spelling would have a counter.
-func hostName(host string) string {
-	return strings.ToLower(strings.TrimRight((&url.URL{Host: host}).Hostname(), "."))
 }

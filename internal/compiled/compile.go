@@ -1,7 +1,7 @@
 // Package compiled indexes a valid policy for use on every request.
 //
 // A [Policy] never changes, holds no token in the clear, and is safe for concurrent
-// use. Validation belongs to package compiled: everything here is built from a policy's
+// use. Validation belongs to package policy: everything here is built from a policy's
 // canonical form, and so takes its patterns, ranges, digests and zones on trust.
 package compiled
 

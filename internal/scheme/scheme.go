@@ -84,6 +84,11 @@ func Usual(p *compiled.Policy, value string) string {
 	return scheme + " " + credentials
 }
 
+// Digest returns the digest of a token in its usual spelling.
+func Digest(p *compiled.Policy, token string) policy.TokenDigest {
+	return policy.DigestToken(Usual(p, token))
+}
+
 func usualScheme(scheme string) (usual string, known bool) {
 	for _, spelling := range *spellings.Load() {
 		if strings.EqualFold(spelling, scheme) {

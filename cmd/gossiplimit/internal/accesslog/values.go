@@ -15,7 +15,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/internal/routing"
-	"github.com/gossiplimit/gossiplimit/node/httplimit"
+	"github.com/gossiplimit/gossiplimit/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -141,7 +141,7 @@ func (v *values) token(header string) *policy.TokenDigest {
 		if token == "" || strings.EqualFold(strings.Trim(token, "[]<>"), "REDACTED") {
 			return nil
 		}
-		return new(policy.DigestToken(httplimit.UsualToken(v.policy, token)))
+		return new(scheme.Digest(v.policy, token))
 	})
 }
 

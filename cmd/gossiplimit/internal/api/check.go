@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/described"
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/internal/jsonapi"
 	"github.com/gossiplimit/gossiplimit/node"
@@ -120,7 +120,7 @@ func (h *handler) audit(p *compiled.Policy, req *node.Request, res *node.Result)
 	for i := range res.Limits {
 		name := res.Limits[i].Name
 		l, listed := p.LimitNamed(name)
-		if listed && !described.TellsApart(p, l, req) || !listed && req.Key == "" && req.Client == "" {
+		if listed && !adapter.TellsApart(p, l, req) || !listed && req.Key == "" && req.Client == "" {
 			h.node.ReportMistake("api_no_client", name, "a check through the HTTP API gives nothing that this limit is sure to count by, "+
 				"so such checks may share one counter; give client, key or addr")
 		}

@@ -11,7 +11,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/described"
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/internal/jsonapi"
 	"github.com/gossiplimit/gossiplimit/internal/routing"
@@ -91,7 +91,7 @@ func (h *handler) request(p *compiled.Policy, b *checkBody, req *node.Request) e
 // readSender reads the address, the headers and the token. Its errors repeat no value.
 func (b *checkBody) readSender(p *compiled.Policy, req *node.Request) error {
 	if b.Addr != "" {
-		req.Addr = described.Address(b.Addr)
+		req.Addr = adapter.ParsePeer(strings.TrimSpace(b.Addr))
 		if !req.Addr.IsValid() {
 			return jsonapi.Invalid("addr", "expected one IP address, with or without a port")
 		}

@@ -9,9 +9,10 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/netrange"
 	"github.com/gossiplimit/gossiplimit/internal/routing"
+	"github.com/gossiplimit/gossiplimit/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/httplimit"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/sim"
 )
@@ -87,7 +88,7 @@ func counter(cluster *sim.Cluster, l *compiled.Limit, e sim.Explanation, req nod
 	case e.As != policy.ByIP:
 		return "its " + l.Header()
 	}
-	return "address " + cli.Group(cluster.Group(e.Addr))
+	return "address " + netrange.Text(cluster.Group(e.Addr))
 }
 
 // values names a limit's dimensions, with the values that the URL shows anyway.
@@ -108,7 +109,7 @@ func values(l *compiled.Limit, req node.Request) string {
 
 func introduce(w *cli.Page, p *compiled.Policy, req node.Request, r compiled.Route) {
 	w.Linef("Request:  %s %s from %s", req.Method, req.Host+req.Path, req.Addr.String())
-	account, listed := p.Account(policy.DigestToken(httplimit.UsualToken(p, req.Token)))
+	account, listed := p.Account(scheme.Digest(p, req.Token))
 	switch {
 	case req.Token == "":
 	case listed:

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"net/netip"
 
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
@@ -10,14 +9,6 @@ import (
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
-
-// Group writes the addresses that count as one client: one address, or else a prefix.
-func Group(group netip.Prefix) string {
-	if group.IsSingleIP() {
-		return group.Addr().String()
-	}
-	return group.String()
-}
 
 // Amount writes an amount as a policy file would, for a rule's window.
 func Amount(amount int64, rule bucket.Rule) string {

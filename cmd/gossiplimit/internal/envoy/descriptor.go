@@ -9,7 +9,7 @@ import (
 	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 
-	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/described"
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/internal/routing"
 	"github.com/gossiplimit/gossiplimit/internal/scheme"
@@ -129,7 +129,7 @@ func costOf(source *common.RateLimitDescriptor, callHits uint32) int64 {
 func (d *descriptor) fill(p *compiled.Policy, key, value string) bool {
 	switch key {
 	case "remote_address":
-		d.req.Addr = described.Address(value)
+		d.req.Addr = adapter.ParsePeer(strings.TrimSpace(value))
 		d.badAddress = !d.req.Addr.IsValid()
 	case "method":
 		d.req.Method = value

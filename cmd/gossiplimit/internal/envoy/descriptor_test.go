@@ -98,7 +98,7 @@ func TestBytesThatAreNotUTF8AreDecided(t *testing.T) {
 
 func TestLongHeadersInEveryDescriptorAreDecided(t *testing.T) {
 	c := start(t, "limits: [{name: api, by: global, rate: 0/hour}]")
-	if r := c.ask(slices.Repeat([]string{"path=/?" + strings.Repeat("a", 60<<10)}, maxDescriptors)...); r.GetOverallCode() != over {
+	if r := c.ask(slices.Repeat([]string{"path=/?" + strings.Repeat("a", 60<<10)}, maxListed)...); r.GetOverallCode() != over {
 		t.Errorf("got %v", r.GetOverallCode())
 	}
 }

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
 	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -32,8 +34,11 @@ type question struct {
 // ShouldRateLimit gives back the negative hits, and then decides on the other
 // descriptors together.
 func (s *service) ShouldRateLimit(ctx context.Context, in *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
-	if len(in.GetDescriptors()) > maxDescriptors {
-		return nil, s.fail(codes.InvalidArgument, fmt.Sprintf("a call has too many descriptors: send at most %d", maxDescriptors))
+	if len(in.GetDescriptors()) > maxListed {
+		return nil, s.fail(codes.InvalidArgument, fmt.Sprintf("a call has too many descriptors: send at most %d", maxListed))
+	}
+	if slices.ContainsFunc(in.GetDescriptors(), func(d *common.RateLimitDescriptor) bool { return len(d.GetEntries()) > maxListed }) {
+		return nil, s.fail(codes.InvalidArgument, fmt.Sprintf("a descriptor has too many entries: send at most %d", maxListed))
 	}
 	out, p := &rls.RateLimitResponse{OverallCode: rls.RateLimitResponse_OK}, s.node.Policy()
 	var checks, refunds []question

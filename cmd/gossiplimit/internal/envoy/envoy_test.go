@@ -184,18 +184,21 @@ func TestWhatCannotBeServed(t *testing.T) {
 			t.Errorf("request %d, which should hold no slot and meet the rate: %v", i, r)
 		}
 	}
-	for want, descriptors := range map[codes.Code][]*common.RateLimitDescriptor{
-		codes.FailedPrecondition: {parse("slots=a")},
-		codes.Internal:           {parse(strings.Repeat("a=b,", maxEntries) + "api=a")},
-		codes.InvalidArgument:    slices.Repeat([]*common.RateLimitDescriptor{parse("api=a")}, maxDescriptors+1),
-		codes.ResourceExhausted:  {parse("api=" + strings.Repeat("a", maxMessage))},
-		codes.OK:                 {{}},
+	for _, call := range []struct {
+		want        codes.Code
+		descriptors []*common.RateLimitDescriptor
+	}{
+		{codes.FailedPrecondition, []*common.RateLimitDescriptor{parse("slots=a")}},
+		{codes.InvalidArgument, []*common.RateLimitDescriptor{parse(strings.Repeat("a=b,", maxListed) + "api=a")}},
+		{codes.InvalidArgument, slices.Repeat([]*common.RateLimitDescriptor{parse("api=a")}, maxListed+1)},
+		{codes.ResourceExhausted, []*common.RateLimitDescriptor{parse("api=" + strings.Repeat("a", maxMessage))}},
+		{codes.OK, []*common.RateLimitDescriptor{{}}},
 	} {
-		if _, err := c.send(0, descriptors...); status.Code(err) != want {
-			t.Errorf("got %v, want %v", err, want)
+		if _, err := c.send(0, call.descriptors...); status.Code(err) != call.want {
+			t.Errorf("got %v, want %v", err, call.want)
 		}
 	}
-	if got := c.mistakes(); got[noSlot] != 3 || got[failedCall] != 2 {
+	if got := c.mistakes(); got[noSlot] != 3 || got[failedCall] != 3 {
 		t.Errorf("the mistakes counted are %v", got)
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/described"
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 )
@@ -38,21 +38,14 @@ func (s *service) audit(p *compiled.Policy, d *descriptor) {
 		s.node.ReportMistake(unknownDescriptor, d.shape(p), "an Envoy descriptor meets no limit; "+d.remedy(p))
 		return
 	}
-	for _, name := range d.req.Limits {
-		if l, listed := p.LimitNamed(name); listed {
-			s.auditLimit(p, l, &d.req)
-		}
+	met := false
+	for l := range adapter.LimitsOf(p, &d.req) {
+		met = true
+		s.auditLimit(p, l, &d.req)
 	}
-	if !d.describes() {
-		return
-	}
-	route := p.Match(nil, d.req.Method, d.req.Host, d.req.Path)
-	if len(route.Hits) == 0 && !route.Exempt {
+	if !met && d.describes() && !p.Match(nil, d.req.Method, d.req.Host, d.req.Path).Exempt {
 		s.node.ReportMistake(noLimitMatches, d.shape(p), "an Envoy descriptor matches no limit; "+
 			"send the method, host and path that the policy matches on, or list the route under exempt")
-	}
-	for _, hit := range route.Hits {
-		s.auditLimit(p, p.Limit(hit.Limit), &d.req)
 	}
 }
 
@@ -61,7 +54,7 @@ func (s *service) auditLimit(p *compiled.Policy, l *compiled.Limit, req *node.Re
 		s.node.ReportMistake(noStatus, l.Name(), "Envoy does not say how a request ended, so every request counts whatever "+
 			"count_status and reset_status say; use serve -upstream, the HTTP API or the middleware for this limit")
 	}
-	if !described.TellsApart(p, l, req) {
+	if !adapter.TellsApart(p, l, req) {
 		s.node.ReportMistake(noClient, l.Name(), "Envoy sends no address for this limit to count by, so clients that it cannot "+
 			"otherwise tell apart share one counter; add the action remote_address: {}, or write by: global if that is meant")
 	}

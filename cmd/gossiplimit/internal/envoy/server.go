@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	maxDescriptors = 64
-	maxEntries     = 64 // of a descriptor
+	// maxListed caps the descriptors of a call, and the entries of a descriptor.
+	maxListed = 64
 	// maxMessage lets every descriptor repeat the 60 KiB of headers that Envoy takes by
 	// default. With less, a client could fail its own call, and so be admitted.
 	maxMessage = 4 << 20

@@ -10,6 +10,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/accesslog"
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/netrange"
 	"github.com/gossiplimit/gossiplimit/internal/routing"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -130,7 +131,7 @@ func (ro *roster) newSender(client string, token *policy.TokenDigest) *sender {
 	if addr, err := netip.ParseAddr(client); err == nil {
 		s.addr = addr
 		group := ro.cluster.Group(addr)
-		ro.places[group.Addr()] = cli.Group(group)
+		ro.places[group.Addr()] = netrange.Text(group)
 	}
 	if token != nil {
 		account, listed := ro.policy.Account(*token)

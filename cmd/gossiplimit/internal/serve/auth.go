@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
 	"strconv"
 	"strings"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
@@ -104,8 +104,7 @@ func last(values []string) string {
 }
 
 func trusted(p *compiled.Policy, r *http.Request) bool {
-	peer, err := netip.ParseAddrPort(r.RemoteAddr)
-	return err == nil && p.Trusts(peer.Addr())
+	return p.Trusts(adapter.ParsePeer(r.RemoteAddr))
 }
 
 // refuse can put the real answer in headers, for nginx, which takes only 401 and

@@ -37,71 +37,50 @@ func (a allowance) stricterThan(b allowance) bool {
 }
 
 // allowanceOf returns the strictest allowance that a response tells of, in the RateLimit
-// field of any draft or in the X-RateLimit ones.
+// field of any draft or in the X-RateLimit ones. A malformed field tells nothing.
 func allowanceOf(h http.Header, now time.Time) (least allowance, told bool) {
+	// Some servers give a reset as seconds from now, and some as a Unix time.
+	const earliestUnixTime = 1e9
 	least.remaining = math.Inf(1)
-	for _, a := range append(structuredAllowances(h["Ratelimit"]), plainAllowances(h, now)...) {
-		if a.remaining < math.Inf(1) && a.stricterThan(least) {
+	note := func(remaining, reset string) {
+		var a allowance
+		var err error
+		if a.remaining, err = strconv.ParseFloat(remaining, 64); err != nil {
+			return
+		}
+		a.wait, _ = strconv.ParseFloat(reset, 64)
+		if a.wait >= earliestUnixTime {
+			a.wait -= float64(now.Unix())
+		}
+		if a.stricterThan(least) {
 			least, told = a, true
 		}
+	}
+	note(h.Get("X-Ratelimit-Remaining"), h.Get("X-Ratelimit-Reset"))
+	note(h.Get("Ratelimit-Remaining"), h.Get("Ratelimit-Reset"))
+	if h["Ratelimit"] == nil {
+		return least, told
+	}
+	list, _ := httpsfv.UnmarshalList(h["Ratelimit"]) // "api";r=0;t=7
+	for _, member := range list {
+		if item, ok := member.(httpsfv.Item); ok {
+			note(integer(item.Params.Get("r")), integer(item.Params.Get("t")))
+		}
+	}
+	older, err := httpsfv.UnmarshalDictionary(h["Ratelimit"]) // limit=9, remaining=0, reset=7
+	if err == nil {
+		note(integer(older.Get("remaining")), integer(older.Get("reset")))
 	}
 	return least, told
 }
 
-// structuredAllowances reads `"api";r=0;t=7`, or the older `limit=9, remaining=0, reset=7`.
-func structuredAllowances(values []string) []allowance {
-	if len(values) == 0 {
-		return nil
+// integer writes a parameter or a member of a structured field, or "" if it is no integer.
+func integer(value any, _ bool) string {
+	if item, ok := value.(httpsfv.Item); ok {
+		value = item.Value
 	}
-	var all []allowance
-	list, _ := httpsfv.UnmarshalList(values) // a malformed field tells nothing
-	for _, member := range list {
-		if item, ok := member.(httpsfv.Item); ok {
-			all = append(all, allowance{integerParameter(item, "r", math.Inf(1)), integerParameter(item, "t", 0)})
-		}
-	}
-	older, err := httpsfv.UnmarshalDictionary(values)
-	if err == nil {
-		all = append(all, allowance{integerMember(older, "remaining", math.Inf(1)), integerMember(older, "reset", 0)})
-	}
-	return all
-}
-
-func integerParameter(item httpsfv.Item, name string, absent float64) float64 {
-	value, _ := item.Params.Get(name)
 	if n, ok := value.(int64); ok {
-		return float64(n)
+		return strconv.FormatInt(n, 10)
 	}
-	return absent
-}
-
-func integerMember(d *httpsfv.Dictionary, name string, absent float64) float64 {
-	member, _ := d.Get(name)
-	item, _ := member.(httpsfv.Item)
-	if n, ok := item.Value.(int64); ok {
-		return float64(n)
-	}
-	return absent
-}
-
-// plainAllowances reads the fields that have one number each.
-func plainAllowances(h http.Header, now time.Time) []allowance {
-	// Some servers give a reset as seconds from now, and some as a Unix time.
-	const earliestUnixTime = 1e9
-	var all []allowance
-	for _, names := range [...][2]string{{"X-Ratelimit-Remaining", "X-Ratelimit-Reset"}, {"Ratelimit-Remaining", "Ratelimit-Reset"}} {
-		if h[names[0]] == nil {
-			continue
-		}
-		remaining, err := strconv.ParseFloat(h.Get(names[0]), 64)
-		if err != nil {
-			continue
-		}
-		wait, _ := strconv.ParseFloat(h.Get(names[1]), 64)
-		if wait >= earliestUnixTime {
-			wait -= float64(now.Unix())
-		}
-		all = append(all, allowance{remaining, wait})
-	}
-	return all
+	return ""
 }

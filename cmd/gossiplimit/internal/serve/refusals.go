@@ -2,12 +2,12 @@ package serve
 
 import (
 	"context"
-	"hash/maphash"
 	"log/slog"
 	"net/netip"
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
 	"github.com/gossiplimit/gossiplimit/node"
@@ -27,15 +27,9 @@ type refusalLog struct {
 	now              func() time.Time
 	named, strangers *rate.Limiter
 	unlogged         atomic.Int64
-
-	seed maphash.Seed
-	// last has the latest line of each client and limit, of those that share a place.
-	last [4096]atomic.Pointer[loggedRefusal]
-}
-
-type loggedRefusal struct {
-	who refused
-	at  time.Time
+	// last has when each client and limit was last logged. Only a line adds to it, so
+	// it has room for many times repeatAfter.
+	last *lru.Cache[refused, time.Time]
 }
 
 type refused struct {
@@ -44,8 +38,9 @@ type refused struct {
 }
 
 func newRefusalLog(log *slog.Logger) *refusalLog {
+	last, _ := lru.New[refused, time.Time](4096) // it refuses only a size below 1
 	return &refusalLog{
-		log: log, now: time.Now, seed: maphash.MakeSeed(),
+		log: log, now: time.Now, last: last,
 		named: rate.NewLimiter(loggedPerSecond, loggedBurst), strangers: rate.NewLimiter(loggedPerSecond, loggedBurst),
 	}
 }
@@ -74,13 +69,13 @@ func (l *refusalLog) takeTurn(e *node.Event) (due bool) {
 	if e.Shadowed {
 		who.limit = "" // the name is that of a limit which admits it
 	}
-	place, now := &l.last[maphash.Comparable(l.seed, who)%uint64(len(l.last))], l.now()
-	if last := place.Load(); last != nil && last.who == who && now.Sub(last.at) < repeatAfter {
+	now := l.now()
+	if at, logged := l.last.Peek(who); logged && now.Sub(at) < repeatAfter {
 		return false
 	}
 	due = pace.AllowN(now, 1)
 	if due {
-		place.Store(&loggedRefusal{who, now})
+		l.last.Add(who, now)
 	}
 	return due
 }

@@ -8,14 +8,19 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/webhook"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
 )
+
+// noticePatience is how long notices that are still queued may delay a stop.
+const noticePatience = 3 * time.Second
 
 // Run serves until ctx ends, and then stops gracefully.
 func Run(ctx context.Context, args []string, std cli.IO) (err error) {
@@ -45,9 +50,12 @@ func Run(ctx context.Context, args []string, std cli.IO) (err error) {
 	for _, scheme := range cfg.schemes {
 		httplimit.RegisterScheme(scheme)
 	}
-	announce, stopAnnouncing := announcer(cfg.notifyURL, log, registry)
-	defer stopAnnouncing()
-	cfg.node.OnNotice = announce
+	var hook *webhook.Hook
+	if cfg.notifyURL != "" {
+		hook = webhook.Start(cfg.notifyURL, log, registry)
+		defer hook.Close(noticePatience) // after the node, which may give notices until it closes
+	}
+	cfg.node.OnNotice = announcer(log, hook)
 	if cfg.plansDSNFile != "" {
 		db, err := openPlans(cfg.plansDSNFile, cfg.plansQuery, log)
 		if err != nil {
@@ -82,6 +90,16 @@ func Run(ctx context.Context, args []string, std cli.IO) (err error) {
 			log.Info("stopping")
 			s.drain()
 			return nil
+		}
+	}
+}
+
+// announcer logs each notice, so that none is lost without a trace, and posts it unless hook is nil.
+func announcer(log *slog.Logger, hook *webhook.Hook) func(node.Notice) {
+	return func(n node.Notice) {
+		log.Info("usage crossed a mark", "id", n.ID, "limit", n.Limit, "subject", n.Subject, "percent", n.Percent, "used", n.Used, "amount", n.Amount)
+		if hook != nil {
+			hook.Send(n)
 		}
 	}
 }

@@ -1,10 +1,11 @@
-// Package webhook posts messages to one URL, and tries again when that fails. It keeps
+// Package webhook posts notices to one URL, and tries again when that fails. It keeps
 // them only in memory, in a queue of a fixed size.
 package webhook
 
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/prometheus/client_golang/prometheus"
 )
 
@@ -35,22 +37,21 @@ const (
 	dropped   = "dropped"
 )
 
-// Message is one POST. Its ID goes in Idempotency-Key, and its Body is JSON.
-type Message struct {
-	ID   string
-	Body []byte
-
+// message is a notice in the queue.
+type message struct {
+	node.Notice
+	// ended is closed once it is delivered or given up.
 	ended chan struct{}
 }
 
-// Hook sends messages in the background.
+// Hook sends notices in the background.
 type Hook struct {
 	url      string
 	client   *http.Client
 	log      *slog.Logger
 	outcomes *prometheus.CounterVec
 
-	queue   chan Message
+	queue   chan message
 	abort   context.CancelFunc
 	senders sync.WaitGroup
 }
@@ -63,7 +64,7 @@ func Start(url string, log *slog.Logger, metrics prometheus.Registerer) *Hook {
 func start(url string, transport http.RoundTripper, log *slog.Logger, metrics prometheus.Registerer) *Hook {
 	ctx, abort := context.WithCancel(context.Background())
 	h := &Hook{
-		url: url, log: log, queue: make(chan Message, queueSize), abort: abort,
+		url: url, log: log, queue: make(chan message, queueSize), abort: abort,
 		// A redirect would turn the POST into a GET, whose 200 would pass for delivery.
 		client: &http.Client{Transport: transport, Timeout: attemptTimeout,
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
@@ -78,7 +79,7 @@ func start(url string, transport http.RoundTripper, log *slog.Logger, metrics pr
 	for range senders {
 		h.senders.Go(func() {
 			for m := range h.queue {
-				h.deliver(ctx, m)
+				h.deliver(ctx, m.Notice)
 				close(m.ended)
 			}
 		})
@@ -86,13 +87,13 @@ func start(url string, transport http.RoundTripper, log *slog.Logger, metrics pr
 	return h
 }
 
-// Send queues a message, or drops it if the queue is full. It may not follow Close.
+// Send queues a notice, or drops it if the queue is full. It may not follow Close.
 //
-// Unless messages are waiting already, it waits a little for the delivery. While the
+// Unless notices are waiting already, it waits a little for the delivery. While the
 // receiver is well, a process that is killed has then lost nothing that Send returned for.
-func (h *Hook) Send(m Message) {
+func (h *Hook) Send(n node.Notice) {
 	backlog := len(h.queue) > 0
-	m.ended = make(chan struct{})
+	m := message{n, make(chan struct{})}
 	select {
 	case h.queue <- m:
 	default:
@@ -118,7 +119,7 @@ func (h *Hook) Close(patience time.Duration) {
 	h.client.CloseIdleConnections()
 }
 
-func (h *Hook) deliver(ctx context.Context, m Message) {
+func (h *Hook) deliver(ctx context.Context, m node.Notice) {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval, pauses.MaxInterval, pauses.Multiplier = firstPause, longestPause, 2
 	var warn sync.Once
@@ -136,8 +137,9 @@ func (h *Hook) deliver(ctx context.Context, m Message) {
 	h.outcomes.WithLabelValues(delivered).Inc()
 }
 
-func (h *Hook) post(ctx context.Context, m Message) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, h.url, bytes.NewReader(m.Body))
+func (h *Hook) post(ctx context.Context, m node.Notice) error {
+	body, _ := json.Marshal(m) // it has only strings, numbers and times of this age
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, h.url, bytes.NewReader(body))
 	if err != nil {
 		return backoff.Permanent(errors.New("it is not a URL"))
 	}

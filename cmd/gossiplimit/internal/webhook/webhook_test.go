@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/prometheus/client_golang/prometheus"
 )
 
@@ -59,13 +60,13 @@ func TestOnlyAPassingFailureIsRetried(t *testing.T) {
 		attempts := 0
 		got := outcomes(t, func(r *http.Request) int {
 			body, _ := io.ReadAll(r.Body)
-			if string(body) != "{}" || r.Header.Get("Idempotency-Key") != "n1" {
+			if !strings.Contains(string(body), `"id":"n1"`) || r.Header.Get("Idempotency-Key") != "n1" {
 				t.Errorf("got %q with %v", body, r.Header)
 			}
 			attempts++
 			return c.statuses[attempts-1]
 		}, func(h *Hook) {
-			h.Send(Message{ID: "n1", Body: []byte("{}")})
+			h.Send(node.Notice{ID: "n1"})
 			h.Close(time.Hour)
 		})
 		if !maps.Equal(got, c.want) {
@@ -79,7 +80,7 @@ func TestAFullQueueDropsAndTheRestArriveAfterAnOutage(t *testing.T) {
 	got := outcomes(t, func(*http.Request) int { return int(status.Load()) }, func(h *Hook) {
 		began := time.Now()
 		for range senders + queueSize + 7 {
-			h.Send(Message{})
+			h.Send(node.Notice{})
 		}
 		if took := time.Since(began); took > (senders+1)*sendPatience {
 			t.Errorf("queueing took %v", took)
@@ -103,7 +104,7 @@ func TestSendWaitsForAReceiverThatIsWell(t *testing.T) {
 	}, func(h *Hook) {
 		defer h.Close(0)
 		for sent := range int64(10) {
-			h.Send(Message{})
+			h.Send(node.Notice{})
 			if got := received.Load(); got != sent+1 {
 				t.Errorf("%d of %d have arrived", got, sent+1)
 			}
@@ -114,7 +115,7 @@ func TestSendWaitsForAReceiverThatIsWell(t *testing.T) {
 func TestCloseGivesUpInTime(t *testing.T) {
 	got := outcomes(t, func(*http.Request) int { return 0 }, func(h *Hook) {
 		for range 10 {
-			h.Send(Message{})
+			h.Send(node.Notice{})
 		}
 		began := time.Now()
 		h.Close(5 * time.Second)

@@ -1,29 +1,14 @@
-// Package described reads a request that a node is only told of, as by Envoy or through
-// the HTTP API, and that may therefore leave out what a limit counts by.
-package described
+package adapter
 
 import (
-	"net/netip"
-	"strings"
-
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/httplimit"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
-// Address reads an address with or without a port, or returns the zero one.
-func Address(text string) netip.Addr {
-	text = strings.TrimSpace(text)
-	if withPort, err := netip.ParseAddrPort(text); err == nil {
-		return withPort.Addr()
-	}
-	addr, _ := netip.ParseAddr(strings.Trim(text, "[]"))
-	return addr
-}
-
 // TellsApart reports whether a request is sure to have a counter of its own under a limit.
-// The node itself reports a value that is missing, but for a lone header's.
+// One that a node is only told of, as by Envoy or the HTTP API, may leave out what the
+// limit counts by. The node itself reports a value that is missing, but for a lone header's.
 func TellsApart(p *compiled.Policy, l *compiled.Limit, req *node.Request) bool {
 	if req.Addr.IsValid() {
 		return true
@@ -56,6 +41,6 @@ func hasAccount(p *compiled.Policy, req *node.Request) (listed bool) {
 		_, listed = p.Account(*req.TokenDigest)
 		return listed
 	}
-	_, listed = p.Account(policy.DigestToken(httplimit.UsualToken(p, req.Token)))
+	_, listed = p.Account(scheme.Digest(p, req.Token))
 	return listed
 }
