@@ -70,7 +70,7 @@ func (l *lines) split(data []byte, atEOF bool) (advance int, line []byte, err er
 			advance, data = 1, data[1:]
 		}
 	}
-	switch end := lineEnd(data); {
+	switch end := bytes.IndexAny(data, "\r\n"); {
 	case end >= 0:
 		l.afterCR = data[end] == '\r'
 		l.tooLong = l.tooLong || end > maxLine
@@ -98,23 +98,4 @@ func (l *lines) explain(err error) error {
 		return fmt.Errorf("the gzip data is truncated after %d lines: %w", l.number, err)
 	}
 	return fmt.Errorf("reading the log after %d lines: %w", l.number, err)
-}
-
-// lineEnd is bytes.IndexAny for CR and LF, at the speed of bytes.IndexByte.
-func lineEnd(data []byte) int {
-	const stride = 512
-	for from := 0; from < len(data); from += stride {
-		window := data[from:min(from+stride, len(data))]
-		lf := bytes.IndexByte(window, '\n')
-		if lf >= 0 {
-			window = window[:lf]
-		}
-		if cr := bytes.IndexByte(window, '\r'); cr >= 0 {
-			return from + cr
-		}
-		if lf >= 0 {
-			return from + lf
-		}
-	}
-	return -1
 }

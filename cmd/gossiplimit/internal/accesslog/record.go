@@ -74,14 +74,14 @@ func (p *parser) start(r *record) (time.Time, error) {
 	if stamp == "" {
 		stamp, endStamp, r.stampsEnd = endStamp, "", true
 	}
-	at, ok := p.values.time(stamp)
+	at, ok := parseTime(stamp)
 	if !ok {
 		return at, errTime
 	}
 	switch {
 	case endStamp != "":
 		r.stampsEnd = false
-		if end, ok := p.values.time(endStamp); ok && !end.Before(at) {
+		if end, ok := parseTime(endStamp); ok && !end.Before(at) {
 			r.duration, r.timed = end.Sub(at), true
 		}
 	case p.opts.timeMarks != 0:

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -59,10 +58,6 @@ type values struct {
 
 	parameters  []string // those of a query that the policy counts by
 	wantsStatus bool
-
-	// lastStamp is the latest time that could be read, which the next line often repeats.
-	lastStamp string
-	lastTime  time.Time
 }
 
 func newValues(p *compiled.Policy) values {
@@ -81,17 +76,6 @@ func newValues(p *compiled.Policy) values {
 
 func (v *values) intern(text string) string {
 	return v.texts.get(text, func(own string) string { return own })
-}
-
-func (v *values) time(stamp string) (time.Time, bool) {
-	if stamp != "" && stamp == v.lastStamp {
-		return v.lastTime, true
-	}
-	t, ok := parseTime(stamp)
-	if ok {
-		v.lastStamp, v.lastTime = stamp, t
-	}
-	return t, ok
 }
 
 // name returns text, or nothing if text would not stay text on a terminal.
