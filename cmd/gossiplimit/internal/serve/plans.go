@@ -38,6 +38,8 @@ func openPlans(dsnFile, query string, log *slog.Logger) (*plans, error) {
 	if err != nil {
 		return nil, fmt.Errorf("-plans-dsn-file: %w", err)
 	}
+	// A prepared statement belongs to one connection, which a pooler such as PgBouncer swaps.
+	cfg.DefaultQueryExecMode = pgx.QueryExecModeExec
 	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	p := &plans{db: stdlib.OpenDB(*cfg), cancel: cancel}
 	p.db.SetMaxIdleConns(planConns)
