@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/api"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -68,18 +68,14 @@ func (n checkNode) admits(requests int, req Request) (admitted int) {
 
 func (n checkNode) wantUsed(limit, key string, want int64) {
 	n.t.Helper()
-	used, _, err := n.decider().Usage(n.t.Context(), n.now(), limit, &decide.Request{Key: key})
-	if err != nil || used != want {
-		n.t.Errorf("%d of %s is used, want %d (%v)", used, limit, want, err)
+	if used := n.rules().Find(limit).Used(n.t.Context(), n.now(), &Request{Key: key}); used != want {
+		n.t.Errorf("%d of %s is used, want %d", used, limit, want)
 	}
 }
 
 // counted is how often the policy's first limit has decided for a reason.
 func (n checkNode) counted(r Reason) uint64 {
-	for _, counts := range n.decider().Counts() {
-		return counts.Load(r)
-	}
-	return 0
+	return n.rules().Limits()[0].Counts().Load(r)
 }
 
 // checkAlgorithms runs a test on a fake clock for each algorithm of rate.
@@ -207,8 +203,8 @@ limits:
   - {name: wide, rate: 10/hour}
   - {name: slots, concurrency: 5}
   - {name: narrow, rate: 2/hour}`)
-	if got := n.admits(4, Request{Key: "a"}); got != 2 || n.counted(decide.Shadowed) != 3 {
-		t.Errorf("%d passed and %d were shadowed, want 2 and 3", got, n.counted(decide.Shadowed))
+	if got := n.admits(4, Request{Key: "a"}); got != 2 || n.counted(api.Shadowed) != 3 {
+		t.Errorf("%d passed and %d were shadowed, want 2 and 3", got, n.counted(api.Shadowed))
 	}
 	res := n.check(Request{Key: "a"})
 	var got []string

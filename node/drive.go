@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/host"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/transport"
 )
 
@@ -54,10 +54,10 @@ func (n *Node) run() {
 	n.whenWoken(&n.flusher, n.pump)
 	n.whenWoken(&n.follower, n.follow)
 	n.every(n.cfg.SyncInterval, func() { n.engine.Sync(n.now()) })
-	n.every(engine.TendInterval, func() { n.engine.Tend(n.now(), n.clock.Now().UnixNano()) })
+	n.every(store.TendInterval, func() { n.engine.Tend(n.now(), n.clock.Now().UnixNano()) })
 	n.every(replica.TickInterval, func() { n.replica.Tick(n.now()) })
-	var watcher replica.Watcher
-	n.every(replica.TickInterval, func() { watcher.Look(n.replica, n.figures().Figures) })
+	var warner replica.Warner
+	n.every(replica.TickInterval, func() { warner.Look(n.replica, n.figures().Figures) })
 	if n.cfg.OnNotice != nil {
 		n.whenWoken(&n.outbox.waker, n.deliverNotices)
 	}

@@ -1,10 +1,10 @@
 package node
 
 import (
-	"context"
 	"net/netip"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/internal/check"
+	"github.com/gossiplimit/gossiplimit/node/internal/ops"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )
 
@@ -18,29 +18,28 @@ type Event struct {
 	// Shadowed says that the request was admitted, and that a shadow limit would have refused it.
 	Shadowed bool
 
-	node *Node
-	call *call
+	refusals *ops.Refusals // nil if there are none
 }
 
-// Refusals returns each limit that refused the request or, as a shadow, would have. Call it
-// only before OnDecision returns. It allocates, so that an Event alone need not.
+// Refusals returns each limit that refused the request or, as a shadow, would have.
 func (e Event) Refusals() []why.Refusal {
-	if e.call == nil {
+	if e.refusals == nil {
 		return nil
 	}
-	return e.node.replica.Refusals(&e.call.Call)
+	return e.refusals.Show()
 }
 
-// announce tells Config.OnDecision, which is set, of a call that has ended.
-func (n *Node) announce(ctx context.Context, c *call, overall *decide.Decision) {
-	e := Event{Decision: Decision(*overall), Shadowed: overall.Allowed && c.Refusing(), node: n, call: c}
-	e.Client, e.Plan, e.Addr = c.Sender()
-	n.cfg.OnDecision(ctx, e)
-}
-
-// announceHopeless tells of a wait that has been given up, which counts as a refusal.
-func (n *Node) announceHopeless(ctx context.Context, c *call) {
-	if n.cfg.OnDecision != nil {
-		n.announce(ctx, c, new(c.Obstacle().Decision))
+// eventOf describes a check that has ended. It allocates only for a refusal.
+func eventOf(ck *check.Check, overall *Decision) Event {
+	e := Event{Decision: *overall}
+	if len(ck.Parts) > 0 {
+		e.Client = ck.Client()
+		e.Plan = ck.Sender.Plan
+		e.Addr = ck.Sender.Addr
 	}
+	if ck.Refusing() {
+		e.Shadowed = overall.Allowed
+		e.refusals = ops.RefusalsOf(ck)
+	}
+	return e
 }

@@ -5,12 +5,12 @@ import (
 	"math"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/admit"
 	"github.com/gossiplimit/gossiplimit/node/internal/host"
 )
 
 // await waits until a hold is decided, or withdraws it if the context ends first.
-func (n *Node) await(ctx context.Context, hold *engine.Hold) error {
+func (n *Node) await(ctx context.Context, hold *admit.Hold) error {
 	timer := n.clock.BriefTimer(n.timeAt(hold.Deadline), hold.Done())
 	defer timer.Stop()
 	select {
@@ -24,11 +24,11 @@ func (n *Node) await(ctx context.Context, hold *engine.Hold) error {
 			n.flusher.wake() // so that it learns when it is next due
 		}
 	case <-ctx.Done():
-		if n.engine.Cancel(hold) {
+		if n.engine.Admission.Cancel(n.now(), hold) {
 			return ctx.Err()
 		}
 	case <-n.stopping:
-		if n.engine.Cancel(hold) {
+		if n.engine.Admission.Cancel(n.now(), hold) {
 			return ErrClosed
 		}
 	}

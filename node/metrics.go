@@ -6,10 +6,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
-	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/check"
+	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
 	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/transport"
 )
 
@@ -100,9 +101,9 @@ func (m *metrics) counter(name, help string, read func(*figures) uint64) {
 
 func (m *metrics) addDecisions() {
 	m.add(prometheus.CounterValue, "decisions_total", "Decisions, by limit and result.", func(_ *figures, sample sampler) {
-		for name, counts := range m.node.decider().Counts() {
-			for r := range decide.Reasons {
-				sample(float64(counts.Load(r)), name, r.String())
+		for _, l := range m.node.rules().Limits() {
+			for r := range check.Reasons {
+				sample(float64(l.Counts().Load(r)), l.Name(), r.String())
 			}
 		}
 	}, "limit", "result")
@@ -131,14 +132,14 @@ func (m *metrics) addCluster() {
 		sample(float64(f.PacketsReceived), "received")
 	}, "direction")
 	m.gauge("sync_lag_seconds", "Age of the oldest change that some peer has not acked.", func(f *figures) float64 {
-		return f.Worst(func(p engine.PeerStats) time.Duration { return p.Lag }).Seconds()
+		return f.Worst(func(p gossip.PeerStats) time.Duration { return p.Lag }).Seconds()
 	})
 	m.counter("sync_repairs_total", "Lost batches that came on request.", func(f *figures) uint64 { return f.Repairs })
 	m.counter("sync_transfers_total", "Copies of a peer's table that were begun.", func(f *figures) uint64 { return f.Transfers })
 	m.add(prometheus.CounterValue, "drops_total", "Messages, or parts of them, not used or not sent, by reason.",
 		func(f *figures, sample sampler) {
 			for reason, count := range f.Drops {
-				sample(float64(count), engine.Drop(reason).String())
+				sample(float64(count), store.Drop(reason).String())
 			}
 			sample(float64(f.transport.SendDrops+f.transport.ReliableDrops), "send_failed")
 			sample(float64(f.transport.ReceiveDrops), "receive_queue_full")
@@ -156,7 +157,7 @@ func (m *metrics) addCluster() {
 
 func (m *metrics) addAdmission() {
 	m.gauge("peer_round_trip_seconds", "Usual round trip to the slowest peer.", func(f *figures) float64 {
-		return f.Worst(func(p engine.PeerStats) time.Duration { return p.RTT }).Seconds()
+		return f.Worst(func(p gossip.PeerStats) time.Duration { return p.RTT }).Seconds()
 	})
 	m.gauge("max_hold_seconds", "The longest that a check waits for its key's home.",
 		func(*figures) float64 { return m.node.cfg.longestWait().Seconds() })
@@ -194,7 +195,7 @@ func (m *metrics) addSettings() {
 	m.add(prometheus.GaugeValue, "problem", "1 while the node has a problem of that kind.", func(f *figures, sample sampler) {
 		problems := m.node.replica.Diagnose(f.Figures)
 		for _, kind := range replica.Kinds() {
-			sample(one(slices.ContainsFunc(problems, func(p replica.Problem) bool { return p.Kind == kind })), kind)
+			sample(one(slices.ContainsFunc(problems, func(p replica.Problem) bool { return p.Kind == kind })), string(kind))
 		}
 	}, "kind")
 	m.add(prometheus.CounterValue, "mistakes_total", "Wrong input that was served all the same, by kind.", func(_ *figures, sample sampler) {

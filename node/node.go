@@ -13,12 +13,13 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/internal/check"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/host"
 	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/node/internal/statedir"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/transport"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
@@ -27,13 +28,12 @@ import (
 // Node is one instance's limiter. It is safe for concurrent use.
 type Node struct {
 	cfg     Config
-	id      engine.ID
+	id      store.ID
 	log     *slog.Logger
 	clock   host.Clock
 	started time.Time
 	replica *replica.Replica
 	engine  *engine.Engine // the replica's
-	calls   sync.Pool
 	metrics *metrics
 	queues  queues
 	outbox  outbox
@@ -177,9 +177,9 @@ func (n *Node) timeAt(t int64) time.Time { return n.started.Add(time.Duration(t 
 func (n *Node) since(t int64) time.Duration { return time.Duration(n.now() - t) }
 
 // Policy returns the policy in force.
-func (n *Node) Policy() *compiled.Policy { return n.decider().Policy() }
+func (n *Node) Policy() *compiled.Policy { return n.rules().Policy() }
 
-func (n *Node) decider() *decide.Decider { return n.replica.Settings.Decider() }
+func (n *Node) rules() *check.Rules { return n.replica.Settings.Rules() }
 
 // Logger returns the node's logger, for adapters.
 func (n *Node) Logger() *slog.Logger { return n.log }

@@ -2,38 +2,25 @@ package node
 
 import (
 	"errors"
-	"time"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
-	"github.com/gossiplimit/gossiplimit/node/internal/settings"
+	"github.com/gossiplimit/gossiplimit/node/internal/ops"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // The values of [PolicyInfo.Source].
 const (
-	SourceFile = settings.SourceFile // some node's Config.PolicyFile
-	SourceCode = settings.SourceCode // some node's Config.Policy
-	SourceAPI  = settings.SourceAPI  // SetPolicy
+	SourceFile = ops.SourceFile // some node's Config.PolicyFile
+	SourceCode = ops.SourceCode // some node's Config.Policy
+	SourceAPI  = ops.SourceAPI  // SetPolicy
 )
 
 // ErrPolicyChanged is returned by SetPolicy if another version than the expected
 // one is in force.
-var ErrPolicyChanged = settings.ErrPolicyChanged
-
-// PolicyInfo is the policy in force on a node, and where it came from.
-type PolicyInfo struct {
-	Policy *compiled.Policy `json:"-"`
-	// Version is a digest of the policy's meaning, so comments and layout do not
-	// alter it.
-	Version string    `json:"version"`
-	Source  string    `json:"source"`
-	Changed time.Time `json:"changed,omitzero"`
-	// OwnVersion is that of the node's own file, or of its policy in code.
-	OwnVersion string `json:"own_version"`
-}
+var ErrPolicyChanged = ops.ErrPolicyChanged
 
 // PolicyInfo returns the policy in force, with its version.
-func (n *Node) PolicyInfo() PolicyInfo { return PolicyInfo(n.replica.Settings.Info()) }
+func (n *Node) PolicyInfo() PolicyInfo { return n.replica.Settings.Info() }
 
 // SetPolicy puts a policy in force on every member. It stands until the next
 // change, whether that is by a file or by this method. If ifVersion is not empty,
@@ -49,8 +36,7 @@ func (n *Node) SetPolicy(p *policy.Policy, ifVersion string) (PolicyInfo, error)
 	if n.closed.Load() {
 		return PolicyInfo{}, ErrClosed
 	}
-	info, err := n.replica.Settings.Set(n.now(), ready, ifVersion)
-	return PolicyInfo(info), err
+	return n.replica.Settings.Set(n.now(), ready, ifVersion)
 }
 
 // ReloadPolicy puts the node's own policy in force on every member, even if it is

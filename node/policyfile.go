@@ -14,7 +14,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
-	"github.com/gossiplimit/gossiplimit/node/internal/settings"
+	"github.com/gossiplimit/gossiplimit/node/internal/ops"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -75,7 +75,7 @@ func (f *policyFile) compile(data []byte, readErr error) (*compiled.Policy, erro
 	if readErr != nil {
 		return nil, fmt.Errorf("reading the policy: %w", readErr)
 	}
-	p, err := settings.Compile(data)
+	p, err := ops.Compile(data)
 	if fault, ok := errors.AsType[*policy.Error](err); ok {
 		fault.File = f.name
 	}

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
-	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/check"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 )
 
 const (
@@ -34,11 +34,11 @@ type queues struct {
 	watchers     atomic.Int32 // in slots; lets Finish skip the lock
 }
 
-type queueSet map[engine.Key]*queue
+type queueSet map[store.Key]*queue
 
 type queue struct {
 	list.List // of *waiter
-	key       engine.Key
+	key       store.Key
 	cost      int64
 }
 
@@ -61,7 +61,7 @@ func (q *queue) head() *waiter {
 	return w
 }
 
-func (qs *queueSet) push(key engine.Key, w *waiter) seat {
+func (qs *queueSet) push(key store.Key, w *waiter) seat {
 	if *qs == nil {
 		*qs = make(queueSet)
 	}
@@ -83,7 +83,7 @@ func (qs *queueSet) remove(s *seat) {
 
 // join puts a waiter at the end of a line, and returns the cost of those ahead.
 // Unless it is first, it is woken when it becomes so.
-func (qs *queues) join(w *waiter, line decide.Line) (ahead int64, first bool, err error) {
+func (qs *queues) join(w *waiter, line *check.Line) (ahead int64, first bool, err error) {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
 	if qs.waiters == maxWaiters {
@@ -117,7 +117,7 @@ func (qs *queues) leave(w *waiter) {
 }
 
 // watch has a waiter woken when this node frees a slot of the counter.
-func (qs *queues) watch(w *waiter, slot engine.Key) {
+func (qs *queues) watch(w *waiter, slot store.Key) {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
 	if w.slot.queue == nil || w.slot.queue.key != slot {
@@ -135,7 +135,7 @@ func (qs *queues) unwatch(w *waiter) {
 }
 
 // freed wakes one waiter for each slot that a request has given back.
-func (qs *queues) freed(receipts []decide.Receipt) {
+func (qs *queues) freed(receipts []check.Receipt) {
 	if qs.watchers.Load() == 0 {
 		return
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/internal/check"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
@@ -32,7 +32,7 @@ var (
 // A receipt tells nothing of the request. There is one for each: a second call returns
 // nil, as does a call for a request that was refused or has been finished.
 func (r *Result) Receipt() []byte {
-	if r == nil || r.node == nil || !r.Allowed {
+	if r == nil || r.node == nil {
 		return nil
 	}
 	if r.finished.Swap(true) {
@@ -40,7 +40,7 @@ func (r *Result) Receipt() []byte {
 	}
 	charges := r.receipts
 	if r.freed.Swap(true) {
-		charges = slices.DeleteFunc(slices.Clone(charges), func(c decide.Receipt) bool { return c.Concurrent() })
+		charges = slices.DeleteFunc(slices.Clone(charges), func(c check.Receipt) bool { return c.Concurrent() })
 	}
 	return r.node.replica.GiveReceipt(r.node.now(), charges)
 }
@@ -52,7 +52,7 @@ func (n *Node) FinishReceipt(ctx context.Context, receipt []byte, status int, co
 	if err := n.usable(ctx); err != nil {
 		return err
 	}
-	member, body, err := replica.FinishCall(receipt, status, innerCosts(nil, costs))
+	member, body, err := replica.FinishCall(receipt, status, costs)
 	if err != nil {
 		return err
 	}
@@ -61,11 +61,4 @@ func (n *Node) FinishReceipt(ctx context.Context, receipt []byte, status int, co
 		return err
 	}
 	return replica.FinishError(replies[0])
-}
-
-func innerCosts(dst []replica.Cost, costs []Cost) []replica.Cost {
-	for _, c := range costs {
-		dst = append(dst, replica.Cost(c))
-	}
-	return dst
 }

@@ -1,11 +1,9 @@
 package node
 
 import (
-	"slices"
 	"sync/atomic"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
-	"github.com/gossiplimit/gossiplimit/node/internal/replica"
+	"github.com/gossiplimit/gossiplimit/node/internal/check"
 )
 
 // A request under up to inlineLimits limits has its Result in one allocation.
@@ -17,59 +15,47 @@ type Result struct {
 	// Limits has the decision of each limit that applied, shadow limits excepted.
 	Limits []Decision
 
-	node                      *Node
-	receipts                  []decide.Receipt
+	node                      *Node // nil unless the request was admitted
+	receipts                  []check.Receipt
 	holdsSlots, watchesStatus bool
 
 	finished, freed atomic.Bool
 }
 
-type singleResult struct {
-	Result
-	limits   [1]Decision
-	receipts [1]decide.Receipt
-}
-
-func (n *Node) newResult(c *call) *Result {
-	var r *Result
-	if len(c.each) <= 1 {
-		b := new(singleResult)
-		r, b.Limits, b.Result.receipts = &b.Result, b.limits[:0], b.receipts[:0]
-	} else {
-		b := new(struct {
-			Result
-			limits   [inlineLimits]Decision
-			receipts [inlineLimits]decide.Receipt
+// newResult returns an empty Result for a request under so many limits.
+func newResult(limits int) *Result {
+	if limits <= 1 {
+		block := new(struct {
+			result   Result
+			limits   [1]Decision
+			receipts [1]check.Receipt
 		})
-		r, b.Limits, b.Result.receipts = &b.Result, b.limits[:0], b.receipts[:0]
+		block.result.Limits = block.limits[:0]
+		block.result.receipts = block.receipts[:0]
+		return &block.result
 	}
-	n.fillResult(r, c)
-	return r
+	block := new(struct {
+		result   Result
+		limits   [inlineLimits]Decision
+		receipts [inlineLimits]check.Receipt
+	})
+	block.result.Limits = block.limits[:0]
+	block.result.receipts = block.receipts[:0]
+	return &block.result
 }
 
-// fillResult gives an empty Result the call's decision.
-func (n *Node) fillResult(r *Result, c *call) {
-	r.Decision, r.node, r.Limits = Decision(c.overall), n, slices.Grow(r.Limits, len(c.each))
-	for i := range c.each {
-		r.Limits = append(r.Limits, Decision(c.each[i]))
-	}
-	if r.Allowed {
-		r.receipts = c.Receipts(r.receipts)
-	}
+// empty keeps only the Result's memory.
+func (r *Result) empty() { *r = Result{Limits: r.Limits[:0], receipts: r.receipts[:0]} }
+
+// takeReceipts leaves an admitted request's charges for the Result to settle.
+func (r *Result) takeReceipts(n *Node, ck *check.Check) {
+	r.node = n
+	r.receipts = ck.Receipts(r.receipts)
 	for i := range r.receipts {
-		r.holdsSlots = r.holdsSlots || r.receipts[i].Concurrent()
-		r.watchesStatus = r.watchesStatus || r.receipts[i].WatchesStatus()
+		l := r.receipts[i].Limit
+		r.holdsSlots = r.holdsSlots || l.Concurrent()
+		r.watchesStatus = r.watchesStatus || l.WatchesStatus()
 	}
-}
-
-// Cost is the true cost of a request, known only once it has been served.
-type Cost struct {
-	// Limit names the limit to settle. If empty, it is every limit of rate. A
-	// name that the policy lacks draws a warning.
-	Limit string
-	// Units replaces what was charged. Less gives the difference back. More is
-	// counted even past the limit, and delays the client's next request.
-	Units int64
 }
 
 // Finish settles the request's true costs, if any are given, and frees its
@@ -80,15 +66,14 @@ func (r *Result) Finish(costs ...Cost) { r.FinishStatus(0, costs...) }
 // FinishStatus is Finish that also applies count_status and reset_status to the
 // response's HTTP status. With a status of 0, as with Finish, the request counts.
 func (r *Result) FinishStatus(status int, costs ...Cost) {
-	if r == nil || r.node == nil || !r.Allowed && len(r.receipts) == 0 {
+	if r == nil || r.node == nil {
 		return
 	}
 	if r.finished.Swap(true) {
 		return
 	}
 	if len(costs) > 0 || status != 0 && r.watchesStatus {
-		settled := innerCosts(make([]replica.Cost, 0, inlineLimits), costs)
-		r.node.replica.Finish(r.node.now(), r.receipts, status, settled)
+		r.node.replica.Finish(r.node.now(), r.receipts, status, costs)
 	}
 	r.FreeSlots()
 }

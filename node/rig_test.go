@@ -13,7 +13,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/transport"
 )
@@ -195,11 +194,7 @@ func (r *rig) spend(limit, key string, checks int) (admitted int64) {
 
 func (r *rig) used(limit, key string) int64 {
 	r.t.Helper()
-	used, _, err := r.decider().Usage(r.t.Context(), r.now(), limit, &decide.Request{Key: key})
-	if err != nil {
-		r.t.Fatal(err)
-	}
-	return used
+	return r.rules().Find(limit).Used(r.t.Context(), r.now(), &Request{Key: key})
 }
 
 func (r *rig) wantUsed(limit, key string, want int64) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/statedir"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/transport"
 )
 
@@ -185,7 +186,7 @@ limits:
 	rec.engine = engine.New(engine.Config{
 		ID: bareID, SyncInterval: DefaultSyncInterval, StrictHold: time.Second, MaxKeys: 1000,
 		Wake: func() {}, Changed: func() {}, Zone: time.LoadLocation,
-		Send: func(to engine.ID, msg []byte, _ bool) { _ = link.Load().Send(to, msg) },
+		Send: func(to store.ID, msg []byte, _ bool) { _ = link.Load().Send(to, msg) },
 	}, rec.now(), time.Now().UnixNano())
 	link.Store(startBare(t, rec))
 

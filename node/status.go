@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/replica"
-	"github.com/gossiplimit/gossiplimit/node/internal/settings"
+	"github.com/gossiplimit/gossiplimit/node/internal/ops"
 )
 
 // Status is how the cluster looks from one node. It holds no token.
@@ -16,6 +15,7 @@ type Status struct {
 	Keys          int64      `json:"keys"`
 	MaxKeys       int64      `json:"max_keys"`
 	Overrides     int        `json:"overrides"`
+	Waits         Waits      `json:"waits"`
 	// Members begins with this node.
 	Members []MemberStatus `json:"members"`
 	// Limits, Hottest and MostRefused count this node's checks alone.
@@ -23,6 +23,17 @@ type Status struct {
 	Hottest     []HotKey      `json:"hottest"`
 	MostRefused []HotKey      `json:"most_refused"`
 	Problems    []Problem     `json:"problems"`
+}
+
+// Waits counts how this node's checks have fared at their keys' homes, since it started.
+type Waits struct {
+	// Checks is how many have waited for a home, and Over2ms how many of those for over 2 ms.
+	Checks  uint64 `json:"checks"`
+	Over2ms uint64 `json:"over_2ms"`
+	// HomesPassedOver is how often a home was silent, and the next member was asked.
+	HomesPassedOver uint64 `json:"homes_passed_over"`
+	// DecidedAlone is how many needed their home's answer, and were decided without it.
+	DecidedAlone uint64 `json:"decided_alone"`
 }
 
 // MemberStatus is one live member. What a peer says of itself may be two seconds
@@ -40,44 +51,31 @@ type MemberStatus struct {
 	OwnVersion       string  `json:"own_version"`
 }
 
-// LimitStatus is a limit's decisions since the node started, by their result's
-// name in the metrics. Results that never came are left out.
-type LimitStatus struct {
-	Name      string            `json:"name"`
-	Decisions map[string]uint64 `json:"decisions"`
-}
-
-// HotKey is a subject that this node has lately seen much of.
-type HotKey struct {
-	Limit string `json:"limit"`
-	// Subject is a name, an address or a short digest, and never a secret.
-	Subject string `json:"subject"`
-	// PerSecond is estimated from a sample of this node's checks.
-	PerSecond float64 `json:"per_second"`
-}
-
 // Status reports on the node and its peers, and says what is wrong.
 func (n *Node) Status() Status {
 	f := n.figures()
 	st := Status{
-		Ready: n.Ready(), UptimeSeconds: n.since(0).Seconds(), Policy: PolicyInfo(f.Settings.Info),
-		Keys: f.Keys, MaxKeys: int64(n.cfg.MaxKeys), Overrides: f.Settings.Overrides,
-		Members: n.memberStatus(f), Problems: n.diagnose(f),
+		Ready:         n.Ready(),
+		UptimeSeconds: n.since(0).Seconds(),
+		Policy:        f.Settings.PolicyInfo,
+		Keys:          f.Keys,
+		MaxKeys:       int64(n.cfg.MaxKeys),
+		Overrides:     f.Settings.Overrides,
+		Waits:         Waits{Checks: f.Holds, Over2ms: f.Slow, HomesPassedOver: f.PassedOver, DecidedAlone: f.Alone},
+		Members:       n.memberStatus(f),
+		Limits:        n.replica.Operator.Decisions(),
+		Problems:      n.replica.Diagnose(f.Figures),
 	}
-	for _, l := range n.replica.Decisions() {
-		st.Limits = append(st.Limits, LimitStatus(l))
-	}
-	hottest, mostRefused := n.replica.HotKeys(n.now())
-	st.Hottest, st.MostRefused = hotKeys(hottest), hotKeys(mostRefused)
+	st.Hottest, st.MostRefused = n.replica.Watcher.HotKeys(n.now(), n.rules())
 	return st
 }
 
-func hotKeys(found []replica.HotKey) []HotKey {
-	keys := make([]HotKey, len(found))
-	for i, k := range found {
-		keys[i] = HotKey(k)
-	}
-	return keys
+// ReportMistake is for an adapter that serves a request in spite of wrong input, so that
+// a limit may not apply as it was meant to. It adds one to gossiplimit_mistakes_total
+// for the kind, which should be a constant. It logs the advice as a warning, once for
+// each of the kind's first 20 values. The value must not be a secret.
+func (n *Node) ReportMistake(kind, value, advice string) {
+	n.replica.Mistakes.Report(kind, value, advice)
 }
 
 func (n *Node) memberStatus(f *figures) []MemberStatus {
@@ -90,7 +88,7 @@ func (n *Node) memberStatus(f *figures) []MemberStatus {
 			Addr: addrs[p.ID], Ready: p.Ready, Silent: p.Silent,
 			RoundTripSeconds: p.RTT.Seconds(), SyncLagSeconds: p.Lag.Seconds(), ClockSkewSeconds: p.Skew.Seconds(),
 		}
-		m.PolicyVersion, m.OwnVersion = settings.Versions(p)
+		m.PolicyVersion, m.OwnVersion = ops.Versions(p)
 		members = append(members, m)
 	}
 	slices.SortFunc(members[1:], func(a, b MemberStatus) int { return cmp.Compare(a.Addr, b.Addr) })

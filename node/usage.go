@@ -4,47 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/internal/scheme"
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )
-
-// Subject says whom an operator means. Its fields are read as those of a [Request]
-// are, so give what a limit counts by. For a global limit give nothing. A Client that
-// the policy lists as a token is an error, since names are stored and logged.
-type Subject struct {
-	Client, Token string
-	Addr          netip.Addr
-	// Key is the key of [Node.Allow], or the value of a header, an attribute or the like.
-	Key string
-	// Plan is whose terms Usage shows, if not those of the token's account.
-	Plan string
-}
-
-func (s Subject) request() *decide.Request {
-	return &decide.Request{Client: s.Client, Token: s.Token, Addr: s.Addr, Key: s.Key, Plan: s.Plan}
-}
-
-// Usage is how much of a limit a subject has used, as far as this node knows.
-type Usage struct {
-	// Subject is a name, an address or a short digest, and never a secret.
-	Subject string
-	Used    int64
-	// NextAllowed says that one more request would pass, at the policy's usual cost. For
-	// a particular request, under all of its limits, see [Node.Peek].
-	NextAllowed bool
-	// Decision is what a request that costs nothing would be told.
-	Decision
-	// LastApplied is the usage under the terms of the subject's last request, on any member.
-	// They differ from the rest if that request had a plan or terms which the Subject does
-	// not give, or if the terms have changed since. It is zero for a counter that is not in use.
-	LastApplied why.Counter
-}
 
 // Usage returns a subject's usage of a limit or, if that is empty, of every limit
 // that can count the subject. It charges nothing.
@@ -52,14 +18,7 @@ func (n *Node) Usage(ctx context.Context, limit string, of Subject) ([]Usage, er
 	if err := n.awaitAccount(ctx, of.Token); err != nil {
 		return nil, err
 	}
-	found, err := n.replica.Usage(ctx, n.now(), limit, of.request())
-	var all []Usage
-	for _, u := range found {
-		all = append(all, Usage{
-			Subject: u.Subject, Used: u.Used, NextAllowed: u.NextAllowed, Decision: Decision(u.Decision), LastApplied: u.LastApplied,
-		})
-	}
-	return all, err
+	return n.replica.Operator.Usage(ctx, n.now(), limit, of)
 }
 
 // Reset forgives a subject's usage on every member, of a limit or, if that is empty, of
@@ -73,17 +32,17 @@ func (n *Node) Reset(ctx context.Context, limit string, of Subject) (why.Report,
 	if err := n.awaitAccount(ctx, of.Token); err != nil {
 		return why.Report{}, err
 	}
-	reset, err := n.replica.BeginReset(ctx, n.now(), limit, of.request())
+	reset, err := n.replica.Operator.BeginReset(ctx, n.now(), limit, of)
 	if err != nil || reset.Inquiry == nil {
 		return why.Report{}, err
 	}
 	if err := n.hear(ctx, reset.Inquiry); err != nil {
 		return why.Report{}, err
 	}
-	if err := n.replica.EndReset(n.now(), reset); err != nil {
+	if err := n.replica.Operator.EndReset(n.now(), reset); err != nil {
 		return why.Report{}, err
 	}
-	return n.replica.Report(n.now(), reset.Inquiry), nil
+	return n.replica.Operator.Report(n.now(), reset.Inquiry), nil
 }
 
 // ResetUsage is [Node.Reset] without the report.

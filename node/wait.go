@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/internal/check"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 )
 
@@ -20,7 +20,7 @@ var (
 // Wait blocks until a limit admits one request for a key. It is the short form of
 // [Node.WaitFor], as Allow is of Check, and makes a Node a retry.Pacer.
 func (n *Node) Wait(ctx context.Context, limit, key string) error {
-	if n.decider().Concurrent(limit) {
+	if l := n.rules().Find(limit); l != nil && l.Concurrent() {
 		return ErrNeedsCheck
 	}
 	res, err := n.WaitFor(ctx, Request{Limits: []string{limit}, Key: key})
@@ -36,64 +36,62 @@ func (n *Node) Wait(ctx context.Context, limit, key string) error {
 // be admitted by the context's deadline fails as soon as that is known, with an
 // error that wraps [context.DeadlineExceeded]. A call that fails costs nothing.
 func (n *Node) WaitFor(ctx context.Context, req Request) (*Result, error) {
-	if n.closed.Load() {
-		return nil, ErrClosed
-	}
-	c := n.newCall()
-	defer n.endCall(c)
-	if err := n.waitInLine(ctx, c, (*decide.Request)(&req)); err != nil {
+	var room check.Room
+	ck := room.Check()
+	turn, err := n.waitInLine(ctx, &ck, &req)
+	if err != nil {
 		return nil, err
 	}
 	// The line has moved on by now, so that its requests wait for their turns side by side.
-	if err := n.conclude(ctx, c, &c.overall, c.noDecisions()); err != nil {
-		return nil, err
-	}
-	return n.newResult(c), nil
+	return n.result(ctx, &ck, turn, newResult(len(ck.Parts)))
 }
 
-// waitInLine returns once the request is admitted. Only the head of a line asks.
-func (n *Node) waitInLine(ctx context.Context, c *call, req *decide.Request) error {
+// waitInLine is attempt that returns once the request is admitted. Only the head of a line asks.
+func (n *Node) waitInLine(ctx context.Context, ck *check.Check, req *Request) (turn int64, err error) {
+	if err := n.resolve(ctx, ck, *req); err != nil {
+		return 0, err
+	}
 	w := &waiter{wake: make(signal, 1)}
-	line, waits, err := n.replica.Line(ctx, n.now(), req, &c.Call)
-	if err != nil {
-		return err
-	}
 	defer n.queues.leave(w)
-	if waits {
-		ahead, first, err := n.queues.join(w, line)
-		if err != nil {
-			return err
-		}
-		if !first {
-			if c.Soonest(req, ahead) > patience(ctx) {
-				return replica.ErrTooLate
-			}
-			if err := n.sleep(ctx, 0, w.wake); err != nil {
-				return err
-			}
+	if line, waits := ck.Line(); waits {
+		if err := n.reachHead(ctx, w, &line); err != nil {
+			return 0, err
 		}
 	}
-	return n.persist(ctx, c, req, w)
+	return n.persist(ctx, ck, req, w)
 }
 
-// persist tries until the request is admitted.
-func (n *Node) persist(ctx context.Context, c *call, req *decide.Request, w *waiter) error {
+// reachHead joins a line, and returns once the waiter is first in it.
+func (n *Node) reachHead(ctx context.Context, w *waiter, line *check.Line) error {
+	ahead, first, err := n.queues.join(w, line)
+	switch {
+	case err != nil || first:
+		return err
+	case line.Soonest(ahead) > patience(ctx):
+		return replica.ErrTooLate
+	}
+	return n.sleep(ctx, 0, w.wake)
+}
+
+// persist tries until the request is admitted. A wait that is given up counts as a refusal.
+func (n *Node) persist(ctx context.Context, ck *check.Check, req *Request, w *waiter) (turn int64, err error) {
 	for refusals := 0; ; refusals++ {
 		w.asking.Store(true)
-		if err := n.attempt(ctx, c, req); err != nil || c.Admitted() {
-			return err
+		if turn, err := n.attempt(ctx, ck, *req); err != nil || ck.Admitted() {
+			return turn, err
 		}
+		refusedAt := n.now()
 		w.asking.Store(false)
-		retry, err := n.replica.Retry(&c.Call, refusals, patience(ctx))
+		retry, err := n.replica.Retry(ck, refusals, patience(ctx))
 		if err != nil {
-			n.announceHopeless(ctx, c)
-			return err
+			n.end(ctx, ck, new(Decision), nil)
+			return 0, err
 		}
 		if retry.Concurrent {
 			n.queues.watch(w, retry.Slot)
 		}
-		if err := n.sleep(ctx, c.decided+int64(retry.After), w.wake); err != nil {
-			return err
+		if err := n.sleep(ctx, refusedAt+int64(retry.After), w.wake); err != nil {
+			return 0, err
 		}
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/engine"
-	"github.com/gossiplimit/gossiplimit/node/internal/replica"
+	"github.com/gossiplimit/gossiplimit/node/internal/ops"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/node/why"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
@@ -20,25 +20,25 @@ func (n *Node) Why(ctx context.Context, limit string, of Subject, since time.Dur
 	if err := n.awaitAccount(ctx, of.Token); err != nil && n.usable(ctx) != nil {
 		return why.Report{}, err
 	}
-	in, err := n.replica.Inquire(ctx, n.now(), limit, of.request(), since)
+	in, err := n.replica.Operator.Inquire(ctx, n.now(), limit, of, since)
 	if err == nil {
 		err = n.hear(ctx, in)
 	}
 	if err != nil {
 		return why.Report{}, err
 	}
-	return n.replica.Report(n.now(), in), nil
+	return n.replica.Operator.Report(n.now(), in), nil
 }
 
-func (n *Node) hear(ctx context.Context, in *replica.Inquiry) error {
+func (n *Node) hear(ctx context.Context, in *ops.Inquiry) error {
 	addrs := n.memberAddrs()
-	replies, err := n.callMembers(ctx, wire.TopicRefusals, in.Body, replica.InquiryPatience, n.engine.MemberIDs()...)
-	in.Hear(replies, func(id engine.ID) string { return cmp.Or(addrs[id], "a new member") })
+	replies, err := n.callMembers(ctx, wire.TopicRefusals, in.Body, ops.InquiryPatience, n.engine.MemberIDs()...)
+	in.Hear(replies, func(id store.ID) string { return cmp.Or(addrs[id], "a new member") })
 	return err
 }
 
-func (n *Node) memberAddrs() map[engine.ID]string {
-	addrs := map[engine.ID]string{}
+func (n *Node) memberAddrs() map[store.ID]string {
+	addrs := map[store.ID]string{}
 	for _, m := range n.transport.Members() {
 		addrs[m.ID] = m.Addr
 	}
@@ -47,4 +47,4 @@ func (n *Node) memberAddrs() map[engine.ID]string {
 
 // AddressGroup returns the addresses that count as one client with addr: an IPv6 prefix of
 // the policy's length, the IPv4 client that NAT64 or Teredo has put in addr, or addr alone.
-func (n *Node) AddressGroup(addr netip.Addr) netip.Prefix { return n.decider().Group(addr.Unmap()) }
+func (n *Node) AddressGroup(addr netip.Addr) netip.Prefix { return n.rules().Group(addr.Unmap()) }

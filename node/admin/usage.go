@@ -11,7 +11,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/internal/adminapi"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/internal/ops"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )
 
@@ -116,7 +116,7 @@ func (a api) usageList(ctx context.Context, body *adminapi.ListBody) (adminapi.U
 			return adminapi.UsageAnswer{}, fmt.Errorf("clients: number %d is empty", i+1)
 		}
 		all, err := a.node.Usage(ctx, body.Limit, node.Subject{Client: client})
-		if errors.Is(err, decide.ErrTokenAsClient) {
+		if errors.Is(err, ops.ErrTokenAsClient) {
 			return adminapi.UsageAnswer{}, fmt.Errorf("clients: number %d: %w", i+1, err)
 		}
 		if err != nil && body.Limit != "" {

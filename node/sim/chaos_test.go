@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -65,7 +65,7 @@ func newChaos(r *rand.Rand) (*chaos, error) {
 // does not cover what it counts then.
 func (c *chaos) misdates(m *member) bool {
 	return slices.ContainsFunc(c.members, func(other *member) bool {
-		return !other.dead && other.ready && m.engine.Time(m.now())-other.engine.Time(other.now()) > int64(engine.MaxSkew)
+		return !other.dead && other.ready && m.engine.Time(m.now())-other.engine.Time(other.now()) > int64(store.MaxSkew)
 	})
 }
 

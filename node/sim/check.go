@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
-	"github.com/gossiplimit/gossiplimit/node/internal/engine"
-	"github.com/gossiplimit/gossiplimit/node/internal/replica"
+	"github.com/gossiplimit/gossiplimit/node/internal/admit"
+	"github.com/gossiplimit/gossiplimit/node/internal/check"
+	"github.com/gossiplimit/gossiplimit/node/internal/ops"
 )
 
 // Outcome is the end of a check.
@@ -26,8 +26,8 @@ type Outcome struct {
 // bill is what an admitted request was charged.
 type bill struct {
 	member   *member
-	receipts []decide.Receipt
-	first    [1]decide.Receipt // spares most requests a second allocation
+	receipts []check.Receipt
+	first    [1]check.Receipt // spares most requests a second allocation
 	finished bool
 }
 
@@ -45,7 +45,7 @@ func (o Outcome) FinishStatus(status int, costs ...node.Cost) {
 		return
 	}
 	b.finished = true
-	settled := costsOf(costs)
+	settled := slices.Clone(costs) // a paused member settles them later
 	m := b.member
 	m.do(func() {
 		m.replica.Finish(m.now(), b.receipts, status, settled)
@@ -53,19 +53,21 @@ func (o Outcome) FinishStatus(status int, costs ...node.Cost) {
 	})
 }
 
-type check struct {
-	replica.Call
-	hold *engine.Hold
+// call is a check in the making.
+type call struct {
+	check.Check
+	room check.Room
+	hold *admit.Hold
 	done func(Outcome)
 	// decided, if set, takes the place of done for a caller that may try again.
 	decided func()
 }
 
-func (m *member) newCheck(done func(Outcome)) *check {
+func (m *member) newCall(done func(Outcome)) *call {
 	ch := m.spare
 	m.spare = nil
 	if ch == nil {
-		ch = new(check)
+		ch = new(call)
 	}
 	ch.done = done
 	return ch
@@ -79,25 +81,23 @@ func (c *Cluster) Check(number int, req node.Request, done func(Outcome)) error 
 		return node.ErrClosed
 	}
 	m := c.members[number]
-	return m.begin(m.newCheck(done), (*decide.Request)(&req))
+	return m.begin(m.newCall(done), req)
 }
 
-func (m *member) begin(ch *check, req *decide.Request) error {
-	hold, err := m.replica.Check(context.Background(), m.now(), req, &ch.Call)
-	if err == nil {
-		m.await(ch, hold)
+// begin submits a check, which ends now or once its hold is done.
+func (m *member) begin(ch *call, reqs ...node.Request) error {
+	ch.Check = ch.room.Check()
+	ch.Begin(m.replica.Settings.Rules(), m.now())
+	if err := ch.Add(context.Background(), reqs...); err != nil {
+		return err
 	}
-	return err
-}
-
-// await ends a check now, or once its hold is done.
-func (m *member) await(ch *check, hold *engine.Hold) {
-	ch.hold = hold
-	if hold == nil {
+	ch.hold = ch.Submit()
+	if ch.hold == nil {
 		m.end(ch)
 	} else {
 		m.waiting = append(m.waiting, ch)
 	}
+	return nil
 }
 
 // Usage returns how much of a limit the request's client has used, as far as one
@@ -107,17 +107,21 @@ func (c *Cluster) Usage(number int, limit string, req node.Request) (int64, erro
 	if m.dead {
 		return 0, node.ErrClosed
 	}
-	used, _, err := m.replica.Settings.Decider().Usage(context.Background(), m.now(), limit, (*decide.Request)(&req))
-	return used, err
+	rules := m.replica.Settings.Rules()
+	l := rules.Find(limit)
+	if l == nil {
+		return 0, rules.UnknownLimit()
+	}
+	return l.Used(context.Background(), m.now(), &req), nil
 }
 
 // collect ends the checks that have been decided.
 func (m *member) collect() {
-	if len(m.waiting) == 0 || m.engine.Waiting() == len(m.waiting) && !m.replica.Notices.Asking() {
+	if len(m.waiting) == 0 || m.engine.Admission.Waits().Waiting == len(m.waiting) && !m.replica.Notices.Asking() {
 		return
 	}
-	var decided []*check
-	m.waiting = slices.DeleteFunc(m.waiting, func(ch *check) bool {
+	var decided []*call
+	m.waiting = slices.DeleteFunc(m.waiting, func(ch *call) bool {
 		select {
 		case <-ch.hold.Done():
 			decided = append(decided, ch)
@@ -132,7 +136,7 @@ func (m *member) collect() {
 	}
 }
 
-func (m *member) end(ch *check) {
+func (m *member) end(ch *call) {
 	if ch.decided != nil {
 		ch.decided()
 		return
@@ -143,10 +147,10 @@ func (m *member) end(ch *check) {
 }
 
 // outcome counts a check's decision, and returns it.
-func (m *member) outcome(ch *check) Outcome {
-	var dec decide.Decision
-	m.replica.End(&ch.Call, &dec, nil)
-	out := Outcome{Decision: node.Decision(dec), Held: ch.hold != nil, Waited: time.Duration(m.now() - ch.Began())}
+func (m *member) outcome(ch *call) Outcome {
+	var dec node.Decision
+	m.replica.End(&ch.Check, &dec, nil)
+	out := Outcome{Decision: dec, Held: ch.hold != nil, Waited: time.Duration(m.now() - ch.Began())}
 	if dec.Allowed {
 		out.Delay, out.bill = ch.Delay(), &bill{member: m}
 		out.bill.receipts = ch.Receipts(out.bill.first[:0])
@@ -155,16 +159,9 @@ func (m *member) outcome(ch *check) Outcome {
 }
 
 // announce gives the application a notice, after the replica's own step as in a node.
-func (m *member) announce(a *decide.Announcement) {
+func (m *member) announce(a *ops.Announcement) {
 	m.after(0, func() {
-		m.cfg.Notices.Notice(m.number, node.Notice(a.Notice))
+		m.cfg.Notices.Notice(m.number, a.Notice)
 		m.do(func() { a.Delivered(m.now()) })
 	})
-}
-
-func costsOf(costs []node.Cost) (all []replica.Cost) {
-	for _, c := range costs {
-		all = append(all, replica.Cost(c))
-	}
-	return all
 }

@@ -7,18 +7,12 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
-	"github.com/gossiplimit/gossiplimit/node/internal/settings"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // These are an operator's calls on one node. Those that return an error give
 // [node.ErrClosed] for a node that is not [Cluster.Running]. None waits for Config.Plans.
-
-func requestOf(s node.Subject) *decide.Request {
-	return &decide.Request{Client: s.Client, Token: s.Token, Addr: s.Addr, Key: s.Key, Plan: s.Plan}
-}
 
 // operate does some work on a node that takes it.
 func (c *Cluster) operate(number int, work func(r *replica.Replica, now int64) error) (err error) {
@@ -33,12 +27,7 @@ func (c *Cluster) operate(number int, work func(r *replica.Replica, now int64) e
 // UsageOf is [node.Node.Usage].
 func (c *Cluster) UsageOf(number int, limit string, of node.Subject) (all []node.Usage, err error) {
 	err = c.operate(number, func(r *replica.Replica, now int64) error {
-		found, err := r.Usage(context.Background(), now, limit, requestOf(of))
-		for _, u := range found {
-			all = append(all, node.Usage{
-				Subject: u.Subject, Used: u.Used, NextAllowed: u.NextAllowed, Decision: node.Decision(u.Decision), LastApplied: u.LastApplied,
-			})
-		}
+		all, err = r.Operator.Usage(context.Background(), now, limit, of)
 		return err
 	})
 	return all, err
@@ -47,9 +36,9 @@ func (c *Cluster) UsageOf(number int, limit string, of node.Subject) (all []node
 // SetOverride is [node.Node.SetOverride], and returns the override's ID.
 func (c *Cluster) SetOverride(number int, of node.Subject, o node.Override, lasts time.Duration) (id string, err error) {
 	err = c.operate(number, func(r *replica.Replica, now int64) error {
-		set, err := r.Settings.SetOverride(context.Background(), now, requestOf(of), settings.Terms(o), lasts)
+		set, err := r.Settings.SetOverride(context.Background(), now, of, o, lasts)
 		if err == nil {
-			id = set.ID()
+			id = set.ID
 		}
 		return err
 	})
@@ -62,12 +51,9 @@ func (c *Cluster) RemoveOverride(number int, id string) error {
 }
 
 // Overrides is [node.Node.Overrides].
-func (c *Cluster) Overrides(number int) (all []node.ActiveOverride) {
+func (c *Cluster) Overrides(number int) []node.ActiveOverride {
 	m := c.members[number]
-	for _, o := range m.replica.Settings.Overrides(m.now()) {
-		all = append(all, node.ActiveOverride{ID: o.ID(), Subject: o.Label, Until: o.Ends(), Override: node.Override(o.Terms)})
-	}
-	return all
+	return m.replica.Settings.Overrides(m.now())
 }
 
 func compile(p *policy.Policy) (*compiled.Policy, error) {
@@ -109,37 +95,24 @@ func (c *Cluster) ReloadPolicy(number int) error {
 
 // PolicyInfo is [node.Node.PolicyInfo].
 func (c *Cluster) PolicyInfo(number int) node.PolicyInfo {
-	return node.PolicyInfo(c.members[number].replica.Settings.Info())
+	return c.members[number].replica.Settings.Info()
 }
 
 // Problems returns those that [node.Node.Status] would show.
-func (c *Cluster) Problems(number int) (all []node.Problem) {
+func (c *Cluster) Problems(number int) []node.Problem {
 	m := c.members[number]
-	for _, p := range m.replica.Diagnose(m.figures()) {
-		all = append(all, node.Problem{Kind: node.ProblemKind(p.Kind), Advice: p.Advice, Detail: p.Detail})
-	}
-	return all
+	return m.replica.Diagnose(m.figures())
 }
 
 // Decisions returns the Limits of [node.Node.Status].
-func (c *Cluster) Decisions(number int) (all []node.LimitStatus) {
-	for _, l := range c.members[number].replica.Decisions() {
-		all = append(all, node.LimitStatus(l))
-	}
-	return all
+func (c *Cluster) Decisions(number int) []node.LimitStatus {
+	return c.members[number].replica.Operator.Decisions()
 }
 
 // HotKeys returns the Hottest and MostRefused of [node.Node.Status].
 func (c *Cluster) HotKeys(number int) (hottest, mostRefused []node.HotKey) {
 	m := c.members[number]
-	all, refused := m.replica.HotKeys(m.now())
-	for _, k := range all {
-		hottest = append(hottest, node.HotKey(k))
-	}
-	for _, k := range refused {
-		mostRefused = append(mostRefused, node.HotKey(k))
-	}
-	return hottest, mostRefused
+	return m.replica.Watcher.HotKeys(m.now(), m.replica.Settings.Rules())
 }
 
 // Mistakes returns what gossiplimit_mistakes_total would show for a node, by kind.

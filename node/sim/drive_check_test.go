@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/internal/check"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 )
 
@@ -16,48 +16,36 @@ func (c *Cluster) CheckAll(number int, reqs []node.Request, done func(Outcome, [
 		return node.ErrClosed
 	}
 	m := c.members[number]
-	ch := m.newCheck(nil)
-	ch.done = func(out Outcome) {
-		var each []node.Decision
-		for _, dec := range ch.Each() {
-			each = append(each, node.Decision(dec))
-		}
-		done(out, each)
-	}
-	hold, err := m.replica.CheckAll(context.Background(), m.now(), requestsOf(reqs), &ch.Call)
-	if err == nil {
-		m.await(ch, hold)
-	}
-	return err
+	ch := m.newCall(nil)
+	ch.done = func(out Outcome) { done(out, ch.Each()) }
+	return m.begin(ch, reqs...)
 }
 
-func requestsOf(reqs []node.Request) (all []decide.Request) {
-	for _, req := range reqs {
-		all = append(all, decide.Request(req))
-	}
-	return all
+// resolve gives use the charges of some requests, in a check that will not be submitted.
+func (c *Cluster) resolve(number int, reqs []node.Request, use func(*check.Check)) error {
+	return c.operate(number, func(r *replica.Replica, now int64) error {
+		ck := new(check.Room).Check()
+		ck.BeginDry(r.Settings.Rules(), now)
+		err := ck.Add(context.Background(), reqs...)
+		if err == nil {
+			use(&ck)
+		}
+		return err
+	})
 }
 
 // Charge is [node.Node.Charge] on one node.
 func (c *Cluster) Charge(number int, reqs ...node.Request) error {
-	return c.operate(number, func(r *replica.Replica, now int64) error {
-		return r.Charge(context.Background(), now, requestsOf(reqs), new(replica.Call))
-	})
+	return c.resolve(number, reqs, func(ck *check.Check) { c.members[number].replica.Spend(ck) })
 }
 
 // Refund is [node.Node.Refund] on one node.
 func (c *Cluster) Refund(number int, reqs ...node.Request) error {
-	return c.operate(number, func(r *replica.Replica, now int64) error {
-		return r.Refund(context.Background(), now, requestsOf(reqs), new(replica.Call))
-	})
+	return c.resolve(number, reqs, (*check.Check).Refund)
 }
 
 // Peek is [node.Node.Peek] on one node.
-func (c *Cluster) Peek(number int, req node.Request) (node.Decision, error) {
-	if !c.Running(number) {
-		return node.Decision{}, node.ErrClosed
-	}
-	m := c.members[number]
-	dec, err := m.replica.Peek(context.Background(), m.now(), (*decide.Request)(&req), new(replica.Call))
-	return node.Decision(dec), err
+func (c *Cluster) Peek(number int, req node.Request) (dec node.Decision, err error) {
+	err = c.resolve(number, []node.Request{req}, func(ck *check.Check) { dec = ck.Peek() })
+	return dec, err
 }

@@ -4,8 +4,9 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -29,14 +30,14 @@ func (c *Cluster) FinishReceipt(number int, receipt []byte, status int, costs []
 		done(node.ErrClosed)
 		return
 	}
-	to, body, err := replica.FinishCall(receipt, status, costsOf(costs))
+	to, body, err := replica.FinishCall(receipt, status, costs)
 	if err != nil {
 		done(err)
 		return
 	}
 	m := c.members[number]
 	m.do(func() {
-		m.callMembers(wire.TopicFinish, body, finishPatience, []engine.ID{to}, func(replies []engine.Reply) {
+		m.callMembers(wire.TopicFinish, body, finishPatience, []store.ID{to}, func(replies []gossip.Reply) {
 			done(replica.FinishError(replies[0]))
 		})
 	})

@@ -7,9 +7,9 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/crdt"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
-	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/check"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 )
 
 // longestWait keeps the time of an event from overflowing.
@@ -23,7 +23,7 @@ type Lines struct {
 
 type lineID struct {
 	member *member
-	key    engine.Key
+	key    store.Key
 }
 
 // NewLines returns empty lines.
@@ -31,11 +31,11 @@ func NewLines(c *Cluster) *Lines { return &Lines{cluster: c, waiters: make(map[l
 
 // waiter is a call of WaitFor.
 type waiter struct {
-	check
+	call
 	member   *member
 	lines    map[lineID][]*waiter
-	req      decide.Request
-	line     decide.Line
+	req      node.Request
+	line     check.Line
 	began    int64
 	patience time.Duration
 	refusals int
@@ -52,10 +52,11 @@ func (l *Lines) WaitFor(number int, req node.Request, patience time.Duration, do
 		return node.ErrClosed
 	}
 	m := c.members[number]
-	w := &waiter{member: m, lines: l.waiters, req: decide.Request(req), began: m.now(), patience: patience, answer: done}
+	w := &waiter{member: m, lines: l.waiters, req: req, began: m.now(), patience: patience, answer: done}
 	w.decided = w.judge
-	line, waits, err := m.replica.Line(context.Background(), m.now(), &w.req, &w.Call)
-	if err != nil {
+	var line check.Line
+	var waits bool
+	if err := c.resolve(number, []node.Request{req}, func(ck *check.Check) { line, waits = ck.Line() }); err != nil {
 		return err
 	}
 	var ahead []*waiter
@@ -66,7 +67,7 @@ func (l *Lines) WaitFor(number int, req node.Request, patience time.Duration, do
 	switch {
 	case len(ahead) == 0:
 		w.try()
-	case w.Soonest(&w.req, costOf(ahead)) > patience:
+	case line.Soonest(costOf(ahead)) > patience:
 		w.end(Outcome{}, replica.ErrTooLate)
 	default:
 		m.after(min(patience, longestWait), w.giveUp)
@@ -97,7 +98,7 @@ func (w *waiter) try() {
 	case w.waited() > w.patience:
 		w.end(Outcome{}, context.DeadlineExceeded)
 	default:
-		if err := w.member.begin(&w.check, &w.req); err != nil {
+		if err := w.member.begin(&w.call, w.req); err != nil {
 			w.end(Outcome{}, err)
 		}
 	}
@@ -105,13 +106,14 @@ func (w *waiter) try() {
 
 func (w *waiter) judge() {
 	m, left := w.member, max(0, w.patience-w.waited())
-	m.replica.Pace(m.now(), &w.Call, left)
+	w.Pace(m.now(), left)
 	if w.Admitted() {
-		w.end(m.outcome(&w.check), nil)
+		w.end(m.outcome(&w.call), nil)
 		return
 	}
-	retry, err := m.replica.Retry(&w.Call, w.refusals, left)
+	retry, err := m.replica.Retry(&w.Check, w.refusals, left)
 	if err != nil {
+		m.outcome(&w.call) // a wait that is given up counts as a refusal
 		w.end(Outcome{}, err)
 		return
 	}

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
+	"github.com/gossiplimit/gossiplimit/node/internal/ops"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/node/why"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
@@ -17,9 +19,9 @@ import (
 func (c *Cluster) Why(number int, limit string, of node.Subject, since time.Duration, done func(why.Report)) error {
 	return c.operate(number, func(r *replica.Replica, now int64) error {
 		m := c.members[number]
-		in, err := r.Inquire(context.Background(), now, limit, requestOf(of), since)
+		in, err := r.Operator.Inquire(context.Background(), now, limit, of, since)
 		if err == nil {
-			m.hear(in, func() { done(r.Report(m.now(), in)) })
+			m.hear(in, func() { done(r.Operator.Report(m.now(), in)) })
 		}
 		return err
 	})
@@ -31,18 +33,18 @@ func (c *Cluster) Why(number int, limit string, of node.Subject, since time.Dura
 func (c *Cluster) ResetUsage(number int, limit string, of node.Subject) error {
 	return c.operate(number, func(r *replica.Replica, now int64) error {
 		m := c.members[number]
-		reset, err := r.BeginReset(context.Background(), now, limit, requestOf(of))
+		reset, err := r.Operator.BeginReset(context.Background(), now, limit, of)
 		if err != nil || reset.Inquiry == nil {
 			return err
 		}
-		m.hear(reset.Inquiry, func() { _ = r.EndReset(m.now(), reset) }) // its one error is Unplaced
+		m.hear(reset.Inquiry, func() { _ = r.Operator.EndReset(m.now(), reset) }) // its one error is Unplaced
 		return reset.Unplaced
 	})
 }
 
-func (m *member) hear(in *replica.Inquiry, then func()) {
-	m.callMembers(wire.TopicRefusals, in.Body, replica.InquiryPatience, m.engine.MemberIDs(), func(replies []engine.Reply) {
-		in.Hear(replies, func(id engine.ID) string {
+func (m *member) hear(in *ops.Inquiry, then func()) {
+	m.callMembers(wire.TopicRefusals, in.Body, ops.InquiryPatience, m.engine.MemberIDs(), func(replies []gossip.Reply) {
+		in.Hear(replies, func(id store.ID) string {
 			if peer := m.byID[id]; peer != nil {
 				return fmt.Sprint("node ", peer.number)
 			}

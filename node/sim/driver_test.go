@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
@@ -42,7 +42,7 @@ func TestACancelledCheckLeavesItsRoomToOthers(t *testing.T) {
 			continue // the key is at home there
 		}
 		c.Run(300 * time.Microsecond) // the grant is on its way
-		if !m.engine.Cancel(m.waiting[0].hold) {
+		if !m.engine.Admission.Cancel(m.now(), m.waiting[0].hold) {
 			t.Fatal("the check was already decided")
 		}
 		m.waiting, cancelled = nil, cancelled+1
@@ -77,7 +77,7 @@ func TestCallsAreAnsweredByThoseWhoCan(t *testing.T) {
 	for _, r := range caller.engine.EndCall(call) {
 		got = append(got, fmt.Sprintf("%s/%v", r.Body, r.Err))
 	}
-	declined, silent := "/"+engine.ErrDeclined.Error(), "/"+engine.ErrNoAnswer.Error()
+	declined, silent := "/"+gossip.ErrDeclined.Error(), "/"+gossip.ErrNoAnswer.Error()
 	if want := []string{"hello 0/<nil>", "hello 1/<nil>", declined, declined, silent}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
@@ -41,9 +42,9 @@ type member struct {
 	plans      planCache
 	flushAt    int64 // when the next Flush is due, by the member's clock
 	changed    bool  // settings have come, and Follow is due
-	waiting    []*check
-	watcher    replica.Watcher
-	spare      *check
+	waiting    []*call
+	warner     replica.Warner
+	spare      *call
 	zoneBytes  uint64 // sent to other zones
 }
 
@@ -76,11 +77,11 @@ func (c *Cluster) newMember(number int, own *compiled.Policy) (*member, error) {
 	m.engine = m.replica.Engine
 	c.byID[m.id] = m
 	m.every(c.cfg.SyncInterval, func() { m.engine.Sync(m.now()) })
-	m.every(engine.TendInterval, func() {
+	m.every(store.TendInterval, func() {
 		m.engine.Tend(m.now(), m.wall())
 		m.replica.Tick(m.now())
 		if c.cfg.Logger.Enabled(context.Background(), slog.LevelWarn) {
-			m.watcher.Look(m.replica, m.figures())
+			m.warner.Look(m.replica, m.figures())
 		}
 	})
 	return m, nil

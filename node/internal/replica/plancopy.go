@@ -5,7 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
@@ -36,8 +37,8 @@ type PlanCopy struct {
 	cache   PlanCache
 
 	began  int64
-	tried  []engine.ID // the last is being copied
-	call   *engine.Call
+	tried  []store.ID // the last is being copied
+	call   *gossip.Call
 	sentAt int64
 	// These count all tokens added, and the present peer's tokens and bytes.
 	added, addedNow, bytesNow int
@@ -88,7 +89,7 @@ func (pc *PlanCopy) Step(now int64) (ended bool) {
 	return pc.nextPeer(now)
 }
 
-func (pc *PlanCopy) take(reply engine.Reply) (next policy.TokenDigest, err error) {
+func (pc *PlanCopy) take(reply gossip.Reply) (next policy.TokenDigest, err error) {
 	if reply.Err != nil || len(reply.Body) < len(next) {
 		return next, errors.Join(reply.Err, wire.ErrMalformed)
 	}

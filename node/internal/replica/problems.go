@@ -6,16 +6,26 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
-	"github.com/gossiplimit/gossiplimit/node/internal/settings"
+	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
+	"github.com/gossiplimit/gossiplimit/node/internal/ops"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 )
 
-// Problem is node.Problem, which documents it.
-type Problem struct{ Kind, Advice, Detail string }
+// Problem is something that an operator should change.
+type Problem struct {
+	Kind ProblemKind `json:"kind"`
+	// Advice is the kind's. Detail has this node's figures, and may be empty.
+	Advice string `json:"advice"`
+	Detail string `json:"detail,omitempty"`
+}
 
-// Advice returns that of a kind of problem, or "".
-func Advice(kind string) string {
+// ProblemKind is the label of a problem in the metric gossiplimit_problem.
+type ProblemKind string
+
+// Advice says what is wrong and what to change. It is empty for an unknown kind.
+func (k ProblemKind) Advice() string {
 	for _, c := range checkups() {
-		if c.kind == kind {
+		if c.kind == k {
 			return c.advice
 		}
 	}
@@ -23,7 +33,7 @@ func Advice(kind string) string {
 }
 
 // Kinds returns every kind of problem.
-func Kinds() (kinds []string) {
+func Kinds() (kinds []ProblemKind) {
 	for _, c := range checkups() {
 		kinds = append(kinds, c.kind)
 	}
@@ -43,7 +53,7 @@ type Surroundings struct {
 type Figures struct {
 	engine.Stats
 	Surroundings
-	Settings settings.Stats
+	Settings ops.SettingsStats
 	clock    int64
 }
 
@@ -56,7 +66,7 @@ func (r *Replica) Figures(now int64, around Surroundings) *Figures {
 func (f *Figures) versions() int {
 	seen := map[string]bool{f.Settings.Version: true}
 	for _, p := range f.Peers {
-		if version, _ := settings.Versions(p); version != "" && !p.Silent {
+		if version, _ := ops.Versions(p); version != "" && !p.Silent {
 			seen[version] = true
 		}
 	}
@@ -64,14 +74,14 @@ func (f *Figures) versions() int {
 }
 
 // Worst returns the most that any peer has of something.
-func (f *Figures) Worst(of func(engine.PeerStats) time.Duration) (most time.Duration) {
+func (f *Figures) Worst(of func(gossip.PeerStats) time.Duration) (most time.Duration) {
 	for _, p := range f.Peers {
 		most = max(most, of(p))
 	}
 	return most
 }
 
-// warning is when the watcher logs a problem.
+// warning is when a Warner logs a problem.
 type warning uint8
 
 const (
@@ -82,7 +92,7 @@ const (
 
 // checkup finds one kind of problem.
 type checkup struct {
-	kind   string
+	kind   ProblemKind
 	warn   warning
 	advice string
 	find   func(r *Replica, f *Figures) (found bool, detail string)
@@ -113,7 +123,7 @@ func clusterCheckups() []checkup {
 		"members_missing", warnNever, "There are fewer members than expected. Look for a partition or dead nodes, or lower -cluster-size.",
 		func(r *Replica, _ *Figures) (bool, string) {
 			expected := int64(r.cfg.Engine.ClusterSize)
-			if expected == 0 && r.Settings.Decider().NeedsClusterSize() {
+			if expected == 0 && r.Settings.Rules().NeedsClusterSize() {
 				_, expected = r.Engine.Side()
 			}
 			return int64(r.Engine.Members()) < expected, fmt.Sprintf("%d of %d", r.Engine.Members(), expected)
@@ -135,14 +145,14 @@ func clusterCheckups() []checkup {
 	}, {
 		"sync_lag", warnNever, "A peer is far behind on this node's counts. Look for packet loss or a starved CPU, or raise -sync-interval.",
 		func(r *Replica, f *Figures) (bool, string) {
-			lag := f.Worst(func(p engine.PeerStats) time.Duration { return p.Lag })
+			lag := f.Worst(func(p gossip.PeerStats) time.Duration { return p.Lag })
 			return lag > max(2*time.Second, 10*r.cfg.Engine.SyncInterval), fmt.Sprintf("%.1fs behind", lag.Seconds())
 		},
 	}, {
 		"clock_skew", warnEachTime, "Wall clocks disagree, which may misplace calendar boundaries. Check NTP.",
 		func(_ *Replica, f *Figures) (bool, string) {
 			skew := f.ClockSkew()
-			return skew > engine.MaxSkew, fmt.Sprintf("%v apart", skew.Round(time.Millisecond))
+			return skew > store.MaxSkew, fmt.Sprintf("%v apart", skew.Round(time.Millisecond))
 		},
 	}, {
 		"policies_differ", warnNever, "Members run different policies. If that lasts, the log of the odd one says why it refused the cluster's.",
@@ -187,7 +197,7 @@ func nodeCheckups() []checkup {
 		"limit_not_in_policy", warnEachTime, "The program names limits that the cluster's policy lacks, so this node takes them from its own. " +
 			"Finish the deploy that renames them, or put them back in the policy.",
 		func(r *Replica, _ *Figures) (bool, string) {
-			kept := r.Settings.Decider().Kept()
+			kept := r.Settings.Rules().Kept()
 			return len(kept) > 0, strings.Join(kept, ", ")
 		},
 	}, {

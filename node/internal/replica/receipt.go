@@ -10,9 +10,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
-	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/api"
+	"github.com/gossiplimit/gossiplimit/node/internal/check"
+	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
 	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -35,7 +37,7 @@ const (
 
 // stub is what a receipt says, before its seal.
 type stub struct {
-	Member engine.ID
+	Member store.ID
 	Slots  bool // which book has it
 	Serial uint64
 }
@@ -55,7 +57,7 @@ type book struct {
 }
 
 type bill struct {
-	charges []decide.Receipt
+	charges []check.Receipt
 	expires int64
 }
 
@@ -82,7 +84,7 @@ func (b *book) drop(now int64) (dropped []bill) {
 }
 
 // GiveReceipt takes over the charges of an admitted request, and returns their receipt.
-func (r *Replica) GiveReceipt(now int64, charges []decide.Receipt) []byte {
+func (r *Replica) GiveReceipt(now int64, charges []check.Receipt) []byte {
 	s := stub{Member: r.cfg.Engine.ID, Slots: slices.ContainsFunc(charges, holdsSlot)}
 	r.books.mu.Lock()
 	b := r.books.of(s.Slots)
@@ -100,7 +102,7 @@ func (r *Replica) GiveReceipt(now int64, charges []decide.Receipt) []byte {
 	return append(text, r.seal(text)...)
 }
 
-func holdsSlot(charge decide.Receipt) bool { return charge.Concurrent() }
+func holdsSlot(charge check.Receipt) bool { return charge.Concurrent() }
 
 func (r *Replica) seal(text []byte) []byte {
 	mac := hmac.New(sha256.New, r.cfg.Secret[:])
@@ -127,7 +129,7 @@ func (r *Replica) expireReceipts(now int64) {
 func (r *Replica) freeUnfinished(now int64, bills []bill) {
 	for _, b := range bills {
 		if i := slices.IndexFunc(b.charges, holdsSlot); i >= 0 {
-			r.Mistakes.Report(mistakes.Unfinished, b.charges[i].Limit(),
+			r.Mistakes.Report(mistakes.Unfinished, b.charges[i].Limit.Name(),
 				"a receipt was not finished in time, and its slots have been freed; finish every request, or raise -receipt-ttl")
 			r.Free(now, b.charges)
 		}
@@ -136,15 +138,15 @@ func (r *Replica) freeUnfinished(now int64, bills []bill) {
 
 // finish is the body of a call on wire.TopicFinish. The reply is one byte: an index of endings.
 type finish struct {
-	Receipt []byte `json:"receipt"`
-	Status  int    `json:"status,omitempty"`
-	Costs   []Cost `json:"costs,omitempty"`
+	Receipt []byte     `json:"receipt"`
+	Status  int        `json:"status,omitempty"`
+	Costs   []api.Cost `json:"costs,omitempty"`
 }
 
 var endings = []error{nil, ErrBadReceipt, ErrReceiptExpired}
 
 // FinishCall returns the member that gave a receipt, and what to send it on wire.TopicFinish.
-func FinishCall(receipt []byte, status int, costs []Cost) (to engine.ID, body []byte, err error) {
+func FinishCall(receipt []byte, status int, costs []api.Cost) (to store.ID, body []byte, err error) {
 	s, err := readStub(receipt)
 	if err != nil {
 		return 0, nil, err
@@ -157,7 +159,7 @@ func FinishCall(receipt []byte, status int, costs []Cost) (to engine.ID, body []
 }
 
 // FinishError returns what the reply to a FinishCall means.
-func FinishError(reply engine.Reply) error {
+func FinishError(reply gossip.Reply) error {
 	if reply.Err != nil || len(reply.Body) != 1 || int(reply.Body[0]) >= len(endings) {
 		return ErrReceiptLost
 	}
@@ -178,7 +180,7 @@ func (r *Replica) onFinish(now int64, body []byte) ([]byte, error) {
 }
 
 // redeem returns a receipt's charges the first time, and after that none.
-func (r *Replica) redeem(receipt []byte) ([]decide.Receipt, error) {
+func (r *Replica) redeem(receipt []byte) ([]check.Receipt, error) {
 	s, err := readStub(receipt)
 	if cut := len(receipt) - sealLen; err != nil || !hmac.Equal(receipt[cut:], r.seal(receipt[:cut])) {
 		return nil, ErrBadReceipt

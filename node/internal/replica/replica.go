@@ -22,11 +22,10 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/internal/check"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
-	"github.com/gossiplimit/gossiplimit/node/internal/refusals"
-	"github.com/gossiplimit/gossiplimit/node/internal/settings"
+	"github.com/gossiplimit/gossiplimit/node/internal/ops"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
@@ -44,18 +43,18 @@ type Config struct {
 	AcceptPolicy func(*compiled.Policy) error
 	OnPartition  policy.OnPartition
 	Logger       *slog.Logger
-	// These are as in decide.Config, and may be zero.
-	Accounts  decide.Accounts
+	// These are as in check.Config, and may be zero.
+	Accounts  check.Accounts
 	Contracts bool
 	Now       func() int64
-	// Announce is as in decide.NewNotices.
-	Announce func(*decide.Announcement)
+	// Announce is as in ops.NewNotices.
+	Announce func(*ops.Announcement)
 	// ReceiptTTL is as in node.Config. Secret seals receipts, and is known to this run alone.
 	ReceiptTTL time.Duration
 	Secret     [32]byte
 	// Freed, if set, is told of the slots that this replica frees.
-	Freed func([]decide.Receipt)
-	// Unsaved and KeepOwn are as in settings.Config.
+	Freed func([]check.Receipt)
+	// Unsaved and KeepOwn are as in ops.SettingsConfig.
 	Unsaved func()
 	KeepOwn func(version string)
 }
@@ -63,48 +62,49 @@ type Config struct {
 // Replica is one run of one node.
 type Replica struct {
 	Engine   *engine.Engine
-	Settings *settings.Settings
+	Settings *ops.Settings
+	Operator *ops.Operator
+	Watcher  *ops.Watcher
+	Notices  *ops.Notices
 	Mistakes *mistakes.Log
-	Notices  *decide.Notices
 
-	cfg      Config
-	hotKeys  hotKeys
-	refusals refusals.Record
-	books    books
-	seeds    atomic.Uint32 // for the sampling of each Call
-	ready    atomic.Bool
-	left     atomic.Bool // it has begun to leave
+	cfg   Config
+	books books
+	ready atomic.Bool
+	left  atomic.Bool // it has begun to leave
 }
 
 // New returns a replica with no peers that is not ready, and has its own policy in
 // force. Wall is the wall clock in Unix nanoseconds.
-func New(cfg Config, now, wall int64) (*Replica, error) {
-	cfg.Engine.Retired = decide.Retired
-	r := &Replica{cfg: cfg, Engine: engine.New(cfg.Engine, now, wall), Mistakes: mistakes.New(cfg.Logger)}
-	r.Notices = decide.NewNotices(cfg.Announce)
-	r.Engine.Handle(wire.TopicRefusals, r.answerInquiry)
-	var err error
-	r.seeds.Store(uint32(cfg.Engine.ID))
-	r.Settings, err = settings.New(settings.Config{
-		Decide: decide.Config{
-			Engine: r.Engine, OnPartition: cfg.OnPartition, Accounts: cfg.Accounts, Now: cfg.Now, Mistakes: r.Mistakes,
-			Contracts: cfg.Contracts, Notices: r.Notices,
+func New(cfg Config, now, wall int64) (r *Replica, err error) {
+	cfg.Engine.Retired = check.Retired
+	r = &Replica{cfg: cfg}
+	r.Engine = engine.New(cfg.Engine, now, wall)
+	r.Mistakes = mistakes.New(cfg.Logger)
+	r.Settings, err = ops.NewSettings(ops.SettingsConfig{
+		Check: check.Config{
+			Engine:      r.Engine,
+			Mistakes:    r.Mistakes,
+			OnPartition: cfg.OnPartition,
+			Accounts:    cfg.Accounts,
+			Contracts:   cfg.Contracts,
+			Now:         cfg.Now,
 		},
-		Own: cfg.Policy, OwnFile: cfg.PolicyFile, Accept: r.accept,
-		Logger: cfg.Logger, Unsaved: cfg.Unsaved, KeepOwn: cfg.KeepOwn,
+		Own:     cfg.Policy,
+		OwnFile: cfg.PolicyFile,
+		Accept:  cfg.AcceptPolicy,
+		Logger:  cfg.Logger,
+		Unsaved: cfg.Unsaved,
+		KeepOwn: cfg.KeepOwn,
 	})
 	if err != nil {
 		return nil, err
 	}
+	r.Notices = ops.NewNotices(r.Engine, r.Mistakes, cfg.Announce)
+	r.Watcher = ops.NewWatcher(r.Engine, r.Notices)
+	r.Operator = ops.NewOperator(r.Engine, r.Settings, r.Watcher, cfg.Logger)
 	r.Engine.Handle(wire.TopicFinish, r.onFinish)
 	return r, nil
-}
-
-func (r *Replica) accept(d *decide.Decider) error {
-	if r.cfg.AcceptPolicy != nil {
-		return r.cfg.AcceptPolicy(d.Policy())
-	}
-	return nil
 }
 
 // Restore merges a snapshot, with its settings. After an error, what was read stays merged.
@@ -126,7 +126,7 @@ func (r *Replica) Tick(now int64) {
 	r.Settings.Tick(now)
 	r.expireReceipts(now)
 	if !r.leaving() {
-		r.Settings.Decider().Announce(now)
+		r.Notices.Tick(now)
 	}
 }
 
@@ -154,7 +154,7 @@ func (r *Replica) leaving() bool { return r.left.Load() }
 // calls it repeatedly, until it reports true or the driver's patience ends.
 func (r *Replica) Leave(now int64) (done bool) {
 	r.left.Store(true)
-	return r.Engine.Waiting() == 0 && r.Engine.Leave(now)
+	return r.Engine.Admission.Waits().Waiting == 0 && r.Engine.Leave(now)
 }
 
 // Idle reports whether time can pass with no periodic work, so that a test may skip ahead.

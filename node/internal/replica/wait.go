@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/decide"
+	"github.com/gossiplimit/gossiplimit/node/internal/check"
 )
 
 // firstPoll is the first wait after a refusal that names no time. It doubles.
@@ -18,24 +18,18 @@ var (
 	ErrTooLate       = fmt.Errorf("the request's turn would come after its deadline: %w", context.DeadlineExceeded)
 )
 
-// Line finds where a request waits, as decide.Decider's Line does.
-func (r *Replica) Line(ctx context.Context, now int64, req *decide.Request, c *Call) (line decide.Line, waits bool, err error) {
-	return r.Settings.Decider().Line(ctx, now, req, &c.Check)
-}
-
 // Retry is when a refused request should be checked again.
 type Retry struct {
-	decide.Obstacle
+	check.Obstacle
 	After time.Duration
 }
 
-// Retry is for a call that has been refused, after as many earlier refusals. It looks again
+// Retry is for a check that has been refused, after as many earlier refusals. It looks again
 // at least every sync interval, since a new policy, a reset or a peer's refund may end the
-// wait early. If the wait is hopeless it ends the call, and returns why.
-func (r *Replica) Retry(c *Call, refusals int, patience time.Duration) (Retry, error) {
-	o, longest := c.Obstacle(), r.cfg.Engine.SyncInterval
+// wait early. If the wait is hopeless it returns why, and the driver ends the check.
+func (r *Replica) Retry(ck *check.Check, refusals int, patience time.Duration) (Retry, error) {
+	o, longest := ck.Obstacle(), r.cfg.Engine.SyncInterval
 	if err := hopeless(&o, patience); err != nil {
-		r.End(c, new(decide.Decision), nil)
 		return Retry{}, err
 	}
 	pause := min(firstPoll<<min(refusals, 30), longest)
@@ -45,12 +39,12 @@ func (r *Replica) Retry(c *Call, refusals int, patience time.Duration) (Retry, e
 	if r.Engine.Members() > 1 {
 		// Every node's first waiter is told the same instant.
 		spread := min(pause, max(0, patience-pause)) / 8
-		pause += time.Duration(float64(spread) * float64(r.random(c)) / (1 << 32))
+		pause += time.Duration(float64(spread) * float64(ck.Random(r.cfg.Engine.ID)) / (1 << 64))
 	}
 	return Retry{Obstacle: o, After: pause}, nil
 }
 
-func hopeless(o *decide.Obstacle, patience time.Duration) error {
+func hopeless(o *check.Obstacle, patience time.Duration) error {
 	switch {
 	case o.Final:
 		return fmt.Errorf("%w: limit %q of %d refuses it as %v", ErrNeverAdmitted, o.Name, o.Limit, o.Reason)

@@ -6,22 +6,22 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
 )
 
 // A round trip is believed after this many samples.
 const enoughSamples = 5
 
-// Watcher logs the problems that nothing else does. The zero value is ready.
-type Watcher struct{ warned map[string]bool }
+// Warner logs the problems that nothing else does. The zero value is ready.
+type Warner struct{ warned map[ProblemKind]bool }
 
 // Look warns of the problems that have begun since the last look.
-func (w *Watcher) Look(r *Replica, f *Figures) {
+func (w *Warner) Look(r *Replica, f *Figures) {
 	if r.leaving() {
 		return // peers fall silent to a replica that is leaving
 	}
 	if w.warned == nil {
-		w.warned = make(map[string]bool)
+		w.warned = make(map[ProblemKind]bool)
 	}
 	for _, c := range checkups() {
 		if c.warn == warnNever || c.warn == warnOnce && w.warned[c.kind] {
@@ -37,12 +37,12 @@ func (w *Watcher) Look(r *Replica, f *Figures) {
 
 // neededHold returns the hold that the round trips of three peers in four fit, so
 // that one sick peer does not count. It is 0 until they have been measured.
-func neededHold(peers []engine.PeerStats) time.Duration {
-	peers = slices.DeleteFunc(slices.Clone(peers), func(p engine.PeerStats) bool { return p.Samples < enoughSamples })
+func neededHold(peers []gossip.PeerStats) time.Duration {
+	peers = slices.DeleteFunc(slices.Clone(peers), func(p gossip.PeerStats) bool { return p.Samples < enoughSamples })
 	if len(peers) == 0 {
 		return 0
 	}
-	slices.SortFunc(peers, func(a, b engine.PeerStats) int { return cmp.Compare(a.RTT, b.RTT) })
+	slices.SortFunc(peers, func(a, b gossip.PeerStats) int { return cmp.Compare(a.RTT, b.RTT) })
 	trip := peers[(len(peers)*3-1)/4].RTT
 	return trip + trip/4
 }

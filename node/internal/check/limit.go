@@ -1,0 +1,160 @@
+package check
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"sync/atomic"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
+)
+
+// Limit is a limit of the policy, ready for the engine. Only its Counts change.
+type Limit struct {
+	*compiled.Limit
+	rules *Rules
+
+	// Every check reads these, so they are at hand.
+	name       string
+	by         Kind // of its first dimension
+	list       bool // it has further dimensions
+	shadow     bool
+	hidden     bool
+	concurrent bool
+	leaky      bool
+	exempts    bool // the policy or the limit exempts some clients
+	singlesOut bool // the policy has overrides for it
+	overridden bool // an operator's override or block may apply
+	marked     bool // it has marks of notify_at
+	reserves   bool // it has reservations
+
+	salts       [kinds]store.Key
+	tiers       []tier
+	defaultTier int                   // that of the default plan
+	overrides   map[Subject]*override // the operators'
+	bans        *bans                 // nil unless it bans
+	counts      *Counts
+
+	// dimensionNames has each dimension with the limit's name, for warnings.
+	dimensionNames []string
+	// onlyOwn says that the limit is in Sources.Own and not in the policy, and named that a
+	// request has asked for it all the same.
+	onlyOwn bool
+	named   *atomic.Bool
+}
+
+// tier is a limit's terms for some clients. Its OnPartition is always set.
+type tier struct {
+	compiled.Tier
+	// The engine gives known clients' keys the room that it keeps from strangers'. Both are
+	// nil if the tier is unlimited.
+	stranger, known *store.Limit
+	shedder         *shedder // if the limit is global
+}
+
+// newLimit prepares a limit, with those of the overrides that are for it.
+func newLimit(r *Rules, source *compiled.Limit, overrides []Override) (*Limit, error) {
+	l := &Limit{
+		Limit:       source,
+		rules:       r,
+		name:        source.Name(),
+		by:          KindOf(source.Dimension(0)),
+		list:        source.NumDimensions() > 1,
+		shadow:      source.Shadow(),
+		hidden:      source.Hidden(),
+		concurrent:  source.Algorithm() == bucket.Concurrency,
+		leaky:       source.Algorithm() == bucket.LeakyBucket,
+		exempts:     !r.policy.Exempt().Empty() || !source.Exempt().Empty(),
+		singlesOut:  source.Tier(source.NumTiers()-1).Override != "",
+		marked:      source.NumNotifications() > 0,
+		reserves:    source.NumReservations() > 0,
+		salts:       saltsOf(source.Name()),
+		defaultTier: source.PlanTier(r.policy.DefaultPlan()),
+		counts:      new(Counts),
+		named:       new(atomic.Bool),
+	}
+	for i := range source.NumDimensions() {
+		l.dimensionNames = append(l.dimensionNames, l.name+" by "+source.Dimension(i).String())
+	}
+	for i := range source.NumTiers() {
+		t, err := l.newTier(source.Tier(i))
+		if err != nil {
+			return nil, err
+		}
+		l.tiers = append(l.tiers, t)
+	}
+	shareShedder(l.tiers)
+	l.takeOverrides(overrides)
+
+	var err error
+	if terms, has := source.Ban(); has && !l.shadow {
+		l.bans, err = newBans(l, terms)
+	}
+	return l, err
+}
+
+// saltsOf returns what sets the keys of a limit apart from all others', for each kind of subject.
+func saltsOf(name string) (salts [kinds]store.Key) {
+	for kind := range salts {
+		sum := sha256.Sum256(append([]byte{byte(kind)}, name...))
+		salts[kind] = store.Key(sum[:])
+	}
+	return salts
+}
+
+func (l *Limit) newTier(terms compiled.Tier) (t tier, err error) {
+	e := l.rules.cfg.Engine
+	t.Tier = terms
+	t.OnPartition = cmp.Or(terms.OnPartition, l.rules.cfg.OnPartition)
+	if terms.Unlimited {
+		return t, nil
+	}
+	if t.stranger, err = e.Limit(l.spec(terms.Rule, false)); err != nil {
+		return t, err
+	}
+	if t.known, err = e.Limit(l.spec(terms.Rule, true)); err != nil {
+		return t, err
+	}
+	if l.by == KindGlobal && terms.Rule.Amount > 0 {
+		t.shedder, err = newShedder(l, terms.Rule)
+	}
+	return t, err
+}
+
+func (l *Limit) spec(rule bucket.Rule, known bool) store.LimitSpec {
+	return store.LimitSpec{Name: l.name, Rule: rule, Known: known, Strict: l.Strict()}
+}
+
+// succeed takes over what an earlier limit of the same name has recorded, if there was one.
+func (l *Limit) succeed(earlier *Limit) {
+	if earlier == nil {
+		return
+	}
+	l.counts = earlier.counts
+	if earlier.onlyOwn {
+		l.named = earlier.named
+	}
+}
+
+// Name returns the limit's name.
+func (l *Limit) Name() string { return l.name }
+
+// Rules returns those that the limit is part of.
+func (l *Limit) Rules() *Rules { return l.rules }
+
+// Concurrent reports whether the limit counts requests in flight.
+func (l *Limit) Concurrent() bool { return l.concurrent }
+
+// List reports whether the limit counts by several dimensions.
+func (l *Limit) List() bool { return l.list }
+
+// Marked reports whether the limit has marks of notify_at.
+func (l *Limit) Marked() bool { return l.marked }
+
+// Counts returns the limit's decisions. A request is counted as allowed only if all of its
+// limits admitted it.
+func (l *Limit) Counts() *Counts { return l.counts }
+
+// fromCallSite reports whether only requests know the limit's terms.
+func (l *Limit) fromCallSite() bool { return l.Index() < 0 }

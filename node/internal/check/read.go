@@ -1,0 +1,158 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node/api"
+)
+
+// These find counters for an operator, who describes a client and has no request of its.
+// They charge and count nothing. An error completes the words `limit "name" `.
+
+// Reading is how a counter stands.
+type Reading struct {
+	Counter
+	Used int64
+	// Decision is that on a request which costs nothing.
+	Decision api.Decision
+	// Cost is what the policy charges the client for a plain request.
+	Cost int64
+}
+
+// NamesClient reports whether an operator's request says who is meant.
+func NamesClient(req *api.Request) bool {
+	return req.Client != "" || req.Token != "" || req.Key != "" || req.Addr.IsValid()
+}
+
+func (l *Limit) identify(ctx context.Context, now int64, req *api.Request) *Sender {
+	s := &Sender{rules: l.rules, now: now}
+	s.identify(ctx, req, l.by == KindToken)
+	return s
+}
+
+// Locate returns whom the limit's first dimension counts. Unlike a check it falls back on
+// no shared counter, since acting on that would reach other clients.
+func (l *Limit) Locate(ctx context.Context, req *api.Request) (Counter, error) {
+	return l.locate(l.identify(ctx, 0, req), req)
+}
+
+func (l *Limit) locate(s *Sender, req *api.Request) (Counter, error) {
+	pt := Part{Counter: Counter{Limit: l}}
+	s.aim(&pt, req)
+	var err error
+	switch {
+	case l.by == KindGlobal && NamesClient(req):
+		err = errors.New("counts all clients together, so name none")
+	case pt.Kind != KindAddress || pt.Addr.IsValid():
+	case l.by == KindValue && l.Header() == "":
+		err = fmt.Errorf("counts by %s: give its value as the key", l.Dimension(0))
+	case l.by == KindValue:
+		err = errors.New("counts by a header: give its value as the key")
+	case l.by == KindAddress:
+		err = errors.New("counts by address: give one")
+	case s.hasToken:
+		err = errors.New("counts a token that has no account by its address: give that")
+	default:
+		err = errors.New("counts each client: name a client, a token, an address or a key")
+	}
+	return pt.Counter, err
+}
+
+// Read reads the counter that an operator means. Under a list, the Key has the values of
+// its dimensions, with commas between.
+func (l *Limit) Read(ctx context.Context, now int64, req api.Request) (Reading, error) {
+	var values []string
+	if l.list {
+		values = l.spreadKey(&req)
+	}
+	s := l.identify(ctx, now, &req)
+	s.values = values
+	if _, err := l.locate(s, &req); err != nil {
+		return Reading{}, err
+	}
+	for i := 1; i < l.NumDimensions(); i++ {
+		switch subject, _ := s.subjectIn(l, i, &req); {
+		case subject.Kind == KindGlobal:
+			return Reading{}, fmt.Errorf("counts by %s too: give the list's values as the key, with commas between", l.Dimension(i))
+		case subject.Kind == KindAddress && !s.Addr.IsValid():
+			return Reading{}, fmt.Errorf("counts by %s too: give that", l.Dimension(i))
+		}
+	}
+	return l.read(s, &req), nil
+}
+
+// Used returns the usage of the counter that a request would be charged to.
+func (l *Limit) Used(ctx context.Context, now int64, req *api.Request) int64 {
+	return l.read(l.identify(ctx, now, req), req).Used
+}
+
+// spreadKey reads an operator's key as a list's values, by dimension. It leaves the request
+// the key of the first dimension, if that has nothing else to go by.
+func (l *Limit) spreadKey(req *api.Request) (values []string) {
+	var wanted []int
+	onlyKey := req.Client == "" && req.Token == "" && !req.Addr.IsValid()
+	if l.by == KindValue || onlyKey {
+		wanted = append(wanted, 0)
+	}
+	for i := 1; i < l.NumDimensions(); i++ {
+		if KindOf(l.Dimension(i)) == KindValue {
+			wanted = append(wanted, i)
+		}
+	}
+	values = make([]string, l.NumDimensions())
+	for i, value := range strings.SplitN(req.Key, ",", len(wanted)) {
+		values[wanted[i]] = value
+	}
+	if len(wanted) > 0 {
+		req.Key = values[0]
+	}
+	return values
+}
+
+func (l *Limit) read(s *Sender, req *api.Request) Reading {
+	e := l.rules.cfg.Engine
+	ck := new(SmallRoom).Check()
+	pt := ck.addPart(l)
+	_ = s.place(pt, req) // terms that do not suit leave the policy's
+	key := pt.Key()
+	// A limit from the call site is read by the rule under which its key was last counted,
+	// unless the request gives one.
+	if l.fromCallSite() && pt.given == FromLimit && req.DefaultRates[l.name].IsZero() {
+		if held := e.LastLimit(&key); held != nil {
+			pt.held = held
+		}
+	}
+
+	r := Reading{Counter: pt.Counter, Cost: l.tiers[pt.Tier].Cost}
+	if s.skips(pt) {
+		r.Decision = unlimited()
+		r.Decision.Name = l.name
+		return r
+	}
+	if pt.held != nil {
+		c := ck.addCharge()
+		c.Limit = pt.held
+		r.Used, c.Verdict = e.Usage(s.now, pt.held, key)
+		pt.tallies = 1
+	}
+	ck.describe(&r.Decision, pt, true)
+	return r
+}
+
+// CounterAt returns a subject's counter, and how long it is still banned. It needs no limit
+// of that name, since one from the call site may be known to a peer alone.
+func (r *Rules) CounterAt(now int64, limit string, s Subject) (_ Counter, bannedFor time.Duration) {
+	l := r.Find(limit)
+	if l == nil {
+		l = &Limit{rules: r, name: limit, salts: saltsOf(limit)}
+	}
+	pt := Part{Counter: Counter{Limit: l, Subject: s}}
+	if l.bans != nil {
+		l.bans.apply(now, &pt)
+	}
+	return pt.Counter, pt.retryAfter
+}

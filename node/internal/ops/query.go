@@ -1,0 +1,128 @@
+package ops
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/gossiplimit/gossiplimit/transport/wire"
+)
+
+// An answer of this many series and minutes fits one reply between members.
+const (
+	maxSeries  = 800
+	maxMinutes = 12_000
+)
+
+// maxTags is well above what one subject has, and bounds the cost of a search.
+const maxTags = 64
+
+// wanted is whose refusals an operator means.
+type wanted struct {
+	Tags []tag
+	// Account is the client of a token. Its refusals count, but for those of its other tokens.
+	Account tag
+}
+
+// has reports whether a refusal is one of those meant.
+func (w *wanted) has(t *tags) bool {
+	for _, tag := range w.Tags {
+		if tag == t.Sender || tag == t.First || tag == t.Token || tag == t.Address {
+			return true
+		}
+	}
+	return w.Account != 0 && w.Account == t.Sender && t.Token == 0
+}
+
+// query asks a record for some refusals. It and its answer travel as JSON.
+type query struct {
+	wanted
+	// Limit is empty for all.
+	Limit string
+	// Since is the first minute.
+	Since uint32
+}
+
+// answer is what one record has for a query.
+type answer struct {
+	Series []series
+	// Lost tells only of minutes that were asked for.
+	Lost loss
+}
+
+// series is the refusals of one kind. Counts is by minute.
+type series struct {
+	refusal
+	Counts map[uint32]int64
+}
+
+// answer answers a member's call on wire.TopicRefusals.
+func (rec *record) answer(_ int64, body []byte) ([]byte, error) {
+	var q query
+	if err := json.Unmarshal(body, &q); err != nil {
+		return nil, err
+	}
+	if len(q.Tags) > maxTags {
+		return nil, wire.ErrOversized
+	}
+	return json.Marshal(rec.find(&q))
+}
+
+// find returns the refusals that a query means or, if they are very many, the latest.
+func (rec *record) find(q *query) (a answer) {
+	var rows []row
+	for i := range rec.shards {
+		rows = rec.shards[i].find(rows, &a.Lost, q)
+	}
+	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.minute, a.minute) })
+	byHash, minutes := make(map[uint64]series), 0
+	for i := range rows {
+		r := &rows[i]
+		s, seen := byHash[r.hash]
+		_, counted := s.Counts[r.minute]
+		if !seen && len(byHash) == maxSeries || !counted && minutes == maxMinutes {
+			a.Lost.note(r.Known, r.minute)
+			continue
+		}
+		if !seen {
+			s = series{refusal: r.refusal, Counts: make(map[uint32]int64)}
+			byHash[r.hash] = s
+		}
+		if !counted {
+			minutes++
+		}
+		s.Counts[r.minute] += int64(r.count)
+	}
+	for _, hash := range slices.Sorted(maps.Keys(byHash)) {
+		a.Series = append(a.Series, byHash[hash])
+	}
+	return a
+}
+
+func (s *shard) find(dst []row, lost *loss, q *query) []row {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.lost.Known >= q.Since {
+		lost.note(true, s.lost.Known)
+	}
+	if s.lost.Strangers >= q.Since {
+		lost.note(false, s.lost.Strangers)
+	}
+	for _, g := range s.rings {
+		for i := range g.rows {
+			if r := &g.rows[i]; r.count > 0 && r.minute >= q.Since && q.has(&r.Tags) && (q.Limit == "" || q.Limit == r.Limit) {
+				dst = append(dst, *r)
+			}
+		}
+	}
+	return dst
+}
+
+// lostIn returns what any of some answers has lost.
+func lostIn(answers []answer) (lost loss) {
+	for _, a := range answers {
+		lost.merge(a.Lost)
+	}
+	return lost
+}
