@@ -31,7 +31,7 @@ var errUnrelated = errors.New("the two have no limit in common, so they seem to 
 // Two sides merge if they have a limit's name in common, or a member in common. Sides
 // with neither merge only by invitation: the node that dialled the other as a seed
 // accepts one of its members, and so they have a member in common. A member that lists
-// no limits, as in the first release, fits every side.
+// no limits fits every side.
 type filter struct {
 	limits  func() []string // nil accepts everyone
 	atStart []uint32

@@ -4,6 +4,18 @@
 // Delivery is never promised: a message may be lost, repeated or reordered.
 // With a key, messages are encrypted and authenticated, but a recorded one can
 // be replayed, so their effect must be idempotent.
+//
+// [Start] makes a member, which tells a [Handler] what arrives and who comes and goes.
+// [Transport.Send] is for small messages, and [Transport.SendReliable] for large ones.
+//
+// To memberlist's membership and failure detection it adds:
+//   - joining that never ends, so that a partition heals and a seed may start late;
+//   - one member for each address, and a leave told apart from a failure;
+//   - keys that are read again when their file changes;
+//   - a guard against merging with another service that has the same name and key;
+//   - a path for packets that neither blocks nor queues.
+//
+// Errors name a field of [Config] by gossiplimit's flag for it, such as -gossip-bind for Bind.
 package transport
 
 import (
