@@ -1,8 +1,10 @@
 package httplimit_test
 
 import (
+	"bufio"
 	"context"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -34,6 +36,7 @@ func TestTheStatusIsTheOneThatTheClientGets(t *testing.T) {
 	}{
 		"nothing written": {func(http.ResponseWriter, context.CancelFunc) {}, false},
 		"body first":      {func(w http.ResponseWriter, _ context.CancelFunc) { _, _ = io.WriteString(w, "x"); w.WriteHeader(401) }, false},
+		"bytes first":     {func(w http.ResponseWriter, _ context.CancelFunc) { _, _ = w.Write([]byte("x")); w.WriteHeader(401) }, false},
 		"flush first":     {func(w http.ResponseWriter, _ context.CancelFunc) { w.(http.Flusher).Flush(); w.WriteHeader(401) }, false},
 		"early hints":     {func(w http.ResponseWriter, _ context.CancelFunc) { w.WriteHeader(103); w.WriteHeader(401) }, true},
 		"client gone":     {func(_ http.ResponseWriter, hangUp context.CancelFunc) { hangUp() }, true},
@@ -62,4 +65,29 @@ func TestAnUnseenResponseCountsAndIsReported(t *testing.T) {
 	n, expectMistakes := startCounting(t, logins)
 	expectAll(t, httplimit.Middleware(n, httplimit.WithUnseenResponse())(asTold), request("/?200", stranger), 200, 200, 429)
 	expectMistakes(map[string]int{"status_unseen": 2})
+}
+
+// takeable is a writer whose connection can be taken over.
+type takeable struct{ http.ResponseWriter }
+
+func (takeable) Hijack() (net.Conn, *bufio.ReadWriter, error) { return nil, nil, nil }
+
+func TestATakenConnectionCountsUnlessItIsAnUpgrade(t *testing.T) {
+	for upgrade, wantServed := range map[string]int{"": 2, "websocket": 3} {
+		n, expectMistakes := startCounting(t, logins)
+		served := 0
+		h := httplimit.Middleware(n)(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			served++
+			_, _, _ = http.NewResponseController(w).Hijack()
+		}))
+		for range 3 {
+			h.ServeHTTP(takeable{httptest.NewRecorder()}, request("/", stranger, "Upgrade", upgrade))
+		}
+		if served != wantServed {
+			t.Errorf("with Upgrade %q, %d of 3 were served", upgrade, served)
+		}
+		if upgrade == "" {
+			expectMistakes(map[string]int{"status_unseen": 2})
+		}
+	}
 }

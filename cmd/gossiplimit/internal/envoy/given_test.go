@@ -2,10 +2,13 @@ package envoy
 
 import (
 	"maps"
+	"slices"
 	"testing"
 
 	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	kind "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"google.golang.org/protobuf/proto"
 )
 
 func withLimit(text string, perHour uint32) *common.RateLimitDescriptor {
@@ -72,5 +75,34 @@ func TestAHashEarnsNoNewAllowance(t *testing.T) {
 		if got := c.passes(parse("path=" + path)); got != 0 {
 			t.Errorf("%s: %d pass", path, got)
 		}
+	}
+}
+
+func TestEachUnitOfAnOwnLimitIsItsWindow(t *testing.T) {
+	for unit, want := range map[kind.RateLimitUnit]string{
+		kind.RateLimitUnit_SECOND: "3/s", kind.RateLimitUnit_MINUTE: "3/min", kind.RateLimitUnit_HOUR: "3/hour",
+		kind.RateLimitUnit_DAY: "3/day", kind.RateLimitUnit_MONTH: "3/month", kind.RateLimitUnit_YEAR: "3/365d",
+		kind.RateLimitUnit_UNKNOWN: "",
+	} {
+		if got := rateOf(&common.RateLimitDescriptor_RateLimitOverride{RequestsPerUnit: 3, Unit: unit}); got.String() != want {
+			t.Errorf("%v: got %q, want %q", unit, got, want)
+		}
+	}
+}
+
+func TestAnOwnLimitThatFitsNoOneLimitIsReported(t *testing.T) {
+	for _, text := range []string{"client=ann", "tenant=eve"} {
+		c := start(t, "limits: [{name: api, rate: 20/hour}, {name: other, rate: 20/hour}]")
+		if got := c.passes(withLimit(text, 3)); got != 10 || c.mistakes()[ownLimitIgnored] != 10 {
+			t.Errorf("%s: %d pass, with mistakes %v", text, got, c.mistakes())
+		}
+	}
+}
+
+func TestAnOversizeCallIsNotReadWhole(t *testing.T) {
+	data := must(proto.Marshal(&rls.RateLimitRequest{Descriptors: slices.Repeat([]*common.RateLimitDescriptor{parse("api=a")}, 1000)}))
+	var call rls.RateLimitRequest
+	if err := unmarshal(data, call.ProtoReflect()); err != nil || len(call.GetDescriptors()) != maxListed+1 {
+		t.Errorf("read %d descriptors: %v", len(call.GetDescriptors()), err)
 	}
 }
