@@ -35,9 +35,11 @@ compat:
 	go test -tags e2e -count 1 -timeout 30m -run '^TestCompat$$' ./cmd/gossiplimit/e2e -release $(RELEASE)
 
 # The simulator's tests alone must reach 90% of the statements of each package that decides.
+# A new internal package is taken to be one, unless it is listed here.
+DECIDING = $(shell go list ./node/internal/... | grep -Ev '/(host|plancache|statedir|mistakes|refusals)$$')
 cover:
 	@mkdir -p bin
-	go test -coverpkg ./node/internal/replica,./node/internal/settings,./node/internal/decide,./node/internal/engine -coverprofile bin/sim.cover ./node/sim
+	go test -coverpkg "$$(echo $(DECIDING) | tr ' ' ,)" -coverprofile bin/sim.cover ./node/sim
 	@awk 'NR > 1 { n = split($$1, path, "/"); all[path[n-1]] += $$2; if ($$3 > 0) run[path[n-1]] += $$2 } \
 		END { for (p in all) { share = 100 * run[p] / all[p]; printf "%-9s %.1f%%\n", p, share; if (share < 90) short = 1 } \
 			if (short) print "Each must have 90%. To see what is missed: go tool cover -html bin/sim.cover"; exit short }' bin/sim.cover
@@ -54,14 +56,14 @@ search:
 
 # The address space is capped at 4 GiB, so that an input which asks for more fails.
 fuzz:
-	@for target in transport/wire:FuzzDecode node/internal/engine:FuzzReadSnapshot node/internal/engine:FuzzReceive; do \
-		(ulimit -v 4194304 && go test -run '^$$' -fuzz "^$${target#*:}$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x ./$${target%:*}) || exit 1; \
+	@grep -ro --include '*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		echo "$$name in $$file"; \
+		(ulimit -v 4194304 && go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x "$$(dirname "$$file")") || exit 1; \
 	done
 
-# For some parts only: make bench BENCH='-only local,zones'
+# For some parts only: make bench BENCH='allow speed'
 bench:
-	@mkdir -p bin
-	go run -C bench/peers ./cmd/bench -release $(RELEASE) -out "$(CURDIR)/bin/bench.txt" $(BENCH)
+	RELEASE=$(RELEASE) bench/run $(BENCH)
 
 plots:
 	go run -C bench/peers ./cmd/plots $(PLOTS)

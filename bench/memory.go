@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"context"
 	"runtime"
 	"time"
 
@@ -19,21 +18,6 @@ type Memory struct {
 	// PerMinute is how many checks a busy key gets, from the nodes in turn. Twelve
 	// times Nodes puts every node in every slice of the window.
 	PerMinute int
-}
-
-// Run returns the figures of [Memory.Once] and [Memory.Growth], the second added to
-// the first.
-func (m Memory) Run(context.Context) ([]Figure, error) {
-	once, err := m.Once()
-	if err != nil {
-		return nil, err
-	}
-	loaded, rested, err := m.Growth()
-	return []Figure{
-		{"B a key, spent on once", once},
-		{"B a busy key", once + rested},
-		{"B a busy key, with repair batches", once + loaded},
-	}, err
 }
 
 // Once returns the bytes of a key that one node has spent on once.

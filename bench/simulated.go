@@ -6,8 +6,12 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/bench/internal/load"
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/sim"
 )
+
+// ample is a rate that no load reaches.
+const ample = 1_000_000
 
 // simulation is a simulated cluster under checks that go round its keys and nodes.
 type simulation struct {
@@ -17,7 +21,8 @@ type simulation struct {
 }
 
 func newSimulation(cfg sim.Config, keys int) (*simulation, error) {
-	cfg.Seed, cfg.Policy = 1, ampleEvery(time.Minute)
+	cfg.Seed = 1
+	cfg.Policy = &policy.Policy{Limits: []policy.Limit{{Name: "api", Rate: policy.PerMinute(ample)}}}
 	c, err := sim.New(cfg)
 	return &simulation{Cluster: c, keys: load.Keys(keys)}, err
 }
@@ -57,11 +62,11 @@ func (s *simulation) perKey() float64 {
 func (s *simulation) agree() error {
 	for n := range s.Nodes() {
 		for k := n; k < len(s.keys); k += 101 {
-			got, err := s.Usage(n, api, node.Request{Key: s.keys[k]})
+			got, err := s.Usage(n, "api", node.Request{Key: s.keys[k]})
 			if err != nil {
 				return err
 			}
-			if want := spent(k, len(s.keys), s.checks); got != int64(want) {
+			if want := load.Spent(k, len(s.keys), s.checks); got != int64(want) {
 				return fmt.Errorf("node %d counts %d for %s, but %d were admitted", n, got, s.keys[k], want)
 			}
 		}

@@ -30,3 +30,6 @@ func Spread(i, nodes, keys int) (node, key int) {
 	key = i % keys
 	return (key + i/keys) % nodes, key
 }
+
+// Spent returns how many of the checks that go round the keys fall on one of them.
+func Spent(key, keys, checks int) int { return (checks + keys - 1 - key) / keys }

@@ -17,6 +17,7 @@ func main() {
 	log.SetFlags(0)
 	t := traffic{}
 	plots := map[string]func(path string) error{
+		"latency":     plotLatency,
 		"overshoot":   plotOvershoot,
 		"round-trips": plotRoundTrips,
 		"traffic":     t.plot,
