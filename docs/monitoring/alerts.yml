@@ -32,12 +32,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Round trips do not fit the hold, so floods can overshoot the bound. Raise -max-hold, or set it to auto.
-      - alert: GossiplimitHomesAnswerLate
-        expr: rate(gossiplimit_hold_deadlines_total[5m]) > 0.1 * rate(gossiplimit_holds_total[5m])
+      - alert: GossiplimitChecksDecidedAlone
+        expr: rate(gossiplimit_decided_alone_total[5m]) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Many checks are decided without their key's home, so floods can overshoot the bound. Look for starved nodes, or set -max-hold auto.
+          summary: Checks keep being decided without their key's home, so floods can overshoot the bound. Look for starved nodes or a partition, and leave -max-hold at auto.
+      - alert: GossiplimitHomesPassedOver
+        expr: rate(gossiplimit_homes_passed_over_total[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Some peer keeps falling silent for over 125 ms, so checks wait that long and floods can overshoot. Look for a node that is throttled, paused or losing packets.
+      - alert: GossiplimitSlowChecks
+        expr: rate(gossiplimit_slow_holds_total[5m]) > 0.01 * sum without (limit, result) (rate(gossiplimit_decisions_total[5m]))
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: Over 1% of checks wait for more than 2 ms. Look for a slow network, starved nodes or a flood.
       - alert: GossiplimitSyncLag
         expr: gossiplimit_problem{kind="sync_lag"} == 1
         for: 5m

@@ -151,15 +151,33 @@ tests:
           - exp_labels: {job: api, instance: a, result: failed, severity: warning}
             exp_annotations:
               summary: Snapshots fail, so a stop of every node would lose usage. Check the disk of -state-dir.
+  # One crash, at 5 minutes, is no reason for the first two.
   - interval: 1m
     input_series:
-      - {series: 'gossiplimit_holds_total{job="api",instance="a"}', values: 0+100x120}
-      - {series: 'gossiplimit_hold_deadlines_total{job="api",instance="a"}', values: 0+5x30 200+50x90}
+      - {series: 'gossiplimit_decided_alone_total{job="api",instance="a"}', values: 0x4 50x25 55+5x90}
+      - {series: 'gossiplimit_homes_passed_over_total{job="api",instance="a"}', values: 0x4 1x25 2+1x90}
+      - {series: 'gossiplimit_slow_holds_total{job="api",instance="a"}', values: 0+9x30 300+30x90}
+      - {series: 'gossiplimit_decisions_total{job="api",instance="a",limit="api",result="allowed"}', values: 0+600x121}
+      - {series: 'gossiplimit_decisions_total{job="api",instance="a",limit="api",result="limited"}', values: 0+400x121}
     alert_rule_test:
-      - {alertname: GossiplimitHomesAnswerLate, eval_time: 30m}
-      - alertname: GossiplimitHomesAnswerLate
+      - {alertname: GossiplimitChecksDecidedAlone, eval_time: 21m}
+      - alertname: GossiplimitChecksDecidedAlone
         eval_time: 100m
         exp_alerts:
           - exp_labels: {job: api, instance: a, severity: warning}
             exp_annotations:
-              summary: Many checks are decided without their key's home, so floods can overshoot the bound. Look for starved nodes, or set -max-hold auto.
+              summary: Checks keep being decided without their key's home, so floods can overshoot the bound. Look for starved nodes or a partition, and leave -max-hold at auto.
+      - {alertname: GossiplimitHomesPassedOver, eval_time: 21m}
+      - alertname: GossiplimitHomesPassedOver
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, instance: a, severity: warning}
+            exp_annotations:
+              summary: Some peer keeps falling silent for over 125 ms, so checks wait that long and floods can overshoot. Look for a node that is throttled, paused or losing packets.
+      - {alertname: GossiplimitSlowChecks, eval_time: 21m}
+      - alertname: GossiplimitSlowChecks
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, instance: a, severity: info}
+            exp_annotations:
+              summary: Over 1% of checks wait for more than 2 ms. Look for a slow network, starved nodes or a flood.
