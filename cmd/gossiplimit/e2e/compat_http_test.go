@@ -90,6 +90,8 @@ func (r release) testRoutes(t *testing.T) {
 	bodies := map[string]string{
 		"PUT /v1/policy":       compatPolicy,
 		"POST /v1/usage":       `{"limit": "window", "token": "alice", "plan": "pro"}`,
+		"POST /v1/usage/list":  `{"limit": "window", "clients": ["acme"]}`,
+		"POST /v1/why":         `{"token": "alice"}`,
 		"POST /v1/usage/reset": `{"limit": "window", "key": "alice"}`,
 		"POST /v1/overrides":   `{"limit": "window", "token": "alice", "rate": "5/min", "for": "1h"}`,
 	}

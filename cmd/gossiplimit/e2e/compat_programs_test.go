@@ -15,6 +15,11 @@ import (
 	"testing"
 )
 
+// upgradeSteps are the edits that the changelog asks of a program. Empty it at each release.
+var upgradeSteps = []struct{ name, was, is string }{
+	{"Meter.Read", "meter.Read(&state, now, 0)", "meter.Read(&state, now)"},
+}
+
 // testPrograms builds the release's README program, recipes and Go examples against this
 // version, as a user's module would, and runs their tests.
 func (r release) testPrograms(t *testing.T) {
@@ -27,13 +32,20 @@ func (r release) testPrograms(t *testing.T) {
 		if err != nil || !exampleFile.MatchString(file.Name()) {
 			return err
 		}
-		if path == "node/policy/example_test.go" && strings.Contains(readFile(t, r.source, path), ".Compile()") {
+		text := readFile(t, r.source, path)
+		if strings.Contains(text, "p.Compile()") { // the whole example is of what is now internal
 			wantAnnounced(t, "Policy.Compile")
 			return nil
 		}
+		for _, step := range upgradeSteps {
+			if strings.Contains(text, step.was) {
+				wantAnnounced(t, step.name)
+				text = strings.ReplaceAll(text, step.was, step.is)
+			}
+		}
 		examples++
 		must(t, os.MkdirAll(filepath.Join(dir, filepath.Dir(path)), 0o700))
-		writeFile(t, dir, path, readFile(t, r.source, path))
+		writeFile(t, dir, path, text)
 		return nil
 	}))
 	wantAtLeast(t, "files of examples", examples, 10)

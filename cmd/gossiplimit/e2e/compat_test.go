@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"flag"
 	"os/exec"
 	"path/filepath"
@@ -25,7 +26,7 @@ func TestCompat(t *testing.T) {
 	archive := filepath.Join(t.TempDir(), "release.tar")
 	run(t, checkout, "git", "archive", "--output", archive, *releaseFlag)
 	run(t, r.source, "tar", "-xf", archive)
-	run(t, r.source, "go", "build", "-trimpath", "-o", r.binary, "./cmd/gossiplimit")
+	run(t, r.source, "go", "build", "-o", r.binary, "./cmd/gossiplimit")
 
 	t.Run("Programs", r.testPrograms)
 	t.Run("Names", r.testNames)
@@ -44,6 +45,15 @@ var (
 	flagInHelp    = regexp.MustCompile(`(?m)^  (-\S+)( \S+)?\s.*?(?:\(default "?(.*?)"?\))?$`)
 )
 
+// documentedValues are for flags that have no default, and a syntax of their own.
+var documentedValues = map[string]string{
+	"-cors-origins":    "https://example.com",
+	"-duration-unit":   "ms",
+	"-gateway-headers": "client=X-User",
+	"-rate":            "5/min",
+	"-time-marks":      "end",
+}
+
 // testFlags gives each flag a value that the release takes.
 func (r release) testFlags(t *testing.T) {
 	// A command parses every flag before -h, and then starts nothing.
@@ -60,8 +70,8 @@ func (r release) testFlags(t *testing.T) {
 			if f[2] != "" {
 				args = []string{f[1] + "=1", f[1] + "=1s", f[1] + "=local", f[1] + "=Name: value"}
 			}
-			if f[3] != "" {
-				args = append([]string{f[1] + "=" + f[3]}, args...)
+			if value := cmp.Or(f[3], documentedValues[f[1]]); value != "" {
+				args = append([]string{f[1] + "=" + value}, args...)
 			}
 			for _, arg := range args {
 				if !takes(r.binary, name, arg) {
@@ -73,7 +83,7 @@ func (r release) testFlags(t *testing.T) {
 				checked++
 				continue flags
 			}
-			t.Errorf("the release's %s takes none of %q: add a value that it does", name, args)
+			t.Errorf("the release's %s takes none of %q: add one to documentedValues", name, args)
 		}
 	}
 	wantAtLeast(t, "flags checked", checked, 50)
