@@ -108,7 +108,7 @@ func TestConcurrencyAcrossFiveProxies(t *testing.T) {
 		t.Run(fmt.Sprint("strict=", strict), func(t *testing.T) {
 			u := startSlowUpstream(t)
 			policy := fmt.Sprintf("limits: [{name: inflight, by: token, concurrency: %d, strict: %v}]", slots, strict)
-			proxies := newCluster(t, policy, "-max-hold", "50ms", "-upstream", u.url).start(5)
+			proxies := newCluster(t, policy, "-upstream", u.url).start(5)
 			for range 3 {
 				wantBetween(t, "at the upstream, of 100 at once", u.peak(proxies, 100), 1, most)
 				u.awaitFree(proxies)
@@ -133,10 +133,20 @@ func TestConcurrencyAcrossFiveProxies(t *testing.T) {
 	}
 }
 
-// Each request goes to another proxy than the last, which has only just freed the slot.
 func TestOneAtATimeIsWithinOneSlot(t *testing.T) {
-	const clients, each = 80, 150
-	proxies := newCluster(t, "limits: [{name: inflight, by: token, concurrency: 1}]", "-upstream", startQuickUpstream(t)).start(5)
+	const policy = "limits: [{name: inflight, by: token, concurrency: 1}]"
+	t.Run("loopback", func(t *testing.T) {
+		wantNoSerialClientRefused(t, newCluster(t, policy, "-upstream", startQuickUpstream(t)).start(5), 80)
+	})
+	t.Run("relays", func(t *testing.T) {
+		c := newCluster(t, policy, "-upstream", startQuickUpstream(t))
+		wantNoSerialClientRefused(t, c.startBehindRelays(5, 1500*time.Microsecond), 20)
+	})
+}
+
+// Each request goes to another proxy than the last, which has only just freed the slot.
+func wantNoSerialClientRefused(t *testing.T, proxies []*process, clients int) {
+	const each = 150
 	var refused atomic.Int64
 	var wg sync.WaitGroup
 	for client := range clients {
@@ -147,10 +157,6 @@ func TestOneAtATimeIsWithinOneSlot(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	late := 0
-	for _, p := range proxies {
-		late += p.metric("hold_deadlines_total")
-	}
-	t.Logf("%d checks did not hear their home in time", late)
-	wantBetween(t, fmt.Sprint("refused of ", clients*each), int(refused.Load()), 0, clients*each/1000)
+	wantBetween(t, fmt.Sprint("refused of ", clients*each), int(refused.Load()), 0, 0)
+	logWaits(t, proxies)
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func TestKillHalfTheCluster(t *testing.T) {
-	nodes := newCluster(t, ratePolicy, "-max-hold", "100ms").start(10)
+	nodes := newCluster(t, ratePolicy).start(10)
 	living, doomed := nodes[:5], nodes[5:]
 	traffic := startLoad(t, nodes)
 	for _, p := range doomed {
@@ -50,7 +50,7 @@ func TestKillHalfTheCluster(t *testing.T) {
 }
 
 func TestStopAndContinue(t *testing.T) {
-	nodes := newCluster(t, ratePolicy, "-max-hold", "100ms").start(5)
+	nodes := newCluster(t, ratePolicy).start(5)
 	frozen, others := nodes[0], nodes[1:]
 	traffic := startLoad(t, nodes)
 	traffic.awaitMore(t, 300)
@@ -71,6 +71,34 @@ func TestStopAndContinue(t *testing.T) {
 	passed := traffic.stop()
 	awaitUsed(t, nodes, "bulk", "steady", passed)
 	t.Logf("every node counts the %d requests that passed", passed)
+}
+
+// Guessers try a strict limit on every node that is up. It may refuse them during a fault.
+func TestStrictLimitThroughAFreezeAJoinAndACrash(t *testing.T) {
+	c := newCluster(t, ratePolicy+"  - {name: strict, match: {path: /strict/}, by: token, rate: 5/day, strict: true}\n")
+	nodes := c.start(4)
+	traffic := startLoad(t, nodes)
+	guesses := traffic.startGuessing(t)
+	for _, p := range nodes {
+		guesses.awaitMore(t, 100)
+		p.signal(syscall.SIGSTOP)
+		time.Sleep(400 * time.Millisecond) // longer than any check waits
+		p.signal(syscall.SIGCONT)
+	}
+
+	nodes = append(nodes, c.join(nodes))
+	traffic.sendTo(nodes)
+	guesses.awaitMore(t, 200)
+
+	// What a node has admitted and not yet sent dies with it, so this one is only a home by then.
+	doomed, nodes := nodes[0], nodes[1:]
+	traffic.sendTo(nodes)
+	awaitUsed(t, nodes, "daily", "last", doomed.spend("daily", "last", 1))
+	doomed.kill()
+	awaitWhole(t, nodes)
+	guesses.awaitMore(t, 200)
+	traffic.stop()
+	guesses.wantWithinLimit(t, nodes)
 }
 
 func TestReplaceEveryNodeUnderLoad(t *testing.T) {

@@ -107,11 +107,16 @@ func serve(t *testing.T, program string, flags ...string) *process {
 // metric returns the sample of that name and labels, without the common prefix.
 func (p *process) metric(sample string) int {
 	p.t.Helper()
+	return int(p.exactMetric(sample))
+}
+
+func (p *process) exactMetric(sample string) float64 {
+	p.t.Helper()
 	for line := range strings.Lines(get(p.t, p.Admin, "/metrics", "").body) {
 		if text, ok := strings.CutPrefix(line, "gossiplimit_"+sample+" "); ok {
 			value, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
 			must(p.t, err)
-			return int(value)
+			return value
 		}
 	}
 	p.t.Fatalf("there is no metric %s", sample)
