@@ -106,7 +106,7 @@ func TestFlagDefaults(t *testing.T) {
 	fs := flag.NewFlagSet("", flag.ContinueOnError)
 	cfg.RegisterFlags(fs)
 	for name, want := range map[string]string{
-		"gossip-bind": "127.0.0.1:7946", "cluster-name": "gossiplimit", "sync-interval": "200ms", "max-hold": "1.8ms",
+		"gossip-bind": "127.0.0.1:7946", "cluster-name": "gossiplimit", "sync-interval": "200ms", "max-hold": "auto", "max-auto-hold": "250ms",
 		"on-partition": "local", "max-keys": "1000000", "state-dir": "set in code",
 	} {
 		if got := fs.Lookup(name).DefValue; got != want {

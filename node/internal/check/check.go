@@ -204,10 +204,11 @@ func (ck *Check) selectNamed(req *api.Request, name string, from int) (err error
 // apply. Unless one refuses the request outright, it then makes their charges.
 func (ck *Check) resolve(ctx context.Context, req *api.Request, route *compiled.Route, from int) error {
 	ck.requests++
+	s := ck.Sender
 	if len(ck.Parts) == from {
+		s.rules.checkTermsNames(req, nil)
 		return nil
 	}
-	s := ck.Sender
 	s.identify(ctx, req, anyByToken(ck.Parts[from:]))
 
 	kept := from
@@ -234,7 +235,8 @@ func (ck *Check) resolve(ctx context.Context, req *api.Request, route *compiled.
 	ck.Parts = ck.Parts[:kept]
 
 	if s.givesTerms(req) {
-		s.checkTermsNames(req, ck.Parts[from:])
+		s.rules.checkTermsNames(req, ck.Parts[from:])
+		s.checkContractNames()
 	}
 	if req.Priority != 0 || s.rules.top != 0 {
 		s.rank(ck.Parts[from:], req.Priority, route)

@@ -133,14 +133,14 @@ func (pt *Part) takeOwn(t *compiled.Tier) (err error) {
 	return err
 }
 
+const strayTerms = "terms name a limit that the policy does not list and the request does not name, and are not applied; correct the name"
+
 // checkTermsNames reports terms that can never apply, as when a name is misspelt. The parts
 // are the request's.
-func (s *Sender) checkTermsNames(req *api.Request, parts []Part) {
-	const advice = "terms name a limit that the policy does not list and the request does not name, and are not applied; correct the name"
-	r := s.rules
+func (r *Rules) checkTermsNames(req *api.Request, parts []Part) {
 	check := func(name string) {
 		if r.listed(name) == nil && !slices.Contains(req.Limits, name) && !slices.Contains(req.Also, name) {
-			r.cfg.Mistakes.Report(mistakes.UnknownTermsLimit, name, advice)
+			r.cfg.Mistakes.Report(mistakes.UnknownTermsLimit, name, strayTerms)
 		}
 	}
 	// Ranging over a map is slow, and nearly always each of the terms has met its limit.
@@ -158,9 +158,13 @@ func (s *Sender) checkTermsNames(req *api.Request, parts []Part) {
 	for name := range req.DefaultRates {
 		check(name)
 	}
+}
+
+// checkContractNames is checkTermsNames for the terms of the plan source.
+func (s *Sender) checkContractNames() {
 	for name := range s.contract.All() {
-		if r.Find(name) == nil {
-			r.cfg.Mistakes.Report(mistakes.UnknownTermsLimit, name, advice)
+		if s.rules.Find(name) == nil {
+			s.rules.cfg.Mistakes.Report(mistakes.UnknownTermsLimit, name, strayTerms)
 		}
 	}
 }
