@@ -2,25 +2,66 @@ package node
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"time"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
-	"github.com/gossiplimit/gossiplimit/node/internal/check"
+	"github.com/gossiplimit/gossiplimit/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
+// ErrPlanSource is returned when an operator names a token, and the plan source
+// cannot say whose it is.
+var ErrPlanSource = errors.New("the plan source cannot say whose the token is")
+
 // accounts is the cache of Config.Plans.
 type accounts struct {
 	*plancache.Cache
+	source    policy.Source
 	fromPeers *replica.PlanCopy
+	closing   <-chan struct{}
 }
 
-func newAccounts(source policy.Source, opts plancache.Options) *accounts {
-	return &accounts{Cache: plancache.New(source, opts)}
+// await waits for a token's account, as a check would not: without it an operator would act
+// on the wrong counter.
+func (a *accounts) await(ctx context.Context, p *compiled.Policy, token string) error {
+	const patience = 3 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	exists, err := a.awaitDigest(ctx, p, policy.DigestToken(token))
+	if usual := scheme.Usual(p, token); err == nil && !exists && usual != token {
+		_, err = a.awaitDigest(ctx, p, policy.DigestToken(usual))
+	}
+	return err
 }
 
-func (a *accounts) find(ctx context.Context, token policy.TokenDigest) (policy.Account, compiled.TermsTable, check.Answer) {
-	account, terms, answer := a.Lookup(ctx, token)
-	return account, terms, check.Answer(answer) // the two types list the same answers
+func (a *accounts) awaitDigest(ctx context.Context, p *compiled.Policy, digest policy.TokenDigest) (exists bool, err error) {
+	if _, listed := p.Account(digest); listed {
+		return true, nil
+	}
+	cached := func() bool {
+		_, _, answer := a.Lookup(ctx, digest)
+		return answer == plancache.Found
+	}
+	if cached() {
+		return true, nil
+	}
+	_, exists, err = a.source.Lookup(ctx, digest)
+	if err != nil {
+		return false, fmt.Errorf("%w: %w", ErrPlanSource, err)
+	}
+	for exists && !cached() {
+		// The cache fills in real time, whatever the node's clock.
+		select {
+		case <-time.After(pollEvery):
+		case <-ctx.Done():
+			return false, fmt.Errorf("%w yet; try again, or name the client", ErrPlanSource)
+		case <-a.closing:
+			return false, ErrClosed
+		}
+	}
+	return exists, nil
 }

@@ -27,7 +27,11 @@ func checkStart(t testing.TB, text string, args ...any) checkNode {
 	t.Helper()
 	cfg := Config{Policy: rigParse(t, fmt.Sprintf(text, args...)), Logger: slog.New(slog.DiscardHandler)}
 	n := checkNode{newNode(cfg.withDefaults()), t}
-	if err := n.newReplica(); err != nil {
+	own, err := n.ownPolicy()
+	if err == nil {
+		err = n.newReplica(own)
+	}
+	if err != nil {
 		t.Fatal(err)
 	}
 	n.setReady()

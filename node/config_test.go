@@ -148,7 +148,7 @@ type refusingRegisterer struct {
 
 func (r *refusingRegisterer) Register(c prometheus.Collector) error {
 	if m, ok := c.(*metrics); ok {
-		r.gossipAddr = m.node.GossipAddr()
+		r.gossipAddr = m.figures().addr
 	}
 	return errors.New("refused")
 }

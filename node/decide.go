@@ -109,7 +109,7 @@ func patience(ctx context.Context) time.Duration {
 func (n *Node) sleep(ctx context.Context, until int64, wake signal) error {
 	var due <-chan time.Time
 	if until != 0 {
-		timer := n.clock.Timer(n.timeAt(until))
+		timer := n.source.Timer(n.timeAt(until))
 		defer timer.Stop()
 		due = timer.C
 	}

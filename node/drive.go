@@ -2,10 +2,10 @@ package node
 
 import (
 	"context"
-	"math/rand/v2"
-	"sync/atomic"
+	"math"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/host"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/node/internal/store"
@@ -16,9 +16,12 @@ import (
 const pollEvery = 10 * time.Millisecond
 
 // handler passes the transport's events to the replica.
-type handler struct{ *Node }
+type handler struct {
+	*clock
+	engine *engine.Engine
+}
 
-func (h handler) Receive(msg []byte)        { h.replica.Receive(h.now(), msg) }
+func (h handler) Receive(msg []byte)        { h.engine.Receive(h.now(), msg) }
 func (h handler) Joined(m transport.Member) { h.engine.Joined(h.now(), m.ID) }
 func (h handler) Gone(m transport.Member)   { h.engine.Gone(m.ID) }
 
@@ -35,78 +38,43 @@ func (n *Node) send(to uint64, msg []byte, reliable bool) {
 	}
 }
 
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
 // run starts the node's background work.
 func (n *Node) run() {
+	ls := &n.loops
 	if len(n.cfg.GossipJoin) == 0 {
 		n.setReady()
 	} else {
-		n.loop(0, n.catchUp)
+		ls.start(0, n.catchUp)
 	}
-	n.whenWoken(&n.flusher, n.pump)
-	n.whenWoken(&n.follower, n.follow)
-	n.every(n.cfg.SyncInterval, func() { n.engine.Sync(n.now()) })
-	n.every(store.TendInterval, func() { n.engine.Tend(n.now(), n.clock.Now().UnixNano()) })
-	n.every(replica.TickInterval, func() { n.replica.Tick(n.now()) })
+	ls.whenWoken(&n.flusher, n.pump)
+	ls.whenWoken(&n.follower, n.follow)
+	ls.every(n.cfg.SyncInterval, n.engine.Sync)
+	ls.every(store.TendInterval, func(now int64) { n.engine.Tend(now, n.wall()) })
+	ls.every(replica.TickInterval, n.replica.Tick)
 	var warner replica.Warner
-	n.every(replica.TickInterval, func() { warner.Look(n.replica, n.figures().Figures) })
+	ls.every(replica.TickInterval, func(int64) { warner.Look(n.replica, n.figures().Figures) })
 	if n.cfg.OnNotice != nil {
-		n.whenWoken(&n.outbox.waker, n.deliverNotices)
+		n.outbox.run(ls, n.cfg.OnNotice)
 	}
-	if n.stateDir != nil {
-		n.every(n.cfg.SnapshotInterval, n.snapshotter())
-		n.whenWoken(&n.saver, n.changeSaver())
-	}
-}
-
-// loop runs some work as host.Clock's Loop does, until the node stops.
-func (n *Node) loop(first time.Duration, work func() (again time.Duration)) host.Loop {
-	l := n.clock.Loop(first, func() time.Duration {
-		if isClosed(n.stopping) {
-			return host.Never
-		}
-		return work()
-	})
-	n.loops = append(n.loops, l)
-	return l
-}
-
-// every does some work at an interval. The first wait is random, so that nodes started
-// together do not all work at once.
-func (n *Node) every(interval time.Duration, work func()) {
-	n.loop(interval/2+rand.N(interval/2+1), func() time.Duration {
-		began := n.now()
-		work()
-		return interval - n.since(began)
-	})
-}
-
-// waker wakes a loop that may not have begun. It never blocks.
-type waker struct{ loop atomic.Pointer[host.Loop] }
-
-func (w *waker) wake() {
-	if l := w.loop.Load(); l != nil {
-		(*l).Wake()
+	if n.snapshots != nil {
+		n.snapshots.run(ls, n.cfg.SnapshotInterval)
 	}
 }
 
-// whenWoken also does the work at once, for the wakes that came before.
-func (n *Node) whenWoken(w *waker, work func() (again time.Duration)) {
-	w.loop.Store(new(n.loop(host.Never, work)))
-	w.wake()
+// pump sends what the engine has for its peers. It runs whenever the engine asks.
+func (n *Node) pump() (again time.Duration) {
+	now := n.now() // first, so that nothing falls due whose news has yet to be read
+	n.transport.Drain(nil)
+	next := n.engine.Flush(now)
+	if next == math.MaxInt64 {
+		return host.Never
+	}
+	return time.Duration(next - n.now())
 }
 
 func (n *Node) follow() time.Duration {
 	if !n.closed.Load() {
-		n.replica.Follow(n.now())
+		n.replica.Settings.Follow(n.now())
 	}
 	return host.Never
 }
@@ -170,6 +138,6 @@ func (n *Node) handOver() {
 			n.log.Warn("leaving before every peer has confirmed this node's last counts")
 			return
 		}
-		<-n.clock.BriefTimer(n.clock.Now().Add(pollEvery), nil).C
+		<-n.source.BriefTimer(n.source.Now().Add(pollEvery), nil).C
 	}
 }

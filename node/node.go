@@ -5,7 +5,6 @@ import (
 	"context"
 	cryptorand "crypto/rand"
 	"errors"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -27,28 +26,26 @@ import (
 
 // Node is one instance's limiter. It is safe for concurrent use.
 type Node struct {
-	cfg     Config
-	id      store.ID
-	log     *slog.Logger
-	clock   host.Clock
-	started time.Time
+	clock
+	cfg Config
+	id  store.ID
+	log *slog.Logger
+
+	// The replica decides. The rest gives it time, a network and files, and makes callers wait.
 	replica *replica.Replica
 	engine  *engine.Engine // the replica's
-	metrics *metrics
-	queues  queues
-	outbox  outbox
-	file    policyFile
-
 	// The transport delivers before its Start returns. connected is closed then.
 	transport host.Network
 	connected chan struct{}
-	plans     *accounts     // nil without Config.Plans
-	stateDir  *statedir.Dir // nil without Config.StateDir
 
-	loops                    []host.Loop
-	flusher, follower, saver waker
-	unsaved                  atomic.Bool // the settings have changed since the last snapshot
-	fileWatcher              sync.WaitGroup
+	loops             loops
+	flusher, follower waker
+	queues            queues
+	outbox            outbox
+	metrics           *metrics
+	file              policyFile
+	plans             *accounts  // nil without Config.Plans
+	snapshots         *snapshots // nil without Config.StateDir
 
 	ready    chan struct{}
 	closed   atomic.Bool
@@ -64,117 +61,142 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	if err := errors.Join(cfg.validate(), ctx.Err()); err != nil {
 		return nil, err
 	}
-	n, testHost := newNode(cfg), host.From(ctx)
+	n := newNode(cfg)
+	testHost := host.From(ctx)
 	if testHost != nil {
-		n.clock = testHost.Clock
+		n.clock.source = testHost.Clock
 	}
 	if err := n.open(ctx, testHost); err != nil {
 		return nil, errors.Join(err, n.release())
 	}
 	n.run()
-	if n.file.regular && testHost == nil {
-		n.fileWatcher.Go(n.watchFile)
+	if testHost == nil {
+		n.file.startWatching(n.log, n.closing, n.takeFile)
 	}
 	return n, nil
 }
 
 func newNode(cfg Config) *Node {
 	n := &Node{
-		cfg: cfg, id: max(wire.FirstID, rand.Uint64()), log: cmp.Or(cfg.Logger, slog.Default()), clock: host.System{Punctual: true},
-		connected: make(chan struct{}), ready: make(chan struct{}), closing: make(chan struct{}), stopping: make(chan struct{}),
+		clock:     clock{source: host.System{Punctual: true}},
+		cfg:       cfg,
+		id:        max(wire.FirstID, rand.Uint64()),
+		log:       cmp.Or(cfg.Logger, slog.Default()),
+		connected: make(chan struct{}),
+		ready:     make(chan struct{}),
+		closing:   make(chan struct{}),
+		stopping:  make(chan struct{}),
 	}
-	n.close, n.metrics = sync.OnceValue(n.shutDown), newMetrics(n)
+	n.loops = loops{clock: &n.clock, stopping: n.stopping}
+	n.metrics = newMetrics(n.figures)
+	n.close = sync.OnceValue(n.shutDown)
 	return n
-}
-
-func (n *Node) newReplica() error {
-	own, err := n.ownPolicy()
-	if err != nil {
-		return err
-	}
-	cfg := replica.Config{
-		Engine: engine.Config{
-			ID: n.id, SyncInterval: n.cfg.SyncInterval, MaxHold: n.cfg.longestWait(), StrictHold: n.cfg.StrictHold,
-			MaxKeys: n.cfg.MaxKeys, ClusterSize: n.cfg.ClusterSize, OwnZone: n.cfg.Zone,
-			Send: n.send, Wake: n.flusher.wake, Changed: n.follower.wake, Zone: time.LoadLocation,
-		},
-		Policy: own, PolicyFile: n.cfg.PolicyFile, AcceptPolicy: n.cfg.AcceptPolicy, OnPartition: n.cfg.OnPartition,
-		Logger: n.log, Unsaved: n.saveSoon, KeepOwn: n.keepOwnVersion,
-	}
-	if n.plans != nil {
-		cfg.Accounts, cfg.Now = n.plans.find, n.now
-		_, cfg.Contracts = n.cfg.Plans.(policy.ContractSource)
-	}
-	cfg.ReceiptTTL, cfg.Freed = n.cfg.ReceiptTTL, n.queues.freed
-	_, _ = cryptorand.Read(cfg.Secret[:]) // it never fails
-	if n.cfg.OnNotice != nil {
-		cfg.Announce = n.outbox.add
-	}
-	n.started = n.clock.Now()
-	n.replica, err = replica.New(cfg, n.now(), n.clock.Now().UnixNano())
-	if err == nil {
-		n.engine = n.replica.Engine
-	}
-	return err
 }
 
 // open acquires what the node needs, and starts no goroutine of the node's own.
 func (n *Node) open(ctx context.Context, testHost *host.Host) error {
 	cfg := &n.cfg
-	if cfg.Plans != nil {
-		n.plans = newAccounts(cfg.Plans, plancache.Options{TTL: cfg.PlanTTL, PerSecond: cfg.PlanLookups, Wait: cfg.PlanWait, Logger: n.log})
+	own, err := n.ownPolicy()
+	if err != nil {
+		return err
 	}
-	if err := n.newReplica(); err != nil {
+	if cfg.Plans != nil {
+		opts := plancache.Options{TTL: cfg.PlanTTL, PerSecond: cfg.PlanLookups, Wait: cfg.PlanWait, Logger: n.log}
+		n.plans = &accounts{Cache: plancache.New(cfg.Plans, opts), source: cfg.Plans, closing: n.closing}
+	}
+	if cfg.StateDir != "" {
+		dir, err := statedir.Open(cfg.StateDir)
+		if err != nil {
+			return err
+		}
+		n.snapshots = &snapshots{folder: cfg.StateDir, dir: dir, clock: &n.clock, log: n.log, results: n.metrics.snapshots}
+	}
+	if err := n.newReplica(own); err != nil {
 		return err
 	}
 	if n.plans != nil {
 		n.plans.fromPeers = n.replica.SharePlans(n.plans)
 	}
-	if err := n.restore(); err != nil {
-		return err
+	if n.snapshots != nil {
+		n.snapshots.restore(n.replica)
 	}
 	if err := n.connect(ctx, testHost); err != nil {
 		return err
 	}
 	close(n.connected)
-	if cfg.Registerer != nil {
-		if err := cfg.Registerer.Register(n.metrics); err != nil {
-			return fmt.Errorf("registering metrics (give each node its own Registerer, or wrap it with a label): %w", err)
-		}
-		n.metrics.registered = true
+	return n.metrics.register(cfg.Registerer)
+}
+
+func (n *Node) newReplica(own *compiled.Policy) (err error) {
+	cfg := replica.Config{
+		Engine: engine.Config{
+			ID:           n.id,
+			SyncInterval: n.cfg.SyncInterval,
+			MaxHold:      n.cfg.longestWait(),
+			StrictHold:   n.cfg.StrictHold,
+			MaxKeys:      n.cfg.MaxKeys,
+			ClusterSize:  n.cfg.ClusterSize,
+			OwnZone:      n.cfg.Zone,
+			Send:         n.send,
+			Wake:         n.flusher.wake,
+			Changed:      n.follower.wake,
+			Zone:         time.LoadLocation,
+		},
+		Policy:       own,
+		PolicyFile:   n.cfg.PolicyFile,
+		AcceptPolicy: n.cfg.AcceptPolicy,
+		OnPartition:  n.cfg.OnPartition,
+		Logger:       n.log,
+		ReceiptTTL:   n.cfg.ReceiptTTL,
+		Freed:        n.queues.freed,
+		Unsaved:      func() {},
+		KeepOwn:      func(string) {},
 	}
+	_, _ = cryptorand.Read(cfg.Secret[:]) // it never fails
+	if n.plans != nil {
+		cfg.Accounts = n.plans.Lookup
+		cfg.Now = n.now
+		_, cfg.Contracts = n.cfg.Plans.(policy.ContractSource)
+	}
+	if n.snapshots != nil {
+		cfg.Unsaved = n.snapshots.saveSoon
+		cfg.KeepOwn = n.snapshots.keepOwnVersion
+	}
+	if n.cfg.OnNotice != nil {
+		cfg.Announce = n.outbox.add
+	}
+	n.started = n.source.Now()
+	if n.replica, err = replica.New(cfg, n.now(), n.wall()); err != nil {
+		return err
+	}
+	n.engine = n.replica.Engine
 	return nil
 }
 
 func (n *Node) connect(ctx context.Context, testHost *host.Host) error {
+	events := handler{clock: &n.clock, engine: n.engine}
 	if testHost != nil {
-		n.transport = testHost.Connect(host.Member{ID: n.id, Handler: handler{n}, Idle: n.replica.Idle})
+		n.transport = testHost.Connect(host.Member{ID: n.id, Handler: events, Idle: n.replica.Idle})
 		return nil
 	}
-	cfg := &n.cfg
 	t, err := transport.Start(ctx, transport.Config{
-		ID: n.id, Bind: cfg.GossipBind, Advertise: cfg.GossipAdvertise, Join: cfg.GossipJoin,
-		KeyFile: cfg.GossipKeyFile, Insecure: cfg.GossipInsecure, Cluster: cfg.ClusterName,
-		Limits: n.limitNames, Logger: n.log, Reachable: cfg.reachable,
-	}, handler{n})
-	if err == nil {
-		n.transport = t
+		ID:        n.id,
+		Bind:      n.cfg.GossipBind,
+		Advertise: n.cfg.GossipAdvertise,
+		Join:      n.cfg.GossipJoin,
+		KeyFile:   n.cfg.GossipKeyFile,
+		Insecure:  n.cfg.GossipInsecure,
+		Cluster:   n.cfg.ClusterName,
+		Limits:    n.limitNames,
+		Logger:    n.log,
+		Reachable: n.cfg.reachable,
+	}, events)
+	if err != nil {
+		return err
 	}
-	return err
+	n.transport = t
+	return nil
 }
-
-// now is the node's monotonic clock, which the engine needs to be positive.
-func (n *Node) now() int64 {
-	if _, system := n.clock.(host.System); system {
-		return int64(time.Since(n.started)) + 1 // it reads one clock, where Now reads two
-	}
-	return int64(n.clock.Now().Sub(n.started)) + 1
-}
-
-// timeAt returns when now will be t.
-func (n *Node) timeAt(t int64) time.Time { return n.started.Add(time.Duration(t - 1)) }
-
-func (n *Node) since(t int64) time.Duration { return time.Duration(n.now() - t) }
 
 // Policy returns the policy in force.
 func (n *Node) Policy() *compiled.Policy { return n.rules().Policy() }
@@ -204,29 +226,25 @@ func (n *Node) shutDown() error {
 	n.handOver()
 	close(n.stopping)
 	err := n.transport.Close(ctx)
-	for _, l := range n.loops {
-		l.Stop()
-	}
-	n.fileWatcher.Wait()
-	if n.stateDir != nil {
-		err = errors.Join(err, n.snapshot())
+	n.loops.stop()
+	n.file.watching.Wait()
+	if n.snapshots != nil {
+		err = errors.Join(err, n.snapshots.save())
 	}
 	return errors.Join(err, n.release())
 }
 
 // release frees what open has acquired.
 func (n *Node) release() (err error) {
-	if n.metrics.registered {
-		n.cfg.Registerer.Unregister(n.metrics)
-	}
+	n.metrics.unregister()
 	if n.transport != nil {
 		err = n.transport.Close(context.Background())
 	}
 	if n.plans != nil {
 		n.plans.Close()
 	}
-	if n.stateDir != nil {
-		err = errors.Join(err, n.stateDir.Close())
+	if n.snapshots != nil {
+		err = errors.Join(err, n.snapshots.dir.Close())
 	}
 	return err
 }

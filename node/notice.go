@@ -22,18 +22,24 @@ func (o *outbox) add(a *ops.Announcement) {
 	o.wake()
 }
 
-func (n *Node) deliverNotices() time.Duration {
-	o := &n.outbox
+// run gives the notices to the application, one at a time.
+func (o *outbox) run(ls *loops, tell func(Notice)) {
+	ls.whenWoken(&o.waker, func() time.Duration {
+		for _, a := range o.take() {
+			if isClosed(ls.stopping) {
+				break // another member takes over
+			}
+			tell(a.Notice)
+			a.Delivered(ls.clock.now())
+		}
+		return host.Never
+	})
+}
+
+func (o *outbox) take() []*ops.Announcement {
 	o.mu.Lock()
+	defer o.mu.Unlock()
 	waiting := o.waiting
 	o.waiting = nil
-	o.mu.Unlock()
-	for _, a := range waiting {
-		if isClosed(n.stopping) {
-			break // another member takes over
-		}
-		n.cfg.OnNotice(a.Notice)
-		a.Delivered(n.now())
-	}
-	return host.Never
+	return waiting
 }

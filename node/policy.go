@@ -44,8 +44,8 @@ func (n *Node) SetPolicy(p *policy.Policy, ifVersion string) (PolicyInfo, error)
 // error, which is also logged, the old policy stays. Call it on SIGHUP.
 func (n *Node) ReloadPolicy() error {
 	if n.file.regular {
-		data, err := n.file.read()
-		return n.takeFile(data, err, true)
+		p, fault := n.file.compile(n.file.read())
+		return n.takeFile(p, fault, true)
 	}
 	if n.closed.Load() {
 		return ErrClosed
@@ -53,13 +53,11 @@ func (n *Node) ReloadPolicy() error {
 	return n.replica.Settings.Reload(n.now())
 }
 
-// takeFile acts on the result of reading the file.
-func (n *Node) takeFile(data []byte, readErr error, force bool) error {
-	ready, fault := n.file.compile(data, readErr)
+func (n *Node) takeFile(p *compiled.Policy, fault error, force bool) error {
 	if n.closed.Load() {
 		return ErrClosed
 	}
-	return n.replica.Settings.TakeFile(n.now(), ready, fault, force)
+	return n.replica.Settings.TakeFile(n.now(), p, fault, force)
 }
 
 func (n *Node) ownPolicy() (*compiled.Policy, error) {

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -33,6 +35,7 @@ type policyFile struct {
 	name, path string // as given, and absolute
 	regular    bool   // not a pipe, which can be read only once
 	atStart    fileState
+	watching   sync.WaitGroup
 }
 
 // fileState tells one result of reading the file from another.
@@ -101,39 +104,49 @@ func (f *policyFile) notifier() (w *fsnotify.Watcher, concerns func(fsnotify.Eve
 	}, nil
 }
 
-// watchFile takes each new content of the policy file, once it is still.
-func (n *Node) watchFile() {
+// taker acts on a policy file's content, or on the fault that reading it has ended in.
+type taker func(p *compiled.Policy, fault error, force bool) error
+
+// startWatching gives each new content of the file to take, once it is still, until stop is closed.
+func (f *policyFile) startWatching(log *slog.Logger, stop <-chan struct{}, take taker) {
+	if f.regular {
+		f.watching.Go(func() { f.watch(log, stop, take) })
+	}
+}
+
+func (f *policyFile) watch(log *slog.Logger, stop <-chan struct{}, take taker) {
 	var events <-chan fsnotify.Event
 	var faults <-chan error
-	w, concerns, err := n.file.notifier()
+	w, concerns, err := f.notifier()
 	if err == nil {
 		defer w.Close()
 		events, faults = w.Events, w.Errors
 	} else {
-		n.log.Warn("cannot watch the policy file; polling it instead", "every", filePollEvery, "error", err)
+		log.Warn("cannot watch the policy file; polling it instead", "every", filePollEvery, "error", err)
 	}
 
-	taken, latest, since := n.file.atStart, n.file.atStart, time.Now()
+	taken, latest, since := f.atStart, f.atStart, time.Now()
 	timer, soon := time.NewTimer(0), true // it may have changed before the watch began
 	defer timer.Stop()
 	for {
 		select {
-		case <-n.closing:
+		case <-stop:
 			return
 		case err := <-faults:
-			n.log.Debug("events of the policy file were lost; the poll makes up for them", "error", err)
+			log.Debug("events of the policy file were lost; the poll makes up for them", "error", err)
 		case e := <-events:
 			if concerns(e) && !soon {
 				soon = true
 				timer.Reset(fileSettleEvery / 5)
 			}
 		case <-timer.C:
-			data, err := n.file.read()
+			data, err := f.read()
 			if state := stateOf(data, err); state != latest {
 				latest, since = state, time.Now()
 			} else if state != taken && time.Since(since) >= stillFor {
 				taken = state
-				_ = n.takeFile(data, err, false) // it logs and counts a fault
+				p, fault := f.compile(data, err)
+				_ = take(p, fault, false) // it logs and counts a fault
 			}
 			soon = latest != taken
 			if soon {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/ops"
+	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 )
 
 // Status is how the cluster looks from one node. It holds no token.
@@ -55,19 +56,44 @@ type MemberStatus struct {
 func (n *Node) Status() Status {
 	f := n.figures()
 	st := Status{
-		Ready:         n.Ready(),
+		Ready:         f.ready,
 		UptimeSeconds: n.since(0).Seconds(),
 		Policy:        f.Settings.PolicyInfo,
 		Keys:          f.Keys,
-		MaxKeys:       int64(n.cfg.MaxKeys),
+		MaxKeys:       f.maxKeys,
 		Overrides:     f.Settings.Overrides,
 		Waits:         Waits{Checks: f.Holds, Over2ms: f.Slow, HomesPassedOver: f.PassedOver, DecidedAlone: f.Alone},
 		Members:       n.memberStatus(f),
 		Limits:        n.replica.Operator.Decisions(),
-		Problems:      n.replica.Diagnose(f.Figures),
+		Problems:      f.problems,
 	}
 	st.Hottest, st.MostRefused = n.replica.Watcher.HotKeys(n.now(), n.rules())
 	return st
+}
+
+func (n *Node) figures() *figures {
+	f := &figures{
+		transport: n.transport.Stats(),
+		addr:      n.GossipAddr(),
+		ready:     n.Ready(),
+		members:   int64(n.Members()),
+		maxKeys:   int64(n.cfg.MaxKeys),
+		maxHold:   n.cfg.longestWait(),
+		limits:    n.rules().Limits(),
+		mistakes:  n.replica.Mistakes.Counts(),
+	}
+	f.reachable, _ = n.engine.Side()
+	if n.plans != nil {
+		f.plans = n.plans.Stats()
+	}
+	f.Figures = n.replica.Figures(n.now(), replica.Surroundings{
+		HasSeeds:     len(n.cfg.GossipJoin) > 0,
+		JoinFailures: f.transport.JoinFailures,
+		Rejected:     f.transport.Rejected,
+		PlansFailing: f.plans.Failing,
+	})
+	f.problems = n.replica.Diagnose(f.Figures)
+	return f
 }
 
 // ReportMistake is for an adapter that serves a request in spite of wrong input, so that
@@ -81,7 +107,7 @@ func (n *Node) ReportMistake(kind, value, advice string) {
 func (n *Node) memberStatus(f *figures) []MemberStatus {
 	addrs := n.memberAddrs()
 	members := []MemberStatus{{
-		Addr: n.GossipAddr(), Self: true, Ready: n.Ready(), PolicyVersion: f.Settings.Version, OwnVersion: f.Settings.OwnVersion,
+		Addr: f.addr, Self: true, Ready: f.ready, PolicyVersion: f.Settings.Version, OwnVersion: f.Settings.OwnVersion,
 	}}
 	for _, p := range f.Peers {
 		m := MemberStatus{

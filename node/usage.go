@@ -1,15 +1,15 @@
 package node
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
+	"net/netip"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/internal/scheme"
-	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
-	"github.com/gossiplimit/gossiplimit/node/policy"
+	"github.com/gossiplimit/gossiplimit/node/internal/ops"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/node/why"
+	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
 // Usage returns a subject's usage of a limit or, if that is empty, of every limit
@@ -51,53 +51,42 @@ func (n *Node) ResetUsage(ctx context.Context, limit string, of Subject) error {
 	return err
 }
 
-// ErrPlanSource is returned when an operator names a token, and the plan source
-// cannot say whose it is.
-var ErrPlanSource = errors.New("the plan source cannot say whose the token is")
+// Why returns a subject's refusals on all members, over a time up to now, under a limit or,
+// if that is empty, under all. A client's include those of its tokens, its users and its
+// addresses. It waits at most 0.7 s for the members, and names those that did not answer.
+func (n *Node) Why(ctx context.Context, limit string, of Subject, since time.Duration) (why.Report, error) {
+	// With the plan source down, the refusals of the token itself are still worth having.
+	if err := n.awaitAccount(ctx, of.Token); err != nil && n.usable(ctx) != nil {
+		return why.Report{}, err
+	}
+	in, err := n.replica.Operator.Inquire(ctx, n.now(), limit, of, since)
+	if err == nil {
+		err = n.hear(ctx, in)
+	}
+	if err != nil {
+		return why.Report{}, err
+	}
+	return n.replica.Operator.Report(n.now(), in), nil
+}
 
-// awaitAccount waits for the token's account, as a check would not: without it the
-// operator would act on the wrong counter.
+func (n *Node) hear(ctx context.Context, in *ops.Inquiry) error {
+	addrs := n.memberAddrs()
+	replies, err := n.callMembers(ctx, wire.TopicRefusals, in.Body, ops.InquiryPatience, n.engine.MemberIDs()...)
+	in.Hear(replies, func(id store.ID) string { return cmp.Or(addrs[id], "a new member") })
+	return err
+}
+
+// AddressGroup returns the addresses that count as one client with addr: an IPv6 prefix of
+// the policy's length, the IPv4 client that NAT64 or Teredo has put in addr, or addr alone.
+func (n *Node) AddressGroup(addr netip.Addr) netip.Prefix { return n.rules().Group(addr.Unmap()) }
+
+// awaitAccount comes before an operator's call that may name a token.
 func (n *Node) awaitAccount(ctx context.Context, token string) error {
-	const patience = 3 * time.Second
 	if n.closed.Load() {
 		return ErrClosed
 	}
 	if token == "" || n.plans == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	exists, err := n.awaitDigest(ctx, policy.DigestToken(token))
-	if usual := scheme.Usual(n.Policy(), token); err == nil && !exists && usual != token {
-		_, err = n.awaitDigest(ctx, policy.DigestToken(usual))
-	}
-	return err
-}
-
-func (n *Node) awaitDigest(ctx context.Context, digest policy.TokenDigest) (exists bool, err error) {
-	if _, listed := n.Policy().Account(digest); listed {
-		return true, nil
-	}
-	cached := func() bool {
-		_, _, answer := n.plans.Lookup(ctx, digest)
-		return answer == plancache.Found
-	}
-	if cached() {
-		return true, nil
-	}
-	_, exists, err = n.cfg.Plans.Lookup(ctx, digest)
-	if err != nil {
-		return false, fmt.Errorf("%w: %w", ErrPlanSource, err)
-	}
-	for exists && !cached() {
-		// The cache fills in real time, whatever the node's clock.
-		select {
-		case <-time.After(pollEvery):
-		case <-ctx.Done():
-			return false, fmt.Errorf("%w yet; try again, or name the client", ErrPlanSource)
-		case <-n.closing:
-			return false, ErrClosed
-		}
-	}
-	return exists, nil
+	return n.plans.await(ctx, n.Policy(), token)
 }

@@ -94,7 +94,7 @@ func (m *member) followSoon() {
 	m.changed = true
 	m.after(0, func() {
 		m.changed = false
-		m.replica.Follow(m.now())
+		m.replica.Settings.Follow(m.now())
 	})
 }
 

@@ -119,9 +119,9 @@ func (c *Cluster) send(from *member, id uint64, msg []byte, reliable bool) {
 func (m *member) deliver(delay time.Duration, msg []byte) {
 	m.After(delay, func() {
 		if m.paused {
-			m.do(func() { m.replica.Receive(m.now(), msg) })
+			m.do(func() { m.engine.Receive(m.now(), msg) })
 		} else if !m.dead { // as do would, without a second closure for each packet
-			m.replica.Receive(m.now(), msg)
+			m.engine.Receive(m.now(), msg)
 			m.collect()
 		}
 	})

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
-	"github.com/gossiplimit/gossiplimit/node/internal/check"
+	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -21,13 +21,13 @@ type planCache struct {
 type cachedPlan struct {
 	account policy.Account
 	terms   compiled.TermsTable
-	answer  check.Answer
+	answer  plancache.Answer
 	asking  bool
 	due     int64 // when its next use asks again
 }
 
 // account answers from the cache, and asks the source if that answer is missing or old.
-func (m *member) account(_ context.Context, token policy.TokenDigest) (policy.Account, compiled.TermsTable, check.Answer) {
+func (m *member) account(_ context.Context, token policy.TokenDigest) (policy.Account, compiled.TermsTable, plancache.Answer) {
 	if m.plans.byToken == nil {
 		m.plans.byToken = make(map[policy.TokenDigest]*cachedPlan)
 	}
@@ -54,8 +54,8 @@ func (m *member) lookUp(token policy.TokenDigest, cached *cachedPlan) {
 	case err != nil:
 		cached.due = m.now() + int64(retryPlanAfter)
 	case found:
-		*cached = cachedPlan{account: contract.Account, terms: compiled.NewTermsTable(contract.Terms), answer: check.Found, due: m.now() + int64(m.cfg.PlanTTL)}
+		*cached = cachedPlan{account: contract.Account, terms: compiled.NewTermsTable(contract.Terms), answer: plancache.Found, due: m.now() + int64(m.cfg.PlanTTL)}
 	default:
-		*cached = cachedPlan{answer: check.Absent, due: m.now() + int64(m.cfg.PlanTTL)}
+		*cached = cachedPlan{answer: plancache.Absent, due: m.now() + int64(m.cfg.PlanTTL)}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/api"
+	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
 	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -69,8 +70,8 @@ func TestALookupDoesNotUseUpTheHold(t *testing.T) {
 	l := newLone(t, `limits: [{name: api, by: token, rate: 9/min, strict: true}]`)
 	const later = 5e9
 	l.cfg.Now = func() int64 { return later }
-	l.cfg.Accounts = func(context.Context, policy.TokenDigest) (policy.Account, compiled.TermsTable, Answer) {
-		return policy.Account{}, compiled.TermsTable{}, Absent
+	l.cfg.Accounts = func(context.Context, policy.TokenDigest) (policy.Account, compiled.TermsTable, plancache.Answer) {
+		return policy.Account{}, compiled.TermsTable{}, plancache.Absent
 	}
 	l.engine.Joined(l.now, 99)
 	if hold := l.submit(api.Request{Token: "new"}); hold == nil || hold.Deadline < later {

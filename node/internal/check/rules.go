@@ -10,6 +10,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
+	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -21,17 +22,7 @@ var (
 )
 
 // Accounts finds a token's account and terms, and may wait briefly for it.
-type Accounts func(context.Context, policy.TokenDigest) (policy.Account, compiled.TermsTable, Answer)
-
-// Answer is what is known of a token's account.
-type Answer uint8
-
-// The answers.
-const (
-	Pending Answer = iota // the plan source has not said, or cannot
-	Absent
-	Found
-)
+type Accounts func(context.Context, policy.TokenDigest) (policy.Account, compiled.TermsTable, plancache.Answer)
 
 // Config is what all the Rules of one replica share.
 type Config struct {
@@ -67,6 +58,7 @@ type Sources struct {
 type Rules struct {
 	cfg    Config
 	policy *compiled.Policy
+	own    *compiled.Policy // may be nil
 
 	limits    []*Limit // the policy's, in its order, and then those that only Sources.Own has
 	byName    map[string]*Limit
@@ -74,7 +66,6 @@ type Rules struct {
 
 	blocks  map[Subject]int64 // from every limit, and until when
 	top     policy.Priority   // the policy's highest class, or 0 if it uses none
-	plans   map[string]bool   // that the policy names
 	digests *digests
 }
 
@@ -83,6 +74,7 @@ func New(cfg Config, from Sources) (*Rules, error) {
 	r := &Rules{
 		cfg:    cfg,
 		policy: from.Policy,
+		own:    from.Own,
 		byName: make(map[string]*Limit),
 		blocks: blocksAmong(from.Overrides),
 		top:    from.Policy.TopPriority(),
@@ -104,7 +96,6 @@ func New(cfg Config, from Sources) (*Rules, error) {
 		r.byName[l.name] = l
 	}
 	r.callSites = newCallSites(r, &from, previous.callSites)
-	r.findPlans(previous)
 	return r, nil
 }
 
@@ -153,6 +144,11 @@ func (r *Rules) UnknownLimit() error {
 		names[i] = r.limits[i].name
 	}
 	return fmt.Errorf("%w: the policy's limits include %q", ErrUnknownLimit, names)
+}
+
+// namesPlan reports whether the policy, or the program's own, gives a meaning to a plan.
+func (r *Rules) namesPlan(plan string) bool {
+	return r.policy.NamesPlan(plan) || r.own != nil && r.own.NamesPlan(plan)
 }
 
 // TakesCallSiteLimits reports whether requests may bring limits with them.

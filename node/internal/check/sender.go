@@ -9,6 +9,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node/api"
 	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
+	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -109,18 +110,18 @@ func (s *Sender) lookUp(ctx context.Context) (account policy.Account, found bool
 	if !givesTerms && s.Client != "" {
 		return account, false
 	}
-	var answer Answer
+	var answer plancache.Answer
 	account, s.contract, answer = cfg.Accounts(ctx, s.token)
 	s.lookedUp = true
-	s.planUnknown = answer == Pending && givesTerms
+	s.planUnknown = answer == plancache.Pending && givesTerms
 	if s.Plan == "" && account.Plan != "" {
 		s.checkPlan(account.Plan)
 	}
-	return account, answer == Found
+	return account, answer == plancache.Found
 }
 
 func (s *Sender) checkPlan(plan string) {
-	if !s.rules.plans[plan] {
+	if !s.rules.namesPlan(plan) {
 		s.rules.cfg.Mistakes.Report(mistakes.UnknownPlan, plan,
 			"a request has a plan that the policy does not name, and gets each limit's own terms; correct it, or list it under a limit's plans")
 	}

@@ -6,9 +6,9 @@
 // A driver gives each call now, its monotonic clock in nanoseconds, which must be
 // positive. It also
 //
-//   - passes on the members' messages to Receive, and their comings and goings to the Engine;
+//   - passes on the members' messages, and their comings and goings, to the Engine;
 //   - calls the Engine's Sync, Tend and Flush as that asks;
-//   - calls Tick every TickInterval, and Follow soon after Config.Engine.Changed;
+//   - calls Tick every TickInterval, and the Settings' Follow soon after Config.Engine.Changed;
 //   - calls SetReady once CaughtUp, and Leave before it stops.
 //
 // Tick and Follow may compile a policy, so a driver must not let them delay the rest.
@@ -113,13 +113,6 @@ func (r *Replica) Restore(now int64, snapshot io.Reader) error {
 	r.Settings.Follow(now)
 	return err
 }
-
-// Receive takes in a member's message, and keeps no part of it.
-func (r *Replica) Receive(now int64, msg []byte) { r.Engine.Receive(now, msg) }
-
-// Follow puts in force the settings that have come from peers. It does so even before
-// the replica is ready, since a large table is slow to come.
-func (r *Replica) Follow(now int64) { r.Settings.Follow(now) }
 
 // Tick does the work above the engine that depends on time passing.
 func (r *Replica) Tick(now int64) {
