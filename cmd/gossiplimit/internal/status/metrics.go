@@ -25,6 +25,13 @@ func (f families) gauge(name string) float64 {
 	return 0
 }
 
+func (f families) counter(name string) (sum uint64) {
+	for _, m := range f.samples(name) {
+		sum += uint64(m.GetCounter().GetValue())
+	}
+	return sum
+}
+
 func label(m *dto.Metric, name string) string {
 	for _, l := range m.GetLabel() {
 		if l.GetName() == name {
@@ -49,7 +56,11 @@ func fromMetrics(r io.Reader) (*view, error) {
 		Status: node.Status{
 			Ready: f.gauge("ready") == 1, Keys: int64(f.gauge("keys")), MaxKeys: int64(f.gauge("max_keys")),
 			Overrides: int(f.gauge("overrides")), Limits: f.limits(), Problems: []node.Problem{},
-			Policy:  node.PolicyInfo{Version: label(info, "version"), Source: label(info, "source"), OwnVersion: label(info, "own_version")},
+			Policy: node.PolicyInfo{Version: label(info, "version"), Source: label(info, "source"), OwnVersion: label(info, "own_version")},
+			Waits: node.Waits{
+				Checks: f.counter("holds_total"), Over2ms: f.counter("slow_holds_total"),
+				HomesPassedOver: f.counter("homes_passed_over_total"), DecidedAlone: f.counter("decided_alone_total"),
+			},
 			Members: []node.MemberStatus{}, Hottest: []node.HotKey{}, MostRefused: []node.HotKey{},
 		},
 	}

@@ -56,6 +56,8 @@ func (p *page) summary(v *view) {
 			v.MemberCount, brief(v.SlowestTripSeconds), brief(v.WorstSyncLagSeconds))
 	}
 	p.Line("Cluster  " + cluster)
+	p.Linef("Waits    %d for a home, %d over 2 ms; homes passed over: %d; decided alone: %d",
+		v.Waits.Checks, v.Waits.Over2ms, v.Waits.HomesPassedOver, v.Waits.DecidedAlone)
 	policy := v.Policy.Version + ", set by " + v.Policy.Source
 	if !v.Policy.Changed.IsZero() {
 		policy += " at " + v.Policy.Changed.Local().Format("2006-01-02 15:04:05 MST")

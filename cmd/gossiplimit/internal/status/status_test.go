@@ -112,6 +112,26 @@ func TestViews(t *testing.T) {
 	}
 }
 
+func TestWaitsAreShownWithAndWithoutAToken(t *testing.T) {
+	answers := map[string]string{
+		"/v1/status": `{"members": [{}], "waits": {"checks": 40, "over_2ms": 3, "homes_passed_over": 2, "decided_alone": 1}}`,
+	}
+	h, token, _ := cluster(t)
+	live := httptest.NewRecorder()
+	h.ServeHTTP(live, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	// The figures are planted in a real node's metrics, so that a renamed one shows.
+	answers["/metrics"] = live.Body.String()
+	for name, count := range map[string]string{"holds": "40", "slow_holds": "3", "homes_passed_over": "2", "decided_alone": "1"} {
+		sample := regexp.MustCompile(`(?m)^(gossiplimit_` + name + `_total) \d+$`)
+		answers["/metrics"] = sample.ReplaceAllString(answers["/metrics"], "$1 "+count)
+	}
+	url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = w.Write([]byte(answers[r.URL.Path])) }))
+	for _, file := range []string{"", token} {
+		out, err := run(t.Context(), "-admin", url, "-admin-token-file", file)
+		wantOutput(t, out, err, `Waits +40 for a home, 3 over 2 ms; homes passed over: 2; decided alone: 1\n`)
+	}
+}
+
 func TestWatchOutlastsAnError(t *testing.T) {
 	h, token, _ := cluster(t)
 	ctx, interrupt := context.WithCancel(t.Context())
