@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 )
 
 // addressFault says why a request is counted under an address that is not its client's.
@@ -41,24 +43,38 @@ func formOf(header string) addressForm {
 	return formSingle
 }
 
-// addr returns the client's address or, with a fault, that of the nearest proxy.
-func (x *reader) addr(r *http.Request) (netip.Addr, addressFault) {
-	peer, values := ParsePeer(r.RemoteAddr), r.Header[x.policy.AddressHeader()]
+// clientAddr returns the client's address or, with a fault, that of the nearest proxy.
+func clientAddr(p *compiled.Policy, r *http.Request) (netip.Addr, addressFault) {
+	peer, values := ParsePeer(r.RemoteAddr), r.Header[p.AddressHeader()]
 	switch {
 	case !peer.IsValid():
 		return peer, noPeer
-	case len(values) > 0 && x.trustsNone:
+	case len(values) > 0 && !p.TrustsProxies():
 		return peer, untrustedProxy
-	case !x.policy.Trusts(peer):
+	case !p.Trusts(peer):
 		return peer, noFault
 	case len(values) == 0 && len(r.Header["X-Forwarded-For"]) > 0:
 		return peer, missingHeader
 	case len(values) == 0: // the proxy's own request, such as a health check
 		return peer, noFault
-	case x.form == formList || x.form == formForwarded:
-		return x.firstUntrusted(peer, values)
 	}
-	addr, ok := x.form.parse(values[len(values)-1])
+	return forwardedAddr(p, peer, values)
+}
+
+// Forwarded returns the client that a trusted peer names in one line of the policy's
+// address header. A line that cannot be read gives the nearest proxy.
+func Forwarded(p *compiled.Policy, peer netip.Addr, line string) netip.Addr {
+	addr, _ := forwardedAddr(p, peer, []string{line})
+	return addr
+}
+
+// forwardedAddr reads the lines, at least one, of a trusted peer's address header.
+func forwardedAddr(p *compiled.Policy, peer netip.Addr, values []string) (netip.Addr, addressFault) {
+	form := formOf(p.AddressHeader())
+	if form == formList || form == formForwarded {
+		return form.firstUntrusted(p, peer, values)
+	}
+	addr, ok := form.parse(values[len(values)-1])
 	if !ok {
 		return peer, unreadableHeader
 	}
@@ -68,16 +84,16 @@ func (x *reader) addr(r *http.Request) (netip.Addr, addressFault) {
 // firstUntrusted reads hops from the right, since a client can forge those on the left.
 // If all are trusted, the client is the one that the peer saw. It allocates nothing, and
 // reads no hop beyond the client's.
-func (x *reader) firstUntrusted(peer netip.Addr, lines []string) (netip.Addr, addressFault) {
+func (f addressForm) firstUntrusted(p *compiled.Policy, peer netip.Addr, lines []string) (netip.Addr, addressFault) {
 	nearest, hops := peer, 0
 	for _, line := range slices.Backward(lines) {
 		for end := len(line); end >= 0; hops++ {
 			comma := strings.LastIndexByte(line[:end], ',')
-			addr, ok := x.form.parse(line[comma+1 : end])
+			addr, ok := f.parse(line[comma+1 : end])
 			switch {
 			case !ok:
 				return nearest, unreadableHeader
-			case !x.policy.Trusts(addr):
+			case !p.Trusts(addr):
 				return addr, noFault
 			case hops == 0:
 				nearest = addr

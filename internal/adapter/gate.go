@@ -5,7 +5,6 @@ package adapter
 import (
 	"net"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -18,7 +17,6 @@ import (
 // concurrent use.
 type Gate struct {
 	node     *node.Node
-	reader   atomic.Pointer[reader]
 	failures rate.Sometimes
 }
 
@@ -27,24 +25,14 @@ func NewGate(n *node.Node) *Gate {
 	return &Gate{node: n, failures: rate.Sometimes{Interval: time.Minute}}
 }
 
-// current returns the reader for the policy in force.
-func (g *Gate) current() *reader {
-	x := g.reader.Load()
-	if p := g.node.Policy(); x == nil || x.policy != p {
-		x = newReader(p)
-		g.reader.Store(x)
-	}
-	return x
-}
-
 // Describe fills an empty req with what the node is asked about a request. It reads the
 // request, and then lets the application amend what was read.
 func (g *Gate) Describe(req *node.Request, r *http.Request, route Route, amend func()) {
-	x := g.current()
-	fault := x.describe(req, r, route)
+	p := g.node.Policy()
+	fault := describe(p, req, r, route)
 	amend()
 	if fault != noFault {
-		g.report(fault, x.policy, r, req.Client != "" || req.Token != "" || req.Key != "")
+		g.report(fault, p, r, req.Client != "" || req.Token != "" || req.Key != "")
 	}
 }
 

@@ -83,11 +83,11 @@ func (g *Gate) Meets(req *node.Request, name string) bool {
 // Watcher returns the name of a limit of the request's that has count_status or
 // reset_status, or "" if there is none.
 func (g *Gate) Watcher(req *node.Request) string {
-	x := g.current()
-	if !x.watchesStatus {
+	p := g.node.Policy()
+	if !p.WatchesStatus() {
 		return ""
 	}
-	for l := range LimitsOf(x.policy, req) {
+	for l := range LimitsOf(p, req) {
 		if l.WatchesStatus() {
 			return l.Name()
 		}

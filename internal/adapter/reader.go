@@ -33,44 +33,22 @@ func sentPath(u *url.URL) string {
 	return u.RawPath
 }
 
-// Describe reads one request under a policy. A [Gate] prepares the policy once for many.
+// Describe reads a request under a policy, as a [Gate] does, but reports no mistake.
 func Describe(p *compiled.Policy, r *http.Request) node.Request {
 	var req node.Request
-	newReader(p).describe(&req, r, OwnRoute)
+	describe(p, &req, r, OwnRoute)
 	return req
 }
 
-// reader reads requests for one policy.
-type reader struct {
-	policy     *compiled.Policy
-	trustsNone bool
-	form       addressForm
-	// byHost says that a limit counts by the Host header, which net/http keeps apart from the rest.
-	byHost bool
-	// watchesStatus says that a limit has count_status or reset_status.
-	watchesStatus bool
-}
-
-func newReader(p *compiled.Policy) *reader {
-	x := &reader{policy: p, trustsNone: len(p.TrustedProxies()) == 0, form: formOf(p.AddressHeader())}
-	for i := range p.NumLimits() {
-		l := p.Limit(i)
-		x.watchesStatus = x.watchesStatus || l.WatchesStatus()
-		for j := range l.NumDimensions() {
-			x.byHost = x.byHost || l.Dimension(j) == compiled.Dimension{Kind: compiled.DimensionHeader, Name: "Host"}
-		}
-	}
-	return x
-}
-
-func (x *reader) describe(req *node.Request, r *http.Request, route Route) (fault addressFault) {
+func describe(p *compiled.Policy, req *node.Request, r *http.Request, route Route) (fault addressFault) {
 	req.Header, req.Query = r.Header, r.URL.RawQuery
-	if values := r.Header[x.policy.TokenHeader()]; len(values) > 0 {
+	if values := r.Header[p.TokenHeader()]; len(values) > 0 {
 		req.Token = scheme.Token(values[0])
 	}
-	req.Addr, fault = x.addr(r)
+	req.Addr, fault = clientAddr(p, r)
 	req.Method, req.Host, req.Path = route(r)
-	if x.byHost {
+	// net/http keeps Host apart from the other headers.
+	if p.CountsByHostHeader() {
 		req.Header = make(map[string][]string, len(r.Header)+1)
 		maps.Copy(req.Header, r.Header)
 		req.Header["Host"] = []string{routing.CleanHost(req.Host)} // or each spelling would have a counter

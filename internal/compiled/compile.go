@@ -61,7 +61,9 @@ func (c *Policy) add(l *Limit) {
 	c.byName[l.Name()] = l
 	for _, d := range l.dimensions {
 		c.kinds |= 1 << d.Kind
+		c.byHostHeader = c.byHostHeader || d == Dimension{DimensionHeader, "Host"}
 	}
+	c.watchesStatus = c.watchesStatus || l.WatchesStatus()
 	for _, t := range l.tiers {
 		c.topPriority = max(c.topPriority, t.Priority)
 		c.plans[t.Plan] = true

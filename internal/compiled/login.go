@@ -24,6 +24,9 @@ func (l *Limit) WatchesStatus() bool {
 	return len(l.source.CountStatus)+len(l.source.ResetStatus) > 0
 }
 
+// WatchesStatus reports whether any limit does.
+func (c *Policy) WatchesStatus() bool { return c.watchesStatus }
+
 // OnStatus returns what a response's HTTP status does.
 func (l *Limit) OnStatus(status int) StatusEffect {
 	_, resets := slices.BinarySearch(l.source.ResetStatus, status)

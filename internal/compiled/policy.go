@@ -3,14 +3,13 @@ package compiled
 import (
 	"bytes"
 	"net/netip"
-	"slices"
 
 	"github.com/gossiplimit/gossiplimit/internal/netrange"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // Policy is a valid policy, indexed for use on every request.
-// Only Marshal, TrustedProxies, Warnings and CallSiteLimit allocate.
+// Only Marshal, Warnings and CallSiteLimit allocate.
 type Policy struct {
 	// source is in canonical form, and text is source as YAML.
 	source *policy.Policy
@@ -29,6 +28,8 @@ type Policy struct {
 	topPriority policy.Priority
 	// kinds has a bit for each DimensionKind in use.
 	kinds uint16
+	// These are set if any limit counts by the Host header, and if any goes by the status.
+	byHostHeader, watchesStatus bool
 }
 
 // NumLimits returns how many limits there are.
@@ -80,8 +81,8 @@ func (c *Policy) DefaultPlan() string { return c.source.Clients.DefaultPlan }
 // or has terms, a priority or a reservation. So does "", which is no plan.
 func (c *Policy) NamesPlan(plan string) bool { return c.plans[plan] }
 
-// TrustedProxies returns a copy of the ranges whose forwarded addresses count.
-func (c *Policy) TrustedProxies() []netip.Prefix { return slices.Clone(c.proxies) }
+// TrustsProxies reports whether any proxy is trusted.
+func (c *Policy) TrustsProxies() bool { return len(c.proxies) > 0 }
 
 // Trusts reports whether addr is a trusted proxy.
 func (c *Policy) Trusts(addr netip.Addr) bool { return c.proxies.Contains(addr) }

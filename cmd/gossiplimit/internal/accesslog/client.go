@@ -1,32 +1,22 @@
 package accesslog
 
 import (
-	"net/http"
 	"net/netip"
-	"net/url"
 	"strings"
 
 	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
-	"github.com/gossiplimit/gossiplimit/node"
 )
 
 const forwardedFor = "X-Forwarded-For"
 
-// describe reads a request of one header as a running node would.
-func describe(p *compiled.Policy, peer, header, value string) node.Request {
-	return adapter.Describe(p, &http.Request{URL: &url.URL{}, RemoteAddr: peer, Header: http.Header{header: {value}}})
-}
-
 // clients finds each request's client, from the peer that the server logged and
 // the address that the peer forwarded.
 type clients struct {
-	policy     *compiled.Policy
-	trustsSome bool
-	values     *values
-	chosen     bool         // a flag names the client's field, so no other stands in for it
-	forwarded  memo[string] // the client that each trusted peer and its header name
-	log        *Log         // which counts the doubtful cases
+	policy *compiled.Policy
+	values *values
+	chosen bool // a flag names the client's field, so no other stands in for it
+	log    *Log // which counts the doubtful cases
 }
 
 func (c *clients) find(r *record) (string, error) {
@@ -70,14 +60,14 @@ func (c *clients) find(r *record) (string, error) {
 // fromList reads an X-Forwarded-For that stands in the client's place, as Traefik logs it.
 func (c *clients) fromList(list string) (string, error) {
 	before, item := cutLast(list)
-	if !c.trustsSome {
+	if !c.policy.TrustsProxies() {
 		item = list
 	}
 	client := c.values.address(item)
 	switch {
 	case client == "":
 		return "", errClient
-	case !c.trustsSome:
+	case !c.policy.TrustsProxies():
 		c.log.FirstOfList++
 	case c.trusts(client) && c.policy.AddressHeader() == forwardedFor:
 		client = c.behind(client, before)
@@ -88,7 +78,7 @@ func (c *clients) fromList(list string) (string, error) {
 }
 
 func (c *clients) trusts(peer string) bool {
-	if !c.trustsSome {
+	if !c.policy.TrustsProxies() {
 		return false
 	}
 	addr, err := netip.ParseAddr(peer)
@@ -97,19 +87,13 @@ func (c *clients) trusts(peer string) bool {
 
 // behind returns the client that a trusted peer speaks for, or else the peer.
 func (c *clients) behind(peer, header string) string {
-	client := c.forwarded.get(peer+" "+header, func(string) string {
-		// A header that cannot be read gives the peer.
-		named := describe(c.policy, peer, c.policy.AddressHeader(), header).Addr.Unmap()
-		if !named.IsValid() || named.String() == peer {
-			return ""
-		}
-		return named.String()
-	})
-	if client == "" {
+	proxy := netip.MustParseAddr(peer) // it is trusted, so it is an address
+	client := adapter.Forwarded(c.policy, proxy, header)
+	if client == proxy {
 		c.log.Unforwarded++
 		return peer
 	}
-	return client
+	return c.values.intern(client.String())
 }
 
 // namesOthers reports whether a header ends in an address, and does not list the peer.

@@ -36,10 +36,7 @@ func newParser(opts Options, log *Log) *parser {
 		opts: opts, log: log, unwrapper: unwrapper{pieces: map[bool][]byte{}}, names: newNames(opts),
 		columns: strings.Fields(cloudFrontColumns), values: newValues(opts.Policy),
 	}
-	p.clients = clients{
-		policy: opts.Policy, trustsSome: len(opts.Policy.TrustedProxies()) > 0, chosen: opts.chosen[fieldClient] != "",
-		values: &p.values, forwarded: memo[string]{}, log: log,
-	}
+	p.clients = clients{policy: opts.Policy, chosen: opts.chosen[fieldClient] != "", values: &p.values, log: log}
 	return p
 }
 
@@ -115,7 +112,7 @@ func (p *parser) count(r *record, e *Entry) {
 	for f, has := range [...]bool{
 		fieldTime: true, fieldClient: e.Client != "", fieldForwarded: r.text[fieldForwarded] != "", fieldToken: e.TokenDigest != nil,
 		fieldMethod: e.Method != "", fieldHost: e.Host != "", fieldPath: e.Path != "", fieldPlan: e.Plan != "", fieldDuration: r.timed,
-		fieldStatus: e.Status != 0 || !p.values.wantsStatus,
+		fieldStatus: e.Status != 0 || !p.opts.Policy.WatchesStatus(),
 	} {
 		if has {
 			p.found[f] = true

@@ -56,15 +56,13 @@ type values struct {
 	addresses memo[string]
 	digests   memo[*policy.TokenDigest] // by the digest of the spelling, so that no token is kept
 
-	parameters  []string // those of a query that the policy counts by
-	wantsStatus bool
+	parameters []string // those of a query that the policy counts by
 }
 
 func newValues(p *compiled.Policy) values {
 	v := values{policy: p, texts: memo[string]{}, addresses: memo[string]{}, digests: memo[*policy.TokenDigest]{}}
 	for i := range p.NumLimits() {
 		l := p.Limit(i)
-		v.wantsStatus = v.wantsStatus || l.WatchesStatus()
 		for j := range l.NumDimensions() {
 			if d := l.Dimension(j); d.Kind == compiled.DimensionQuery {
 				v.parameters = append(v.parameters, d.Name)
@@ -121,7 +119,7 @@ func (v *values) token(header string) *policy.TokenDigest {
 	}
 	spelling := sha256.Sum256([]byte(header))
 	return v.digests.get(string(spelling[:]), func(string) *policy.TokenDigest {
-		token := describe(v.policy, "", v.policy.TokenHeader(), header).Token
+		token := scheme.Token(header)
 		if token == "" || strings.EqualFold(strings.Trim(token, "[]<>"), "REDACTED") {
 			return nil
 		}
@@ -180,7 +178,7 @@ func (v *values) query(text string) string {
 
 // status returns 0 for what servers log where there was no response, such as - or -1.
 func (v *values) status(text string) int {
-	if !v.wantsStatus {
+	if !v.policy.WatchesStatus() {
 		return 0
 	}
 	status, err := strconv.Atoi(text)
