@@ -36,12 +36,9 @@ func pageLoads(t *testing.T, c *Cluster, r *rand.Rand, span time.Duration) (refu
 func TestGuaranteeTimedClient(t *testing.T) {
 	t.Parallel()
 	const keys = 12
-	for _, s := range []setting{nearLinks, realZones} {
+	for _, s := range []setting{nearLinks, realZones, slowLinks} {
 		for _, limit := range []int64{100, 300, 10_000}[:sized(2, 3)] {
-			got, bound := noSpread(), limit+max(limit/10, 19)
-			if s == realZones {
-				bound = limit + max(limit/10, 2*19)
-			}
+			got, bound := noSpread(), s.bound(limit)
 			for seed := range measuredSeeds() {
 				c, r := s.start(t, seed, policy.Limit{Rate: policy.PerMinute(limit)})
 				refused := pageLoads(t, c, r, keys*10*time.Millisecond)
@@ -61,8 +58,9 @@ func TestGuaranteeTimedClient(t *testing.T) {
 						}
 					})
 					c.Run(10 * time.Millisecond)
-					got.add(w.total)
+					c.After(aloneAfter, func() { got.add(w.total) })
 				}
+				c.Run(aloneAfter)
 				if *refused > 0 {
 					t.Errorf("%s, seed %d: %d honest requests were refused", s.name, seed, *refused)
 				}

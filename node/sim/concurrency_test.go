@@ -34,19 +34,15 @@ func slotsWantUsed(t *testing.T, c *Cluster, limit string, want int64) {
 	}
 }
 
-func TestSlotsKeepTheBound(t *testing.T) {
+func TestAFewSlotsAreExact(t *testing.T) {
 	t.Parallel()
 	for _, nodes := range []int{5, 20} {
 		for _, strict := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%d nodes, strict %v", nodes, strict), func(t *testing.T) {
 				c := throttleCluster(t, nodes, 1, "limits: [{name: slots, by: global, concurrency: 8, strict: %v}]", strict)
-				bound := 8 + nodes - 1
-				if strict {
-					bound = 8
-				}
 				burst := slotsAtOnce(t, c, 100, node.Request{})
-				if len(burst) < 8 || len(burst) > bound {
-					t.Errorf("%d of 100 at once got a slot, want 8 to %d", len(burst), bound)
+				if len(burst) != 8 {
+					t.Errorf("%d of 100 at once got a slot, want 8", len(burst))
 				}
 				for _, o := range burst {
 					o.Finish()
@@ -67,8 +63,8 @@ func TestSlotsKeepTheBound(t *testing.T) {
 				}
 				c.Run(4 * time.Second)
 				t.Logf("%d of 100 at once; then at most %d in flight, %d served", len(burst), most, served)
-				if most > bound || served < 60 {
-					t.Errorf("want at most %d in flight, and 60 served of the 80 that there is time for", bound)
+				if most > 8 || served < 60 {
+					t.Error("want at most 8 in flight, and 60 served of the 80 that there is time for")
 				}
 				slotsWantUsed(t, c, "slots", 0)
 			})

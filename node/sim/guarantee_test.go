@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
-	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -24,12 +23,11 @@ func sized[T any](light, full T) T {
 
 func measuredSeeds() uint64 { return uint64(sized(1, cmp.Or(*seedsFlag, 30))) }
 
-// setting is a cluster of twenty nodes, at default flags unless it says otherwise.
+// setting is a cluster of twenty nodes, at default flags.
 type setting struct {
 	name     string
 	network  Network
 	deadPeer bool
-	hold     time.Duration
 }
 
 var (
@@ -41,14 +39,17 @@ var (
 		Delay: 150 * time.Microsecond, Jitter: 200 * time.Microsecond, Zones: 3, ZoneDelay: 500 * time.Microsecond,
 	}}
 	slowLinks = setting{name: "5 ms", network: Network{Delay: 5 * time.Millisecond}}
-	slowHeld  = setting{name: "5 ms, 15 ms hold", network: slowLinks.network, hold: 15 * time.Millisecond}
-	neverHold = setting{name: "no hold", hold: node.NoHold}
 )
+
+// bound is the guarantee's, for a limit that is not strict.
+func (s setting) bound(limit int64) int64 {
+	return bound(policy.Limit{}, limit, 20, weather{Network: s.network}.prompt() && !s.deadPeer)
+}
 
 func (s setting) start(t *testing.T, seed uint64, limit policy.Limit) (*Cluster, *rand.Rand) {
 	t.Helper()
 	limit.Name = "limit"
-	c, err := New(Config{Nodes: 20, Seed: seed, Network: s.network, MaxHold: s.hold, Policy: policyOf(limit)})
+	c, err := New(Config{Nodes: 20, Seed: seed, Network: s.network, Policy: policyOf(limit)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -97,8 +98,8 @@ func (s setting) admitted(t *testing.T, limit policy.Limit, a assault) spread {
 			span := time.Duration(a.requests) * time.Second / time.Duration(a.perSecond)
 			arrivals(c, r, float64(a.perSecond), span, func() { w.send(r.IntN(over), 1) })
 		}
-		c.Run(c.cfg.StrictHold)
-		if w.err != nil || w.pending > 0 || !limit.Strict && w.longest > c.cfg.MaxHold {
+		c.Run(aloneAfter)
+		if w.err != nil || w.pending > 0 || w.longest > aloneAfter {
 			t.Errorf("%s, %v, seed %d: error %v, %d undecided, longest wait %v", s.name, a, seed, w.err, w.pending, w.longest)
 		}
 		got.add(w.total)
@@ -120,23 +121,22 @@ func expectRow(t *testing.T, limit policy.Limit, a assault, settings []setting, 
 }
 
 func TestGuaranteeFlood(t *testing.T) {
-	settings := []setting{nearLinks, lossyLinks, deadPeer, realZones, farZones, slowLinks, slowHeld, neverHold}
+	t.Parallel()
+	settings := []setting{nearLinks, realZones, slowLinks, lossyLinks, deadPeer, farZones}
 	for _, over := range sized([]int{5}, []int{1, 5, 20}) {
 		for _, a := range []assault{{300, 100, over}, {1000, 1000, over}, {sized(2000, 15_000), 50_000, over}, {4000, 0, over}} {
-			expectRow(t, policy.Limit{Rate: policy.PerMinute(100)}, a, settings[:sized(4, len(settings))], func(s setting) spread {
-				switch s {
-				case farZones:
-					return spread{95, 119}
-				case slowLinks, neverHold:
-					return spread{95, 100 * int64(over)}
+			expectRow(t, policy.Limit{Rate: policy.PerMinute(100)}, a, settings[:sized(5, len(settings))], func(s setting) spread {
+				if s == slowLinks {
+					return spread{95, s.bound(100)}
 				}
-				return spread{95, 119}
+				return spread{95, 119} // an untimed flood stays well within the bound
 			})
 		}
 	}
 }
 
 func TestGuaranteeLargeLimit(t *testing.T) {
+	t.Parallel()
 	for _, over := range sized([]int{20}, []int{1, 5, 20}) {
 		for _, a := range sized([]assault{{15_000, 50_000, over}}, []assault{{12_000, 1000, over}, {25_000, 50_000, over}, {40_000, 0, over}}) {
 			expectRow(t, policy.Limit{Rate: policy.PerMinute(10_000)}, a, []setting{nearLinks, lossyLinks, deadPeer}[:sized(1, 3)],
@@ -146,19 +146,17 @@ func TestGuaranteeLargeLimit(t *testing.T) {
 }
 
 func TestGuaranteeSmallLimit(t *testing.T) {
-	settings := []setting{nearLinks, lossyLinks}
-	for _, a := range []assault{{1000, 1000, 20}, {1000, 0, 20}} {
-		expectRow(t, policy.Limit{Rate: policy.PerMinute(5)}, a, []setting{nearLinks, realZones}, func(setting) spread { return spread{5, 5} })
-	}
-	expectRow(t, policy.Limit{Rate: policy.PerMinute(5)}, assault{1000, 1000, 20}, settings, func(setting) spread { return spread{5, 8} })
-	for _, n := range []int64{5, 1} {
+	t.Parallel()
+	for _, limit := range []policy.Limit{{Rate: policy.PerMinute(5)}, {Rate: policy.PerMinute(1), Strict: true}} {
+		exactly := func(setting) spread { return spread{limit.Rate.Amount(), limit.Rate.Amount()} }
 		for _, a := range []assault{{1000, 1000, 20}, {1000, 0, 20}} {
-			expectRow(t, policy.Limit{Rate: policy.PerMinute(n), Strict: true}, a, settings, func(setting) spread { return spread{n, n} })
+			expectRow(t, limit, a, []setting{nearLinks, realZones, slowLinks, lossyLinks}, exactly)
 		}
 	}
 }
 
 func TestGuaranteeHonestBurst(t *testing.T) {
+	t.Parallel()
 	for _, over := range []int{1, 3, 20} {
 		expectRow(t, policy.Limit{Rate: policy.PerMinute(100)}, assault{100, 0, over},
 			[]setting{nearLinks, lossyLinks, deadPeer, realZones, farZones, slowLinks}, func(setting) spread { return spread{100, 100} })
@@ -168,6 +166,7 @@ func TestGuaranteeHonestBurst(t *testing.T) {
 // A lone node is the measure, since a bucket starts full and a sliding window paces
 // a flood in its own way.
 func TestGuaranteeLongFlood(t *testing.T) {
+	t.Parallel()
 	window := sized(2*time.Second, time.Minute)
 	span := sized[time.Duration](2, 10) * window
 	for algorithm := range bucket.Concurrency {

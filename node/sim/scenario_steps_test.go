@@ -34,12 +34,8 @@ func (s *script) check(number int, req node.Request, t *tally) {
 		s.madeUp++
 		req.Key += strconv.Itoa(s.madeUp)
 	}
-	strict := false
-	for i := range s.policy.NumLimits() {
-		strict = strict || s.policy.Limit(i).Name() == req.Limits[0] && s.policy.Limit(i).Strict()
-	}
 	s.must(s.Check(number, req, func(o Outcome) {
-		if t.pending--; o.Waited > s.cfg.MaxHold && !strict {
+		if t.pending--; o.Waited > aloneAfter {
 			s.t.Errorf("%s: a check waited %v", s.pos, o.Waited)
 		}
 		if t.reasons[o.Reason.String()]++; o.Held {
@@ -51,7 +47,7 @@ func (s *script) check(number int, req node.Request, t *tally) {
 
 func (s *script) await(t *tally) string {
 	for t.pending > 0 {
-		s.Run(s.cfg.MaxHold)
+		s.Run(promptWithin)
 	}
 	var parts []string
 	for _, reason := range slices.Sorted(maps.Keys(t.reasons)) {

@@ -45,8 +45,11 @@ func (c *tenancy) ask(req node.Request) (out Outcome) {
 	for !c.Running(c.next % c.Nodes()) {
 		c.next++
 	}
-	c.must(c.Check(c.next%c.Nodes(), req, func(o Outcome) { out = o }))
-	c.Run(5 * time.Millisecond)
+	ended := false
+	c.must(c.Check(c.next%c.Nodes(), req, func(o Outcome) { out, ended = o, true }))
+	for c.Run(5 * ms); !ended; {
+		c.Run(ms)
+	}
 	return out
 }
 

@@ -61,7 +61,28 @@ func drawLinks(r *rand.Rand, least, most time.Duration) Network {
 	return net
 }
 
-func drawWeather(r *rand.Rand) weather { return weather{Network: drawLinks(r, ms/10, ms*3/4)} }
+// drawWeather leaves a lossy link the time to repeat a question often enough.
+func drawWeather(r *rand.Rand) weather {
+	var w weather
+	switch r.IntN(8) {
+	case 0, 1:
+		w.Network = drawLinks(r, ms/10, promptWithin)
+	case 2:
+		w.Network = drawLinks(r, ms, promptWithin)
+	case 3, 4:
+		w.Network = drawLinks(r, promptWithin, silentAfter)
+	case 5:
+		w.Network = drawLinks(r, ms/10, 2*ms)
+		w.Loss = oneOf(r, 0.01, 0.03, 0.1)
+	case 6:
+		w.Network = drawLinks(r, ms/10, 10*ms)
+		w.freeze = oneOf(r, 5*ms, 20*ms, 60*ms, 100*ms)
+	default:
+		w.Network = drawLinks(r, ms/10, 4*ms)
+		w.Loss, w.freeze = 0.03, oneOf(r, 5*ms, 20*ms, 60*ms)
+	}
+	return w
+}
 
 // freezeInTurn freezes one node after another for ever, with a gap between any two. It
 // leaves alone a node that something else has paused or stopped.

@@ -22,8 +22,8 @@ type Ruling struct {
 	Number, Spent, Withheld int64
 	// Granted is how much of the statement's Want the member may admit.
 	Granted int64
-	// Final says that the rest is not worth waiting for.
-	Final bool
+	// Used is the usage that the home has counted.
+	Used int64
 	// Ahead is the usage that comes before the grant: what is counted, and others' grants.
 	Ahead int64
 	// Turn is how long a leaky bucket delays the first unit granted, in nanoseconds.
@@ -39,6 +39,5 @@ func (c *coder) statement(s *Statement) {
 }
 
 func (c *coder) ruling(r *Ruling) {
-	c.count(&r.Number, &r.Spent, &r.Withheld, &r.Granted, &r.Ahead, &r.Turn, &r.Share, &r.RollCall)
-	c.flag(&r.Final)
+	c.count(&r.Number, &r.Spent, &r.Withheld, &r.Granted, &r.Used, &r.Ahead, &r.Turn, &r.Share, &r.RollCall)
 }

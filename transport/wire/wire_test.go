@@ -74,7 +74,7 @@ func samples() []sample {
 		{"admit", Message{Kind: Admit, Echo: 79}, []Record{
 			{Key: key(1), Shape: minute, Cells: deltas[0].Cells, Statement: &Statement{Number: 5000, Spent: 3, Want: 30, Withheld: 5, RollCall: 9}},
 			{Key: key(2), Shape: month, Ruling: &Ruling{
-				Number: 5000, Spent: 3, Withheld: 5, Granted: 8, Final: true, Ahead: 80, Turn: 1000, Share: 2, RollCall: 10,
+				Number: 5000, Spent: 3, Withheld: 5, Granted: 8, Used: 3, Ahead: 80, Turn: 1000, Share: 2, RollCall: 10,
 			}},
 		}},
 	}

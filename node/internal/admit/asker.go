@@ -2,18 +2,14 @@ package admit
 
 import (
 	"slices"
-	"time"
 
 	"github.com/gossiplimit/gossiplimit/crdt"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
-// slotTrips is how many round trips a check waits for word of a freed slot or a refund.
-const slotTrips = 8
-
 // asker is this member's side of its talk with a key's home.
 type asker struct {
-	waiting []*part // oldest first; those of decided holds are dropped by attend
+	waiting []*part // oldest first; those that have left are dropped by attend
 	want    int64   // the cost of those that are undecided
 	spent   int64   // a running total of the cost that this member has admitted
 
@@ -32,7 +28,9 @@ type asker struct {
 	refundedAt, refundedFrom int64
 
 	share, shareUntil int64 // the most that the home allows, and until when
-	backedUp          int64 // spent, at the last backUp
+	// crowdedOut is the Withheld of a class that has no room and keeps a higher one waiting, or 0.
+	crowdedOut int64
+	backedUp   int64 // spent, at the last backUp
 }
 
 // wants returns the cost that waits for a key. K may be nil.
@@ -56,26 +54,35 @@ func (a *Admission) tell(k *contest) {
 func (a *Admission) join(k *contest, p *part) {
 	p.contest = k
 	p.asked = a.number + 1
-	k.waiting = append(k.waiting, p)
+	if p.answer != yielded || !slices.Contains(k.waiting, p) { // it may have left in this very step
+		k.waiting = append(k.waiting, p)
+	}
 	k.want = crdt.Sum(k.want, p.cost)
 	a.tell(k)
 }
 
-func (k *asker) leave(p *part) { k.want = max(0, k.want-p.cost) }
+// leave takes a part out of its key's want, which gives back any grant that it has.
+func (a *Admission) leave(p *part) {
+	if k := p.contest; k != nil {
+		k.want = max(0, k.want-p.cost)
+		p.contest = nil
+		a.stir(k)
+	}
+}
 
 // attend decides those of a key's checks that can be, and sends the statement that is due.
 // It returns when it next has work.
 func (a *Admission) attend(k *contest) (next int64) {
 	next = never
 	for _, p := range k.waiting {
-		if !p.hold.decided && p.hold.reviewAt <= a.now {
+		if p.contest == k && p.hold.reviewAt <= a.now {
 			a.review(p.hold)
 		}
-		if !p.hold.decided {
+		if p.contest == k {
 			next = min(next, p.hold.reviewAt)
 		}
 	}
-	k.waiting = slices.DeleteFunc(k.waiting, func(p *part) bool { return p.hold.decided })
+	k.waiting = slices.DeleteFunc(k.waiting, func(p *part) bool { return p.contest != k })
 
 	a.store.Acquire(k.entry)
 	defer a.store.Release(k.entry)
@@ -159,77 +166,4 @@ func (a *Admission) unstatedFrom(k *contest) int64 {
 		from = min(from, k.refundedFrom)
 	}
 	return from
-}
-
-// takeWarning takes in a ruling that answers no statement.
-func (a *Admission) takeWarning(k *contest, from ID, r *wire.Ruling) {
-	k.share = r.Share
-	k.shareUntil = a.now + a.newsLife
-	if r.RollCall != 0 && a.findHome(k).ID == from {
-		k.rollCall = r.RollCall
-		a.tell(k)
-	}
-	if a.store.Unconfirmed(k.entry) > 0 {
-		a.tell(k)
-	}
-}
-
-// takeRuling gives the checks of a locked contest what their home has said.
-func (a *Admission) takeRuling(k *contest, from ID, r *wire.Ruling) {
-	if from != k.homeID || r.Number < k.ruled || r.Number > k.sent {
-		return
-	}
-	k.ruled = r.Number
-	k.share = r.Share
-	k.shareUntil = a.now + a.newsLife
-	if r.Number > k.refundedAt {
-		k.refundedAt = 0
-	}
-	if r.Final && r.Number == k.sent {
-		k.claimed = r.Granted
-	}
-	// What has been admitted since the statement comes out of the grant first.
-	taken := max(0, k.spent-r.Spent)
-	k.entry.ConfirmAllBut(taken)
-	for _, p := range k.waiting {
-		if p.hold.decided || p.asked > r.Number {
-			continue
-		}
-		if p.answer == granted || p.cost <= r.Granted-taken {
-			p.grant(crdt.Sum(r.Ahead, taken), time.Duration(r.Turn)+k.entry.Limit().Turns(taken))
-			taken = crdt.Sum(taken, p.cost)
-		} else {
-			p.deny(crdt.Sum(r.Ahead, taken), r.Final && p.withheld >= r.Withheld || a.waitedForRelease(k, p), a.now)
-		}
-		p.hold.reviewAt = 0
-	}
-	a.stir(k)
-}
-
-func (p *part) grant(ahead int64, turn time.Duration) {
-	if p.answer != granted {
-		p.answer = granted
-		p.ahead = ahead
-		p.turn = turn
-	}
-}
-
-func (p *part) deny(ahead int64, final bool, now int64) {
-	if p.answer == unanswered {
-		p.answeredAt = now
-	}
-	p.ahead = ahead
-	p.answer = postponed
-	if final {
-		p.answer = refused
-	}
-}
-
-// waitedForRelease reports whether word of a freed slot, or of a refund, has had time to
-// reach the home. A new home may not have it until the next sync.
-func (a *Admission) waitedForRelease(k *contest, p *part) bool {
-	if p.answer != postponed || !k.entry.GivesBack() {
-		return false
-	}
-	return a.now >= p.answeredAt+slotTrips*a.homes.slowest && a.now >= a.homes.changedAt+a.newsLife
 }

@@ -1,6 +1,9 @@
 package admit
 
 import (
+	"bytes"
+	"slices"
+
 	"github.com/gossiplimit/gossiplimit/crdt"
 	"github.com/gossiplimit/gossiplimit/node/internal/store"
 )
@@ -33,10 +36,8 @@ func (a *Admission) decide(charges []store.Charge, h *Hold) bool {
 		lone = lone || s == alone
 	}
 	if len(waiting) > 0 && !refusal {
-		for _, i := range waiting {
-			if h != nil && h.parts[i].contest == nil {
-				a.join(a.contest(charges[i].Entry()), &h.parts[i])
-			}
+		if h != nil {
+			a.askHomes(h, waiting)
 		}
 		return false
 	}
@@ -54,6 +55,33 @@ func (a *Admission) decide(charges []store.Charge, h *Hold) bool {
 	}
 	return true
 }
+
+// askHomes puts the open parts of a locked hold to their homes.
+//
+// Checks under several limits could each hold a grant that another waits for. So one that has
+// been postponed on a key for a round trip yields all greater keys, until it has that one.
+func (a *Admission) askHomes(h *Hold, waiting []int) {
+	var stuck *store.Key
+	for _, i := range waiting {
+		p, key := &h.parts[i], &h.Charges[i].Key
+		if p.answer == postponed && a.now >= p.postponedAt+a.homes.slowest && (stuck == nil || less(key, stuck)) {
+			stuck = key
+		}
+	}
+	for i := range h.parts {
+		switch p, c := &h.parts[i], &h.Charges[i]; {
+		case stuck == nil || !less(stuck, &c.Key):
+			if p.contest == nil && slices.Contains(waiting, i) {
+				a.join(a.contest(c.Entry()), p)
+			}
+		case p.contest != nil:
+			p.answer = yielded
+			a.leave(p)
+		}
+	}
+}
+
+func less(a, b *store.Key) bool { return bytes.Compare(a[:], b[:]) < 0 }
 
 // judge gives a locked charge, the i-th of its request, the verdict that it now has.
 func (a *Admission) judge(c *store.Charge, h *Hold, i int) standing {
@@ -74,6 +102,9 @@ func (a *Admission) judge(c *store.Charge, h *Hold, i int) standing {
 		return settled
 	case p.answer == refused:
 		refuse(c, p.ahead)
+		return settled
+	case k.wants() > 0 && k.crowdedOut > 0 && c.Withheld >= k.crowdedOut:
+		refuse(c, 0)
 		return settled
 	case len(a.homes.members) == 1 || c.Refuses() && certain(c):
 		return settled
@@ -132,7 +163,7 @@ func decideAlone(c *store.Charge, p *part) {
 		c.Unconfirmed = true
 		c.Verdict.Allowed = false
 		c.Verdict.Delay = 0
-	case p.answer == postponed:
+	case p.answer != unanswered:
 		refuse(c, p.ahead)
 	}
 }

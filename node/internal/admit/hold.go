@@ -27,13 +27,14 @@ func (h *Hold) Done() <-chan struct{} { return h.done }
 // part is what a waiting check has asked of one key, and been told.
 type part struct {
 	hold           *Hold
-	contest        *contest // nil unless it has had to ask
+	contest        *contest // nil unless it is asking
 	cost, withheld int64
+	refundable     bool
 	asked          int64 // a statement with this number or a higher one has it
 
 	answer answer
-	// answeredAt is when the home first had no room for it.
-	answeredAt int64
+	// postponedAt is when the home first had no room for it.
+	postponedAt int64
 	// These come with a grant or a refusal. See [wire.Ruling].
 	ahead int64
 	turn  time.Duration
@@ -44,6 +45,7 @@ type answer uint8
 const (
 	unanswered answer = iota
 	postponed         // there is no room, but some may come back
+	yielded           // it has made way for other checks, and has yet to be answered again
 	granted
 	refused
 )
@@ -62,7 +64,7 @@ func (a *Admission) ask(now int64, charges []store.Charge) *Hold {
 		done:    make(chan struct{}),
 	}
 	for i := range charges {
-		h.parts[i] = part{hold: h, cost: charges[i].Cost, withheld: charges[i].Withheld}
+		h.parts[i] = part{hold: h, cost: charges[i].Cost, withheld: charges[i].Withheld, refundable: charges[i].Refundable}
 		h.Deadline = max(h.Deadline, a.now+a.patience(charges[i].Limit))
 	}
 	a.waits.Waiting++
@@ -95,10 +97,7 @@ func (a *Admission) review(h *Hold) {
 // finish ends a hold, and has its homes told.
 func (a *Admission) finish(h *Hold) {
 	for i := range h.parts {
-		if p := &h.parts[i]; p.contest != nil {
-			p.contest.leave(p)
-			a.stir(p.contest)
-		}
+		a.leave(&h.parts[i])
 	}
 	if a.now-h.began > int64(slow) {
 		a.waits.Slow++

@@ -63,14 +63,9 @@ func (a *Admission) hear(k *contest, from ID, st *wire.Statement) {
 			Spent:    c.Spent,
 			Withheld: c.Withheld,
 			Granted:  c.granted,
+			Used:     reading.Used,
 			Ahead:    crdt.Sum(reading.Used, reserved-c.granted),
 			Share:    allowed,
-		}
-		// Only facts refuse. What others have been granted may come back, and so may a slot.
-		hopeless := c.Want > unused && !k.entry.GivesBack() || wanted > l.Capacity()
-		if c.granted < c.Want && hopeless && keptBack == 0 {
-			r.Final = true
-			c.Want = c.granted
 		}
 		if l.Queues() {
 			r.Turn = int64(k.entry.Decide(&reading, bucket.Demand{Promised: r.Ahead - reading.Used}).Delay)

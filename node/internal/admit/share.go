@@ -101,7 +101,7 @@ func replicated(c *store.Charge) bool {
 // have given back since its last sync is no fact, and the home hears of that at once.
 func certain(c *store.Charge) bool {
 	en := c.Entry()
-	if c.Verdict.Never || c.Overflow || c.Cost == 0 || !en.GivesBack() {
+	if c.Verdict.Never || c.Overflow || c.Cost == 0 || !mayFall(en, c.Refundable) {
 		return true
 	}
 	return en.OwnSlots() > c.Ceiling()-c.Cost

@@ -42,8 +42,11 @@ func (a *Admission) warn(k *contest, left, room int64) (allowed, keptBack int64)
 			a.sendWarning(k, m.ID, &wire.Ruling{Share: allowed})
 		}
 	}
-	if w.warnedAt != 0 && a.now < w.warnedAt+a.homes.usual {
-		return allowed, w.shares
+	// A check must have the time to be answered, wait that out, and be answered again.
+	trip := a.homes.usual + a.homes.usual/8
+	affordable := 3*trip <= a.patience(l)
+	if w.warnedAt != 0 && a.now < w.warnedAt+trip && affordable {
+		return min(allowed, max(0, room-w.shares)), w.shares
 	}
 	return allowed, 0
 }

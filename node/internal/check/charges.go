@@ -24,6 +24,7 @@ func (ck *Check) charge(pt *Part) {
 		// An address's counter is not the one that the client's plan will apply to.
 		c.Provisional = pt.Kind != KindAddress && pt.given != FromRequest
 	}
+	c.Refundable = l.WatchesStatus()
 	ck.paced = ck.paced || l.leaky
 	ck.bans = ck.bans || l.bans != nil
 	ck.marked = ck.marked || l.marked

@@ -28,6 +28,8 @@ type Charge struct {
 	// Provisional says that the client's plan is not known yet. A key that has been
 	// counted before then keeps its limit, and the charge is judged by that.
 	Provisional bool
+	// Refundable says that requests under this limit often give back their cost as they end.
+	Refundable bool
 
 	// Granted says that the key's home has made room for the cost.
 	Granted bool
@@ -91,6 +93,8 @@ func (s *Store) Lock(now int64, charges []Charge, locks *Locks) {
 	clock := s.Time(now)
 	for i := range charges {
 		c := &charges[i]
+		c.Granted = false // a caller may use a charge again
+		c.Unconfirmed = false
 		en := c.entry
 		if c.Provisional {
 			c.Limit = en.limit
@@ -141,10 +145,11 @@ func (s *Store) place(c *Charge) bool {
 	return true
 }
 
-// Unlock ends a Lock. A request that has not been counted leaves no key behind.
+// Unlock ends a Lock. A request that has not been counted leaves no key behind, but for
+// the mark of a refusal, which is left to the sweep.
 func (s *Store) Unlock(charges []Charge, locks *Locks) {
 	for i := range charges {
-		if c := &charges[i]; c.entry != nil {
+		if c := &charges[i]; c.entry != nil && !c.entry.Refused() {
 			s.shardOf(c.hash).removeIfIdle(c.entry)
 		}
 	}

@@ -1,0 +1,112 @@
+package admit
+
+import (
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/crdt"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
+	"github.com/gossiplimit/gossiplimit/transport/wire"
+)
+
+// releaseTrips is how many round trips a check waits for word of a freed slot or a refund.
+const releaseTrips = 8
+
+// takeWarning takes in a ruling that answers no statement.
+func (a *Admission) takeWarning(k *contest, from ID, r *wire.Ruling) {
+	k.share = r.Share
+	k.shareUntil = a.now + a.newsLife
+	if r.RollCall != 0 && a.findHome(k).ID == from {
+		k.rollCall = r.RollCall
+		a.tell(k)
+	}
+	if a.store.Unconfirmed(k.entry) > 0 {
+		a.tell(k)
+	}
+}
+
+// takeRuling gives the checks of a locked contest what their home has said, oldest first.
+func (a *Admission) takeRuling(k *contest, from ID, r *wire.Ruling) {
+	if from != k.homeID || r.Number < k.ruled || r.Number > k.sent {
+		return
+	}
+	k.ruled = r.Number
+	k.share = r.Share
+	k.shareUntil = a.now + a.newsLife
+	k.crowdedOut = 0
+	if r.Number > k.refundedAt {
+		k.refundedAt = 0
+	}
+	// What has been admitted since the statement comes out of the grant first.
+	taken := max(0, k.spent-r.Spent)
+	k.entry.ConfirmAllBut(taken)
+
+	l := k.entry.Limit()
+	var before int64 // what the older checks take, if there is room for any later one
+	for _, p := range k.waiting {
+		if p.contest != k || p.asked > r.Number || p.answer == refused {
+			continue
+		}
+		p.hold.reviewAt = 0
+		ahead := crdt.Sum(r.Ahead, taken)
+		switch {
+		case p.answer == granted || p.cost <= r.Granted-taken:
+			p.grant(ahead, time.Duration(r.Turn)+l.Turns(taken))
+			taken = crdt.Sum(taken, p.cost)
+		case a.hopeless(k, p, r.Used, before):
+			p.answer = refused
+			p.ahead = ahead
+			continue
+		default:
+			p.postpone(ahead, a.now)
+			if p.withheld < r.Withheld && crdt.Sum(ahead, p.cost) > l.Capacity()-r.Withheld {
+				k.crowdedOut = r.Withheld
+			}
+		}
+		if p.answer == granted || p.cost == 1 { // a costlier one may be refused, and leave its room
+			before = crdt.Sum(before, p.cost)
+		}
+	}
+	a.stir(k)
+}
+
+func (p *part) grant(ahead int64, turn time.Duration) {
+	if p.answer != granted {
+		p.answer = granted
+		p.ahead = ahead
+		p.turn = turn
+	}
+}
+
+func (p *part) postpone(ahead, now int64) {
+	if p.answer != postponed {
+		p.postponedAt = now
+	}
+	p.answer = postponed
+	p.ahead = ahead
+}
+
+// hopeless reports whether a part that has no grant is refused. Only facts refuse: the usage
+// that the home has counted, and the cost that waits before it here. Room that other members
+// have been granted may come back, and so for a while may usage that is given back.
+func (a *Admission) hopeless(k *contest, p *part, used, before int64) bool {
+	if mayFall(k.entry, p.refundable) {
+		if p.answer == postponed && a.now >= a.releasesHeardBy(p) {
+			return true
+		}
+		used = k.entry.OwnSlots()
+	}
+	return crdt.Sum(used, crdt.Sum(before, p.cost)) > k.entry.Limit().Capacity()-p.withheld
+}
+
+// releasesHeardBy returns when the home will have had word of all that was given back before
+// a part came. A new home may not have that until the next sync.
+func (a *Admission) releasesHeardBy(p *part) int64 {
+	return max(p.postponedAt+releaseTrips*a.homes.slowest, a.homes.changedAt+a.newsLife)
+}
+
+// mayFall reports whether a locked entry's usage is worth doubting, because a peer may just
+// have given some back. A client that has been refused a rate gets no such benefit, or each
+// request of a flood would wait.
+func mayFall(en *store.Entry, refundable bool) bool {
+	return en.Limit().Holds() || (refundable || en.GivesBack()) && !en.Refused()
+}

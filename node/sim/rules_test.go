@@ -1,0 +1,313 @@
+package sim
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node"
+)
+
+// Each test here shows one rule of admission, and fails without it.
+
+const (
+	allowed     = node.ReasonAllowed
+	limited     = node.ReasonLimited
+	unconfirmed = node.ReasonUnconfirmed
+
+	// trip is a round trip that is well past promptWithin.
+	trip = 10 * ms
+)
+
+func TestAShareIsSpentWithoutAsking(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: api, rate: 1000/min}]")
+	s.want("within the share", s.send(s.askers[0], 20), allowed, 0, 0)
+	s.want("past the share", s.send(s.askers[1], 21), allowed, promptWithin, trip)
+}
+
+func TestAShareShrinksWithTheRoom(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: api, rate: 1000/min}]")
+	s.await(s.send(s.home, 950))
+	s.Run(time.Second)
+	s.want("a whole share of a key that is nearly spent", s.send(s.askers[0], 20), allowed, promptWithin, 2*trip)
+}
+
+func TestAHalfSpentShareIsRenewed(t *testing.T) {
+	s := newStage(t, Config{Network: links(ms)}, "limits: [{name: api, rate: 1000/min}]")
+	for range 200 {
+		s.want("a steady client", s.send(s.askers[0], 1), allowed, 0, 0)
+		s.Run(ms / 2)
+	}
+}
+
+func TestANodeThatHasRefusedAKeyHasNoSmallShareOfIt(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: api, rate: 100/10s, algorithm: fixed-window}]")
+	s.await(s.send(s.home, 100))
+	s.Run(9 * time.Second)
+	s.want("past the limit", s.send(s.askers[0], 1), limited, 0, 0)
+	s.Run(2 * time.Second)
+	s.want("in the next window, where it was refused", s.send(s.askers[0], 1), allowed, trip, trip)
+	s.want("elsewhere", s.send(s.askers[1], 1), allowed, 0, 0)
+	s.Run(10 * time.Second)
+	s.want("a window after the refusal", s.send(s.askers[0], 1), allowed, 0, 0)
+}
+
+func TestAStatementIsRepeatedUntilItIsAnswered(t *testing.T) {
+	for name, lossFrom := range map[string]time.Duration{"statement": 0, "ruling": trip / 4} {
+		s := newStage(t, Config{Network: links(trip)}, "limits: [{name: login, rate: 5/min}]")
+		s.After(lossFrom, func() { s.SetNetwork(Network{Loss: 1}) })
+		s.After(trip*3/4, func() { s.SetNetwork(links(trip)) })
+		s.Run(0)
+		s.want("a lost "+name, s.send(s.askers[0], 5), allowed, 2*trip, 4*trip)
+	}
+}
+
+func TestSlotsAreGrantedInOrderOfArrival(t *testing.T) {
+	for _, order := range [][]int{{0, 1, 2}, {2, 1, 0}, {1, 2, 0}} {
+		s := newStage(t, Config{Network: links(trip)}, "limits: [{name: slots, concurrency: 3}]")
+		holders := s.burst(3, s.home)
+		s.wantAdmitted("the holders", holders, 3, 3)
+		var waiters []*sent
+		for _, i := range order {
+			waiters = append(waiters, s.send(s.askers[i], 1))
+			s.Run(ms)
+		}
+		for i, holder := range holders {
+			s.Run(trip * 3 / 4)
+			holder.Finish()
+			s.Run(trip * 3 / 4)
+			if !waiters[i].Allowed {
+				t.Fatalf("askers %v: freed slot %d did not go to the next in line", order, i)
+			}
+		}
+	}
+}
+
+// The slot is freed at every point between two repeats of the waiter's statement.
+func TestAHomeRulesAgainWhenRoomReturns(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: slots, concurrency: 1}]")
+	for after := trip; after < 5*trip; after += 3 * ms {
+		holder := s.send(s.askers[0], 1)
+		s.await(holder)
+		waiter := s.send(s.askers[1], 1)
+		s.Run(after)
+		holder.Finish()
+		s.want("a waiter", waiter, allowed, after+trip, after+trip)
+		waiter.Finish()
+		s.Run(time.Second)
+	}
+}
+
+func TestCountedUsageRefusesInOneRoundTrip(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip), SyncInterval: time.Second}, "limits: [{name: login, rate: 5/min}]")
+	s.await(s.send(s.home, 3))
+	s.want("more than is left", s.send(s.askers[0], 3), limited, 0, trip)
+	s.want("what is left", s.send(s.askers[1], 2), allowed, trip, trip)
+}
+
+// The first asker is granted the last room under one limit, and gives it back when another
+// limit refuses.
+func TestRoomThatIsOnlyGrantedRefusesNobody(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip), SyncInterval: time.Second},
+		"limits: [{name: wide, rate: 10/min}, {name: narrow, rate: 5/min}]")
+	twin, err := newTwin(s.Cluster)
+	s.must(err)
+	narrowHome, err := twin.home("narrow", s.request.Key)
+	s.must(err)
+	askers := slices.DeleteFunc(s.askers, func(number int) bool { return number == narrowHome })
+
+	s.await(s.send(s.home, 5), s.sendAs(narrowHome, node.Request{Key: s.request.Key, Limits: []string{"narrow"}, Cost: 5}))
+	first := s.sendAs(askers[0], node.Request{Key: s.request.Key, Limits: []string{"wide", "narrow"}, Cost: 5})
+	s.Run(ms)
+	second := s.send(askers[1], 5)
+	s.want("under both limits", first, limited, trip, trip)
+	s.want("under the wide one", second, allowed, trip+1, 2*trip)
+}
+
+func TestACheckWaitsEightRoundTripsForASlot(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: slots, concurrency: 1}]")
+	holder := s.send(s.askers[0], 1)
+	s.await(holder)
+	s.Run(time.Second)
+	s.want("while the slot stays taken", s.send(s.askers[1], 1), limited, 8*trip, 15*trip)
+
+	s.Run(time.Second)
+	s.After(6*trip, holder.Finish)
+	s.want("when it is freed in time", s.send(s.askers[1], 1), allowed, 7*trip, 7*trip)
+}
+
+// Each login fills the limit, for long enough that every node hears of it.
+func TestACheckWaitsForARefundThatIsOnItsWay(t *testing.T) {
+	for _, terms := range []string{"count_status: [401]", "reset_status: [200]"} {
+		s := newStage(t, Config{Network: links(trip)}, "limits: [{name: login, rate: 1/min, "+terms+"}]")
+		if refused := s.serial(20, 300*ms, 200); refused > 0 {
+			t.Errorf("%s: %d of 20 good logins were refused", terms, refused)
+		}
+	}
+}
+
+func TestAFewChecksOverdrawWhenTheAnswerIsSlow(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: api, rate: 120/min}]")
+	for _, r := range s.burst(20, s.askers[0]) {
+		s.want("a sixth of the limit on one node of six", r, allowed, 0, promptWithin)
+	}
+}
+
+func TestABurstDoesNotOverdraw(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: api, rate: 120/min}]")
+	s.want("the last of more than a sixth", s.burst(21, s.askers[0])[20], allowed, trip, trip)
+}
+
+func TestASmallLimitIsNeverOverdrawn(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: login, rate: 19/min}]")
+	s.want("one request", s.send(s.askers[0], 1), allowed, trip, trip)
+}
+
+// Without a warning, each of the other nodes would spend its share after the limit has gone.
+func TestAWarningTakesBackTheShares(t *testing.T) {
+	s := newStage(t, Config{Nodes: 20, Network: links(ms), SyncInterval: time.Second}, "limits: [{name: api, rate: 100/min}]")
+	all := s.burst(100, s.askers[0])
+	s.Run(5 * ms)
+	s.wantAdmitted("the limit on one node, and then two on each", append(all, s.burst(40)...), 100, 100)
+}
+
+// The shares are spent before any warning can come, and are too small to be reported.
+func TestAHomeKeepsTheSharesBackUntilItsWarningIsAnswered(t *testing.T) {
+	s := newStage(t, Config{Nodes: 20, Network: links(ms), SyncInterval: time.Second}, "limits: [{name: api, rate: 100/min}]")
+	s.wantAdmitted("one on each node, and the limit on one", append(s.burst(20), s.burst(100, s.askers[0])...), 100, 100)
+}
+
+func TestASilentHomeIsPassedOver(t *testing.T) {
+	s := newStage(t, Config{Network: links(ms)}, "limits: [{name: login, rate: 5/min}]")
+	s.Crash(s.home)
+	s.want("the first to ask", s.send(s.askers[0], 1), allowed, silentAfter, silentAfter+5*ms)
+	s.want("the next on that node", s.send(s.askers[0], 1), allowed, ms, ms)
+	s.wantAdmitted("guesses on every node", s.burst(100), 3, 3)
+}
+
+// The next in line has not heard what the home gave, and would give it again.
+func TestAFrozenHomeIsWaitedFor(t *testing.T) {
+	s := newStage(t, Config{Network: links(ms), SyncInterval: 10 * time.Second}, "limits: [{name: login, rate: 5/min}]")
+	s.await(s.send(s.askers[0], 5))
+	s.Pause(s.home)
+	s.After(120*ms, func() { s.Resume(s.home) })
+	s.want("a guess", s.send(s.askers[1], 1), limited, 120*ms, silentAfter)
+}
+
+func TestACheckThatNobodyAnswersIsDecidedAlone(t *testing.T) {
+	s := newStage(t, Config{Network: links(ms)}, "limits: [{name: login, rate: 5/min}]")
+	s.Partition(s.askers[0])
+	all := s.burst(8, s.askers[0])
+	s.want("the first", all[0], allowed, aloneAfter, aloneAfter)
+	s.want("the last", all[7], limited, aloneAfter, aloneAfter)
+	s.wantAdmitted("all", all, 5, 5)
+}
+
+func TestAStrictLimitHasNoShareAndNoOverdraft(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: api, rate: 1000/min, strict: true}]")
+	s.want("one request", s.send(s.askers[0], 1), allowed, trip, trip)
+}
+
+func TestAStrictCheckThatNobodyAnswersIsRefused(t *testing.T) {
+	s := newStage(t, Config{Network: links(ms)}, "limits: [{name: api, rate: 1000/min, strict: true}]")
+	s.Partition(s.askers[0])
+	s.want("one request", s.send(s.askers[0], 1), unconfirmed, aloneAfter, aloneAfter)
+}
+
+// The key moves at the instant that three of its five are spent, which no sync has yet told.
+func TestANewStrictHomeWaitsForSyncs(t *testing.T) {
+	t.Parallel()
+	moves := map[string]func(*stage){
+		"crash": func(s *stage) { s.Crash(s.home) },
+		"stop":  func(s *stage) { s.Stop(s.home) },
+		"join": func(s *stage) {
+			for range 12 { // so that one is likely to take the key
+				_, err := s.Add()
+				s.must(err)
+			}
+		},
+	}
+	for _, freeze := range []time.Duration{130 * ms, 600 * ms, 2 * time.Second} {
+		moves["a freeze of "+freeze.String()] = func(s *stage) {
+			s.Pause(s.home)
+			s.After(freeze, func() { s.Resume(s.home) })
+		}
+	}
+	for name, move := range moves {
+		for seed := range uint64(4) {
+			s := newStage(t, Config{Seed: seed, Network: links(ms), SyncInterval: time.Second}, "limits: [{name: login, rate: 5/hour, strict: true}]")
+			spender := []int{s.askers[0], s.home}[seed%2]
+			s.wantAdmitted("before "+name, s.burst(3, spender), 3, 3)
+			move(s)
+			var all []*sent
+			for range 100 {
+				all = append(all, s.burst(s.Nodes())...)
+				s.Run(50 * ms)
+			}
+			s.wantAdmitted("after "+name, all, 2, 2)
+		}
+	}
+}
+
+func TestALeakyGrantCarriesItsTurn(t *testing.T) {
+	const apart = 100 * ms
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: mail, rate: 10/s, algorithm: leaky-bucket, queue: 30}]")
+	all := s.burst(24)
+	s.wantAdmitted("a burst that fits the queue", all, 24, 24)
+	var turns []time.Time
+	for _, r := range all {
+		turns = append(turns, r.endedAt.Add(r.Delay))
+	}
+	slices.SortFunc(turns, time.Time.Compare)
+	for i := 1; i < len(turns); i++ {
+		if gap := turns[i].Sub(turns[i-1]); gap < apart-trip || gap > apart+trip {
+			t.Errorf("turn %d comes %v after the last, want %v", i, gap, apart)
+		}
+	}
+}
+
+// On every node the low class asks first, for more than it may have.
+func TestAHomeKeepsRoomFromALowClass(t *testing.T) {
+	for _, apart := range []time.Duration{0, ms, 5 * trip} {
+		s := newStage(t, Config{Network: links(trip)}, `
+priorities: [{plan: free, priority: low}, {plan: vital, priority: critical}]
+limits: [{name: site, by: global, rate: 1000/min, strict: true}]`)
+		s.request.Plan = "free"
+		low := s.burst(1200)
+		s.Run(apart)
+		s.request.Plan = "vital"
+		s.wantAdmitted("the critical class", s.burst(150), 150, 150)
+		s.wantAdmitted("the low class", low, 700, 850)
+	}
+}
+
+func TestSeveralLimitsAreAskedTogetherAndChargedAllOrNone(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)},
+		"limits: [{name: a, rate: 7/min}, {name: b, rate: 3/min}, {name: c, concurrency: 5}]")
+	s.request.Limits = []string{"a", "b", "c"}
+	s.want("one request", s.send(s.askers[0], 1), allowed, trip, trip)
+	s.wantAdmitted("one on each of four nodes", s.burst(4), 2, 2)
+	s.Run(time.Second)
+	for _, limit := range s.request.Limits {
+		if used, err := s.Usage(s.askers[1], limit, s.request); used != 3 {
+			t.Errorf("%d of %s used, want 3: %v", used, limit, err)
+		}
+	}
+}
+
+func TestAnExplicitHoldIsAHardCap(t *testing.T) {
+	for _, hold := range []time.Duration{ms, promptWithin, 5 * ms} {
+		s := newStage(t, Config{Network: links(trip), MaxHold: hold}, "limits: [{name: login, rate: 5/min}]")
+		all := s.burst(6, s.askers[0])
+		s.want("within the limit", all[4], allowed, hold, hold)
+		s.want("past it", all[5], limited, hold, hold)
+	}
+}
+
+func TestAHoldOfZeroNeverWaits(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip), MaxHold: node.NoHold}, "limits: [{name: login, rate: 5/min}]")
+	all := s.burst(6, s.askers[0])
+	if !all[4].Allowed || all[4].Held || !all[5].ended || all[5].Allowed {
+		t.Errorf("the fifth got %+v, and the sixth %+v", all[4], all[5])
+	}
+}
