@@ -156,14 +156,14 @@ func refuse(c *store.Charge, ahead int64) {
 }
 
 // decideAlone ends a charge that can wait no longer. A client within its limit must not pay
-// for a fault, so what is counted here decides, unless the home has said that there is no room.
+// for a fault, so what is counted here decides, unless the home has said that others have the room.
 func decideAlone(c *store.Charge, p *part) {
 	switch {
 	case c.Limit.Shape.Strict:
 		c.Unconfirmed = true
 		c.Verdict.Allowed = false
 		c.Verdict.Delay = 0
-	case p.answer != unanswered:
+	case p.answer == yielded, p.answer == postponed && p.ahead > c.Ceiling()-c.Cost:
 		refuse(c, p.ahead)
 	}
 }

@@ -36,29 +36,36 @@ func (a *Admission) takeRuling(k *contest, from ID, r *wire.Ruling) {
 	if r.Number > k.refundedAt {
 		k.refundedAt = 0
 	}
-	// What has been admitted since the statement comes out of the grant first.
+	// What has been admitted since the statement comes out of the grant first, and then what
+	// earlier rulings have given.
 	taken := max(0, k.spent-r.Spent)
 	k.entry.ConfirmAllBut(taken)
+	var before int64 // what other checks take, if there is room for the next
+	for _, p := range k.waiting {
+		if p.contest == k && p.answer == granted {
+			taken = crdt.Sum(taken, p.cost)
+			before = crdt.Sum(before, p.cost)
+		}
+	}
 
 	l := k.entry.Limit()
-	var before int64 // what the older checks take, if there is room for any later one
 	for _, p := range k.waiting {
-		if p.contest != k || p.asked > r.Number || p.answer == refused {
+		if p.contest != k || p.asked > r.Number || p.answer == granted || p.answer == refused {
 			continue
 		}
 		p.hold.reviewAt = 0
-		ahead := crdt.Sum(r.Ahead, taken)
+		p.ahead = crdt.Sum(r.Ahead, taken)
 		switch {
-		case p.answer == granted || p.cost <= r.Granted-taken:
-			p.grant(ahead, time.Duration(r.Turn)+l.Turns(taken))
+		case p.cost <= r.Granted-taken:
+			p.answer = granted
+			p.turn = time.Duration(r.Turn) + l.Turns(taken)
 			taken = crdt.Sum(taken, p.cost)
 		case a.hopeless(k, p, r.Used, before):
 			p.answer = refused
-			p.ahead = ahead
 			continue
 		default:
-			p.postpone(ahead, a.now)
-			if p.withheld < r.Withheld && crdt.Sum(ahead, p.cost) > l.Capacity()-r.Withheld {
+			p.postpone(a.now)
+			if p.withheld < r.Withheld && crdt.Sum(p.ahead, p.cost) > l.Capacity()-r.Withheld {
 				k.crowdedOut = r.Withheld
 			}
 		}
@@ -69,20 +76,11 @@ func (a *Admission) takeRuling(k *contest, from ID, r *wire.Ruling) {
 	a.stir(k)
 }
 
-func (p *part) grant(ahead int64, turn time.Duration) {
-	if p.answer != granted {
-		p.answer = granted
-		p.ahead = ahead
-		p.turn = turn
-	}
-}
-
-func (p *part) postpone(ahead, now int64) {
+func (p *part) postpone(now int64) {
 	if p.answer != postponed {
+		p.answer = postponed
 		p.postponedAt = now
 	}
-	p.answer = postponed
-	p.ahead = ahead
 }
 
 // hopeless reports whether a part that has no grant is refused. Only facts refuse: the usage
