@@ -110,7 +110,12 @@ func (a *Admission) findHome(k *contest) *member {
 	if home.ID == k.homeID {
 		return home
 	}
+	last := a.homes.find(k.homeID)
 	k.homeID = home.ID
+	if last != nil && k.claimed > 0 {
+		// Or it would keep room for checks that have gone elsewhere.
+		a.deliver(k, last, &wire.Statement{Number: a.nextNumber(), Spent: k.spent})
+	}
 	k.rollCall = 0
 	k.ruled = 0
 	k.changed = true
@@ -123,8 +128,7 @@ func (a *Admission) findHome(k *contest) *member {
 
 // state sends the home of a locked contest a statement, which is news or a repeat.
 func (a *Admission) state(k *contest, home *member, news bool) {
-	a.number = max(a.now, a.number+1)
-	k.sent = a.number
+	k.sent = a.nextNumber()
 	if news {
 		k.news = k.sent
 	}
@@ -133,17 +137,27 @@ func (a *Admission) state(k *contest, home *member, news bool) {
 	backoff := min((a.now-k.news)/2, silence/4)
 	k.repeatAt = a.now + max(a.homes.tripTo(home), backoff)
 	k.idleAt = a.now + a.life(k.entry.Limit())
+	if home != a.homes.self() {
+		home.owe(a.now)
+	}
+	a.deliver(k, home, &wire.Statement{Number: k.sent, Spent: k.spent, Want: k.want, Withheld: k.withheld(), RollCall: k.rollCall})
+}
 
-	st := &wire.Statement{Number: k.sent, Spent: k.spent, Want: k.want, Withheld: k.withheld(), RollCall: k.rollCall}
-	if home == a.homes.self() {
-		a.hear(k, home.ID, st)
+func (a *Admission) nextNumber() int64 {
+	a.number = max(a.now, a.number+1)
+	return a.number
+}
+
+// deliver gives a member a statement, with the cells that it may lack.
+func (a *Admission) deliver(k *contest, to *member, st *wire.Statement) {
+	if to == a.homes.self() {
+		a.hear(k, to.ID, st)
 		return
 	}
 	rec := a.store.OwnCells(k.entry, a.unstatedFrom(k))
 	rec.Statement = st
-	a.outbox.add(home.ID, rec)
+	a.outbox.add(to.ID, rec)
 	a.waits.Statements++
-	home.owe(a.now)
 }
 
 // withheld is that of the lowest priority that waits. What the home grants under it serves

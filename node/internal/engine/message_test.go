@@ -216,7 +216,7 @@ func TestExtremeStatementsAndRulings(t *testing.T) {
 				rec.Statement = &wire.Statement{Number: n(), Spent: n(), Want: n(), Withheld: n(), RollCall: n()}
 			} else {
 				rec.Ruling = &wire.Ruling{
-					Number: n(), Spent: n(), Withheld: n(), Granted: n(), Final: n() == 0, Ahead: n(), Turn: n(), Share: n(), RollCall: n(),
+					Number: n(), Spent: n(), Withheld: n(), Granted: n(), Used: 3, Ahead: n(), Turn: n(), Share: n(), RollCall: n(),
 				}
 			}
 			var w wire.Writer
