@@ -69,6 +69,12 @@ func NewMeter(r Rule) (*Meter, error) {
 // Rule returns the rule that the meter applies.
 func (m *Meter) Rule() Rule { return m.rule }
 
+// Amount is the Rule's, for a caller that cannot afford to copy all of that.
+func (m *Meter) Amount() int64 { return m.rule.Amount }
+
+// Window is the Rule's, as Amount is.
+func (m *Meter) Window() time.Duration { return m.rule.Window }
+
 // Capacity is the most that the meter admits at one instant.
 func (m *Meter) Capacity() int64 { return m.capacity }
 

@@ -23,17 +23,20 @@ func (n *Node) Allow(ctx context.Context, limit, key string) (dec Decision, err 
 	if err := n.usable(ctx); err != nil {
 		return Decision{}, err
 	}
-	var room check.SmallRoom
-	ck := room.Check()
-	ck.Begin(n.rules(), n.now())
+	rules := n.rules()
+	ck := new(check.SmallRoom).Check()
+	if rules.Sheds() {
+		ck = new(check.Room).Check()
+	}
+	ck.Begin(rules, n.now())
 	if err := ck.AddKey(ctx, limit, key); err != nil {
 		return Decision{}, err
 	}
-	turn, err := n.submit(ctx, &ck)
+	turn, err := n.submit(ctx, ck)
 	if err != nil {
 		return Decision{}, err
 	}
-	if err := n.conclude(ctx, &ck, turn, &dec, nil); err != nil {
+	if err := n.conclude(ctx, ck, turn, &dec, nil); err != nil {
 		return Decision{}, err
 	}
 	return dec, nil
@@ -46,26 +49,24 @@ func (n *Node) Allow(ctx context.Context, limit, key string) (dec Decision, err 
 // bucket also keeps a request until its turn. A request whose turn would come after the
 // context's deadline is refused at once.
 func (n *Node) Check(ctx context.Context, req Request) (*Result, error) {
-	var room check.Room
-	ck := room.Check()
-	turn, err := n.attempt(ctx, &ck, req)
+	ck := new(check.Room).Check()
+	turn, err := n.attempt(ctx, ck, req)
 	if err != nil {
 		return nil, err
 	}
-	return n.result(ctx, &ck, turn, newResult(len(ck.Parts)))
+	return n.result(ctx, ck, turn, newResult(len(ck.Parts)))
 }
 
 // CheckInto is Check for a caller that reuses its Results, and so allocates none.
 // Whatever res held is overwritten, so that request must be finished first.
 func (n *Node) CheckInto(ctx context.Context, req Request, res *Result) error {
 	res.empty()
-	var room check.Room
-	ck := room.Check()
-	turn, err := n.attempt(ctx, &ck, req)
+	ck := new(check.Room).Check()
+	turn, err := n.attempt(ctx, ck, req)
 	if err != nil {
 		return err
 	}
-	_, err = n.result(ctx, &ck, turn, res)
+	_, err = n.result(ctx, ck, turn, res)
 	return err
 }
 
@@ -76,13 +77,12 @@ func (n *Node) CheckInto(ctx context.Context, req Request, res *Result) error {
 // The Result is that of the whole. Each Decision is what its own limits say to one
 // of reqs, and may be Allowed though the whole is not.
 func (n *Node) CheckAll(ctx context.Context, reqs ...Request) (*Result, []Decision, error) {
-	var room check.Room
-	ck := room.Check()
-	turn, err := n.attempt(ctx, &ck, reqs...)
+	ck := new(check.Room).Check()
+	turn, err := n.attempt(ctx, ck, reqs...)
 	if err != nil {
 		return nil, nil, err
 	}
-	res, err := n.result(ctx, &ck, turn, newResult(len(ck.Parts)))
+	res, err := n.result(ctx, ck, turn, newResult(len(ck.Parts)))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -93,9 +93,8 @@ func (n *Node) CheckAll(ctx context.Context, reqs ...Request) (*Result, []Decisi
 // node knows and never waits for peers, so it promises nothing of a later Check. A
 // refusal's RetryAfter is the least wait that may help.
 func (n *Node) Peek(ctx context.Context, req Request) (Decision, error) {
-	var room check.Room
-	ck := room.Check()
-	if err := n.resolve(ctx, &ck, req); err != nil {
+	ck := new(check.Room).Check()
+	if err := n.resolve(ctx, ck, req); err != nil {
 		return Decision{}, err
 	}
 	return ck.Peek(), nil
@@ -106,20 +105,18 @@ func (n *Node) Peek(ctx context.Context, req Request) (Decision, error) {
 // when another instance admitted the request. Several descriptions of one request are
 // read as [Node.CheckAll] reads them. An exempt or blocked client is not charged.
 func (n *Node) Charge(ctx context.Context, reqs ...Request) error {
-	var room check.Room
-	ck := room.Check()
-	if err := n.resolve(ctx, &ck, reqs...); err != nil {
+	ck := new(check.Room).Check()
+	if err := n.resolve(ctx, ck, reqs...); err != nil {
 		return err
 	}
-	n.replica.Spend(&ck)
+	n.replica.Spend(ck)
 	return nil
 }
 
 // Refund gives back what [Node.Charge] would count, down to a usage of 0.
 func (n *Node) Refund(ctx context.Context, reqs ...Request) error {
-	var room check.Room
-	ck := room.Check()
-	if err := n.resolve(ctx, &ck, reqs...); err != nil {
+	ck := new(check.Room).Check()
+	if err := n.resolve(ctx, ck, reqs...); err != nil {
 		return err
 	}
 	ck.Refund()

@@ -36,14 +36,13 @@ func (n *Node) Wait(ctx context.Context, limit, key string) error {
 // be admitted by the context's deadline fails as soon as that is known, with an
 // error that wraps [context.DeadlineExceeded]. A call that fails costs nothing.
 func (n *Node) WaitFor(ctx context.Context, req Request) (*Result, error) {
-	var room check.Room
-	ck := room.Check()
-	turn, err := n.waitInLine(ctx, &ck, &req)
+	ck := new(check.Room).Check()
+	turn, err := n.waitInLine(ctx, ck, &req)
 	if err != nil {
 		return nil, err
 	}
 	// The line has moved on by now, so that its requests wait for their turns side by side.
-	return n.result(ctx, &ck, turn, newResult(len(ck.Parts)))
+	return n.result(ctx, ck, turn, newResult(len(ck.Parts)))
 }
 
 // waitInLine is attempt that returns once the request is admitted. Only the head of a line asks.

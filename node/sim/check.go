@@ -55,7 +55,7 @@ func (o Outcome) FinishStatus(status int, costs ...node.Cost) {
 
 // call is a check in the making.
 type call struct {
-	check.Check
+	*check.Check
 	room check.Room
 	hold *admit.Hold
 	done func(Outcome)
@@ -149,7 +149,7 @@ func (m *member) end(ch *call) {
 // outcome counts a check's decision, and returns it.
 func (m *member) outcome(ch *call) Outcome {
 	var dec node.Decision
-	m.replica.End(&ch.Check, &dec, nil)
+	m.replica.End(ch.Check, &dec, nil)
 	out := Outcome{Decision: dec, Held: ch.hold != nil, Waited: time.Duration(m.now() - ch.Began())}
 	if dec.Allowed {
 		out.Delay, out.bill = ch.Delay(), &bill{member: m}

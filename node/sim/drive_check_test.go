@@ -28,7 +28,7 @@ func (c *Cluster) resolve(number int, reqs []node.Request, use func(*check.Check
 		ck.BeginDry(r.Settings.Rules(), now)
 		err := ck.Add(context.Background(), reqs...)
 		if err == nil {
-			use(&ck)
+			use(ck)
 		}
 		return err
 	})

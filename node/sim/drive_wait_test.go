@@ -111,7 +111,7 @@ func (w *waiter) judge() {
 		w.end(m.outcome(&w.call), nil)
 		return
 	}
-	retry, err := m.replica.Retry(&w.Check, w.refusals, left)
+	retry, err := m.replica.Retry(w.Check, w.refusals, left)
 	if err != nil {
 		m.outcome(&w.call) // a wait that is given up counts as a refusal
 		w.end(Outcome{}, err)

@@ -54,21 +54,21 @@ type Room struct {
 	charges [3 + mostCharges]store.Charge
 }
 
-// Check returns a check that lives in the room.
-func (r *Room) Check() Check {
-	return Check{Sender: &r.sender, Parts: r.parts[:0], charges: r.charges[:0]}
+// Check returns a check that lives in the room. It is inlined, and so allocates nothing.
+func (r *Room) Check() *Check {
+	return &Check{Sender: &r.sender, Parts: r.parts[:0], charges: r.charges[:0]}
 }
 
-// SmallRoom is a Room for one limit, which takes less time to clear.
+// SmallRoom is a Room for one limit that does not shed. It takes less time to clear.
 type SmallRoom struct {
 	sender  Sender
 	parts   [1]Part
-	charges [mostCharges]store.Charge
+	charges [2]store.Charge // the limit, and its fraction in a partition
 }
 
-// Check returns a check that lives in the room.
-func (r *SmallRoom) Check() Check {
-	return Check{Sender: &r.sender, Parts: r.parts[:0], charges: r.charges[:0]}
+// Check is that of a Room.
+func (r *SmallRoom) Check() *Check {
+	return &Check{Sender: &r.sender, Parts: r.parts[:0], charges: r.charges[:0]}
 }
 
 func (ck *Check) addPart(l *Limit) *Part {

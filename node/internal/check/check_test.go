@@ -24,7 +24,7 @@ type lone struct {
 	engine *engine.Engine
 	t      testing.TB
 	now    int64
-	check  Check
+	check  *Check
 }
 
 func newLone(t testing.TB, text string, args ...any) *lone {

@@ -100,14 +100,16 @@ func (ck *Check) asked(pt *Part) bool { return ck.decided || pt.refusal != api.A
 
 // describe gives the decision of a part that was asked. Admitted is that of the whole check.
 func (ck *Check) describe(dec *api.Decision, pt *Part, admitted bool) {
-	l, rule := pt.Limit, pt.Rule()
+	l := pt.Limit
 	*dec = api.Decision{}
 	dec.Name = l.name
 	dec.Hidden = l.hidden
 	dec.Concurrent = l.concurrent
-	dec.Limit = rule.Amount
-	if !l.concurrent {
-		dec.Window = rule.Window
+	if pt.held != nil {
+		dec.Limit = pt.held.Amount()
+	}
+	if pt.held != nil && !l.concurrent {
+		dec.Window = pt.held.Window()
 	}
 	if pt.refusal != api.Allowed {
 		dec.Reason = pt.refusal

@@ -1,7 +1,7 @@
 // Package check is the one decision path under every adapter. A request and a policy give
 // charges, and the verdicts on those give a decision:
 //
-//	ck := room.Check()       // on the caller's stack
+//	ck := new(Room).Check()  // on the caller's stack
 //	ck.Begin(rules, now)
 //	ck.Add(ctx, request)     // a Part for each limit, and its charges
 //	hold := ck.Submit()      // the verdicts, at once or when the hold is done

@@ -35,9 +35,8 @@ type Explanation struct {
 // Explain appends what each limit that a check would select makes of a request. It tells
 // of the policy alone, without temporary overrides or partitions, and counts nothing.
 func (r *Rules) Explain(ctx context.Context, dst []Explanation, req *api.Request) ([]Explanation, error) {
-	var room Room
 	var hits [usualHits]compiled.Hit
-	ck := room.Check()
+	ck := new(Room).Check()
 	ck.BeginDry(r, 0)
 	if _, err := ck.selectLimits(req, hits[:0]); err != nil || len(ck.Parts) == 0 {
 		return dst, err

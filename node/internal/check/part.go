@@ -158,11 +158,11 @@ func (s *Sender) aimCounter(pt *Part, req *api.Request) (tier int, singledOut bo
 		return 0, false
 
 	case l.by == KindClient && s.key != "":
-		pt.Subject = s.Subject(KindClient, s.key)
+		s.subjectInto(&pt.Subject, KindClient, s.key)
 		return l.keyOverride(s.key)
 
 	case s.CountsToken(l.by):
-		pt.Subject = s.Token()
+		pt.set(KindToken, &s.token)
 		pt.Known = s.Verified
 		return l.tokenOverride(&s.token)
 
@@ -189,7 +189,7 @@ func (s *Sender) aimCounter(pt *Part, req *api.Request) (tier int, singledOut bo
 		if value != "" {
 			var digest policy.TokenDigest
 			s.rules.digests.sum(&digest, value, s.now)
-			pt.Subject = subjectOf(KindValue, &digest)
+			pt.set(KindValue, &digest)
 			pt.Known = s.key == "" && l.verifies(l.Dimension(0))
 			return l.tokenOverride(&digest)
 		}

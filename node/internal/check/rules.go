@@ -146,6 +146,9 @@ func (r *Rules) UnknownLimit() error {
 	return fmt.Errorf("%w: the policy's limits include %q", ErrUnknownLimit, names)
 }
 
+// Sheds reports whether the policy has classes, by which a global limit may shed.
+func (r *Rules) Sheds() bool { return r.top != 0 }
+
 // namesPlan reports whether the policy, or the program's own, gives a meaning to a plan.
 func (r *Rules) namesPlan(plan string) bool {
 	return r.policy.NamesPlan(plan) || r.own != nil && r.own.NamesPlan(plan)

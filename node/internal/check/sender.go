@@ -92,7 +92,11 @@ func (s *Sender) identify(ctx context.Context, req *api.Request, keyIsToken bool
 // findAccount fills in from the token's account what the request has left out.
 func (s *Sender) findAccount(ctx context.Context) {
 	s.hasToken = true
-	account, found := s.rules.policy.Account(s.token)
+	var account policy.Account
+	var found bool
+	if p := s.rules.policy; p.NumTokens() > 0 {
+		account, found = p.Account(s.token)
+	}
 	if !found && s.rules.cfg.Accounts != nil {
 		account, found = s.lookUp(ctx)
 	}
@@ -154,10 +158,15 @@ func (r *Rules) UsualToken(token string) Subject {
 }
 
 // Subject is SubjectOf through the cache of digests.
-func (s *Sender) Subject(kind Kind, text string) Subject {
+func (s *Sender) Subject(kind Kind, text string) (subject Subject) {
+	s.subjectInto(&subject, kind, text)
+	return subject
+}
+
+func (s *Sender) subjectInto(subject *Subject, kind Kind, text string) {
 	var digest policy.TokenDigest
 	s.rules.digests.sum(&digest, text, s.now)
-	return subjectOf(kind, &digest)
+	subject.set(kind, &digest)
 }
 
 // Token returns the token's subject, or the zero one if there is no token.

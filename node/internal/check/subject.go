@@ -50,8 +50,18 @@ type Subject struct {
 // SubjectOf returns the subject that some text names.
 func SubjectOf(kind Kind, text string) Subject { return subjectOf(kind, new(policy.DigestToken(text))) }
 
-func subjectOf(kind Kind, digest *policy.TokenDigest) Subject {
-	return Subject{Kind: kind, Digest: store.Key(digest[:])}
+func subjectOf(kind Kind, digest *policy.TokenDigest) (s Subject) {
+	s.set(kind, digest)
+	return s
+}
+
+// set copies by words, as the digest was written. A wider load would stall the processor
+// until those writes had reached its cache.
+func (s *Subject) set(kind Kind, digest *policy.TokenDigest) {
+	le := binary.LittleEndian
+	le.PutUint64(s.Digest[:8], le.Uint64(digest[:8]))
+	le.PutUint64(s.Digest[8:], le.Uint64(digest[8:]))
+	s.Kind = kind
 }
 
 // Valid reports whether a subject from a peer is of a kind that this release knows.

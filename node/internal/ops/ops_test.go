@@ -49,8 +49,7 @@ func newLone(t testing.TB, rate string, accept func(*compiled.Policy) error) *lo
 
 // send checks a request, and reports whether it was one of the sample.
 func (l *lone) send(req *api.Request, watched bool) (sampled bool) {
-	var room check.SmallRoom
-	ck := room.Check()
+	ck := new(check.SmallRoom).Check()
 	ck.Begin(l.settings.Rules(), l.now)
 	if err := ck.Add(l.t.Context(), *req); err != nil {
 		l.t.Fatal(err)
@@ -58,7 +57,7 @@ func (l *lone) send(req *api.Request, watched bool) (sampled bool) {
 	ck.Submit()
 	ck.End(new(api.Decision), nil)
 	if watched {
-		l.watcher.Observe(&ck)
+		l.watcher.Observe(ck)
 	}
 	return ck.Sampled()
 }
