@@ -263,19 +263,33 @@ func TestCheckErrors(t *testing.T) {
 	n.wantUsed("api", "a", 0)
 }
 
-func TestCheckAllowAllocatesNothing(t *testing.T) {
-	for _, terms := range []string{"rate: 1000000/hour", "rate: 1/hour, by: ip", "rate: 1000000/hour, by: global, priority: low"} {
+func TestAllowAllocatesNothing(t *testing.T) {
+	for _, terms := range []string{
+		"rate: 1000000/hour", "rate: 1000000/hour, by: token", "rate: 1/hour, by: ip", "rate: 1/hour, ban: 1h",
+		"rate: 1000000/hour, by: global, priority: low",
+	} {
 		synctest.Test(t, func(t *testing.T) {
 			n, ctx := checkStart(t, "limits: [{name: api, %s}]", terms), t.Context()
-			// The race detector empties pools at random, so the least of many runs counts.
-			least := math.Inf(1)
-			for range 50 {
-				least = min(least, testing.AllocsPerRun(1, func() { _, _ = n.Allow(ctx, "api", "alice") }))
-			}
-			if least != 0 {
-				t.Errorf("%s: %v allocations", terms, least)
+			// The mean is rounded down, which leaves out the few times that a key's counts grow.
+			if allocs := testing.AllocsPerRun(1000, func() { _, _ = n.Allow(ctx, "api", "alice") }); allocs != 0 {
+				t.Errorf("%s: %v allocations", terms, allocs)
 			}
 		})
+	}
+}
+
+func TestCheckIntoAllocatesNothing(t *testing.T) {
+	n := checkStart(t, "limits: [{name: api, by: token, rate: 1000000/hour}, {name: ip, by: ip, rate: 1000000/hour}, {name: slots, concurrency: 9}]")
+	ctx, req := t.Context(), Request{Path: "/", Token: "secret", Addr: netip.MustParseAddr("192.0.2.1")}
+	var res Result
+	allocs := testing.AllocsPerRun(1000, func() {
+		if err := n.CheckInto(ctx, req, &res); err != nil || len(res.Limits) != 3 {
+			t.Fatal(res.Limits, err)
+		}
+		res.Finish()
+	})
+	if allocs != 0 {
+		t.Errorf("%v allocations", allocs)
 	}
 }
 

@@ -35,6 +35,7 @@ type progress struct {
 	decided  bool // the charges have verdicts
 	late     bool // it was admitted, and withdrawn
 	refusing bool // End has found a part that refuses, or would have
+	sampled  bool // End has picked it for the sample
 	// noise differs from check to check, even on a clock that stands still.
 	noise uint64
 }

@@ -66,6 +66,7 @@ func (ck *Check) End(overall *api.Decision, each *[]api.Decision) {
 	if teller == nil {
 		*overall = unlimited()
 	}
+	ck.sampled = ck.Random(0) < 1<<64/SampleEvery
 }
 
 func (ck *Check) followBans() {
@@ -211,7 +212,7 @@ func (ck *Check) overall(parts []Part) api.Decision {
 }
 
 // Notable reports whether a check that has ended is of interest to what watches checks.
-func (ck *Check) Notable() bool { return ck.refusing || ck.marked || ck.Sampled() }
+func (ck *Check) Notable() bool { return ck.refusing || ck.marked || ck.sampled }
 
 // Refusing reports whether End has found a limit that refuses or, as a shadow, would have.
 func (ck *Check) Refusing() bool { return ck.refusing }
@@ -224,7 +225,7 @@ func (ck *Check) Charged() bool { return ck.decided && !ck.late }
 
 // Sampled reports whether a check that has ended is one of the sample. That follows no
 // period, so periodic traffic cannot hide a key.
-func (ck *Check) Sampled() bool { return ck.Random(0) < 1<<64/SampleEvery }
+func (ck *Check) Sampled() bool { return ck.sampled }
 
 // Random returns a number that differs from check to check, and from seed to seed.
 func (ck *Check) Random(seed uint64) uint64 {
