@@ -61,7 +61,9 @@ func TestResetCoversWhatPeersHaveNotSent(t *testing.T) {
 	p := newPair(t, "limits: [{name: api, rate: 1000000/hour}]")
 	p.check(1, node.Request{Key: "alice", Cost: 7})
 	p.check(1, node.Request{Key: "bob", Cost: 2})
-	p.must(p.Node(0).ResetUsage(t.Context(), "", node.Subject{Key: "alice"}))
+	if _, err := p.Node(0).Reset(t.Context(), "", node.Subject{Key: "alice"}); err != nil {
+		t.Fatal(err)
+	}
 	p.wantUsed("bob", 2)
 	p.wantUsed("alice", 0)
 	p.check(1, node.Request{Key: "alice"})

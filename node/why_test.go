@@ -136,10 +136,10 @@ func TestWhyAndResetFindATenantByItsAttribute(t *testing.T) {
 	sendTo(t, n, "teams", req, 2)
 	wantRefusals(t, askWhy(t, n, node.Subject{Client: "acme"}, time.Hour),
 		"00:00 teams, attr:org,attr:user: 1 limited on 1, shadow false, 1/hour from limit")
-	if err := n.ResetUsage(t.Context(), "teams", node.Subject{Client: "acme"}); err != nil || sendTo(t, n, "teams", req, 1) != 1 {
+	if _, err := n.Reset(t.Context(), "teams", node.Subject{Client: "acme"}); err != nil || sendTo(t, n, "teams", req, 1) != 1 {
 		t.Errorf("still refused: %v", err)
 	}
-	if err := n.ResetUsage(t.Context(), "teams", node.Subject{Client: "nobody"}); err == nil {
+	if _, err := n.Reset(t.Context(), "teams", node.Subject{Client: "nobody"}); err == nil {
 		t.Error("a reset that found no counter succeeded")
 	}
 }
@@ -151,7 +151,7 @@ func TestResetOfOneUserLeavesTheOthers(t *testing.T) {
 	}
 	send("ann", 2)
 	send("bob", 2)
-	err := n.ResetUsage(t.Context(), "users", node.Subject{Client: "acme", Key: "ann"})
+	_, err := n.Reset(t.Context(), "users", node.Subject{Client: "acme", Key: "ann"})
 	if ann, bob := send("ann", 1), send("bob", 1); err != nil || ann != 1 || bob != 0 {
 		t.Errorf("ann passed %d and bob %d: %v", ann, bob, err)
 	}

@@ -27,7 +27,7 @@ func (c *Cluster) Why(number int, limit string, of node.Subject, since time.Dura
 	})
 }
 
-// ResetUsage is [node.Node.ResetUsage]. The counters that only the members' refusals lead
+// ResetUsage is [node.Node.Reset] without the report. The counters that only the members' refusals lead
 // to are forgiven later, from Run. So it returns an error if the subject alone leads to
 // none, and goes on all the same.
 func (c *Cluster) ResetUsage(number int, limit string, of node.Subject) error {
