@@ -36,7 +36,7 @@ compat:
 
 # The simulator's tests alone must reach 90% of the statements of each package that decides.
 # A new internal package is taken to be one, unless it is listed here.
-DECIDING = $(shell go list ./node/internal/... | grep -Ev '/(host|plancache|statedir|mistakes|refusals)$$')
+DECIDING = $(shell go list ./node/internal/... | grep -Ev '/(host|plancache|statedir|mistakes)$$')
 cover:
 	@mkdir -p bin
 	go test -coverpkg "$$(echo $(DECIDING) | tr ' ' ,)" -coverprofile bin/sim.cover ./node/sim
