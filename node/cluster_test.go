@@ -43,8 +43,10 @@ func TestNodesShareALimit(t *testing.T) {
 	t.Parallel()
 	rigs := startRigs(t, 4, Config{})
 	flood := burstOn(rigs, "api", "flood", 600)
-	if flood < 90 || flood > 110 {
-		t.Errorf("a flood got %d, want 90 to 110", flood)
+	// On a busy machine answers take over 1.8 ms, so this is the bound for slow ones. The
+	// simulator tests the other. Nodes that did not share would admit 400.
+	if flood < 90 || flood > 200 {
+		t.Errorf("a flood got %d, want 90 to 200", flood)
 	}
 	awaitUsed(t, "api", "flood", flood, rigs...)
 	for _, size := range []int{1, 4} {
