@@ -117,9 +117,15 @@ func (c *Cluster) Usage(number int, limit string, req node.Request) (int64, erro
 
 // collect ends the checks that have been decided.
 func (m *member) collect() {
-	if len(m.waiting) == 0 || m.engine.Admission.Waits().Waiting == len(m.waiting) && !m.replica.Notices.Asking() {
+	if len(m.waiting) == 0 {
 		return
 	}
+	waits := m.engine.Admission.Waits()
+	ended := waits.Holds - uint64(waits.Waiting)
+	if ended == m.holdsEnded {
+		return
+	}
+	m.holdsEnded = ended
 	var decided []*call
 	m.waiting = slices.DeleteFunc(m.waiting, func(ch *call) bool {
 		select {

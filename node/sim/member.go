@@ -43,6 +43,7 @@ type member struct {
 	flushAt    int64 // when the next Flush is due, by the member's clock
 	changed    bool  // settings have come, and Follow is due
 	waiting    []*call
+	holdsEnded uint64 // when waiting was last looked through
 	warner     replica.Warner
 	spare      *call
 	zoneBytes  uint64 // sent to other zones

@@ -42,7 +42,6 @@ type announcer struct {
 
 	tending sync.Mutex // guards the rest, so that no check waits for a tick
 	pending []*Announcement
-	asking  []*admit.Hold
 }
 
 // Announcement is a notice on its way to the application.
@@ -147,8 +146,6 @@ func (an *announcer) askForTurn(now int64, a *Announcement) {
 	charges := []store.Charge{{Limit: a.turn, Key: check.Derived(a.key, check.LabelTurn), Cost: 1}}
 	if a.hold = an.engine.Admission.Check(now, charges); a.hold == nil {
 		an.takeTurn(now, a, charges)
-	} else {
-		an.asking = append(slices.DeleteFunc(an.asking, isDone), a.hold)
 	}
 }
 
@@ -168,13 +165,6 @@ func isDone(h *admit.Hold) bool {
 	default:
 		return false
 	}
-}
-
-func (an *announcer) isAsking() bool {
-	an.tending.Lock()
-	defer an.tending.Unlock()
-	an.asking = slices.DeleteFunc(an.asking, isDone)
-	return len(an.asking) > 0
 }
 
 func (an *announcer) idle() bool {

@@ -229,9 +229,6 @@ func (ns *Notices) reach(now int64, w *watch, percent int, used int64) {
 	ns.announcer.queue(a)
 }
 
-// Asking reports whether any of the engine's waiting checks is a notice's.
-func (ns *Notices) Asking() bool { return ns.announcer.isAsking() }
-
 // Idle reports whether there is nothing to look at or announce.
 func (ns *Notices) Idle() bool {
 	for i := range ns.shards {
