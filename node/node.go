@@ -64,7 +64,7 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	n := newNode(cfg)
 	testHost := host.From(ctx)
 	if testHost != nil {
-		n.clock.source = testHost.Clock
+		n.source = testHost.Clock
 	}
 	if err := n.open(ctx, testHost); err != nil {
 		return nil, errors.Join(err, n.release())
