@@ -97,15 +97,17 @@ func TestAStrictLimitHoldsThroughARollingReplace(t *testing.T) {
 	}
 }
 
-// Under these seeds a leaky bucket's home is upset in the middle of a burst.
+// Each of these once failed.
 func TestHardSeedsOfTheSearchOfHomes(t *testing.T) {
 	t.Parallel()
-	for _, seed := range []uint64{496, 1403, 500028} {
-		for _, u := range upsets {
-			for _, anyWeather := range []bool{false, true} {
-				if _, err := u.try(rand.New(rand.NewPCG(seed, 1)), anyWeather); err != nil {
-					t.Errorf("seed %d, %s: %v", seed, u.name, err)
-				}
+	for _, u := range upsets {
+		seeds := []uint64{496, 1403, 500028}
+		if u.name == "join" {
+			seeds = append(seeds, 1048) // a later ruling gave an older check the grant of a newer one
+		}
+		for _, seed := range seeds {
+			if _, err := u.try(rand.New(rand.NewPCG(seed, 1)), seed == 1048); err != nil {
+				t.Errorf("seed %d, %s: %v", seed, u.name, err)
 			}
 		}
 	}

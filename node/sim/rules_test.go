@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -83,6 +84,29 @@ func TestSlotsAreGrantedInOrderOfArrival(t *testing.T) {
 	}
 }
 
+// The slot is freed at every point between two repeats of the first waiter's statement.
+func TestARepeatKeepsItsPlaceInLine(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: slots, concurrency: 1}]")
+	for after := trip; after < 3*trip; after += 2 * ms {
+		holder := s.send(s.home, 1)
+		first := s.send(s.askers[0], 1)
+		s.Run(trip / 2)
+		second := s.send(s.askers[1], 1)
+		s.Run(after)
+		holder.Finish()
+		s.wantAdmitted("the first", []*sent{first}, 1, 1)
+		s.await(second)
+		first.Finish()
+		second.Finish()
+		s.Run(time.Second)
+	}
+}
+
+func TestAGrantReservesItsRoom(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: login, rate: 5/min}]")
+	s.wantAdmitted("the limit on each of three nodes", s.burst(15, s.askers...), 5, 5)
+}
+
 // The slot is freed at every point between two repeats of the waiter's statement.
 func TestAHomeRulesAgainWhenRoomReturns(t *testing.T) {
 	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: slots, concurrency: 1}]")
@@ -98,11 +122,16 @@ func TestAHomeRulesAgainWhenRoomReturns(t *testing.T) {
 	}
 }
 
+// The usage lies in more slices than a ruling brings.
 func TestCountedUsageRefusesInOneRoundTrip(t *testing.T) {
-	s := newStage(t, Config{Network: links(trip), SyncInterval: time.Second}, "limits: [{name: login, rate: 5/min}]")
-	s.await(s.send(s.home, 3))
-	s.want("more than is left", s.send(s.askers[0], 3), limited, 0, trip)
-	s.want("what is left", s.send(s.askers[1], 2), allowed, trip, trip)
+	s := newStage(t, Config{Network: links(trip), SyncInterval: 10 * time.Second},
+		"limits: [{name: api, rate: 50/min, algorithm: sliding-log, strict: true}]")
+	for range 48 {
+		s.await(s.send(s.home, 1))
+		s.Run(2 * ms)
+	}
+	s.want("more than is left", s.send(s.askers[0], 3), limited, trip, trip)
+	s.want("what is left", s.send(s.askers[1], 2), allowed, trip, 2*trip)
 }
 
 // The first asker is granted the last room under one limit, and gives it back when another
@@ -310,4 +339,144 @@ func TestAHoldOfZeroNeverWaits(t *testing.T) {
 	if !all[4].Allowed || all[4].Held || !all[5].ended || all[5].Allowed {
 		t.Errorf("the fifth got %+v, and the sixth %+v", all[4], all[5])
 	}
+}
+
+// The home rules under the ceiling of the lowest class that waits on a node, and one always does.
+func TestALowClassMakesWayForAHigherOne(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip), SyncInterval: time.Second}, `
+priorities: [{plan: free, priority: low}, {plan: vital, priority: critical}]
+limits: [{name: site, by: global, concurrency: 10}]`)
+	s.request.Plan = "vital"
+	s.wantAdmitted("the holders", s.burst(9, s.home), 9, 9)
+	low := s.request
+	low.Plan = "free"
+	for i := range 200 {
+		s.After(time.Duration(i)*ms, func() { s.sendAs(s.askers[0], low) })
+	}
+	s.Run(2 * trip)
+	s.want("the critical class", s.send(s.askers[0], 1), allowed, trip, 3*trip)
+}
+
+func TestAClientThatHasBeenRefusedWaitsForNoRefund(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: login, rate: 1/min, count_status: [401]}]")
+	s.await(s.send(s.home, 1))
+	s.Run(time.Second)
+	s.want("the first past the limit", s.send(s.askers[0], 1), limited, 8*trip, 15*trip)
+	s.want("the next", s.send(s.askers[0], 1), limited, 0, 0)
+}
+
+func TestMoreChecksThanSlotsOnOneNodeAreRefusedAtOnce(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: slots, concurrency: 2}]")
+	s.await(s.burst(2, s.askers[0])...)
+	s.want("a third, where both are held", s.send(s.askers[0], 1), limited, 0, 0)
+	s.want("the third of three elsewhere", s.burst(3, s.askers[1])[2], limited, trip, trip)
+}
+
+func TestACheckThatIsStuckYieldsItsOtherGrants(t *testing.T) {
+	for seed := range uint64(4) {
+		s := newStage(t, Config{Seed: seed, Network: links(ms)}, "limits: [{name: a, rate: 1/min}, {name: b, rate: 1/min}, {name: c, rate: 1/min}]")
+		s.request.Limits = []string{"a", "b", "c"}
+		s.wantAdmitted("one on each node, and so on each home", s.burst(6), 1, 1)
+	}
+}
+
+// The home wakes to the statement of a check that has since been admitted elsewhere.
+func TestAHomeThatIsPassedOverKeepsNoRoom(t *testing.T) {
+	s := newStage(t, Config{Network: links(ms)}, "limits: [{name: login, rate: 2/min}]")
+	s.Pause(s.home)
+	s.want("the first", s.send(s.askers[0], 1), allowed, silentAfter, silentAfter+5*ms)
+	s.Run(2 * s.cfg.SyncInterval)
+	s.Resume(s.home)
+	s.Run(ms)
+	s.want("the second", s.send(s.askers[1], 1), allowed, ms, ms)
+}
+
+// The next home's warning comes when half of the check's time has gone.
+func TestRoomThatIsKeptBackRefusesNobody(t *testing.T) {
+	s := newStage(t, Config{Network: links(60 * ms)}, "limits: [{name: api, rate: 100/min}]")
+	s.Crash(s.home)
+	s.wantAdmitted("the limit", s.burst(100, s.askers[0]), 100, 100)
+}
+
+// Every check would otherwise come to its deadline, and be decided alone.
+func TestNoRoomIsKeptBackOnLinksTooSlowForIt(t *testing.T) {
+	s := newStage(t, Config{Network: links(120 * ms)}, "limits: [{name: api, rate: 100/min}]")
+	s.wantAdmitted("the limit", s.burst(100, s.askers[0]), 100, 100)
+	if alone := s.members[s.askers[0]].engine.Admission.Waits().Alone; alone > 0 {
+		t.Errorf("%d checks were decided alone", alone)
+	}
+}
+
+func TestAHomeDoesNotSpendWhatItKeepsBack(t *testing.T) {
+	s := newStage(t, Config{Nodes: 4, Network: links(ms)}, "limits: [{name: api, rate: 1000/min}]")
+	s.wantAdmitted("a share elsewhere, and the limit at home", append(s.burst(33, s.askers[0]), s.burst(1000, s.home)...), 1000, 1000)
+}
+
+func TestAFullKeyIsRefusedWithoutAskingAgain(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip), SyncInterval: 10 * time.Second}, "limits: [{name: login, rate: 5/min}]")
+	s.await(s.send(s.home, 5))
+	s.want("the first", s.send(s.askers[0], 1), limited, trip, trip)
+	s.want("the next", s.send(s.askers[0], 1), limited, 0, 0)
+}
+
+func TestABurstGoesInFewStatements(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: api, rate: 100/min, strict: true}]")
+	s.await(s.burst(50, s.askers[0])...)
+	if sent := s.members[s.askers[0]].engine.Admission.Waits().Statements; sent > 5 {
+		t.Errorf("%d statements for one burst", sent)
+	}
+}
+
+func TestWarningsAreLimitedInRate(t *testing.T) {
+	s := newStage(t, Config{Network: links(ms)}, "limits: [{name: api, rate: 100/min}]")
+	for key := range 3000 {
+		s.request.Key = strconv.Itoa(key)
+		s.send(s.askers[0], 100)
+	}
+	s.Run(10 * ms)
+	// A thousand packets, to five peers each time.
+	if warnings := s.members[s.home].engine.Admission.Waits().Warnings; warnings < 200 || warnings > 205 {
+		t.Errorf("%d warnings, want about 200", warnings)
+	}
+}
+
+// The grant comes while the node is stopped, and lapses before it goes on.
+func TestAStrictGrantLapsesWithItsCheck(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: login, rate: 1/hour, strict: true}]")
+	s.Run(5 * time.Second)
+	first := s.send(s.askers[0], 1)
+	s.Run(trip / 2)
+	s.Pause(s.askers[0])
+	s.Run(time.Second)
+	second := s.send(s.askers[1], 1)
+	s.await(second)
+	s.Pause(s.askers[1])
+	s.Resume(s.askers[0])
+	s.wantAdmitted("both", []*sent{first, second}, 1, 1)
+}
+
+func TestAStrictHomeIsNotPassedOver(t *testing.T) {
+	s := newStage(t, Config{Network: links(ms), SyncInterval: 10 * time.Second}, "limits: [{name: login, rate: 5/hour, strict: true}]")
+	s.wantAdmitted("the limit", s.burst(5, s.askers[0]), 5, 5)
+	s.Pause(s.home)
+	s.want("on the next in line", s.send(s.line[1], 1), unconfirmed, aloneAfter, aloneAfter)
+}
+
+func TestAKeyThatHasHadARefundWaitsForTheNext(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: tokens, rate: 10/min}]")
+	free := node.Cost{Limit: "tokens"}
+	for _, serveFor := range []time.Duration{0, time.Second} {
+		r := s.send(s.askers[0], 10)
+		s.wantAdmitted("an estimate", []*sent{r}, 1, 1)
+		s.Run(serveFor)
+		r.FinishWith(free)
+	}
+	s.want("as the second is given back", s.send(s.askers[1], 10), allowed, trip, trip)
+}
+
+// Eight round trips outlast the check, and no sync has told its node of the holder.
+func TestACheckIsNotDecidedAloneAgainstItsHome(t *testing.T) {
+	s := newStage(t, Config{Network: links(50 * ms), SyncInterval: 10 * time.Second}, "limits: [{name: slots, concurrency: 1}]")
+	s.await(s.send(s.home, 1))
+	s.want("a second", s.send(s.askers[0], 1), limited, aloneAfter, aloneAfter)
 }
