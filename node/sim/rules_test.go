@@ -480,3 +480,9 @@ func TestACheckIsNotDecidedAloneAgainstItsHome(t *testing.T) {
 	s.await(s.send(s.home, 1))
 	s.want("a second", s.send(s.askers[0], 1), limited, aloneAfter, aloneAfter)
 }
+
+// However many checks wait on one node, the home hears of them all.
+func TestACrowdOfWaitingChecksAllPass(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: api, rate: 1000/min, strict: true}]")
+	s.wantAdmitted("one more than the limit, at one node", s.burst(1001, s.askers[0]), 1000, 1000)
+}
