@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
 )
 
 func TestSearchTraffic(t *testing.T) {
@@ -78,6 +80,9 @@ type upset struct {
 	silent, disputed bool
 	// unanswered says that some questions go to a home that will not answer them.
 	unanswered bool
+	// joins says that keys move to a member of which some have yet to hear, and whose roll
+	// call they do not answer.
+	joins bool
 }
 
 var upsets = []upset{
@@ -93,7 +98,7 @@ var upsets = []upset{
 		t.Stop(home)
 		return nil
 	}},
-	{name: "join", strike: func(t *traffic, _ int) func() {
+	{name: "join", joins: true, strike: func(t *traffic, _ int) func() {
 		for range 1 + t.dice.IntN(3) {
 			if _, err := t.Add(); err != nil {
 				t.fail("error", "%v", err)
@@ -151,9 +156,13 @@ func (t *traffic) suffer(u upset) error {
 	if u.silent {
 		t.silenced, t.silencedAt = t.members[home], t.now
 	}
-	excusedUntil, mend := t.now+int64(2*time.Second), u.strike(t, home)
+	struck, mend := t.Now(), u.strike(t, home)
 	t.excused = func(c *customer) bool {
-		return u.disputed || u.silent && t.now <= excusedUntil && slices.Contains(homes[c], home)
+		since := t.Now().Sub(struck)
+		if u.joins {
+			return since <= time.Second+4*t.weather.roundTrip()
+		}
+		return u.disputed || u.silent && since <= 2*time.Second && slices.Contains(homes[c], home)
 	}
 	for range 1 + r.IntN(2) {
 		span = time.Duration(logUniform(r, 1e7, 3e9))
@@ -184,11 +193,23 @@ func (t *traffic) suffer(u upset) error {
 // what the first gave, and gives the limit again. A strict key has that only while members
 // that cannot reach each other disagree on its home.
 func (t *traffic) upsetBound(u upset, limit int) int64 {
-	capacity := t.rule(limit).Capacity()
+	rule := t.rule(limit)
+	capacity := rule.Capacity()
 	if t.limits[limit].Strict && !u.disputed {
 		return capacity
 	}
-	return bound(t.limits[limit], capacity, t.Nodes(), t.weather.prompt() && !u.unanswered) + capacity
+	most := bound(t.limits[limit], capacity, t.Nodes(), t.weather.prompt() && !u.unanswered) + capacity
+	if u.disputed && (rule.Algorithm == bucket.TokenBucket || rule.Algorithm == bucket.LeakyBucket) {
+		most += 1 + rule.Amount*int64(2*t.cfg.SyncInterval)/int64(rule.Window) // both refill until a sync
+	}
+	// On very slow links the next home's answer may miss the deadline. A node that has had to
+	// decide alone may then have given the limit once more.
+	if u.unanswered && !t.limits[limit].Strict && t.weather.roundTrip() > silentAfter/3 {
+		for _, m := range t.members {
+			most += capacity * int64(min(1, m.engine.Admission.Waits().Alone))
+		}
+	}
+	return most
 }
 
 func (u upset) try(r *rand.Rand, anyWeather bool) (*trial, error) {

@@ -36,6 +36,7 @@ func (c *Cluster) introduce(m *member) {
 			continue
 		case peer.paused:
 			peer.notify(theirs, true, 0)
+			m.notify(ours, true, swap) // it is on the seed's list
 			continue
 		case seeded:
 			peer.notify(theirs, true, c.between(swap, swap+spreadWithin))
@@ -72,8 +73,10 @@ func (m *member) notify(v *view, live bool, delay time.Duration) {
 	v.live, v.changes = live, v.changes+1
 	change := v.changes
 	m.after(delay, func() {
+		// Word of a member spreads through the others, even while it is paused.
+		spreads := live && !v.of.dead && m.together(m, v.of)
 		switch {
-		case v.changes != change:
+		case v.changes != change && !spreads:
 		case live:
 			m.engine.Joined(m.now(), v.of.id)
 		default:

@@ -59,12 +59,12 @@ func (a *Admission) decide(charges []store.Charge, h *Hold) bool {
 // askHomes puts the open parts of a locked hold to their homes.
 //
 // Checks under several limits could each hold a grant that another waits for. So one that has
-// been postponed on a key for a round trip yields all greater keys, until it has that one.
+// been outbid on a key for a round trip yields all greater keys, until it has that one.
 func (a *Admission) askHomes(h *Hold, waiting []int) {
 	var stuck *store.Key
 	for _, i := range waiting {
 		p, key := &h.parts[i], &h.Charges[i].Key
-		if p.answer == postponed && a.now >= p.postponedAt+a.homes.slowest && (stuck == nil || less(key, stuck)) {
+		if p.outbid(&h.Charges[i]) && a.now >= p.postponedAt+a.homes.slowest && (stuck == nil || less(key, stuck)) {
 			stuck = key
 		}
 	}
@@ -79,6 +79,12 @@ func (a *Admission) askHomes(h *Hold, waiting []int) {
 			a.leave(p)
 		}
 	}
+}
+
+// outbid reports whether the home has said that others have a part's room, and not merely
+// that it keeps room back.
+func (p *part) outbid(c *store.Charge) bool {
+	return p.answer == postponed && p.ahead > c.Ceiling()-c.Cost
 }
 
 func less(a, b *store.Key) bool { return bytes.Compare(a[:], b[:]) < 0 }
@@ -163,7 +169,7 @@ func decideAlone(c *store.Charge, p *part) {
 		c.Unconfirmed = true
 		c.Verdict.Allowed = false
 		c.Verdict.Delay = 0
-	case p.answer == yielded, p.answer == postponed && p.ahead > c.Ceiling()-c.Cost:
+	case p.answer == yielded, p.outbid(c):
 		refuse(c, p.ahead)
 	}
 }
