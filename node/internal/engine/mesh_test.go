@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"slices"
 	"sync"
@@ -24,6 +25,7 @@ const (
 // moves them. It is safe for concurrent use.
 type mesh struct {
 	engines []*Engine
+	maxHold time.Duration // or 0 for meshHold
 	clock   atomic.Int64
 	changed atomic.Int64
 
@@ -58,7 +60,7 @@ func newZonedMesh(zones ...string) *mesh {
 // add starts a member that is not ready.
 func (m *mesh) add(zone string) *Engine {
 	e := New(Config{
-		ID: idOf(len(m.engines)), SyncInterval: store.TendInterval, MaxHold: meshHold, StrictHold: time.Second,
+		ID: idOf(len(m.engines)), SyncInterval: store.TendInterval, MaxHold: cmp.Or(m.maxHold, meshHold), StrictHold: time.Second,
 		MaxKeys: 100_000, OwnZone: zone,
 		Send: m.send, Wake: func() {}, Changed: func() { m.changed.Add(1) }, Zone: time.LoadLocation,
 	}, m.now(), meshEpoch+m.now()-1)
