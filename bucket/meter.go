@@ -26,6 +26,7 @@ type Meter struct {
 	phase    int64          // added to a time before it is divided into slices
 	fade     int64          // how long a slice takes to leave the window
 	horizon  int64          // how many slices ahead a replica with a wrong clock may be
+	history  int64          // for how many slices a FixedWindow budget keeps one, or 0
 	zone     *time.Location // set if slices are calendar days
 }
 
@@ -47,6 +48,7 @@ func NewMeter(r Rule) (*Meter, error) {
 		if m.width = window; r.Window%Day == 0 {
 			m.width = int64(Day)
 		}
+		m.history = historyOf(r)
 	case SlidingLog, TokenBucket, LeakyBucket:
 		m.width = minFineSlice
 		for window/m.width > maxFineSlices && window%(m.width*10) == 0 {
@@ -130,18 +132,26 @@ func (m *Meter) nextPeriod(slice int64) int64 {
 	return m.monthBegins(year, month+1)
 }
 
-// WindowStart returns when the FixedWindow that holds a time began. It is 0 under
-// any other algorithm.
-func (m *Meter) WindowStart(now int64) int64 {
-	if m.rule.Algorithm != FixedWindow {
-		return 0
-	}
-	next := m.nextPeriod(m.Slice(now))
+// firstOfPeriod returns the first slice of the aligned window that holds slice.
+func (m *Meter) firstOfPeriod(slice int64) int64 {
 	if !m.rule.CalendarMonth {
-		return m.start(next - m.span)
+		return m.nextPeriod(slice) - m.span
 	}
-	year, month, _ := time.Unix(0, next*m.width).UTC().Date()
-	return m.start(m.monthBegins(year, month-1))
+	year, month, _ := time.Unix(0, slice*m.width).UTC().Date()
+	if first := m.monthBegins(year, month); first <= slice {
+		return first
+	}
+	return m.monthBegins(year, month-1)
+}
+
+// Period returns when the FixedWindow that holds a time begins and ends. Both are 0 under
+// any other algorithm.
+func (m *Meter) Period(now int64) (start, end int64) {
+	if m.rule.Algorithm != FixedWindow {
+		return 0, 0
+	}
+	slice := m.Slice(now)
+	return m.start(m.firstOfPeriod(slice)), m.periodEnds(slice)
 }
 
 // monthBegins returns the slice with which a window begins in a month.

@@ -27,7 +27,7 @@ func (r *Reading) Spend(cost int64) Spend {
 // slice as it was. Later a bucket gets a credit in the present slice, of as much as
 // the units still raise its level, and a window forgives them.
 func (m *Meter) Refund(s *State, r *Reading, replica crdt.Replica, spend Spend, n int64) (from int64, owner crdt.Replica) {
-	sealed := m.rule.Window > Grace && spend.Slice < m.Slice(r.now-int64(Grace/2))
+	sealed := m.rule.Window > Grace && spend.Slice < m.Slice(r.now-m.grace()+int64(Grace/2))
 	switch {
 	case m.Holds():
 		from, _ = m.Renew(s, r, replica)

@@ -69,7 +69,7 @@ func TestARefundAfterAResetSparesLaterCharges(t *testing.T) {
 	var s State
 	r := m.Read(&s, now)
 	m.Charge(&s, &r, crdt.FirstReplica, 900)
-	m.Reset(nil, &s)
+	m.Reset(nil, &s, epoch)
 	m.Refund(&s, &r, crdt.FirstReplica, Spend{Slice: r.Slice, After: 900}, 900)
 	m.Charge(&s, &r, crdt.FirstReplica, 7)
 	if used := m.Read(&s, now).Used; used != 7 {

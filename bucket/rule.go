@@ -101,6 +101,10 @@ func (r Rule) mostDays() int {
 	return int(r.Window / Day)
 }
 
+// Budget reports whether the rule's window is longer than a day. People bill from such a
+// count, so it is kept with more care: see [Meter.Previous] and [Grace].
+func (r Rule) Budget() bool { return r.Window > Day }
+
 // Capacity is the most that the rule admits at one instant.
 func (r Rule) Capacity() int64 {
 	if r.Algorithm.drains() && r.Burst > 0 && r.Amount > 0 {

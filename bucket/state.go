@@ -8,7 +8,15 @@ import (
 
 // Grace is how long after its end a slice keeps a column for each replica. Then
 // it is sealed, and counts that a partition has kept away until then are lost.
+// A budget has a day more, for which any replica may settle a charge.
 const Grace = time.Hour
+
+func (m *Meter) grace() int64 {
+	if m.rule.Budget() {
+		return int64(Day + Grace)
+	}
+	return int64(Grace)
+}
 
 // farSlices is how far from the present a slice may lie: half of the range that
 // a counter can hold.
@@ -34,7 +42,10 @@ type Checkpoint struct {
 // past is kept apart from State because most keys never need one.
 type past struct {
 	folded level // what the checkpoint stands for
-	cached level // a bucket's level after a later slice, to shorten replays
+	// cached shortens a reading. It is a bucket's level after a later slice, or the sum of
+	// a budget's slices from first to that one.
+	cached level
+	first  int64
 }
 
 // Counts returns the state's counter, for reading. Write through the Meter.
@@ -108,6 +119,9 @@ func (m *Meter) current(s *State, now, slice int64) bool {
 	if m.rule.Algorithm.drains() {
 		return slice > s.Checkpoint().Through && slice > m.Slice(now)-m.memory()
 	}
+	if m.history > 0 {
+		return slice > m.Slice(now)-m.history
+	}
 	return now < m.leaves(slice)+m.fade
 }
 
@@ -128,15 +142,19 @@ func (m *Meter) MergeCheckpoint(s *State, c Checkpoint) {
 	s.past.cached = s.past.folded
 }
 
-// Reset forgives all usage so far, and appends the cells that tell other
-// replicas of it. They must also call ResetCheckpoint.
-func (m *Meter) Reset(dst []crdt.Cell, s *State) []crdt.Cell {
+// Reset forgives the usage that counts now, which a period that has ended does not. It
+// appends the cells that tell other replicas of it. They must also call ResetCheckpoint.
+func (m *Meter) Reset(dst []crdt.Cell, s *State, now int64) []crdt.Cell {
 	m.ResetCheckpoint(s)
-	for i := range s.counts.Len() {
+	var from int64
+	if m.history > 0 {
+		from = m.firstOfPeriod(m.Slice(now))
+	}
+	for i := s.counts.Search(from); i < s.counts.Len(); i++ {
 		slice := s.counts.Slice(i)
 		s.counts.Add(slice, crdt.Forgiven, s.counts.Value(i))
 	}
-	return s.counts.Delta(dst, crdt.Forgiven, 0)
+	return s.counts.Delta(dst, crdt.Forgiven, from)
 }
 
 // ResetCheckpoint forgives the usage that the checkpoint stands for.
@@ -175,19 +193,7 @@ func (m *Meter) Tidy(s *State, now int64) {
 		return
 	}
 	if m.rule.Window > Grace {
-		s.counts.Seal(m.sealable(s, now))
+		s.counts.Seal(m.Slice(now-m.grace()) - 1)
 	}
 	s.counts.Compact()
-}
-
-// sealable returns the last slice that may be sealed. A bucket's credit would not
-// survive that, so sealing stops short of the first.
-func (m *Meter) sealable(s *State, now int64) int64 {
-	through := m.Slice(now-int64(Grace)) - 1
-	for i := 0; m.rule.Algorithm.drains() && i < s.counts.Len() && s.counts.Slice(i) <= through; i++ {
-		if s.counts.Credit(i) > 0 {
-			return s.counts.Slice(i) - 1
-		}
-	}
-	return through
 }

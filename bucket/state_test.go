@@ -94,7 +94,7 @@ func TestResetReachesPeers(t *testing.T) {
 		}
 		other, stale := k.clone(), k.cells()
 		other.ResetCheckpoint(&other.state)
-		for _, c := range append(k.Reset(nil, &k.state), stale...) {
+		for _, c := range append(k.Reset(nil, &k.state, epoch), stale...) {
 			other.Merge(&other.state, now, c)
 		}
 		equal(t, "admitted here", k.flood(now), 10)

@@ -32,6 +32,10 @@ func (m *Meter) ReadInto(r *Reading, s *State, now int64) {
 		r.Slice = newest
 		r.now = m.start(newest)
 	}
+	if m.history > 0 {
+		r.Used = m.readPeriod(s, r.Slice)
+		return
+	}
 	if !m.rule.Algorithm.drains() {
 		r.Used = m.readWindow(s, r.now)
 		return
@@ -121,6 +125,8 @@ func (m *Meter) until(s *State, r *Reading, extra, target int64) time.Duration {
 		return 0 // a slot is freed by its holder, not by time
 	case m.rule.Algorithm.drains():
 		return m.untilLevel(r, extra, target)
+	case m.rule.Algorithm == FixedWindow:
+		return time.Duration(m.periodEnds(r.Slice) - r.now)
 	default:
 		return time.Duration(m.windowFallsAt(s, r, extra, target) - r.now)
 	}

@@ -128,9 +128,12 @@ func (c *Counter) Clone() Counter {
 	return clone
 }
 
-// parts is a slice's columns, summed by what they mean. Seal may fold the first three
-// into one figure. It keeps the derived counts apart, since they may still grow.
-type parts struct{ sealed, charged, refunded, added, deducted int64 }
+// parts is a slice's columns, summed by what they mean.
+type parts struct {
+	charged, refunded            int64 // by the replicas that have columns
+	sealedCharges, sealedRefunds int64
+	added, forgiven              int64
+}
 
 func (p *parts) add(r Replica, n int64) {
 	switch {
@@ -139,19 +142,27 @@ func (p *parts) add(r Replica, n int64) {
 	case r >= FirstReplica:
 		p.charged = Sum(p.charged, n)
 	case r == Sealed:
-		p.sealed += n
-	case r == Forgiven || r == Deferred:
-		p.deducted = Sum(p.deducted, n)
+		p.sealedCharges += n
+	case r == SealedRefunds:
+		p.sealedRefunds += n
+	case r == Forgiven:
+		p.forgiven += n
 	default:
 		p.added = Sum(p.added, n)
 	}
 }
 
-func (p *parts) gross() int64 { return max(p.sealed, p.charged-p.refunded) }
+// Charges and refunds each only grow, so the higher figure is the later one. That is not so
+// for their difference, which is why it is never stored.
+func (p *parts) charges() int64 { return max(p.sealedCharges, p.charged) }
+func (p *parts) refunds() int64 { return max(p.sealedRefunds, p.refunded) }
 
-func (p *parts) credit() int64 { return max(0, p.refunded-Sum(p.charged, p.sealed)) }
+func (p *parts) credit() int64 { return max(0, p.refunds()-p.charges()) }
 
-func (p *parts) value() int64 { return max(0, Sum(p.gross(), p.added)-p.deducted) }
+func (p *parts) value() int64 {
+	spent := max(0, p.charges()-p.refunds())
+	return max(0, Sum(spent, p.added)-p.forgiven)
+}
 
 func (c *Counter) sum(p *parts, row int) {
 	names, cells := c.names(), c.cell(row, 0)
@@ -239,7 +250,7 @@ func (c *Counter) Expire(through int64) {
 }
 
 // Seal folds the replicas' columns of every slice up to and including through into
-// the Sealed column. No value changes, and Compact can then free the columns of
+// Sealed and SealedRefunds. No value changes, and Compact can then free the columns of
 // replicas that are long gone.
 //
 // It works back from through, and stops after sealedRun slices with nothing to fold,
@@ -252,18 +263,26 @@ func (c *Counter) Seal(through int64) {
 		if p.charged == 0 && p.refunded == 0 {
 			continue
 		}
-		_, sealed := c.place(c.Slice(row), Sealed)
 		for col := range int(c.cols) {
 			if c.replica(col) >= FirstReplica {
 				c.setCount(row, col, 0)
 			}
 		}
-		c.setCount(row, sealed, p.gross())
+		c.set(row, Sealed, p.charges())
+		c.set(row, SealedRefunds, p.refunds())
 		run = 0
 	}
 }
 
 const sealedRun = 64
+
+// set writes a count that changes no value.
+func (c *Counter) set(row int, r Replica, count int64) {
+	if count > 0 {
+		_, col := c.place(c.Slice(row), r)
+		c.setCount(row, col, count)
+	}
+}
 
 // Sum adds two counts, neither negative, and saturates at math.MaxInt64.
 func Sum(a, b int64) int64 {

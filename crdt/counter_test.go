@@ -27,25 +27,27 @@ func modelOf(c *Counter) model {
 	return m
 }
 
-func (m model) net(slice int64) int64 {
-	var charged, refunded int64
+func (m model) sums(slice int64) (charged, refunded int64) {
 	for r := FirstReplica; r < FirstReplica+4; r++ {
-		charged, refunded = Sum(charged, m[slot{slice, r}]), Sum(refunded, m[slot{slice, r.Refunds()}])
+		charged = Sum(charged, m[slot{slice, r}])
+		refunded = Sum(refunded, m[slot{slice, r.Refunds()}])
 	}
-	return max(m[slot{slice, Sealed}], charged-refunded)
+	return max(charged, m[slot{slice, Sealed}]), max(refunded, m[slot{slice, SealedRefunds}])
 }
 
 func (m model) value(slice int64) int64 {
-	both := func(a, b Replica) int64 { return Sum(m[slot{slice, a}], m[slot{slice, b}]) }
-	return max(0, Sum(m.net(slice), both(Debt, Inherited))-both(Forgiven, Deferred))
+	charged, refunded := m.sums(slice)
+	added := Sum(m[slot{slice, Debt}], m[slot{slice, Inherited}])
+	return max(0, Sum(max(0, charged-refunded), added)-m[slot{slice, Forgiven}])
 }
 
 func (m model) seal(through int64) {
 	for slice := int64(base); slice <= through; slice++ {
-		if n := m.net(slice); n > 0 {
-			m[slot{slice, Sealed}] = n
-		}
+		charged, refunded := m.sums(slice)
+		m[slot{slice, Sealed}] = charged
+		m[slot{slice, SealedRefunds}] = refunded
 	}
+	maps.DeleteFunc(m, func(_ slot, n int64) bool { return n == 0 })
 	maps.DeleteFunc(m, func(s slot, _ int64) bool { return s.slice <= through && s.replica >= FirstReplica })
 }
 
@@ -169,5 +171,23 @@ func TestDeltaAndSpentCoverOneReplica(t *testing.T) {
 	c := join([]Cell{{1, r, 9}, {3, r + 1, 9}, {3, r, 0}, {3, r, -4}}, own)
 	if got := c.Delta(nil, r, 2); !slices.Equal(got, own) || c.Spent(r, 2) != 7 {
 		t.Errorf("delta %v, spent %d", got, c.Spent(r, 2))
+	}
+}
+
+func TestAStaleSealedSliceUndoesNoRefund(t *testing.T) {
+	var stale, fresh Counter
+	stale.Add(1, FirstReplica, 80_000)
+	fresh.Add(1, FirstReplica, 80_000)
+	fresh.Add(1, (FirstReplica + 1).Refunds(), 79_900)
+	stale.Seal(1)
+	fresh.Seal(1)
+	for _, cell := range fresh.Cells(nil, 0) {
+		stale.Merge(cell)
+	}
+	for _, cell := range stale.Cells(nil, 0) {
+		fresh.Merge(cell)
+	}
+	if stale.Total() != 100 || fresh.Total() != 100 {
+		t.Errorf("totals are %d and %d, want 100", stale.Total(), fresh.Total())
 	}
 }

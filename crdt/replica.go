@@ -7,14 +7,14 @@ type Replica uint16
 // The columns below FirstReplica belong to no one replica. Each holds a figure
 // that any replica can derive from the others, so max is still the right merge.
 const (
-	// Sealed is a floor under the sum of the replicas' columns in the slice.
+	// Sealed is a floor under the sum of the replicas' charges in the slice.
 	Sealed Replica = iota
 	// Forgiven is taken off the slice, because its usage was reset.
 	Forgiven
-	// Deferred is taken off the slice, because it became Debt in a later one. The two
-	// are found in stored counts, and nothing adds to them.
-	Deferred
-	// Debt is usage that was moved here from an earlier slice.
+	// SealedRefunds is a floor under the sum of their refunds.
+	SealedRefunds
+	// Debt is usage that was moved here from an earlier slice. It is found in stored
+	// counts, and nothing adds to it.
 	Debt
 	// Inherited is usage converted from a counter with other slices.
 	Inherited

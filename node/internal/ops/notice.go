@@ -161,7 +161,7 @@ func (ns *Notices) lookAgain(now int64, w *watch) {
 // has just refused a request.
 func (ns *Notices) measure(now int64, w *watch, full bool) (used int64, reached int) {
 	amount := w.Held.Capacity()
-	window := w.Held.WindowStart(ns.engine.Time(now))
+	window, _ := w.Held.Period(ns.engine.Time(now))
 	if amount != w.amount || window != w.window {
 		w.reached = 0
 		w.amount = amount

@@ -84,7 +84,7 @@ func Admitted(charges []Charge) bool {
 }
 
 // Lock locks the entries of a request, and gives each charge its verdict on the counts
-// that are here. No two of the charges may have one key. The caller may Conclude, and
+// that are here. No two of the charges may have one key and the same slices. The caller may Conclude, and
 // must Unlock.
 func (s *Store) Lock(now int64, charges []Charge, locks *Locks) {
 	for !s.openAll(charges, locks) {
@@ -189,27 +189,4 @@ func (s *Store) charge(en *Entry, r *bucket.Reading, cost int64) {
 		s.markDirty(en, r.Slice)
 	}
 	s.changed(en)
-}
-
-// Usage returns what a request of cost 0 would be told, and how much of the
-// limit is used. It adds no key to the table, and changes no key's limit.
-func (s *Store) Usage(now int64, l *Limit, key Key) (used int64, v bucket.Verdict) {
-	sh, hash := s.lock(&key)
-	defer sh.Unlock()
-	clock := s.Time(now)
-	// Reading applies the limit, so only an entry that has this one is read in place.
-	view := &Entry{key: key, limit: l}
-	switch en := sh.find(hash, &key, l); {
-	case en == nil:
-		sh.inheritFromBusiest(view, clock)
-	case en.limit == l:
-		s.inherit(en, clock)
-		view = en
-	default:
-		s.inherit(en, clock)
-		view.state = en.state.Clone()
-		en.limit.HandOver(&view.state, l.Meter, clock)
-	}
-	reading := l.Read(&view.state, clock)
-	return reading.Used, view.Decide(&reading, bucket.Demand{})
 }

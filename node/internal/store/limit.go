@@ -21,6 +21,9 @@ type LimitSpec struct {
 	Known bool
 	// Strict allows no share: every admission has its home's verdict.
 	Strict bool
+	// Apart says that the key's usage is counted under another window as well. An entry under
+	// such a limit neither inherits from that one nor passes it anything.
+	Apart bool
 }
 
 // Limit is a rule as the store holds it. It never changes.
@@ -44,15 +47,23 @@ type limits struct {
 
 // Limit returns the limit for a spec, or why its rule is not valid.
 func (s *Store) Limit(spec LimitSpec) (*Limit, error) {
-	name := fnv.New64a()
-	_, _ = name.Write([]byte(spec.Name)) // a hash cannot fail
-	return s.limits.add(spec.shape(name.Sum64()), spec.Rule)
+	return s.limits.add(spec.shape(), spec.Rule)
 }
 
-func (spec *LimitSpec) shape(group uint64) wire.Shape {
+// group is the same for all entries of a key that follow each other's usage.
+func (spec *LimitSpec) group() uint64 {
+	name := fnv.New64a()
+	_, _ = name.Write([]byte(spec.Name)) // a hash cannot fail
+	if spec.Apart {
+		return ^name.Sum64()
+	}
+	return name.Sum64()
+}
+
+func (spec *LimitSpec) shape() wire.Shape {
 	r := &spec.Rule
 	shape := wire.Shape{
-		Group: group, Algorithm: int64(r.Algorithm), Amount: r.Amount, Window: r.Window.Milliseconds(),
+		Group: spec.group(), Algorithm: int64(r.Algorithm), Amount: r.Amount, Window: r.Window.Milliseconds(),
 		Burst: r.Burst, CalendarMonth: r.CalendarMonth, Known: spec.Known, Strict: spec.Strict, Anchor: int64(r.Anchor),
 	}
 	if r.Location != nil && r.Location.String() != time.UTC.String() {
@@ -65,9 +76,10 @@ func (spec *LimitSpec) shape(group uint64) wire.Shape {
 // the last check or merge, so any number of such rules need no cache and share no lock.
 func (s *Store) LimitFor(key *Key, spec *LimitSpec) (*Limit, error) {
 	var found *Limit
+	shape := spec.shape()
 	sh, _ := s.lock(key)
 	sh.each(key, func(en *Entry) {
-		if l := en.limit; l.Shape == spec.shape(l.Shape.Group) {
+		if l := en.limit; l.Shape == shape {
 			found = l
 		}
 	})

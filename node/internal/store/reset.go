@@ -33,7 +33,7 @@ func (s *Store) Forgive(now int64, key Key) (r *Reset, news []wire.Record) {
 	sh.each(&key, func(en *Entry) {
 		if !en.limit.Holds() {
 			r.covered = append(r.covered, covered{en.limit, en.state.Counts().Clone()})
-			news = append(news, s.announce(en, en.limit.Reset(nil, &en.state)))
+			news = append(news, s.announce(en, en.limit.Reset(nil, &en.state, s.Time(now))))
 		}
 	})
 	return r, news

@@ -53,7 +53,7 @@ func (sh *shard) inheritFromBusiest(en *Entry, clock int64) {
 	en.flags &^= flagInherit
 	var busiest *Entry
 	sh.each(&en.key, func(other *Entry) {
-		if other == en {
+		if other == en || other.limit.Shape.Group != en.limit.Shape.Group {
 			return
 		}
 		if busiest == nil || other.state.Counts().Total() > busiest.state.Counts().Total() {
