@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"flag"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	_ "time/tzdata"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/crdt"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/statedir"
 	"github.com/gossiplimit/gossiplimit/node/internal/store"
@@ -21,7 +23,7 @@ import (
 var writeSnapshot = flag.Bool("write-snapshot", false, "write the golden snapshot; only ever for a new format")
 
 const (
-	goldenSnapshot = "../../../testdata/snapshots/v1/snapshot"
+	latestVersion = 2
 	// snapshotAt is 2026-01-15T12:00:00Z.
 	snapshotAt = 1768478400 * int64(time.Second)
 )
@@ -132,8 +134,14 @@ func unframe(t testing.TB, framed []byte) (payload []byte) {
 	return payload
 }
 
-func goldenPayload(t testing.TB) []byte {
-	framed, err := os.ReadFile(goldenSnapshot)
+func goldenPath(version int) string {
+	return fmt.Sprintf("../../../testdata/snapshots/v%d/snapshot", version)
+}
+
+func goldenPayload(t testing.TB) []byte { return goldenOf(t, 1) }
+
+func goldenOf(t testing.TB, version int) []byte {
+	framed, err := os.ReadFile(goldenPath(version))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -159,14 +167,38 @@ func wantStoredUsage(t *testing.T, wall int64, payloads ...[]byte) {
 	}
 }
 
-// Every later release must read this file to the same usage.
+// Every later release must read these files to the same usage.
 func TestGoldenSnapshot(t *testing.T) {
 	if *writeSnapshot {
-		if err := os.WriteFile(goldenSnapshot, recordSnapshot(t), 0o644); err != nil {
+		if err := os.WriteFile(goldenPath(latestVersion), recordSnapshot(t), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
-	wantStoredUsage(t, snapshotAt, goldenPayload(t))
+	for version := 1; version <= latestVersion; version++ {
+		wantStoredUsage(t, snapshotAt, goldenOf(t, version))
+	}
+}
+
+// Version 1 sealed a slice as its charges less its refunds.
+func TestAStaleSnapshotOfVersion1TakesNothingOffALaterOne(t *testing.T) {
+	e := snapshotEngine(0x2222, snapshotAt)
+	l, key := (&stored{name: "spend", rule: bucket.Rule{Amount: 9000, Window: bucket.Month}}).in(t, e)
+	slice := l.Slice(snapshotAt) - 2
+	stale := []wire.Cell{{Slice: slice, Replica: 0x1111, Count: 600}, {Slice: slice, Replica: 0x1111, Refunds: true, Count: 500}}
+	later := []wire.Cell{{Slice: slice, Replica: uint64(crdt.Sealed), Count: 500}}
+	for i, cells := range [][]wire.Cell{stale, later} {
+		var w wire.Writer
+		w.Reset(0x1111)
+		w.Add(&wire.Record{Key: key, Shape: &l.Shape, Cells: cells}, wire.MaxPayload)
+		chunk := new(wire.Codec).Append(nil, &wire.Message{Kind: wire.Chunk, From: 0x1111, Payload: w.Bytes()})
+		payload := append(binary.BigEndian.AppendUint32(nil, uint32(len(chunk))), chunk...)
+		if err := e.ReadSnapshot(1, bytes.NewReader(payload)); err != nil {
+			t.Fatal(err)
+		}
+		if used, _ := e.Usage(1, l, key); used != []int64{100, 500}[i] {
+			t.Errorf("%d used after %d snapshots", used, i+1)
+		}
+	}
 }
 
 func TestGoldenSnapshotHasEveryKindOfCount(t *testing.T) {

@@ -10,8 +10,11 @@ import (
 )
 
 // A snapshot is the chunks of a transfer, each after its length as four bytes,
-// big-endian.
-const lengthBytes = 4
+// big-endian. A chunk's Stamp is the version of its counts, which version 1 leaves at 0.
+const (
+	lengthBytes     = 4
+	snapshotVersion = 2
+)
 
 // WriteSnapshot writes the table, the documents and the stream positions. Checks
 // go on meanwhile.
@@ -24,6 +27,7 @@ func (g *Gossip) WriteSnapshot(now int64, w io.Writer) error {
 	g.mu.Unlock()
 	for {
 		m.From = g.cfg.ID
+		m.Stamp = snapshotVersion
 		buf = s.codec.Append(append(buf[:0], make([]byte, lengthBytes)...), m)
 		binary.BigEndian.PutUint32(buf, uint32(len(buf)-lengthBytes))
 		if _, err := w.Write(buf); err != nil || m.Next == 0 {
@@ -67,8 +71,14 @@ func (g *Gossip) readChunk(s *step, r io.Reader, cursor int64) error {
 	if s.in.Kind != wire.Chunk || s.in.Cursor != cursor {
 		return wire.ErrMalformed
 	}
+	if s.in.Stamp > snapshotVersion {
+		return fmt.Errorf("%w: version %d", wire.ErrNewer, s.in.Stamp)
+	}
 	// If the wall clock went back meanwhile, time goes on from the snapshot.
 	g.store.ShiftTime(max(0, min(s.in.Vitals.Clock, lastTime)-g.store.Time(s.now)))
+	if s.in.Stamp < snapshotVersion {
+		g.migrate(s.now, s.records)
+	}
 	if err := g.store.Merge(s.now, s.records, false); err != nil {
 		return err
 	}
