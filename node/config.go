@@ -50,6 +50,10 @@ const (
 // Config describes a node. A zero field means its default. All members of a
 // cluster should have the same intervals and holds.
 type Config struct {
+	// Local makes the node the only one: it opens no socket, and needs no file. With no
+	// policy, requests give their own limits. For a cluster, set GossipJoin in its place.
+	Local bool
+
 	// PolicyFile is watched for changes. Give it or Policy, not both. A cluster has
 	// one policy, that of the latest change on any member: see [Node.PolicyInfo].
 	// For limits that only requests give, a Policy with CallSiteLimits is enough.
@@ -170,7 +174,10 @@ func (c *Config) validate() error {
 			errs = append(errs, fmt.Errorf(format, args...))
 		}
 	}
-	require(c.PolicyFile != "" || c.Policy != nil, "no policy: give a file with -policy, or set Config.Policy")
+	require(c.PolicyFile != "" || c.Policy != nil || c.Local,
+		"no policy: give a file with -policy, or set Config.Policy; to try one process with limits given in code, set Config.Local (-local)")
+	require(!c.Local || len(c.GossipJoin) == 0 && c.ClusterSize <= 1,
+		"a node with -local has no peers: leave out either it, or -gossip-join and -cluster-size")
 	require(c.PolicyFile == "" || c.Policy == nil, "both -policy and Config.Policy (or -call-site-limits) are set: give one of them")
 	require(c.SyncInterval >= minSyncInterval, "-sync-interval is %v: give %v or more", c.SyncInterval, minSyncInterval)
 	require(c.MaxHold == NoHold || c.MaxHold == AutoHold || c.MaxHold > 0 && c.MaxHold <= longestHold,

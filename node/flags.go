@@ -24,6 +24,7 @@ func (c *Config) RegisterFlagsWithPrefix(prefix string, fs *flag.FlagSet) {
 		fs.Var(&durationFlag{value: p}, prefix+name, usage)
 	}
 
+	fs.BoolVar(&c.Local, prefix+"local", c.Local, "run alone, with no gossip socket; with no policy, requests give their own limits")
 	text(&c.PolicyFile, "policy", "the policy `file`, which is watched for changes")
 	fs.BoolFunc(prefix+"call-site-limits", "in place of -"+prefix+"policy: requests give their own limits", c.setCallSiteLimits)
 	text(&c.GossipBind, "gossip-bind", "UDP and TCP `address` for gossip")

@@ -175,6 +175,10 @@ func (n *Node) newReplica(own *compiled.Policy) (err error) {
 
 func (n *Node) connect(ctx context.Context, testHost *host.Host) error {
 	events := handler{clock: &n.clock, engine: n.engine}
+	if n.cfg.Local && testHost == nil {
+		n.transport = host.NoNetwork{}
+		return nil
+	}
 	if testHost != nil {
 		n.transport = testHost.Connect(host.Member{ID: n.id, Handler: events, Idle: n.replica.Idle})
 		return nil
@@ -206,7 +210,7 @@ func (n *Node) rules() *check.Rules { return n.replica.Settings.Rules() }
 // Logger returns the node's logger, for adapters.
 func (n *Node) Logger() *slog.Logger { return n.log }
 
-// GossipAddr returns the address that other nodes can join.
+// GossipAddr returns the address that other nodes can join, which is empty for a local node.
 func (n *Node) GossipAddr() string { return n.transport.Addr() }
 
 // Members returns how many nodes are live, this one included.

@@ -64,5 +64,8 @@ func (n *Node) ownPolicy() (*compiled.Policy, error) {
 	if n.cfg.Policy != nil {
 		return compiled.Compile(n.cfg.Policy)
 	}
+	if n.cfg.PolicyFile == "" { // the node is local
+		return compiled.Compile(&policy.Policy{CallSiteLimits: true})
+	}
 	return n.file.open(n.cfg.PolicyFile)
 }

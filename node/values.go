@@ -1,9 +1,6 @@
 package node
 
-import (
-	"github.com/gossiplimit/gossiplimit/node/api"
-	"github.com/gossiplimit/gossiplimit/node/internal/replica"
-)
+import "github.com/gossiplimit/gossiplimit/node/api"
 
 // Request is what [Node.Check] decides on: the limits or the route, who the client is, and
 // the cost. Every field is optional. See [api.Request] for them.
@@ -74,10 +71,13 @@ type LimitStatus = api.LimitStatus
 // HotKey is a subject that this node has lately seen much of. See [api.HotKey].
 type HotKey = api.HotKey
 
+// Gap is a time from which usage may be missing. See [api.Gap].
+type Gap = api.Gap
+
 // Problem is something that an operator should change. It has a Kind, that kind's Advice,
-// and perhaps a Detail with this node's figures.
-type Problem = replica.Problem
+// and perhaps a Detail with this node's figures. See [api.Problem].
+type Problem = api.Problem
 
 // ProblemKind is the label of a problem in the metric gossiplimit_problem. Its Advice
 // method says what is wrong and what to change.
-type ProblemKind = replica.ProblemKind
+type ProblemKind = api.ProblemKind

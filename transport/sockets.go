@@ -70,7 +70,7 @@ func listen(set settings, env *envelope, log *logger, count *counters) (*sockets
 		err = s.bind(set.bind)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("-gossip-bind %q: %w; use an address of this host and a port that is free for TCP and UDP", set.Bind, err)
+		return nil, fmt.Errorf("-gossip-bind %q: %w; use an address of this host and a port that is free for TCP and UDP, or -local (Config.Local) for a node with no peers", set.Bind, err)
 	}
 	s.advertise = netip.AddrPortFrom(set.advertise.Addr(), cmp.Or(set.advertise.Port(), s.bound.Port()))
 	// Linux trims the size to its limit; other systems refuse it.

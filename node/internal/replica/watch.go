@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/node/api"
 	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
 )
 
@@ -13,7 +14,7 @@ import (
 const enoughSamples = 5
 
 // Warner logs the problems that nothing else does. The zero value is ready.
-type Warner struct{ warned map[ProblemKind]bool }
+type Warner struct{ warned map[api.ProblemKind]bool }
 
 // Look warns of the problems that have begun since the last look.
 func (w *Warner) Look(r *Replica, f *Figures) {
@@ -21,7 +22,7 @@ func (w *Warner) Look(r *Replica, f *Figures) {
 		return // peers fall silent to a replica that is leaving
 	}
 	if w.warned == nil {
-		w.warned = make(map[ProblemKind]bool)
+		w.warned = make(map[api.ProblemKind]bool)
 	}
 	for _, c := range checkups() {
 		if c.warn == warnNever || c.warn == warnOnce && w.warned[c.kind] {
@@ -29,7 +30,8 @@ func (w *Warner) Look(r *Replica, f *Figures) {
 		}
 		found, detail := c.find(r, f)
 		if found && !w.warned[c.kind] {
-			r.cfg.Logger.Warn(strings.ToLower(c.advice[:1])+c.advice[1:], "problem", c.kind, "detail", detail)
+			advice := c.kind.Advice()
+			r.cfg.Logger.Warn(strings.ToLower(advice[:1])+advice[1:], "problem", c.kind, "detail", detail)
 		}
 		w.warned[c.kind] = found
 	}

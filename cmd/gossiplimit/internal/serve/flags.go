@@ -118,7 +118,7 @@ func parse(args []string, std cli.IO) (*config, error) {
 
 func (c *config) validate() (err error) {
 	switch {
-	case c.node.PolicyFile == "" && c.node.Policy == nil:
+	case c.node.PolicyFile == "" && c.node.Policy == nil && !c.node.Local:
 		return errors.New("no policy: give a file with -policy, or -call-site-limits if requests give their own limits")
 	case (c.apiListen == "") != (c.apiTokenFile == ""):
 		return errors.New("give both -api-listen and -api-token-file, or neither")

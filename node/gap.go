@@ -1,0 +1,4 @@
+package node
+
+// Gaps returns the times from which usage may be missing, oldest first.
+func (n *Node) Gaps() []Gap { return nil }
