@@ -78,6 +78,10 @@ type Config struct {
 	// is, within a few seconds, and another if that one dies before OnNotice returns. Calls
 	// come one at a time, and delay no check. Close waits for one that is under way.
 	OnNotice func(Notice)
+	// SendNotice is for a receiver that can fail. Until it returns nil the cluster keeps the
+	// notice, and some member calls it again: after pauses that grow, and no sooner than
+	// retryAfter. Calls run side by side, after any OnNotice. Close cancels their context.
+	SendNotice func(context.Context, Notice) (retryAfter time.Duration, err error)
 
 	// ReceiptTTL is how long a [Result.Receipt] may wait for its finish.
 	ReceiptTTL time.Duration

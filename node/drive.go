@@ -53,8 +53,8 @@ func (n *Node) run() {
 	ls.every(replica.TickInterval, n.replica.Tick)
 	var warner replica.Warner
 	ls.every(replica.TickInterval, func(int64) { warner.Look(n.replica, n.figures().Figures) })
-	if n.cfg.OnNotice != nil {
-		n.outbox.run(ls, n.cfg.OnNotice)
+	if n.cfg.takesNotices() {
+		n.outbox.run(ls, &n.cfg)
 	}
 	if n.snapshots != nil {
 		n.snapshots.run(ls, n.cfg.SnapshotInterval)

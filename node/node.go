@@ -162,7 +162,7 @@ func (n *Node) newReplica(own *compiled.Policy) (err error) {
 		cfg.Unsaved = n.snapshots.saveSoon
 		cfg.KeepOwn = n.snapshots.keepOwnVersion
 	}
-	if n.cfg.OnNotice != nil {
+	if n.cfg.takesNotices() {
 		cfg.Announce = n.outbox.add
 	}
 	n.started = n.source.Now()
@@ -230,7 +230,9 @@ func (n *Node) shutDown() error {
 	n.handOver()
 	close(n.stopping)
 	err := n.transport.Close(ctx)
+	n.outbox.interrupt()
 	n.loops.stop()
+	n.outbox.wait()
 	n.file.watching.Wait()
 	if n.snapshots != nil {
 		err = errors.Join(err, n.snapshots.save())

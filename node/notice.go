@@ -1,18 +1,29 @@
 package node
 
 import (
+	"context"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/host"
 	"github.com/gossiplimit/gossiplimit/node/internal/ops"
 )
 
-// outbox holds the notices that wait for Config.OnNotice. The replica bounds them.
+// mostSending caps the calls of Config.SendNotice that are under way.
+const mostSending = 512
+
+func (c *Config) takesNotices() bool { return c.OnNotice != nil || c.SendNotice != nil }
+
+// outbox holds the notices that wait for an attempt. The replica bounds them.
 type outbox struct {
 	waker
 	mu      sync.Mutex
 	waiting []*ops.Announcement
+
+	sending errgroup.Group
+	abort   context.CancelFunc // nil unless it runs
 }
 
 func (o *outbox) add(a *ops.Announcement) {
@@ -22,15 +33,29 @@ func (o *outbox) add(a *ops.Announcement) {
 	o.wake()
 }
 
-// run gives the notices to the application, one at a time.
-func (o *outbox) run(ls *loops, tell func(Notice)) {
+// run gives the notices to the application: to OnNotice one at a time, and to SendNotice
+// side by side.
+func (o *outbox) run(ls *loops, cfg *Config) {
+	ctx, abort := context.WithCancel(context.Background())
+	o.abort = abort
+	o.sending.SetLimit(mostSending)
 	ls.whenWoken(&o.waker, func() time.Duration {
 		for _, a := range o.take() {
 			if isClosed(ls.stopping) {
 				break // another member takes over
 			}
-			tell(a.Notice)
-			a.Delivered(ls.clock.now())
+			if cfg.OnNotice != nil && !a.Retry {
+				cfg.OnNotice(a.Notice)
+			}
+			if cfg.SendNotice == nil {
+				a.Attempted(ls.clock.now(), 0, nil)
+				continue
+			}
+			o.sending.Go(func() error {
+				pause, err := cfg.SendNotice(ctx, a.Notice)
+				a.Attempted(ls.clock.now(), pause, err)
+				return nil
+			})
 		}
 		return host.Never
 	})
@@ -43,3 +68,13 @@ func (o *outbox) take() []*ops.Announcement {
 	o.waiting = nil
 	return waiting
 }
+
+// interrupt cuts short the attempts that are under way, of which the loop may wait for one.
+func (o *outbox) interrupt() {
+	if o.abort != nil {
+		o.abort()
+	}
+}
+
+// wait returns once every attempt has ended. The loop has stopped.
+func (o *outbox) wait() { _ = o.sending.Wait() } // none returns an error

@@ -18,6 +18,7 @@ type Result struct {
 	node                      *Node // nil unless the request was admitted
 	receipts                  []check.Receipt
 	holdsSlots, watchesStatus bool
+	estimated                 bool // a finish settles its cost even if it gives none
 
 	finished, freed atomic.Bool
 }
@@ -55,6 +56,7 @@ func (r *Result) takeReceipts(n *Node, ck *check.Check) {
 		l := r.receipts[i].Limit
 		r.holdsSlots = r.holdsSlots || l.Concurrent()
 		r.watchesStatus = r.watchesStatus || l.WatchesStatus()
+		r.estimated = r.estimated || r.receipts[i].InFlight()
 	}
 }
 
@@ -72,7 +74,7 @@ func (r *Result) FinishStatus(status int, costs ...Cost) {
 	if r.finished.Swap(true) {
 		return
 	}
-	if len(costs) > 0 || status != 0 && r.watchesStatus {
+	if len(costs) > 0 || r.estimated || status != 0 && r.watchesStatus {
 		r.node.replica.Finish(r.node.now(), r.receipts, status, costs)
 	}
 	r.FreeSlots()

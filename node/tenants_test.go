@@ -84,3 +84,33 @@ func BenchmarkTermsAgainstPlain(b *testing.B) {
 	slices.Sort(ratios)
 	b.ReportMetric(ratios[len(ratios)/2], "terms/plain")
 }
+
+func TestANoticeThatHangsDelaysNoOther(t *testing.T) {
+	t.Parallel()
+	taken := make(chan string, 50)
+	n := startRigs(t, 1, Config{
+		Policy: rigParse(t, "limits: [{name: spend, rate: 1000/hour, notify_at: [80%]}]"),
+		SendNotice: func(ctx context.Context, n Notice) (time.Duration, error) {
+			if n.Used == 900 {
+				<-ctx.Done() // which Close must bring about
+				return 0, ctx.Err()
+			}
+			taken <- n.Client
+			return 0, nil
+		},
+	})[0]
+	for i, cost := range slices.Concat(slices.Repeat([]int64{900}, 40), slices.Repeat([]int64{800}, 50)) {
+		res, err := n.Check(t.Context(), Request{Client: fmt.Sprint(i), Cost: cost})
+		if err != nil {
+			t.Fatal(err)
+		}
+		res.Finish()
+	}
+	for i := range 50 {
+		select {
+		case <-taken:
+		case <-time.After(30 * time.Second):
+			t.Fatalf("%d of 50 came", i)
+		}
+	}
+}

@@ -102,7 +102,8 @@ type Notice struct {
 	// Digest tells which key or value is meant: under a limit by one thing, it is the
 	// first 32 hexadecimal digits of its SHA-256.
 	Digest string `json:"digest"`
-	// Percent is the mark, and Used is how much of Amount had been used when it was seen.
+	// Percent is the mark, and Used is how much of Amount had been settled when it was seen.
+	// A refusal reaches the mark of 100 in any case, and Used then has the estimates in flight too.
 	Percent int   `json:"percent"`
 	Used    int64 `json:"used"`
 	Amount  int64 `json:"amount"`

@@ -164,10 +164,21 @@ func (m *member) outcome(ch *call) Outcome {
 	return out
 }
 
+// sender is a Listener that also stands for [node.Config.SendNotice].
+type sender interface {
+	send(node.Notice) (retryAfter time.Duration, err error)
+}
+
 // announce gives the application a notice, after the replica's own step as in a node.
 func (m *member) announce(a *ops.Announcement) {
 	m.after(0, func() {
-		m.cfg.Notices.Notice(m.number, a.Notice)
-		m.do(func() { a.Delivered(m.now()) })
+		if !a.Retry {
+			m.cfg.Notices.Notice(m.number, a.Notice)
+		}
+		pause, err := time.Duration(0), error(nil)
+		if s, sends := m.cfg.Notices.(sender); sends {
+			pause, err = s.send(a.Notice)
+		}
+		m.do(func() { a.Attempted(m.now(), pause, err) })
 	})
 }

@@ -1,8 +1,11 @@
 package sim
 
 import (
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,6 +19,19 @@ type budget struct {
 	*tenancy
 	heard   []node.Notice
 	onHeard func(number int)
+	// answer, if set, is the receiver's. Taken counts what it has taken, by ID.
+	answer func(node.Notice) (time.Duration, error)
+	taken  map[string]int
+}
+
+func (b *budget) send(n node.Notice) (pause time.Duration, err error) {
+	if b.answer != nil {
+		pause, err = b.answer(n)
+	}
+	if err == nil {
+		b.taken[n.ID]++
+	}
+	return pause, err
 }
 
 func (b *budget) Notice(number int, n node.Notice) {
@@ -25,7 +41,7 @@ func (b *budget) Notice(number int, n node.Notice) {
 
 func startBudget(t *testing.T, cfg Config, text string) *budget {
 	t.Helper()
-	b := &budget{onHeard: func(int) {}}
+	b := &budget{onHeard: func(int) {}, taken: map[string]int{}}
 	cfg.Notices = b
 	b.tenancy = startTenancy(t, cfg, text)
 	return b
@@ -33,7 +49,7 @@ func startBudget(t *testing.T, cfg Config, text string) *budget {
 
 func (b *budget) spend(requests int, cost int64) {
 	for range requests {
-		b.ask(node.Request{Client: "acme", Cost: cost})
+		b.ask(node.Request{Client: "acme", Cost: cost}).Finish()
 	}
 }
 
@@ -151,7 +167,7 @@ func TestASlidingWindowsMarkIsQuietForAWindow(t *testing.T) {
 
 func TestAMarkWithNoOneToTellIsCounted(t *testing.T) {
 	c := startTenancy(t, Config{}, budgetPolicy)
-	if c.ask(node.Request{Cost: 900}); c.mistakes("unheard_notice") != 1 {
+	if c.must(c.Charge(0, node.Request{Cost: 900})); c.mistakes("unheard_notice") != 1 {
 		t.Errorf("mistakes: %v", c.Mistakes(0))
 	}
 }
@@ -167,13 +183,13 @@ func TestARaiseFiresNoMarkOfTheOldAmount(t *testing.T) {
 				b.spend(78, 10)
 				b.Run(pause)
 				req := node.Request{Client: "acme", Cost: 500, Terms: map[string]policy.Terms{"spend": {Rate: raised}}}
-				b.ask(req)
+				b.ask(req).Finish()
 				b.Run(5 * time.Second)
 				b.expectHeard(what)
 				inFlight.FinishWith(node.Cost{Units: 7000})
 				if pause == 0 { // the settling node may not have the new terms, so the next request finds the mark
 					b.Run(time.Second)
-					b.ask(req)
+					b.ask(req).Finish()
 				}
 				b.Run(5 * time.Second)
 				b.expectHeard(what+", and a cost from before the raise", 80)
@@ -184,5 +200,159 @@ func TestARaiseFiresNoMarkOfTheOldAmount(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestEstimatesInFlightCrossNoMark(t *testing.T) {
+	for seed := range measuredSeeds() {
+		b := startBudget(t, Config{Nodes: 5, Seed: seed, Network: realZones.network}, budgetPolicy)
+		var streams []Outcome
+		for range 9 {
+			streams = append(streams, b.ask(node.Request{Client: "acme", Cost: 100}))
+		}
+		b.Run(time.Minute)
+		for _, out := range streams {
+			out.FinishWith(node.Cost{Units: 5})
+			b.Run(300 * time.Millisecond)
+		}
+		b.spend(75, 10)
+		b.Run(5 * time.Second)
+		b.expectHeard("at 79.5%")
+		b.spend(1, 5)
+		b.Run(3 * time.Second)
+		b.expectHeard("at a settled 80%", 80)
+	}
+}
+
+func TestAnEstimateThatIsNeverFinishedSettles(t *testing.T) {
+	for text, within := range map[string]time.Duration{
+		budgetPolicy: 12 * time.Minute,
+		"limits: [{name: spend, rate: 1000/min, notify_at: [80%]}]": 10 * time.Second,
+	} {
+		b := startBudget(t, Config{Nodes: 2}, text)
+		b.ask(node.Request{Client: "acme", Cost: 900})
+		b.Run(within)
+		b.expectHeard(text, 80)
+	}
+}
+
+func TestTheFirstRefusalIsTheLastMark(t *testing.T) {
+	b := startBudget(t, Config{Nodes: 3}, budgetPolicy)
+	b.ask(node.Request{Client: "acme", Cost: 1001})
+	b.Run(3 * time.Second)
+	b.expectHeard("a cost that could never fit")
+	for allowed := true; allowed; {
+		out := b.ask(node.Request{Client: "acme", Cost: 40})
+		out.FinishWith(node.Cost{Units: 7})
+		b.Run(200 * time.Millisecond)
+		allowed = out.Allowed
+	}
+	b.Run(3 * time.Second)
+	b.expectHeard("shut out at 966", 80, 100)
+}
+
+func TestAResetArmsTheMarksAgain(t *testing.T) {
+	for _, text := range []string{budgetPolicy, "limits: [{name: spend, rate: 1000/day, notify_at: [80%, 100%]}]"} {
+		b := startBudget(t, Config{Nodes: 3}, text)
+		b.spend(101, 10)
+		b.Run(3 * time.Second)
+		b.must(b.ResetUsage(1, "spend", node.Subject{Client: "acme"}))
+		b.Run(3 * time.Second)
+		b.expectHeard("after the reset", 80, 100)
+		b.spend(101, 10)
+		b.Run(3 * time.Second)
+		if b.expectHeard("spent again", 80, 80, 100, 100); len(b.taken) != 4 {
+			t.Errorf("the IDs are %v", b.taken)
+		}
+	}
+}
+
+var errDown = errors.New("the receiver is down")
+
+// crowd takes some clients past 80%.
+func (b *budget) crowd(prefix string, clients int) {
+	for i := range clients {
+		b.must(b.Charge(i%b.Nodes(), node.Request{Client: fmt.Sprint(prefix, i), Cost: 800}))
+	}
+}
+
+func TestANoticeOutlivesEveryNode(t *testing.T) {
+	for name, replace := range map[string]func(b *budget){
+		"kills in turn": func(b *budget) {
+			for number := range 3 {
+				b.Crash(number)
+				b.must(b.Restart(number, nil))
+				b.Run(15 * time.Second)
+			}
+		},
+		"a stop of all": func(b *budget) {
+			snapshot := b.Snapshot(1)
+			for number := range 3 {
+				b.Crash(number)
+			}
+			b.Run(time.Minute)
+			b.must(b.Restart(0, snapshot))
+		},
+	} {
+		b := startBudget(t, Config{Nodes: 3}, budgetPolicy)
+		b.answer = func(node.Notice) (time.Duration, error) { return 0, errDown }
+		b.crowd("client-", 50)
+		b.Run(3 * time.Second)
+		stale := b.Snapshot(0)
+		replace(b)
+		b.answer = nil
+		b.Run(time.Minute)
+		_, err := b.AddWith(Launch{Snapshot: stale})
+		b.must(err)
+		b.Run(time.Minute)
+		if len(b.taken) != 50 || slices.Max(slices.Collect(maps.Values(b.taken))) != 1 {
+			t.Errorf("%s: %d were taken: %v", name, len(b.taken), b.taken)
+		}
+	}
+}
+
+func TestANodeThatLeavesHandsOverAMarkInDoubt(t *testing.T) {
+	b := startBudget(t, Config{Nodes: 2}, budgetPolicy)
+	b.spend(1, 800)
+	b.Stop(b.next % 2)
+	b.Run(5 * time.Second)
+	b.expectHeard("on the other node", 80)
+}
+
+func TestMoreFailingNoticesThanAreSharedDelayNoOther(t *testing.T) {
+	b := startBudget(t, Config{Nodes: 2}, budgetPolicy)
+	b.answer = func(n node.Notice) (time.Duration, error) {
+		if strings.HasPrefix(n.Client, "failing") {
+			return time.Minute, errDown
+		}
+		return 0, nil
+	}
+	b.crowd("failing-", 2500)
+	b.Run(3 * time.Second)
+	b.crowd("well-", 50)
+	if b.Run(3 * time.Second); len(b.taken) != 50 || b.mistakes("unheard_notice") == 0 {
+		t.Errorf("%d were taken, with mistakes %v", len(b.taken), b.Mistakes(0))
+	}
+	b.answer = nil
+	if b.Run(time.Minute); len(b.taken) != 2550 {
+		t.Errorf("%d were taken in the end", len(b.taken))
+	}
+}
+
+func TestAPauseIsKeptByTheMemberThatTakesOver(t *testing.T) {
+	b := startBudget(t, Config{Nodes: 3}, budgetPolicy)
+	b.answer = func(node.Notice) (time.Duration, error) {
+		b.answer = nil
+		return 2 * time.Minute, errDown
+	}
+	b.onHeard = func(number int) {
+		b.After(time.Second, func() { b.Crash(number) })
+	}
+	b.crowd("client-", 1)
+	if b.Run(2 * time.Minute); len(b.heard) != 1 || len(b.taken) != 0 {
+		t.Errorf("within the pause: heard %v, taken %v", b.heard, b.taken)
+	}
+	if b.Run(20 * time.Second); len(b.taken) != 1 {
+		t.Errorf("after the pause: taken %v", b.taken)
 	}
 }

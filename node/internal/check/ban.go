@@ -196,6 +196,7 @@ func (bs *bans) lift(now int64, c *Counter) {
 func (c Counter) Forgive(now int64) {
 	e := c.Limit.rules.cfg.Engine
 	e.Reset(now, c.Key())
+	c.rearm(now)
 	if bs := c.Limit.bans; bs != nil {
 		c.Known = true // a full table must not keep a ban in force
 		bs.keep(now, &c, bs.latest(now, &c).pardon(e.Time(now)), bucket.MaxWindow)

@@ -39,6 +39,9 @@ func (ck *Check) charge(pt *Part) {
 	if pt.class != 0 {
 		ck.shed(pt)
 	}
+	if l.marked {
+		ck.tallyEstimate(pt)
+	}
 	pt.end = int32(len(ck.charges))
 }
 

@@ -28,6 +28,7 @@ type Check struct {
 type progress struct {
 	requests int32
 	dry      bool // it counts no decision
+	final    bool // its caller has no way to finish it
 	refused  bool // a part refuses it whatever has been counted
 	paced    bool // it is charged to a leaky bucket
 	bans     bool // it is charged to a limit that bans
@@ -149,6 +150,7 @@ func (ck *Check) AddKey(ctx context.Context, limit, key string) error {
 	from := len(ck.Parts)
 	var req api.Request
 	req.Key = key
+	ck.final = true
 	if err := ck.selectNamed(&req, limit, from); err != nil {
 		return err
 	}

@@ -34,6 +34,7 @@ type Limit struct {
 	defaultTier int                   // that of the default plan
 	overrides   map[Subject]*override // the operators'
 	bans        *bans                 // nil unless it bans
+	estimates   estimates
 	counts      *Counts
 
 	// dimensionNames has each dimension with the limit's name, for warnings.
@@ -88,6 +89,9 @@ func newLimit(r *Rules, source *compiled.Limit, overrides []Override) (*Limit, e
 	l.takeOverrides(overrides)
 
 	var err error
+	if l.estimates, err = newEstimates(l); err != nil {
+		return nil, err
+	}
 	if terms, has := source.Ban(); has && !l.shadow {
 		l.bans, err = newBans(l, terms)
 	}

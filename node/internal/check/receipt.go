@@ -16,7 +16,7 @@ type Trace struct {
 	Held *store.Limit
 	// Client is the verified name of the request's client, if any.
 	Client string
-	// Counted says that it was charged, and Full that it had no room for the request.
+	// Counted says that it was charged, and Full that its usage has refused the request.
 	Counted, Full bool
 }
 
@@ -32,7 +32,7 @@ func (ck *Check) Trace(pt *Part) Trace {
 	}
 	c := &ck.charges[pt.first]
 	t.Counted = c.Counted
-	t.Full = ck.decided && !c.Verdict.Allowed && !c.Unconfirmed
+	t.Full = ck.decided && usedUp(pt, c)
 	// An overflow counter is many clients', and a provisional amount may not be the client's.
 	if pt.Limit.marked && !c.Overflow && !c.Provisional {
 		t.Held = c.Limit
@@ -75,6 +75,10 @@ func (ck *Check) Receipts(dst []Receipt) []Receipt {
 
 // Concurrent reports whether the charge is for a slot.
 func (r *Receipt) Concurrent() bool { return r.Limit.concurrent }
+
+// InFlight reports whether the charge only says that an estimate is in flight. Any finish
+// gives it back.
+func (r *Receipt) InFlight() bool { return r.Limit.estimates.has(r.Receipt.Limit) }
 
 // Takes reports whether a true cost is meant for the charge.
 func (r *Receipt) Takes(c api.Cost) bool {

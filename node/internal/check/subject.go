@@ -102,8 +102,10 @@ func (c *Counter) BaseKey() store.Key { return xor(c.Digest, c.Limit.salts[c.Kin
 
 // These lie beside a counter's base key. Below them are its generations.
 const (
-	banOffset    = 1 << generationBits
-	changeOffset = 2 << generationBits
+	banOffset       = 1 << generationBits
+	changeOffset    = 2 << generationBits
+	resetOffset     = 3 << generationBits
+	estimatesOffset = 4 << generationBits
 )
 
 // beside returns the key at an offset from another. A key is a digest, so no client's lies near.

@@ -30,15 +30,18 @@ type Notices struct {
 	engine    *engine.Engine
 	mistakes  *mistakes.Log
 	announcer announcer
-	shards    [watchShards]watchShard
+	// doubt is how long a mark must hold before it is believed, if news may be on its way.
+	doubt  int64
+	shards [watchShards]watchShard
 }
 
 // NewNotices returns Notices that are given to announce, which must not block. If that
 // is nil, this replica leaves them to other members.
-func NewNotices(e *engine.Engine, log *mistakes.Log, announce func(*Announcement)) *Notices {
+func NewNotices(e *engine.Engine, log *mistakes.Log, syncInterval time.Duration, announce func(*Announcement)) *Notices {
 	return &Notices{
 		engine:    e,
 		mistakes:  log,
+		doubt:     int64(3 * syncInterval),
 		announcer: announcer{engine: e, mistakes: log, announce: announce, queued: make(map[store.Key]bool)},
 	}
 }
@@ -48,12 +51,23 @@ type watch struct {
 	check.Trace
 	key   store.Key
 	until int64
-	// reached is how many marks the usage had reached, of this amount and in this window.
-	reached        int
-	amount, window int64
-	// pending says that the last tick found a further mark reached.
-	pending bool
+	round
+	// reached is the marks that have been queued in this round.
+	reached marks
+	// doubted is further marks that every look has found since a time.
+	doubted marks
+	since   int64
+	// estimated says that the counter has had estimates in flight. Its usage and their tally
+	// travel apart, so no single look at their difference is believed.
+	estimated bool
 }
+
+// round is a stretch in which each mark fires once: an amount, the start of a fixed window,
+// and the time of the last reset.
+type round struct{ amount, window, reset int64 }
+
+// marks has a bit for each of a limit's marks, of which there are at most eight.
+type marks uint8
 
 type watchShard struct {
 	sync.Mutex
@@ -70,7 +84,7 @@ func (ns *Notices) Observe(ck *check.Check) {
 	}
 }
 
-// Settled looks at a counter whose charge has been replaced by the true cost.
+// Settled looks at a counter whose request has finished.
 func (ns *Notices) Settled(now int64, r *check.Receipt) {
 	if r.Trace == nil || r.Trace.Held == nil {
 		return
@@ -98,8 +112,16 @@ func (ns *Notices) look(now int64, t *check.Trace) {
 	w.Limit = t.Limit
 	w.Held = t.Held
 	w.until = now + int64(watchFor)
-	used, reached := ns.measure(now, w, t.Full)
-	ns.reachUpTo(now, w, reached, used)
+	if settled, reached := ns.measure(now, w); !w.estimated {
+		ns.reachAll(now, w, reached, settled)
+	}
+	// Costs seldom add up to just the amount, so a refusal is 100%.
+	if last := w.Limit.NumNotifications() - 1; t.Full {
+		if percent, _ := w.Limit.NotifyAt(last, w.amount); percent == 100 {
+			used, _ := ns.engine.Usage(now, w.Held, key)
+			ns.reachAll(now, w, 1<<last, used)
+		}
+	}
 }
 
 // add leaves out what is past the cap, whose marks are then seen only by its own charges.
@@ -128,66 +150,88 @@ func (sh *watchShard) current(now int64) []*watch {
 
 // Tick does the work that depends on time passing.
 func (ns *Notices) Tick(now int64) {
+	ns.lookAtAll(now, ns.doubt)
+	ns.announcer.tick(now, true)
+}
+
+// Leave shares the notices that this replica has found or doubts, for others to announce.
+func (ns *Notices) Leave(now int64) {
+	ns.lookAtAll(now, 0)
+	ns.announcer.tick(now, false)
+}
+
+func (ns *Notices) lookAtAll(now, doubt int64) {
 	for i := range ns.shards {
 		sh := &ns.shards[i]
 		for _, w := range sh.current(now) {
 			sh.Lock() // for one key at a time, so that no check waits long
-			ns.lookAgain(now, w)
+			ns.lookAgain(now, w, doubt)
 			sh.Unlock()
 		}
 	}
-	ns.announcer.tick(now)
 }
 
-// lookAgain looks at a counter between its charges. It believes a mark at the second tick
-// that finds it, since counts reach their home sooner than word of a change of terms.
-func (ns *Notices) lookAgain(now int64, w *watch) {
+// lookAgain looks at a counter between its charges. It believes a mark that has held for
+// some time, since counts reach their home sooner than word of estimates or of new terms.
+func (ns *Notices) lookAgain(now int64, w *watch, doubt int64) {
 	held := w.InForce(now, w.Held)
 	if held == nil {
-		w.pending = false
+		w.doubted = 0
 		return
 	}
 	w.Held = held
-	used, reached := ns.measure(now, w, false)
-	if reached > w.reached && !w.pending {
-		w.pending = true
-		w.until = now + int64(watchFor)
-		return
+	used, reached := ns.measure(now, w)
+	further := reached &^ w.reached
+	if w.doubted &= further; w.doubted == 0 {
+		w.doubted = further
+		w.since = now
 	}
-	ns.reachUpTo(now, w, reached, used)
+	if now-w.since >= doubt {
+		ns.reachAll(now, w, w.doubted, used)
+	}
 }
 
-// measure returns a counter's usage, and how many marks that has reached. Full says that it
-// has just refused a request.
-func (ns *Notices) measure(now int64, w *watch, full bool) (used int64, reached int) {
-	amount := w.Held.Capacity()
+// measure returns a counter's settled cost, and the marks that this has reached.
+func (ns *Notices) measure(now int64, w *watch) (settled int64, reached marks) {
 	window, _ := w.Held.Period(ns.engine.Time(now))
-	if amount != w.amount || window != w.window {
+	present := round{w.Held.Capacity(), window, w.LastReset(now)}
+	if present.reset < present.window {
+		present.reset = 0
+	}
+	if present != w.round {
+		w.round = present
 		w.reached = 0
-		w.amount = amount
-		w.window = window
+		w.doubted = 0
 	}
-	used, _ = ns.engine.Usage(now, w.Held, w.key)
-	level := used
-	if full && used >= amount-amount/100 {
-		level = amount // costs seldom add up to just the amount
+	used, _ := ns.engine.Usage(now, w.Held, w.key)
+	inFlight := w.InFlight(now)
+	w.estimated = w.estimated || inFlight > 0
+	settled = max(0, used-inFlight)
+	// A mark in doubt keeps the watch going. So does one that an unfinished estimate will reach.
+	if w.marksAt(used)&^w.reached != 0 {
+		w.until = now + int64(watchFor)
 	}
-	for ; reached < w.Limit.NumNotifications() && amount > 0; reached++ {
-		if _, mark := w.Limit.NotifyAt(reached, amount); level < mark {
-			break
+	return settled, w.marksAt(settled)
+}
+
+func (w *watch) marksAt(level int64) (reached marks) {
+	for i := range w.Limit.NumNotifications() {
+		if _, mark := w.Limit.NotifyAt(i, w.amount); level >= mark && w.amount > 0 {
+			reached |= 1 << i
 		}
 	}
-	return used, reached
+	return reached
 }
 
-// reachUpTo queues the marks that a counter has newly reached.
-func (ns *Notices) reachUpTo(now int64, w *watch, reached int, used int64) {
-	for i := w.reached; i < reached; i++ {
-		percent, _ := w.Limit.NotifyAt(i, w.amount)
-		ns.reach(now, w, percent, used)
+// reachAll queues those of some marks that are new.
+func (ns *Notices) reachAll(now int64, w *watch, reached marks, used int64) {
+	for i := range w.Limit.NumNotifications() {
+		if reached&^w.reached&(1<<i) != 0 {
+			percent, _ := w.Limit.NotifyAt(i, w.amount)
+			ns.reach(now, w, percent, used)
+		}
 	}
-	w.reached = reached
-	w.pending = false
+	w.reached |= reached
 }
 
 // reach queues a mark's notice, unless some member has announced it.
@@ -202,11 +246,14 @@ func (ns *Notices) reach(now int64, w *watch, percent int, used int64) {
 	for _, n := range [...]int64{int64(percent), w.amount, int64(rule.Window), w.window} {
 		key = check.Derived(key, binary.BigEndian.AppendUint64([]byte{check.LabelNotice}, uint64(n))...)
 	}
+	if w.reset != 0 {
+		key = check.Derived(key, binary.BigEndian.AppendUint64([]byte{check.LabelNotice}, uint64(w.reset))...)
+	}
 	if _, done := ns.announcer.progress(now, &key); done {
 		return
 	}
 
-	a := &Announcement{key: key, known: w.Known, since: now, Notice: api.Notice{
+	a := &storedNotice{Key: key, Known: w.Known, Notice: api.Notice{
 		Limit:   w.Limit.Name(),
 		Subject: whoOf(&w.Counter).describe(w.Limit.Rules()),
 		Client:  w.Client,
@@ -219,11 +266,11 @@ func (ns *Notices) reach(now int64, w *watch, percent int, used int64) {
 	id := key
 	if rule.Algorithm == bucket.FixedWindow {
 		a.WindowStart = time.Unix(0, w.window).UTC()
-		a.quiet = check.LifeOf(rule) + shortestQuiet
+		a.Quiet = check.LifeOf(rule) + shortestQuiet
 	} else {
 		// With no window to name, the ID names the stretch of time, which is as long as the quiet after it.
-		a.quiet = max(rule.Window, shortestQuiet)
-		id = check.Derived(key, binary.BigEndian.AppendUint64(nil, uint64(clock/int64(a.quiet)))...)
+		a.Quiet = max(rule.Window, shortestQuiet)
+		id = check.Derived(key, binary.BigEndian.AppendUint64(nil, uint64(clock/int64(a.Quiet)))...)
 	}
 	a.ID = hex.EncodeToString(id[:])
 	ns.announcer.queue(a)

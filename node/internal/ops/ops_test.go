@@ -43,7 +43,7 @@ func newLone(t testing.TB, rate string, accept func(*compiled.Policy) error) *lo
 	}
 	s.Settle(1)
 	e.SetReady(1)
-	w := NewWatcher(e, NewNotices(e, shared.Mistakes, nil))
+	w := NewWatcher(e, NewNotices(e, shared.Mistakes, 0, nil))
 	return &lone{t: t, now: 1, engine: e, settings: s, watcher: w, operator: NewOperator(e, s, w, log)}
 }
 

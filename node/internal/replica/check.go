@@ -32,16 +32,20 @@ func (r *Replica) Finish(now int64, receipts []check.Receipt, status int, costs 
 	}
 	for i := range receipts {
 		receipt := &receipts[i]
+		if receipt.InFlight() {
+			receipt.Settle(now, 0)
+			continue
+		}
 		if undone := receipt.SettleStatus(now, status); undone {
 			continue
 		}
 		for _, c := range slices.Backward(costs) {
 			if receipt.Takes(c) {
 				receipt.Settle(now, max(0, c.Units))
-				r.Notices.Settled(now, receipt)
 				break
 			}
 		}
+		r.Notices.Settled(now, receipt)
 	}
 }
 

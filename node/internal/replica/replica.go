@@ -100,7 +100,7 @@ func New(cfg Config, now, wall int64) (r *Replica, err error) {
 	if err != nil {
 		return nil, err
 	}
-	r.Notices = ops.NewNotices(r.Engine, r.Mistakes, cfg.Announce)
+	r.Notices = ops.NewNotices(r.Engine, r.Mistakes, cfg.Engine.SyncInterval, cfg.Announce)
 	r.Watcher = ops.NewWatcher(r.Engine, r.Notices)
 	r.Operator = ops.NewOperator(r.Engine, r.Settings, r.Watcher, cfg.Logger)
 	r.Engine.Handle(wire.TopicFinish, r.onFinish)
@@ -118,7 +118,7 @@ func (r *Replica) Restore(now int64, snapshot io.Reader) error {
 func (r *Replica) Tick(now int64) {
 	r.Settings.Tick(now)
 	r.expireReceipts(now)
-	if !r.leaving() {
+	if r.Ready() {
 		r.Notices.Tick(now)
 	}
 }
@@ -146,7 +146,9 @@ func (r *Replica) leaving() bool { return r.left.Load() }
 // Leave lets waiting checks end, and then hands the last counts to the peers. The driver
 // calls it repeatedly, until it reports true or the driver's patience ends.
 func (r *Replica) Leave(now int64) (done bool) {
-	r.left.Store(true)
+	if !r.left.Swap(true) {
+		r.Notices.Leave(now)
+	}
 	return r.Engine.Admission.Waits().Waiting == 0 && r.Engine.Leave(now)
 }
 

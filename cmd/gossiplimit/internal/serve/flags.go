@@ -28,23 +28,23 @@ Each flag can also be set in the environment: -gossip-join is GOSSIPLIMIT_GOSSIP
 type config struct {
 	node node.Config
 
-	listen, admin, envoyListen string
-	apiListen, apiTokenFile    string
-	notifyURL                  string
-	gatewayHeaders             gatewayHeaders
-	schemes                    []string
-	adminTokenFile             string
-	upstreamText               string
-	upstream                   *url.URL // nil for forward-auth
-	rewriteHost                bool
-	upgrades, corsOrigins      []string
-	refuseStatus               int
-	maxWait                    time.Duration
-	plansDSNFile, plansQuery   string
-	drainDelay                 time.Duration
-	shutdownTimeout            time.Duration
-	logLevel                   slog.Level
-	logJSON                    bool
+	listen, admin, envoyListen  string
+	apiListen, apiTokenFile     string
+	notifyURL, notifySecretFile string
+	gatewayHeaders              gatewayHeaders
+	schemes                     []string
+	adminTokenFile              string
+	upstreamText                string
+	upstream                    *url.URL // nil for forward-auth
+	rewriteHost                 bool
+	upgrades, corsOrigins       []string
+	refuseStatus                int
+	maxWait                     time.Duration
+	plansDSNFile, plansQuery    string
+	drainDelay                  time.Duration
+	shutdownTimeout             time.Duration
+	logLevel                    slog.Level
+	logJSON                     bool
 }
 
 func (c *config) flags() *flag.FlagSet {
@@ -65,6 +65,7 @@ func (c *config) flags() *flag.FlagSet {
 	fs.Func("gateway-headers", "`headers` in which a trusted gateway vouches for a request, as in client=X-User,attr:model=X-Model", c.gatewayHeaders.add)
 	fs.Func("auth-schemes", "`spellings` of the authentication schemes in your tokens, such as MyScheme, with commas between", addTo(&c.schemes))
 	fs.StringVar(&c.notifyURL, "notify-url", "", "`URL` to post to when a client's usage crosses a limit's notify_at")
+	fs.StringVar(&c.notifySecretFile, "notify-secret-file", "", "`file` with the whsec_ secrets that sign the posts to -notify-url, one a line")
 	fs.StringVar(&c.plansDSNFile, "plans-dsn-file", "", "`file` with the DSN of a PostgreSQL database that knows tokens' plans")
 	fs.StringVar(&c.plansQuery, "plans-query", "", "`SQL` that selects the plan, or the client and plan, of the token whose SHA-256 is $1")
 	fs.DurationVar(&c.drainDelay, "drain-delay", 0, "`time` to go on serving after a stop signal, while /readyz fails")
@@ -124,6 +125,8 @@ func (c *config) validate() (err error) {
 		return errors.New("give both -api-listen and -api-token-file, or neither")
 	case c.notifyURL != "" && !isWebURL(c.notifyURL):
 		return errors.New("-notify-url is not an http or https URL: give one such as https://billing.example.com/notices")
+	case c.notifySecretFile != "" && c.notifyURL == "":
+		return errors.New("-notify-secret-file needs -notify-url")
 	case c.listen == "" && c.apiListen != "" && c.setsUpGateway():
 		return errors.New("with -api-listen, the flags for a gateway or a proxy need -listen")
 	case c.listen == "" && c.apiListen == "":

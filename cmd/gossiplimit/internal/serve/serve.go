@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -18,9 +17,6 @@ import (
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
 )
-
-// noticePatience is how long notices that are still queued may delay a stop.
-const noticePatience = 3 * time.Second
 
 // Run serves until ctx ends, and then stops gracefully.
 func Run(ctx context.Context, args []string, std cli.IO) (err error) {
@@ -50,12 +46,18 @@ func Run(ctx context.Context, args []string, std cli.IO) (err error) {
 	for _, scheme := range cfg.schemes {
 		httplimit.RegisterScheme(scheme)
 	}
-	var hook *webhook.Hook
-	if cfg.notifyURL != "" {
-		hook = webhook.Start(cfg.notifyURL, log, registry)
-		defer hook.Close(noticePatience) // after the node, which may give notices until it closes
+	cfg.node.OnNotice = func(n node.Notice) {
+		log.Info("usage crossed a mark", "id", n.ID, "limit", n.Limit, "subject", n.Subject, "percent", n.Percent, "used", n.Used, "amount", n.Amount)
 	}
-	cfg.node.OnNotice = announcer(log, hook)
+	if cfg.notifyURL != "" {
+		secrets, err := webhook.ReadSecrets(cfg.notifySecretFile)
+		if err != nil {
+			return err
+		}
+		hook := webhook.New(cfg.notifyURL, secrets, log, registry)
+		defer hook.Close()
+		cfg.node.SendNotice = hook.Send
+	}
 	if cfg.plansDSNFile != "" {
 		db, err := openPlans(cfg.plansDSNFile, cfg.plansQuery, log)
 		if err != nil {
@@ -90,16 +92,6 @@ func Run(ctx context.Context, args []string, std cli.IO) (err error) {
 			log.Info("stopping")
 			s.drain()
 			return nil
-		}
-	}
-}
-
-// announcer logs each notice, so that none is lost without a trace, and posts it unless hook is nil.
-func announcer(log *slog.Logger, hook *webhook.Hook) func(node.Notice) {
-	return func(n node.Notice) {
-		log.Info("usage crossed a mark", "id", n.ID, "limit", n.Limit, "subject", n.Subject, "percent", n.Percent, "used", n.Used, "amount", n.Amount)
-		if hook != nil {
-			hook.Send(n)
 		}
 	}
 }

@@ -1,5 +1,5 @@
-// Package webhook posts notices to one URL, and tries again when that fails. It keeps
-// them only in memory, in a queue of a fixed size.
+// Package webhook posts notices to one URL, as the Standard Webhooks specification
+// describes. It makes single attempts: the node keeps a notice, and tries again.
 package webhook
 
 import (
@@ -11,154 +11,123 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
-	"sync"
+	"strconv"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
+
+	"github.com/gossiplimit/gossiplimit/node"
 )
 
 const (
-	queueSize      = 4096
-	senders        = 4
-	attemptTimeout = 10 * time.Second
-	sendPatience   = 2 * time.Second
-	firstPause     = 500 * time.Millisecond
-	longestPause   = time.Minute
-	giveUpAfter    = time.Hour
+	attemptTimeout = 15 * time.Second
+	// gonePause follows a 410, by which a receiver asks for no more posts. A node cannot
+	// turn off its own flag, so it only makes them rare.
+	gonePause = time.Hour
+	eventType = "usage.mark_reached"
 )
 
 // The outcomes that label the metric.
 const (
 	delivered = "delivered"
 	retried   = "retried"
-	failed    = "failed"
-	dropped   = "dropped"
 )
 
-// message is a notice in the queue.
-type message struct {
+// payload has the specification's three fields. Receivers also find the notice's own beside them.
+type payload struct {
 	node.Notice
-	// ended is closed once it is delivered or given up.
-	ended chan struct{}
+	Type      string      `json:"type"`
+	Timestamp time.Time   `json:"timestamp"`
+	Data      node.Notice `json:"data"`
 }
 
-// Hook sends notices in the background.
+// Hook posts notices. It is safe for concurrent use.
 type Hook struct {
 	url      string
+	secrets  Secrets
 	client   *http.Client
 	log      *slog.Logger
+	warnings rate.Sometimes
 	outcomes *prometheus.CounterVec
-
-	queue   chan message
-	abort   context.CancelFunc
-	senders sync.WaitGroup
 }
 
-// Start returns a Hook for an http or https URL, which it never logs: it may hold a secret.
-func Start(url string, log *slog.Logger, metrics prometheus.Registerer) *Hook {
-	return start(url, http.DefaultTransport.(*http.Transport).Clone(), log, metrics)
-}
-
-func start(url string, transport http.RoundTripper, log *slog.Logger, metrics prometheus.Registerer) *Hook {
-	ctx, abort := context.WithCancel(context.Background())
+// New returns a Hook for an http or https URL, which it never logs: it may hold a secret.
+func New(url string, secrets Secrets, log *slog.Logger, metrics prometheus.Registerer) *Hook {
 	h := &Hook{
-		url: url, log: log, queue: make(chan message, queueSize), abort: abort,
-		// A redirect would turn the POST into a GET, whose 200 would pass for delivery.
-		client: &http.Client{Transport: transport, Timeout: attemptTimeout,
-			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+		url:     url,
+		secrets: secrets,
+		client: &http.Client{
+			Transport: http.DefaultTransport.(*http.Transport).Clone(),
+			Timeout:   attemptTimeout,
+			// A redirect would turn the POST into a GET, whose 200 would pass for delivery.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+		log:      log,
+		warnings: rate.Sometimes{Interval: time.Minute},
 		outcomes: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "gossiplimit_webhook_notices_total", Help: "Notices for -notify-url, by outcome.",
+			Name: "gossiplimit_webhook_notices_total", Help: "Attempts to post a notice to -notify-url, by outcome.",
 		}, []string{"outcome"}),
 	}
-	for _, outcome := range []string{delivered, retried, failed, dropped} {
-		h.outcomes.WithLabelValues(outcome)
-	}
+	h.outcomes.WithLabelValues(delivered)
+	h.outcomes.WithLabelValues(retried)
 	metrics.MustRegister(h.outcomes)
-	for range senders {
-		h.senders.Go(func() {
-			for m := range h.queue {
-				h.deliver(ctx, m.Notice)
-				close(m.ended)
-			}
-		})
-	}
 	return h
 }
 
-// Send queues a notice, or drops it if the queue is full. It may not follow Close.
-//
-// Unless notices are waiting already, it waits a little for the delivery. While the
-// receiver is well, a process that is killed has then lost nothing that Send returned for.
-func (h *Hook) Send(n node.Notice) {
-	backlog := len(h.queue) > 0
-	m := message{n, make(chan struct{})}
-	select {
-	case h.queue <- m:
-	default:
-		h.outcomes.WithLabelValues(dropped).Inc()
-		h.log.Error("dropping a notice, since the queue for -notify-url is full", "id", m.ID)
-		return
-	}
-	if backlog {
-		return
-	}
-	select {
-	case <-m.ended:
-	case <-time.After(sendPatience):
-	}
-}
+// Close frees the idle connections.
+func (h *Hook) Close() { h.client.CloseIdleConnections() }
 
-// Close goes on sending for up to patience, and then gives up what is left.
-func (h *Hook) Close(patience time.Duration) {
-	close(h.queue)
-	defer time.AfterFunc(patience, h.abort).Stop()
-	h.senders.Wait()
-	h.abort()
-	h.client.CloseIdleConnections()
-}
-
-func (h *Hook) deliver(ctx context.Context, m node.Notice) {
-	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.MaxInterval, pauses.Multiplier = firstPause, longestPause, 2
-	var warn sync.Once
-	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, h.post(ctx, m) },
-		backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(giveUpAfter),
-		backoff.WithNotify(func(err error, _ time.Duration) {
-			h.outcomes.WithLabelValues(retried).Inc()
-			warn.Do(func() { h.log.Warn("-notify-url did not take a notice; trying again", "id", m.ID, "error", err) })
-		}))
-	if err != nil {
-		h.outcomes.WithLabelValues(failed).Inc()
-		h.log.Error("giving up on a notice for -notify-url", "id", m.ID, "error", err)
-		return
+// Send is a [node.Config.SendNotice].
+func (h *Hook) Send(ctx context.Context, n node.Notice) (retryAfter time.Duration, err error) {
+	if retryAfter, err = h.post(ctx, n); err != nil {
+		h.outcomes.WithLabelValues(retried).Inc()
+		h.warnings.Do(func() { h.log.Warn("-notify-url did not take a notice; trying again", "id", n.ID, "error", err) })
+		return retryAfter, err
 	}
 	h.outcomes.WithLabelValues(delivered).Inc()
+	return 0, nil
 }
 
-func (h *Hook) post(ctx context.Context, m node.Notice) error {
-	body, _ := json.Marshal(m) // it has only strings, numbers and times of this age
+func (h *Hook) post(ctx context.Context, n node.Notice) (retryAfter time.Duration, err error) {
+	body, _ := json.Marshal(payload{n, eventType, n.Time, n}) // it has only strings, numbers and times of this age
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, h.url, bytes.NewReader(body))
 	if err != nil {
-		return backoff.Permanent(errors.New("it is not a URL"))
+		return 0, errors.New("it is not a URL")
 	}
+	timestamp := strconv.FormatInt(time.Now().Unix(), 10)
 	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("Idempotency-Key", m.ID)
+	req.Header.Set("Idempotency-Key", n.ID)
+	req.Header.Set("Webhook-Id", n.ID)
+	req.Header.Set("Webhook-Timestamp", timestamp)
+	if len(h.secrets) > 0 {
+		req.Header.Set("Webhook-Signature", h.secrets.sign(n.ID, timestamp, body))
+	}
 	res, err := h.client.Do(req)
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		return withURL.Err
+		return 0, withURL.Err
 	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	res.Body.Close()
-	err = fmt.Errorf("it answered %d", res.StatusCode)
-	switch code := res.StatusCode; {
-	case code/100 == 2:
-		return nil
-	case code >= 500, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests:
-		return err
+	if res.StatusCode/100 == 2 {
+		return 0, nil
 	}
-	return backoff.Permanent(err)
+	return pauseAsked(res), fmt.Errorf("it answered %d", res.StatusCode)
+}
+
+// pauseAsked returns how long a receiver wants to be left alone, or 0.
+func pauseAsked(res *http.Response) time.Duration {
+	text := res.Header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
+		return time.Duration(seconds) * time.Second
+	}
+	if at, err := http.ParseTime(text); err == nil {
+		return max(0, time.Until(at))
+	}
+	if res.StatusCode == http.StatusGone {
+		return gonePause
+	}
+	return 0
 }

@@ -1,129 +1,112 @@
 package webhook
 
 import (
-	"errors"
+	"encoding/base64"
 	"io"
 	"log/slog"
-	"maps"
 	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/prometheus/client_golang/prometheus"
+	standard "github.com/standard-webhooks/standard-webhooks/libraries/go"
+	"github.com/tidwall/gjson"
+
+	"github.com/gossiplimit/gossiplimit/node"
 )
 
-// receiver gives the status of each attempt, where 0 is a failed connection.
-type receiver func(*http.Request) int
-
-func (answer receiver) RoundTrip(r *http.Request) (*http.Response, error) {
-	status := answer(r)
-	if status == 0 {
-		return nil, errors.New("connection refused")
-	}
-	return &http.Response{StatusCode: status, Header: http.Header{"Location": {"/elsewhere"}}, Body: http.NoBody}, nil
+func secretOf(letter string) string {
+	return "whsec_" + base64.StdEncoding.EncodeToString([]byte(strings.Repeat(letter, 32)))
 }
 
-// outcomes runs a hook on a fake clock, and returns the counts that are above 0.
-func outcomes(t *testing.T, answer receiver, use func(*Hook)) map[string]int {
-	counts := map[string]int{}
-	synctest.Test(t, func(t *testing.T) {
-		var log strings.Builder
-		registry := prometheus.NewRegistry()
-		use(start("http://receiver.test/s3cret", answer, slog.New(slog.NewTextHandler(&log, nil)), registry))
-		families, err := registry.Gather()
-		if err != nil || strings.Contains(log.String(), "s3cret") {
-			t.Fatalf("%v; logged %.500s", err, &log)
-		}
-		for _, m := range families[0].GetMetric() {
-			if count := int(m.GetCounter().GetValue()); count > 0 {
-				counts[m.GetLabel()[0].GetValue()] = count
+func readText(t *testing.T, text string) (Secrets, error) {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "secret")
+	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return ReadSecrets(file)
+}
+
+// send makes one attempt.
+func send(t *testing.T, secrets Secrets, n node.Notice, receiver http.HandlerFunc) (time.Duration, error) {
+	t.Helper()
+	server := httptest.NewServer(receiver)
+	defer server.Close()
+	var log strings.Builder
+	h := New(server.URL+"/s3cret", secrets, slog.New(slog.NewTextHandler(&log, nil)), prometheus.NewRegistry())
+	defer h.Close()
+	pause, err := h.Send(t.Context(), n)
+	if strings.Contains(log.String(), "s3cret") || (err != nil) != (log.Len() > 0) {
+		t.Errorf("%v, and logged %q", err, &log)
+	}
+	return pause, err
+}
+
+func TestTheSpecificationsLibraryVerifiesAPost(t *testing.T) {
+	secrets, err := readText(t, "\ufeff"+secretOf("a")+"\r\n\r\n"+secretOf("b")+" \r\n")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = send(t, secrets, node.Notice{ID: "n1", Percent: 80}, func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		for letter, valid := range map[string]bool{"a": true, "b": true, "c": false} {
+			verifier, _ := standard.NewWebhook(secretOf(letter))
+			if err := verifier.Verify(body, r.Header); (err == nil) != valid {
+				t.Errorf("with secret %s: %v", letter, err)
 			}
 		}
+		got := gjson.GetBytes(body, "[type,data.percent,percent]").Raw
+		if got != `["usage.mark_reached",80,80]` || r.Header.Get("Idempotency-Key") != "n1" {
+			t.Errorf("got %s with %v", body, r.Header)
+		}
 	})
-	return counts
+	if err != nil {
+		t.Error(err)
+	}
 }
 
-func TestOnlyAPassingFailureIsRetried(t *testing.T) {
+func TestOnlyASuccessEndsANotice(t *testing.T) {
+	inAMinute := time.Now().Add(time.Minute).UTC().Format(http.TimeFormat)
 	for _, c := range []struct {
-		statuses []int
-		want     map[string]int
+		status      int // 0 breaks the connection
+		retryAfter  string
+		least, most time.Duration
 	}{
-		{[]int{204}, map[string]int{delivered: 1}},
-		{[]int{0, 503, 429, 200}, map[string]int{delivered: 1, retried: 3}},
-		{[]int{500, 400}, map[string]int{failed: 1, retried: 1}},
-		{[]int{302}, map[string]int{failed: 1}},
+		{204, "", 0, 0},
+		{0, "", 0, 0},
+		{302, "", 0, 0},
+		{404, "", 0, 0},
+		{500, "soon", 0, 0},
+		{429, "120", 2 * time.Minute, 2 * time.Minute},
+		{429, "99999999999999999999", time.Hour, 1 << 62},
+		{503, inAMinute, time.Second, time.Minute},
+		{410, "", time.Hour, time.Hour},
 	} {
-		attempts := 0
-		got := outcomes(t, func(r *http.Request) int {
-			body, _ := io.ReadAll(r.Body)
-			if !strings.Contains(string(body), `"id":"n1"`) || r.Header.Get("Idempotency-Key") != "n1" {
-				t.Errorf("got %q with %v", body, r.Header)
+		pause, err := send(t, nil, node.Notice{}, func(w http.ResponseWriter, r *http.Request) {
+			if c.status == 0 {
+				panic(http.ErrAbortHandler)
 			}
-			attempts++
-			return c.statuses[attempts-1]
-		}, func(h *Hook) {
-			h.Send(node.Notice{ID: "n1"})
-			h.Close(time.Hour)
+			if r.Method == http.MethodPost {
+				w.Header().Set("Location", "/elsewhere")
+				w.Header().Set("Retry-After", c.retryAfter)
+				w.WriteHeader(c.status)
+			}
 		})
-		if !maps.Equal(got, c.want) {
-			t.Errorf("%v: counted %v, want %v", c.statuses, got, c.want)
+		if (err == nil) != (c.status == 204) || pause < c.least || pause > c.most {
+			t.Errorf("%d with %q: %v, %v", c.status, c.retryAfter, pause, err)
 		}
 	}
 }
 
-func TestAFullQueueDropsAndTheRestArriveAfterAnOutage(t *testing.T) {
-	var status atomic.Int64
-	got := outcomes(t, func(*http.Request) int { return int(status.Load()) }, func(h *Hook) {
-		began := time.Now()
-		for range senders + queueSize + 7 {
-			h.Send(node.Notice{})
+func TestABadSecretIsRefusedAndNotShown(t *testing.T) {
+	for _, text := range []string{"", "\n", "whsec_c2hvcnQ=", "whsec_c2hvcnQ!"} {
+		if _, err := readText(t, text); err == nil || strings.Contains(err.Error(), "c2hv") {
+			t.Errorf("%q: %v", text, err)
 		}
-		if took := time.Since(began); took > (senders+1)*sendPatience {
-			t.Errorf("queueing took %v", took)
-		}
-		time.Sleep(30 * time.Minute)
-		status.Store(200)
-		h.Close(time.Hour)
-	})
-	if got[dropped] != 7 || got[delivered] != senders+queueSize || got[failed] != 0 {
-		t.Errorf("counted %v", got)
-	}
-}
-
-// Another member takes over a notice only if this one dies before Send returns.
-func TestSendWaitsForAReceiverThatIsWell(t *testing.T) {
-	var received atomic.Int64
-	outcomes(t, func(*http.Request) int {
-		time.Sleep(sendPatience / 2)
-		received.Add(1)
-		return 200
-	}, func(h *Hook) {
-		defer h.Close(0)
-		for sent := range int64(10) {
-			h.Send(node.Notice{})
-			if got := received.Load(); got != sent+1 {
-				t.Errorf("%d of %d have arrived", got, sent+1)
-			}
-		}
-	})
-}
-
-func TestCloseGivesUpInTime(t *testing.T) {
-	got := outcomes(t, func(*http.Request) int { return 0 }, func(h *Hook) {
-		for range 10 {
-			h.Send(node.Notice{})
-		}
-		began := time.Now()
-		h.Close(5 * time.Second)
-		if took := time.Since(began); took != 5*time.Second {
-			t.Errorf("it took %v", took)
-		}
-	})
-	if got[failed] != 10 {
-		t.Errorf("counted %v", got)
 	}
 }
