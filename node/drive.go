@@ -3,9 +3,11 @@ package node
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
 	"github.com/gossiplimit/gossiplimit/node/internal/host"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/node/internal/store"
@@ -84,8 +86,14 @@ func (n *Node) catchUp() (again time.Duration) {
 	switch {
 	case n.closed.Load():
 		return host.Never
+	case n.rejected():
+		if n.rejectedAt == 0 {
+			n.log.Error("not ready: the seeds in -gossip-join turn this node away; give it their -gossip-key-file and -cluster-name")
+		}
+		n.rejectedAt = n.now()
+		return pollEvery
 	case n.caughtUp():
-	case n.since(0) < n.cfg.ReadyTimeout:
+	case n.since(n.rejectedAt) < n.cfg.ReadyTimeout:
 		return pollEvery
 	default:
 		n.log.Warn("serving before catching up with the cluster; raise -ready-timeout if the key table or the plan cache is large",
@@ -96,6 +104,18 @@ func (n *Node) catchUp() (again time.Duration) {
 	}
 	n.setReady()
 	return host.Never
+}
+
+// rejected reports whether the node seems to have the wrong gossip key or cluster name. If it
+// became ready, a deploy would go on to stop the nodes that have the counts.
+//
+// A ready peer clears it. Peers that are not ready may have the same wrong key, so they clear
+// it only by outnumbering the seeds that reject it.
+func (n *Node) rejected() bool {
+	if n.transport.Stats().RejectingSeeds < n.Members() {
+		return false
+	}
+	return !slices.ContainsFunc(n.engine.Stats(n.now()).Peers, func(p gossip.PeerStats) bool { return p.Ready })
 }
 
 func (n *Node) caughtUp() bool {
@@ -112,6 +132,7 @@ func (n *Node) setReady() {
 
 // Ready reports whether the node should be sent traffic: it has caught up with its
 // peers, or has found none, or has tried for ReadyTimeout, and it is not closed.
+// It is not ready while its seeds reject its gossip key or cluster name.
 // Before that it decides requests too, but asks the key's home about each.
 func (n *Node) Ready() bool { return n.replica.Ready() && !n.closed.Load() }
 

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gossiplimit/gossiplimit/transport"
 )
@@ -58,8 +59,13 @@ func TestOutsiderChangesNothing(t *testing.T) {
 			t.Parallel()
 			member := startRig(t, Config{GossipKeyFile: keys})
 			member.spend("api", "alice", 3)
+			c.cfg.ReadyTimeout = time.Second
 			outsider := startRig(t, c.cfg, member)
-			outsider.awaitReady()
+			outsider.awaitLog("turn this node away")
+			time.Sleep(c.cfg.ReadyTimeout + 200*time.Millisecond)
+			if outsider.Ready() {
+				t.Error("the outsider is ready, so a deploy would go on")
+			}
 			outsider.spend("api", "alice", 50)
 			outsider.awaitLog(c.why)
 			member.awaitLog(c.why)
@@ -71,4 +77,40 @@ func TestOutsiderChangesNothing(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRejectedNodeIsReadyOnceItsKeyIsMended(t *testing.T) {
+	t.Parallel()
+	key, dir := transport.GenerateKey(), t.TempDir()
+	member := startRig(t, Config{GossipKeyFile: putKeys(t, t.TempDir(), key)})
+	member.spend("api", "alice", 3)
+	late := startRig(t, Config{GossipKeyFile: putKeys(t, dir, transport.GenerateKey())}, member)
+	late.awaitLog("turn this node away")
+	putKeys(t, dir, key)
+	late.awaitReady()
+	late.wantUsed("api", "alice", 3)
+}
+
+func TestNodesWithOneWrongKeyDoNotVouchForEachOther(t *testing.T) {
+	t.Parallel()
+	old := startRigs(t, 2, Config{GossipKeyFile: putKeys(t, t.TempDir(), transport.GenerateKey())})
+	wrong := Config{GossipKeyFile: putKeys(t, t.TempDir(), transport.GenerateKey())}
+	a := startRig(t, wrong, old...)
+	a.awaitLog("turn this node away")
+	b := startRig(t, wrong, old[0], old[1], a)
+	awaitEqual(t, "members", 2, b.Members)
+	time.Sleep(time.Second)
+	if a.Ready() || b.Ready() {
+		t.Error("a node with the wrong key is ready")
+	}
+	// Seeds that are down hold nobody back.
+	old[0].mustClose()
+	old[1].mustClose()
+	awaitFormed(t, a, b)
+}
+
+func TestAReadySeedOutweighsThoseThatReject(t *testing.T) {
+	t.Parallel()
+	other := startRigs(t, 3, Config{GossipKeyFile: putKeys(t, t.TempDir(), transport.GenerateKey())})
+	startRig(t, Config{}, append(other, startRig(t, Config{}))...).awaitReady()
 }

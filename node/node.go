@@ -47,6 +47,9 @@ type Node struct {
 	plans             *accounts  // nil without Config.Plans
 	snapshots         *snapshots // nil without Config.StateDir
 
+	// rejectedAt is when catchUp last found the node rejected, or 0. ReadyTimeout runs from then.
+	rejectedAt int64
+
 	ready    chan struct{}
 	closed   atomic.Bool
 	closing  chan struct{} // closed when Close begins
@@ -191,7 +194,7 @@ func (n *Node) connect(ctx context.Context, testHost *host.Host) error {
 		KeyFile:   n.cfg.GossipKeyFile,
 		Insecure:  n.cfg.GossipInsecure,
 		Cluster:   n.cfg.ClusterName,
-		Limits:    n.limitNames,
+		Policies:  n.policyVersions,
 		Logger:    n.log,
 		Reachable: n.cfg.reachable,
 	}, events)
@@ -255,12 +258,8 @@ func (n *Node) release() (err error) {
 	return err
 }
 
-// limitNames lets the transport tell this service from another on the same network.
-func (n *Node) limitNames() []string {
-	p := n.Policy()
-	names := make([]string, p.NumLimits())
-	for i := range names {
-		names[i] = p.Limit(i).Name()
-	}
-	return names
+// policyVersions lets the transport tell this service from another on the same network.
+func (n *Node) policyVersions() []string {
+	info := n.replica.Settings.Info()
+	return []string{info.OwnVersion, info.Version}
 }

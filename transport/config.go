@@ -43,10 +43,10 @@ type Config struct {
 	// Cluster keeps clusters apart that share a network. It has at most 64
 	// bytes, and is "gossiplimit" by default.
 	Cluster string
-	// Limits returns the names of the limits in force. With it, a service that has
-	// none of them stays apart, unless one side names the other as a seed. It must
-	// be quick, and is called concurrently, from before Start returns.
-	Limits func() []string
+	// Policies returns the versions of the member's policies: its own, and then any
+	// other. A service that has none of them stays apart, unless one side names the other
+	// as a seed. It must be quick, and is called concurrently, from before Start returns.
+	Policies func() []string
 	// Logger is slog.Default() by default.
 	Logger *slog.Logger
 	// Reachable injects faults: while it returns false for a peer's address,
@@ -92,6 +92,9 @@ func (c Config) resolve(ctx context.Context) (settings, error) {
 	})
 	if c.lookup == nil {
 		c.lookup = net.DefaultResolver.LookupNetIP
+	}
+	if c.Policies == nil {
+		c.Policies = func() []string { return []string{""} }
 	}
 	s := settings{Config: c}
 	if len(c.Cluster) > maxClusterName {

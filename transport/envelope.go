@@ -18,7 +18,17 @@ const (
 
 	cipherVersion = 1
 	nonceSize     = 12
-	maxDatagram   = 1400
+	tagSize       = 16
+)
+
+const (
+	// maxDatagram is IPv6's least MTU, less the headers of IPv6 and UDP.
+	maxDatagram = 1280 - 40 - 8
+	// maxEnvelope is the most that seal adds to a body.
+	maxEnvelope = 2 + maxClusterName + 1 + nonceSize + 1 + tagSize
+	// unbudgeted is what memberlist may add to a packet that it has filled: a checksum
+	// with its type, and the length of the first message.
+	unbudgeted = 5 + 2
 )
 
 var (

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -15,26 +16,22 @@ import (
 	"github.com/hashicorp/memberlist"
 )
 
-const (
-	// maxLimitSums keeps a member's metadata small, since every announcement of it carries them.
-	maxLimitSums = 32
-	maxAccepted  = 4096
-)
+const maxAccepted = 4096
 
-var errUnrelated = errors.New("the two have no limit in common, so they seem to be different services: " +
-	"give each service its own -cluster-name, or, if they are one, give every node a -gossip-join")
+var errUnrelated = errors.New("the two have different policies and neither asked to join the other, so they seem to be " +
+	"different services: give each service its own -cluster-name, or, if they are one, give every node a -gossip-join")
 
 // filter keeps apart services that have the same cluster name and key, as they do by
 // default. They meet when one starts at the address of the other's dead member, which
 // is still being tried.
 //
-// Two sides merge if they have a limit's name in common, or a member in common. Sides
-// with neither merge only by invitation: the node that dialled the other as a seed
-// accepts one of its members, and so they have a member in common. A member that lists
-// no limits fits every side.
+// Two sides merge if they have a member in common, or a policy in common, so that meeting
+// changes no policy. Sides with neither merge only by invitation: the node that dialled the
+// other as a seed accepts one of its members, and so they have a member in common.
 type filter struct {
-	limits  func() []string // nil accepts everyone
-	atStart []uint32
+	policies func() []string // never empty
+	// mark is of the own policy at start. It is this member's metadata, after the start time.
+	mark []byte
 	// accepted holds names of members. It outlasts their death, so that a partition
 	// heals whatever has become of the limits.
 	accepted *lru.Cache[string, struct{}]
@@ -47,55 +44,28 @@ type filter struct {
 }
 
 func newFilter(set settings, log *logger) *filter {
-	f := &filter{log: log, grace: set.timing.probe, limits: set.Limits, doubtful: make(chan netip.AddrPort, maxAttempts)}
+	f := &filter{log: log, grace: set.timing.probe, policies: set.Policies, doubtful: make(chan netip.AddrPort, maxAttempts)}
 	f.accepted, _ = lru.New[string, struct{}](maxAccepted) // it fails only for a size below 1
 	f.accept(memberName(set.ID))
-	if f.limits != nil {
-		f.atStart = limitSums(f.limits())
-	}
+	f.mark = markOf(f.policies()[0])
 	return f
 }
 
-func limitSums(names []string) (sums []uint32) {
-	for _, name := range names {
-		sums = append(sums, crc32.ChecksumIEEE([]byte(name)))
-	}
-	slices.Sort(sums)
-	return sums
-}
-
-// meta is what follows the start time in a member's metadata: a count, and that many
-// checksums of limits' names. Readers ignore what follows them.
-func (f *filter) meta() []byte {
-	sums := f.atStart[:min(len(f.atStart), maxLimitSums)]
-	meta := []byte{byte(len(sums))}
-	for _, sum := range sums {
-		meta = binary.BigEndian.AppendUint32(meta, sum)
-	}
-	return meta
-}
-
-func listedSums(n *memberlist.Node) (sums []uint32) {
-	if len(n.Meta) <= startTimeSize {
-		return nil
-	}
-	count, rest := int(n.Meta[startTimeSize]), n.Meta[startTimeSize+1:]
-	for i := range min(count, len(rest)/4) {
-		sums = append(sums, binary.BigEndian.Uint32(rest[4*i:]))
-	}
-	return sums
+// markOf gives a count of checksums, which is 1, and the checksum of a policy's version.
+// Readers ignore what follows.
+func markOf(version string) []byte {
+	return binary.BigEndian.AppendUint32([]byte{1}, crc32.ChecksumIEEE([]byte(version)))
 }
 
 func (f *filter) accept(name string) { f.accepted.Add(name, struct{}{}) }
 
-// fits reports whether n has, or may have, a limit in common with this member.
+// fits reports whether n started with a policy that this member has, or started with.
 func (f *filter) fits(n *memberlist.Node) bool {
-	theirs := listedSums(n)
-	if len(theirs) == 0 || len(f.atStart) == 0 {
+	theirs := n.Meta[min(len(n.Meta), startTimeSize):]
+	if bytes.HasPrefix(theirs, f.mark) {
 		return true
 	}
-	ours := slices.Concat(f.atStart, limitSums(f.limits()))
-	return slices.ContainsFunc(theirs, func(sum uint32) bool { return slices.Contains(ours, sum) })
+	return slices.ContainsFunc(f.policies(), func(version string) bool { return bytes.HasPrefix(theirs, markOf(version)) })
 }
 
 // NotifyMerge implements memberlist.MergeDelegate. Both ends of a join call it, each
@@ -141,7 +111,7 @@ func (f *filter) NotifyAlive(n *memberlist.Node) error {
 	case f.doubtful <- nodeAddr(n):
 	default: // it will be gossiped again
 	}
-	return errors.New("its limits are unknown here")
+	return errors.New("its policy is unknown here")
 }
 
 // refusal is a side that NotifyMerge refused. memberlist passes on only its text.

@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/memberlist"
 )
 
-func limits(names ...string) func() []string { return func() []string { return names } }
+func policies(versions ...string) func() []string { return func() []string { return versions } }
 
 func seeds(nodes ...testNode) (addrs []string) {
 	for _, n := range nodes {
@@ -21,7 +21,7 @@ func seeds(nodes ...testNode) (addrs []string) {
 
 // threeWithOneKilled returns the survivors, and the address of the dead member.
 func threeWithOneKilled(t *testing.T, deadWasSeed bool) (a, b testNode, addr string) {
-	cfg := Config{timing: brisk, Limits: limits("api", "login")}
+	cfg := Config{timing: brisk, Policies: policies("api")}
 	first := start(t, cfg)
 	cfg.Join = seeds(first)
 	b, last := start(t, cfg), start(t, cfg)
@@ -37,7 +37,7 @@ func TestUnrelatedServiceAtADeadMembersAddress(t *testing.T) {
 	for _, deadWasSeed := range []bool{false, true} {
 		t.Run(fmt.Sprint("seed=", deadWasSeed), func(t *testing.T) {
 			a, b, addr := threeWithOneKilled(t, deadWasSeed)
-			other := start(t, Config{timing: brisk, Bind: addr, Limits: limits("mail")})
+			other := start(t, Config{timing: brisk, Bind: addr, Policies: policies("mail")})
 			// Gossip is no join, and goes to a dead member's address for a while.
 			_ = a.list.UpdateNode(time.Millisecond) // it goes out whether or not this waits for it
 			eventually(t, "both sides warn", func() bool {
@@ -56,48 +56,40 @@ func TestUnrelatedServiceAtADeadMembersAddress(t *testing.T) {
 
 func TestUnrelatedClusterAtADeadMembersAddress(t *testing.T) {
 	a, b, addr := threeWithOneKilled(t, false)
-	x := start(t, Config{Limits: limits("mail")})
-	y := start(t, Config{Bind: addr, Join: seeds(x), Limits: limits("mail")})
+	x := start(t, Config{Policies: policies("mail")})
+	y := start(t, Config{Bind: addr, Join: seeds(x), Policies: policies("mail")})
 	eventually(t, "the cluster warns", func() bool { return strings.Contains(a.logged()+b.logged(), errUnrelated.Error()) })
 	converge(t, a, b)
 	converge(t, x, y)
 }
 
 func TestRestartedSeedRejoins(t *testing.T) {
-	for name, names := range map[string]func() []string{
-		"same limits":   limits("api", "login"),
-		"one renamed":   limits("public", "login"),
-		"first release": nil,
-	} {
-		t.Run(name, func(t *testing.T) {
-			a, b, addr := threeWithOneKilled(t, true)
-			converge(t, a, b, start(t, Config{Bind: addr, Limits: names}))
-		})
-	}
+	a, b, addr := threeWithOneKilled(t, true)
+	converge(t, a, b, start(t, Config{Bind: addr, Policies: policies("api")}))
 }
 
-// The members list the limits that they started with, and the seed has only the new ones.
-func TestRestartedSeedRejoinsAfterALiveRename(t *testing.T) {
+// The members show the policy that they started with, and the seed has only the new one.
+func TestRestartedSeedRejoinsAfterALiveChange(t *testing.T) {
 	var name atomic.Value
 	name.Store("api")
-	first := start(t, Config{Limits: limits("api")})
-	a := start(t, Config{timing: brisk, Join: seeds(first), Limits: func() []string { return []string{name.Load().(string)} }})
+	first := start(t, Config{Policies: policies("api")})
+	a := start(t, Config{timing: brisk, Join: seeds(first), Policies: func() []string { return []string{name.Load().(string)} }})
 	converge(t, first, a)
 	name.Store("public")
 	first.crash()
-	converge(t, a, start(t, Config{Bind: first.Addr(), Limits: limits("public")}))
+	converge(t, a, start(t, Config{Bind: first.Addr(), Policies: policies("public")}))
 }
 
-func TestRollingDeployThatRenamesEveryLimit(t *testing.T) {
+func TestRollingDeployThatChangesThePolicy(t *testing.T) {
 	for _, order := range [][]int{{0, 1, 2, 3}, {3, 2, 1, 0}} {
 		t.Run(fmt.Sprint(order), func(t *testing.T) {
-			nodes := []testNode{start(t, Config{Limits: limits("api")})}
+			nodes := []testNode{start(t, Config{Policies: policies("api")})}
 			for range 3 {
-				nodes = append(nodes, start(t, Config{Join: seeds(nodes[0]), Limits: limits("api")}))
+				nodes = append(nodes, start(t, Config{Join: seeds(nodes[0]), Policies: policies("api")}))
 			}
 			converge(t, nodes...)
 			for _, i := range order {
-				cfg := Config{Bind: nodes[i].Addr(), Limits: limits("public")}
+				cfg := Config{Bind: nodes[i].Addr(), Policies: policies("public")}
 				if i > 0 {
 					cfg.Join = seeds(nodes[0])
 				}
@@ -110,16 +102,16 @@ func TestRollingDeployThatRenamesEveryLimit(t *testing.T) {
 }
 
 // Until a second new node starts, nothing tells the seed from an unrelated service.
-func TestDeployByKillThatRenamesEveryLimit(t *testing.T) {
+func TestDeployByKillThatChangesThePolicy(t *testing.T) {
 	a, b, addr := threeWithOneKilled(t, true)
-	first := start(t, Config{Bind: addr, Limits: limits("public")})
+	first := start(t, Config{Bind: addr, Policies: policies("public")})
 	b.crash()
-	converge(t, a, first, start(t, Config{Join: seeds(first), Limits: limits("public")}))
+	converge(t, a, first, start(t, Config{Join: seeds(first), Policies: policies("public")}))
 }
 
-func TestJoinerWithOtherLimitsIsAMemberWhenSeedsAreTried(t *testing.T) {
-	a := start(t, Config{Limits: limits("api")})
-	b := start(t, Config{Join: seeds(a), Limits: limits("public")})
+func TestJoinerWithAnotherPolicyIsAMemberWhenSeedsAreTried(t *testing.T) {
+	a := start(t, Config{Policies: policies("api")})
+	b := start(t, Config{Join: seeds(a), Policies: policies("public")})
 	<-b.SeedsTried()
 	if len(b.Members()) != 2 {
 		t.Errorf("members: %v", b.Members())
@@ -132,20 +124,13 @@ func TestJoinerWithOtherLimitsIsAMemberWhenSeedsAreTried(t *testing.T) {
 
 func TestMetadataOfAnyLength(t *testing.T) {
 	t.Parallel()
-	var names []string
-	for i := range 1000 {
-		names = append(names, fmt.Sprint("limit", i))
-	}
-	f := &filter{limits: limits(names...), atStart: limitSums(names)}
-	meta := append(make([]byte, startTimeSize), f.meta()...)
-	if len(meta) > memberlist.MetaMaxSize {
-		t.Fatalf("%d bytes of metadata", len(meta))
-	}
+	f := &filter{policies: policies("api"), mark: markOf("api")}
+	meta := append(make([]byte, startTimeSize), f.mark...)
+	whole := len(meta)
 	meta = append(meta, "a later field"...)
 	for size := range len(meta) + 1 {
-		n := &memberlist.Node{Meta: meta[:size]}
-		if !f.fits(n) || len(listedSums(n)) > maxLimitSums {
-			t.Errorf("the first %d bytes list %v", size, listedSums(n))
+		if fits := f.fits(&memberlist.Node{Meta: meta[:size]}); fits != (size >= whole) {
+			t.Errorf("the first %d bytes fit: %v", size, fits)
 		}
 	}
 }

@@ -35,8 +35,9 @@ var errBusy = errors.New("too many other addresses are being tried")
 // a member and every member that was lost. No round waits for the last.
 type joiner struct {
 	*Transport
-	tried     chan struct{}
-	markTried func()
+	tried      chan struct{}
+	markTried  func()
+	rejections rejections
 	// attempts makes rounds that try one address at once share the outcome.
 	attempts singleflight.Group
 	inFlight *semaphore.Weighted
@@ -44,6 +45,8 @@ type joiner struct {
 
 func newJoiner(t *Transport) *joiner {
 	j := &joiner{Transport: t, tried: make(chan struct{}), inFlight: semaphore.NewWeighted(maxAttempts)}
+	// A seed is tried in every round, and its answer may take as long as a dial.
+	j.rejections.life = t.set.timing.retry + dialTimeout
 	j.markTried = sync.OnceFunc(func() { close(j.tried) })
 	return j
 }
@@ -134,6 +137,7 @@ func (j *joiner) tryHost(host netip.Addr, ports []uint16) (failure error) {
 		wg.Go(func() { errs[i] = j.trySeed(netip.AddrPortFrom(host, port)) })
 	}
 	wg.Wait()
+	j.rejections.note(netip.AddrPortFrom(host, ports[0]), errs)
 	if slices.Contains(errs, nil) && !j.alone() {
 		return nil
 	}
@@ -175,7 +179,7 @@ func (j *joiner) exchange(addr netip.AddrPort, isSeed bool) error {
 		j.filter.accept(refused.member)
 		err = j.join(addr)
 	}
-	if err != nil || !isNew || j.set.Limits == nil {
+	if err != nil || !isNew {
 		return err
 	}
 	// The other end may have refused this side, and cannot say so. Now that this side
@@ -183,8 +187,8 @@ func (j *joiner) exchange(addr netip.AddrPort, isSeed bool) error {
 	return j.join(addr)
 }
 
-// tookOver reports whether a lone node with other limits stands where a member died.
-// That is more likely another service than a seed that changed all its limits in a crash.
+// tookOver reports whether a lone node with another policy stands where a member died.
+// That is more likely another service than a seed that changed its policy in a crash.
 // If it is the seed, nodes of its version will join it, and it is then no longer alone.
 func (j *joiner) tookOver(addr netip.AddrPort, refused refusal) bool {
 	return refused.size == 1 && j.roster.isLost(addr)

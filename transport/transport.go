@@ -33,8 +33,8 @@ import (
 
 const (
 	// MaxPacket is the largest message Send takes. With the longest cluster
-	// name and encryption it still fits a 1,400-byte datagram.
-	MaxPacket = 1280
+	// name and encryption it still fits IPv6's least MTU, of 1,280 bytes.
+	MaxPacket = maxDatagram - maxEnvelope
 	// MaxReliable is the largest message SendReliable takes.
 	MaxReliable = 8 << 20
 )
@@ -67,6 +67,8 @@ type Handler interface {
 
 // Stats counts faults and changes of key since Start.
 type Stats struct {
+	// RejectingSeeds is how many seeds now turn this member away, for its key or cluster name.
+	RejectingSeeds int
 	// SendDrops counts messages that Send could not hand to the kernel.
 	SendDrops uint64
 	// ReliableDrops counts messages that SendReliable refused or failed to write.
@@ -126,7 +128,7 @@ func Start(ctx context.Context, cfg Config, h Handler) (*Transport, error) {
 	}
 	t.filter = newFilter(set, t.log)
 	t.roster = newRoster(set.ID, t.sockets.advertise, h, t.log)
-	t.roster.meta = t.filter.meta()
+	t.roster.meta = t.filter.mark
 
 	mc := memberlist.DefaultLANConfig()
 	mc.Name = memberName(set.ID)
@@ -136,6 +138,7 @@ func Start(ctx context.Context, cfg Config, h Handler) (*Transport, error) {
 	mc.Merge, mc.Alive = t.filter, t.filter
 	mc.Logger = log.New(t.log, "", 0)
 	mc.EnableCompression = false // it allocates 80 KB a packet
+	mc.UDPBufferSize = maxDatagram - unbudgeted
 	mc.GossipInterval = set.timing.gossip
 	mc.ProbeInterval = set.timing.probe
 	mc.ProbeTimeout = set.timing.probe / 2
@@ -243,7 +246,8 @@ func (t *Transport) Drain(done <-chan struct{}) {
 func (t *Transport) Stats() Stats {
 	c := &t.count
 	return Stats{
-		SendDrops: c.sendDrops.Load(), ReliableDrops: c.reliableDrops.Load(),
+		RejectingSeeds: t.joiner.rejections.count(),
+		SendDrops:      c.sendDrops.Load(), ReliableDrops: c.reliableDrops.Load(),
 		ReceiveDrops: c.receiveDrops.Load(), Rejected: c.rejected.Load(),
 		JoinFailures: c.joinFailures.Load(),
 		KeyReloads:   c.keyReloads.Load(), KeyErrors: c.keyErrors.Load(),

@@ -13,6 +13,8 @@ import (
 
 	"github.com/hashicorp/memberlist"
 	"go.uber.org/goleak"
+
+	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
 func TestMessagesOfTheLargestSize(t *testing.T) {
@@ -214,4 +216,15 @@ func TestInboundStreamsAreCappedAndFreed(t *testing.T) {
 		must(t, conn.Close())
 	}
 	converge(t, a, start(t, Config{Join: []string{a.Addr()}}))
+}
+
+func TestDatagramsFitTheLeastMTUOfIPv6(t *testing.T) {
+	t.Parallel()
+	const headers = 40 + 8
+	keys, err := loadKeyring(keyFile(t, GenerateKey()))
+	must(t, err)
+	sealed := newEnvelope(strings.Repeat("c", maxClusterName), keys).seal(nil, typeUser, make([]byte, MaxPacket))
+	if headers+len(sealed) > 1280 || MaxPacket != wire.MaxPacket {
+		t.Errorf("a message of %d bytes takes %d, and wire makes them up to %d", MaxPacket, headers+len(sealed), wire.MaxPacket)
+	}
 }

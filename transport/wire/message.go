@@ -19,8 +19,11 @@ import (
 const Version = 1
 
 const (
-	// MaxPacket is the largest message that travels as one datagram.
-	MaxPacket = 1280
+	// MaxPacket is the largest message that is sent as one datagram. It is transport.MaxPacket.
+	MaxPacket = 1136
+	// maxSmall is the largest message that is read, unless its kind is large. Version 1
+	// allows more than MaxPacket, and a batch is passed on whole.
+	maxSmall = 1280
 	// MaxPayload is the largest Payload with which a message fits MaxPacket.
 	MaxPayload = MaxPacket - 72
 	// MaxMessage is the largest message of all.
@@ -182,13 +185,13 @@ func (c *Codec) Decode(m *Message, data []byte) error {
 	*m = Message{Seqs: m.Seqs[:0], Positions: m.Positions[:0], Documents: m.Documents[:0]}
 	c.c.startReading(data)
 	c.c.message(m)
-	if c.c.err == nil && len(data) > MaxPacket && !m.Kind.large() {
+	if c.c.err == nil && len(data) > maxSmall && !m.Kind.large() {
 		return ErrOversized
 	}
 	return c.c.err
 }
 
-// large reports whether a message of this kind may exceed MaxPacket.
+// large reports whether a message of this kind may exceed maxSmall.
 func (k Kind) large() bool { return k == Chunk || k == Publish || k == Call || k == Reply }
 
 // message lists the fields of each kind, once for both directions.

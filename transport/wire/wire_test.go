@@ -192,8 +192,8 @@ func TestRefusals(t *testing.T) {
 		"endless list":   {[]byte{Version, byte(Vector), 1, 1, 0xce, 255, 255, 255, 255}, ErrMalformed},
 		"endless bytes":  {[]byte{Version, byte(Tell), 1, 1, 1, 1, 0xc6, 255, 255, 255, 255}, ErrMalformed},
 		"long note":      {encode(Message{Kind: Ping, Vitals: Vitals{Note: strings.Repeat("x", MaxName+1)}}), ErrMalformed},
-		"large packet":   {encode(Message{Kind: Sync, Payload: make([]byte, MaxPacket)}), ErrOversized},
-		"large chunk":    {encode(Message{Kind: Chunk, Payload: make([]byte, MaxPacket)}), nil},
+		"large packet":   {encode(Message{Kind: Sync, Payload: make([]byte, maxSmall)}), ErrOversized},
+		"large chunk":    {encode(Message{Kind: Chunk, Payload: make([]byte, maxSmall)}), nil},
 		"huge chunk":     {encode(Message{Kind: Chunk, Payload: make([]byte, MaxMessage)}), ErrOversized},
 	} {
 		if _, err := decode(c.data); !errors.Is(err, c.want) {

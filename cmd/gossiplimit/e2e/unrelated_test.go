@@ -8,7 +8,17 @@ import (
 )
 
 func TestWhatStartsAtAKilledMembersAddress(t *testing.T) {
-	const warning = "no limit in common"
+	for name, policy := range map[string]string{
+		"other limits":             "limits: [{name: mail, by: token, rate: 1/min}]",
+		"a limit of the same name": "limits: [{name: daily, by: token, rate: 1/min}]",
+		"limits at the call site":  "call_site_limits: true",
+	} {
+		t.Run(name, func(t *testing.T) { startAtAKilledMembersAddress(t, policy) })
+	}
+}
+
+func startAtAKilledMembersAddress(t *testing.T, otherPolicy string) {
+	const warning = "different services"
 	c := newCluster(t, ratePolicy, adminFlag(t))
 	addr := freeAddr(t, 18000)
 	seed := c.join(nil, "-gossip-bind", addr)
@@ -19,7 +29,7 @@ func TestWhatStartsAtAKilledMembersAddress(t *testing.T) {
 	before := version(seed)
 	seed.kill()
 
-	policy := writeFile(t, t.TempDir(), "policy.yaml", "limits: [{name: mail, by: token, rate: 1/min}]")
+	policy := writeFile(t, t.TempDir(), "policy.yaml", otherPolicy)
 	unrelated := c.join(nil, "-gossip-bind", addr, "-policy", policy)
 	for _, p := range append(others, unrelated) {
 		await(t, "a warning at "+p.Gossip, true, func() bool { return strings.Contains(p.log(), warning) })

@@ -83,7 +83,10 @@ func (m *mesh) asker(t testing.TB) int {
 
 func (m *mesh) now() int64 { return m.clock.Load() }
 
-func (m *mesh) send(to store.ID, msg []byte, _ bool) {
+func (m *mesh) send(to store.ID, msg []byte, reliable bool) {
+	if !reliable && len(msg) > wire.MaxPacket {
+		return // as the transport does
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.record != nil {

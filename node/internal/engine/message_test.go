@@ -38,7 +38,7 @@ func TestBadMessagesAreCountedAndChangeNothing(t *testing.T) {
 	}{
 		{"empty", nil, store.DropMalformed},
 		{"cut short", good[:len(good)-1], store.DropMalformed},
-		{"too long", append(bytes.Clone(good), make([]byte, wire.MaxPacket)...), store.DropOversized},
+		{"too long", append(bytes.Clone(good), make([]byte, 2*wire.MaxPacket)...), store.DropOversized},
 		{"next version", append([]byte{wire.Version + 1}, good[1:]...), store.DropNewer},
 		{"next algorithm", sync(func(_ *wire.Message, r *wire.Record) { r.Shape.Algorithm = 99 }), store.DropNewer},
 		{"no window", sync(func(_ *wire.Message, r *wire.Record) { r.Shape.Window = 0 }), store.DropMalformed},

@@ -7,7 +7,7 @@ import (
 )
 
 // maxRecordCells keeps a record within one packet, whatever its numbers.
-const maxRecordCells = 28
+const maxRecordCells = 22
 
 // packer encodes records as payloads of one packet each.
 type packer struct {

@@ -14,7 +14,7 @@ const (
 	// maxWanted is how many batches one Want may name.
 	maxWanted = 64
 	// maxPositions is what fits one Vector.
-	maxPositions = 48
+	maxPositions = 40
 	// idleVectorEvery is the pace of anti-entropy while nothing changes.
 	idleVectorEvery = int64(time.Second)
 	// After giveUpAfter tries, a missing batch is sought again only if a peer

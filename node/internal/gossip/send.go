@@ -41,8 +41,10 @@ func (g *Gossip) send(s *step, m *wire.Message, to ...*peer) {
 	g.stamp(s.now, m, 1)
 	start := len(s.encoded)
 	s.encoded = s.codec.Append(s.encoded, m)
+	// Another replica's batch may be larger than any that this one would make.
+	byStream := reliable(m.Kind) || len(s.encoded)-start > wire.MaxPacket
 	for _, p := range to {
-		s.packets = append(s.packets, packet{to: p.id, start: start, end: len(s.encoded), reliable: reliable(m.Kind)})
+		s.packets = append(s.packets, packet{to: p.id, start: start, end: len(s.encoded), reliable: byStream})
 	}
 }
 
