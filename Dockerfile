@@ -4,7 +4,8 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG TARGETARCH
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags=-s -o out/gossiplimit ./cmd/gossiplimit
+# -listen is loopback by default, which nothing outside the container reaches.
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags="-s -X $(go list ./cmd/gossiplimit/internal/serve).defaultListen=:8080" -o out/gossiplimit ./cmd/gossiplimit
 RUN mkdir out/state
 
 # The binary is static, and has the time zones built in.
@@ -16,7 +17,5 @@ COPY --from=build /src/out/gossiplimit /usr/local/bin/gossiplimit
 COPY --from=build --chown=65532:65532 /src/out/state /var/lib/gossiplimit
 # Kubernetes can tell that a user is not root only from a number.
 USER 65532:65532
-# The default is loopback, which nothing outside the container reaches.
-ENV GOSSIPLIMIT_LISTEN=:8080
 EXPOSE 8080 7946/tcp 7946/udp
 ENTRYPOINT ["/usr/local/bin/gossiplimit"]

@@ -15,7 +15,7 @@ import (
 func TestSeedOfAnotherClusterIsNoPeer(t *testing.T) {
 	t.Parallel()
 	lost := startRig(t, Config{ClusterName: "elsewhere", ClusterSize: 3}, startRig(t, Config{}))
-	lost.awaitReady()
+	lost.awaitLog("turn this node away")
 	if lost.metric("problem", "alone") != 1 || lost.metric("problem", "members_missing") != 1 {
 		t.Errorf("got %+v", lost.Status().Problems)
 	}

@@ -34,6 +34,13 @@ func TestDockerfileCommands(t *testing.T) {
 	if slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
 		t.Fatal("the binary needs a dynamic loader, and the image has none")
 	}
+	help, _ := exec.CommandContext(t.Context(), filepath.Join(root, "gossiplimit"), "serve", "-h").CombinedOutput()
+	if !strings.Contains(string(help), `":8080"`) {
+		t.Errorf("-listen is not :8080 by default:\n%s", help)
+	}
+	if strings.Contains(readFile(t, checkout, "Dockerfile"), "ENV GOSSIPLIMIT_") {
+		t.Error("a flag in the environment counts as asked for, so its port would open beside -api-listen")
+	}
 
 	if os.Geteuid() != 0 {
 		t.Skip("the binary is static; running it in an empty root takes the superuser")

@@ -97,6 +97,13 @@ func (g *Gossip) Documents() []Document {
 	return g.docs.all()
 }
 
+// Document returns one document, or the zero value. It may just have expired.
+func (g *Gossip) Document(name string) Document {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.docs.byName[name]
+}
+
 // Put writes a document and sends it to every peer. Its name has at most
 // wire.MaxName bytes. Expires is by Time, or 0 for never. A document lasts at
 // least as long as the one it replaces would have, or that one could return.

@@ -110,7 +110,27 @@ func readDescriptor(p *compiled.Policy, source *common.RateLimitDescriptor, call
 	}
 	// No header's value holds a NUL, so different lists give different keys.
 	d.req.Key, d.keyed = strings.Join(keys, "\x00"), len(keys) > 0
+	if entries := source.GetEntries(); len(entries) == 1 {
+		d.nameByPart(p, entries[0])
+	}
 	return d
+}
+
+// nameByPart lets a descriptor that is only one part of the request name the limit that is
+// called after that part, as in envoyproxy/ratelimit. An address is left to the limit's by,
+// which knows the addresses that are one client.
+func (d *descriptor) nameByPart(p *compiled.Policy, e *common.RateLimitDescriptor_Entry) {
+	l, found := p.LimitNamed(e.GetKey())
+	if !found {
+		return
+	}
+	switch e.GetKey() {
+	case "remote_address":
+		d.req.Limits = []string{l.Name()}
+	case "method", "host", "path":
+		d.req.Limits = []string{l.Name()}
+		d.req.Key, d.keyed = e.GetValue(), true
+	}
 }
 
 func namesLimit(key string) bool { return key == "limit" || key == "generic_key" }

@@ -15,7 +15,11 @@ import (
 type rateLimit struct {
 	Actions []struct {
 		RemoteAddress *struct{} `yaml:"remote_address"`
-		Header        struct {
+		Generic       struct {
+			Key   string `yaml:"descriptor_key"`
+			Value string `yaml:"descriptor_value"`
+		} `yaml:"generic_key"`
+		Header struct {
 			Name     string `yaml:"header_name"`
 			Key      string `yaml:"descriptor_key"`
 			Optional bool   `yaml:"skip_if_absent"`
@@ -37,6 +41,9 @@ func (r *rateLimit) descriptor(h headers) *common.RateLimitDescriptor {
 		key, value := a.Header.Key, h[a.Header.Name]
 		if a.RemoteAddress != nil {
 			key, value = "remote_address", h["peer"]
+		}
+		if a.Generic.Key != "" {
+			key, value = a.Generic.Key, a.Generic.Value
 		}
 		if value != "" {
 			d.Entries = append(d.Entries, &common.RateLimitDescriptor_Entry{Key: key, Value: value})
@@ -98,10 +105,14 @@ func TestTheDocsConfigurations(t *testing.T) {
 			{100, post("203.0.113.1", "/", "authorization", "Bearer a")},
 			{5, post("203.0.113.1", "/login", "", "")}, {5, post("203.0.113.2", "/login?x", "", "")},
 		},
-		"A budget charged at a stream's end": {{4, headers{"x-tenant": "a"}}, {4, headers{"x-tenant": "b"}}},
+		"A budget charged at a stream's end": {
+			{4, post("203.0.113.1", "/", "x-tenant", "a")}, {4, post("203.0.113.1", "/", "x-tenant", "b")},
+			{92, post("203.0.113.1", "/", "", "")},
+		},
 		"Coming from envoyproxy/ratelimit": {
 			{5, headers{"x-to-number": "1", "x-message-type": "marketing"}}, {95, headers{"x-to-number": "1"}},
 			{100, headers{"x-to-number": "2", "x-message-type": "receipt"}}, {120, headers{"x-to-number": "2065550100"}},
+			{110, headers{"peer": "203.0.113.1"}},
 		},
 		"Istio": {{1, headers{":path": "/productpage"}}, {100, headers{":path": "/a"}}, {100, headers{":path": "/b"}}},
 		"Envoy Gateway": {

@@ -21,8 +21,7 @@ import (
 
 type service struct {
 	rls.UnimplementedRateLimitServiceServer
-	node    *node.Node
-	budgets budgets
+	node *node.Node
 }
 
 // question is a descriptor that the node is asked about, and the place for its answer.
@@ -81,8 +80,8 @@ func (s *service) check(ctx context.Context, p *compiled.Policy, questions []que
 	overdrawn := false
 	for i, q := range questions {
 		reqs[i] = q.req
-		s.budgets.learn(p, q.descriptor)
-		if s.budgets.spent(p, q.descriptor) {
+		s.learn(p, q.descriptor)
+		if s.spent(p, q.descriptor) {
 			spent = append(spent, q.req)
 			overdrawn = overdrawn || s.exceeds(ctx, q.req, q.req.Cost)
 		}

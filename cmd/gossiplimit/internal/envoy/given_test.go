@@ -2,6 +2,7 @@ package envoy
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	kind "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
 func withLimit(text string, perHour uint32) *common.RateLimitDescriptor {
@@ -104,5 +106,32 @@ func TestAnOversizeCallIsNotReadWhole(t *testing.T) {
 	var call rls.RateLimitRequest
 	if err := unmarshal(data, call.ProtoReflect()); err != nil || len(call.GetDescriptors()) != maxListed+1 {
 		t.Errorf("read %d descriptors: %v", len(call.GetDescriptors()), err)
+	}
+}
+
+func TestAnOwnLimitsUnitMultiplier(t *testing.T) {
+	c := start(t, "limits: [{name: api, rate: 1/hour}]")
+	d := parse("api=ann")
+	d.Limit = &common.RateLimitDescriptor_RateLimitOverride{RequestsPerUnit: 10, Unit: kind.RateLimitUnit_SECOND, UnitMultiplier: wrapperspb.UInt32(30)}
+	got := must(c.send(0, d)).GetStatuses()[0].GetCurrentLimit()
+	if got.GetRequestsPerUnit() != 10 || got.GetUnit() != rls.RateLimitResponse_RateLimit_SECOND || got.GetUnitMultiplier().GetValue() != 30 {
+		t.Errorf("the limit is %v, want 10 in 30 s", got)
+	}
+	d = withLimit("api=bob", 10)
+	d.Limit.UnitMultiplier = wrapperspb.UInt32(math.MaxUint32)
+	if got := c.passes(d); got != 1 || c.mistakes()[ownLimitIgnored] != 10 {
+		t.Errorf("under an endless window %d pass, and the mistakes are %v", got, c.mistakes())
+	}
+}
+
+func TestALonePartOfTheRequestMeetsOnlyItsOwnLimit(t *testing.T) {
+	c := start(t, "limits: [{name: user, rate: 2/hour}, {name: remote_address, by: ip, rate: 5/hour}, {name: path, rate: 7/hour}]")
+	for text, want := range map[string]int{"remote_address=203.0.113.1": 5, "remote_address=203.0.113.2": 5, "user=ann": 2, "path=/a": 7, "path=/b": 7} {
+		if got := c.passes(parse(text)); got != want {
+			t.Errorf("%s: %d pass, want %d", text, got, want)
+		}
+	}
+	if len(c.mistakes()) > 0 {
+		t.Errorf("logged:\n%s", c.log)
 	}
 }

@@ -145,3 +145,26 @@ func TestARefundReachesEarlierSlices(t *testing.T) {
 		t.Errorf("%d are used, want 200", got)
 	}
 }
+
+func TestAStreamEndsOnAnotherNodeThanItsCheck(t *testing.T) {
+	const text = "limits: [{name: api, rate: 1000/8760h}]"
+	a := start(t, text)
+	b := start(t, text, a.node.GossipAddr())
+	await := func(what string, holds func() bool) {
+		for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatal("timed out waiting until", what)
+			}
+		}
+	}
+	await("the nodes have met", func() bool { return b.node.Ready() && a.node.Members() == 2 })
+	spent := int64(0)
+	admitted := a.streams("api=a", func() {
+		must(b.send(0, withHits("api=a", 300)))
+		spent += 300
+		await("the stream's cost has counted", func() bool { return a.used("api", "a") == spent })
+	})
+	if admitted != 4 {
+		t.Errorf("%d were admitted, want 4", admitted)
+	}
+}

@@ -17,6 +17,7 @@ const (
 	badAddress        = "envoy_bad_address"
 	ownLimitIgnored   = "envoy_own_limit"
 	noSlot            = "envoy_concurrency"
+	unmarkedBudget    = "envoy_unmarked_budget"
 	noStatus          = "status_unseen"
 	failedCall        = "envoy_failed_call"
 )

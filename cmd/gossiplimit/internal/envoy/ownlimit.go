@@ -2,7 +2,9 @@ package envoy
 
 import (
 	"maps"
+	"math"
 	"strings"
+	"time"
 
 	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	kind "github.com/envoyproxy/go-control-plane/envoy/type/v3"
@@ -20,7 +22,7 @@ func (d *descriptor) takeOwnLimit(p *compiled.Policy) {
 	}
 	terms := policy.Terms{Rate: rateOf(d.source.GetLimit())}
 	if terms.Rate.IsZero() {
-		d.ownLimitFault = "give it a unit, from SECOND to YEAR"
+		d.ownLimitFault = "give it a unit, from SECOND to YEAR, and a window of at most a year"
 		return
 	}
 	names := d.req.Limits
@@ -81,23 +83,35 @@ func shareTerms(all []descriptor) {
 	}
 }
 
-// rateOf returns the zero Rate for a unit that is not known.
+// rateOf returns the zero Rate for a unit that is not known, or a window that overflows.
 func rateOf(own *common.RateLimitDescriptor_RateLimitOverride) policy.Rate {
 	amount := int64(own.GetRequestsPerUnit())
-	switch own.GetUnit() {
-	case kind.RateLimitUnit_SECOND:
-		return policy.PerSecond(amount)
-	case kind.RateLimitUnit_MINUTE:
-		return policy.PerMinute(amount)
-	case kind.RateLimitUnit_HOUR:
-		return policy.PerHour(amount)
-	case kind.RateLimitUnit_DAY:
-		return policy.PerDay(amount)
-	case kind.RateLimitUnit_MONTH:
-		return policy.PerMonth(amount)
-	case kind.RateLimitUnit_YEAR:
-		return policy.Per(amount, 365*bucket.Day)
-	default:
+	units := int64(max(1, own.GetUnitMultiplier().GetValue()))
+	length := lengthOf(own.GetUnit())
+	switch {
+	case length == 0 || units > math.MaxInt64/int64(length):
 		return policy.Rate{}
+	case own.GetUnit() == kind.RateLimitUnit_MONTH && units == 1:
+		return policy.PerMonth(amount)
+	}
+	return policy.Per(amount, time.Duration(units)*length)
+}
+
+func lengthOf(unit kind.RateLimitUnit) time.Duration {
+	switch unit {
+	case kind.RateLimitUnit_SECOND:
+		return time.Second
+	case kind.RateLimitUnit_MINUTE:
+		return time.Minute
+	case kind.RateLimitUnit_HOUR:
+		return time.Hour
+	case kind.RateLimitUnit_DAY:
+		return bucket.Day
+	case kind.RateLimitUnit_MONTH:
+		return bucket.Month
+	case kind.RateLimitUnit_YEAR:
+		return 365 * bucket.Day
+	default:
+		return 0
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 )
 
 func TestEnvoyServiceSharesTheNodeAndStopsWithIt(t *testing.T) {
@@ -64,5 +66,12 @@ func TestEnvoyHealthFailsWhileDraining(t *testing.T) {
 	})
 	if res.GetOverallCode() != rls.RateLimitResponse_OK {
 		t.Errorf("while draining, got %v, %v", res, err)
+	}
+}
+
+func TestANodeForEnvoyOpensNoOtherPort(t *testing.T) {
+	cfg, err := parse([]string{"-call-site-limits", "-envoy-listen", "127.0.0.1:0"}, cli.IO{})
+	if err != nil || cfg.listen != "" {
+		t.Errorf("got %+v, %v", cfg, err)
 	}
 }

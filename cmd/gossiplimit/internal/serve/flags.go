@@ -25,6 +25,10 @@ in any language can ask it for decisions.
 
 Each flag can also be set in the environment: -gossip-join is GOSSIPLIMIT_GOSSIP_JOIN.`
 
+// defaultListen is a variable so that the image can set another as it links. One in the
+// environment would count as asked for.
+var defaultListen = "127.0.0.1:8080"
+
 type config struct {
 	node node.Config
 
@@ -50,7 +54,7 @@ type config struct {
 func (c *config) flags() *flag.FlagSet {
 	fs := cli.Flags("serve", about)
 	c.node.RegisterFlags(fs)
-	fs.StringVar(&c.listen, "listen", "127.0.0.1:8080", "`address` for the requests to limit")
+	fs.StringVar(&c.listen, "listen", defaultListen, "`address` for the requests to limit")
 	fs.StringVar(&c.upstreamText, "upstream", "", "`URL` to pass admitted requests to; without it, answer a gateway's forward-auth")
 	fs.BoolVar(&c.rewriteHost, "rewrite-host", false, "send the upstream its own name as Host, in place of the client's")
 	fs.Func("allow-upgrade", "`protocols` that a connection may switch to although they carry requests, such as h2c, with commas between; no limit applies inside them", addTo(&c.upgrades))
@@ -107,8 +111,8 @@ func parse(args []string, std cli.IO) (*config, error) {
 	if err := ff.Parse(fs, nil, ff.WithEnvVarPrefix("GOSSIPLIMIT")); err != nil {
 		return nil, cli.Usage(err)
 	}
-	// A node that is there for its API opens no second port unasked.
-	if c.apiListen != "" && c.upstreamText == "" && !cli.Given(fs, "listen") {
+	// A node that is there for its API or for Envoy opens no second port unasked.
+	if c.servesCalls() && c.upstreamText == "" && !cli.Given(fs, "listen") {
 		c.listen = ""
 	}
 	if err := c.validate(); err != nil {
@@ -127,9 +131,9 @@ func (c *config) validate() (err error) {
 		return errors.New("-notify-url is not an http or https URL: give one such as https://billing.example.com/notices")
 	case c.notifySecretFile != "" && c.notifyURL == "":
 		return errors.New("-notify-secret-file needs -notify-url")
-	case c.listen == "" && c.apiListen != "" && c.setsUpGateway():
-		return errors.New("with -api-listen, the flags for a gateway or a proxy need -listen")
-	case c.listen == "" && c.apiListen == "":
+	case c.listen == "" && c.servesCalls() && c.setsUpGateway():
+		return errors.New("with -api-listen or -envoy-listen, the flags for a gateway or a proxy need -listen")
+	case c.listen == "" && !c.servesCalls():
 		return errors.New("-listen is empty: give an address, such as 127.0.0.1:8080")
 	case c.refuseStatus != 0 && (c.refuseStatus < 400 || c.refuseStatus > 599):
 		return fmt.Errorf("-refuse-status is %d: give 400 to 599, such as 403 for nginx", c.refuseStatus)
@@ -162,9 +166,13 @@ func (c *config) mode() string {
 		return "proxy"
 	case c.listen != "":
 		return "forward-auth"
+	case c.apiListen != "":
+		return "api"
 	}
-	return "api"
+	return "envoy"
 }
+
+func (c *config) servesCalls() bool { return c.apiListen != "" || c.envoyListen != "" }
 
 func (c *config) setsUpGateway() bool {
 	return c.upstreamText != "" || c.refuseStatus != 0 || c.maxWait != 0 || len(c.gatewayHeaders)+len(c.corsOrigins) > 0
