@@ -2,6 +2,7 @@ package bucket
 
 import (
 	"iter"
+	"time"
 
 	"github.com/gossiplimit/gossiplimit/crdt"
 )
@@ -10,16 +11,18 @@ import (
 type Spend struct {
 	// Slice is where it was counted, and After is the usage with it.
 	Slice, After int64
-
-	forgiven int64 // of the slice, before the charge
+	// At is when it was counted, and Forgiven is what resets had by then taken off the slice.
+	At, Forgiven int64
+	// Reset says that the key has been reset since, which a folded slice no longer shows.
+	Reset bool
 }
 
 // Spend returns the charge that was made on the reading, at the given cost.
 func (r *Reading) Spend(cost int64) Spend {
-	return Spend{Slice: r.Slice, After: crdt.Sum(max(0, r.Used-1), cost), forgiven: r.forgiven} // Used is rounded up
+	return Spend{Slice: r.Slice, After: crdt.Sum(max(0, r.Used-1), cost), At: r.now, Forgiven: r.forgiven} // Used is rounded up
 }
 
-// Refund gives back n units of a charge of the replica's. It returns the oldest
+// Refund gives back n units of a charge, in the replica's column. It returns the oldest
 // slice that it changed, and whose column: the replica's, or [crdt.Forgiven]. The
 // reading is the state's latest, and does not hold afterwards.
 //
@@ -27,16 +30,18 @@ func (r *Reading) Spend(cost int64) Spend {
 // slice as it was. Later a bucket gets a credit in the present slice, of as much as
 // the units still raise its level, and a window forgives them.
 func (m *Meter) Refund(s *State, r *Reading, replica crdt.Replica, spend Spend, n int64) (from int64, owner crdt.Replica) {
-	sealed := m.rule.Window > Grace && spend.Slice < m.Slice(r.now-m.grace()+int64(Grace/2))
+	sealed := m.maySeal(r, spend.Slice)
 	switch {
 	case m.Holds():
 		from, _ = m.Renew(s, r, replica)
 		m.Add(s, r.now, r.Slice, replica.Refunds(), min(n, s.counts.Spent(replica, r.Slice)))
 		return from, replica
-	case !sealed && s.counts.Forgiven(spend.Slice) > spend.forgiven:
+	case !sealed && s.counts.Forgiven(spend.Slice) > spend.Forgiven:
 		return r.Slice, replica // a reset has given the charge back
 	case m.rule.Algorithm.drains() && (sealed || !m.keptEverywhere(s, r, spend.Slice)):
-		m.Add(s, r.now, r.Slice, replica.Refunds(), min(n, m.lowestSince(s, r, spend)))
+		if !spend.Reset {
+			m.Add(s, r.now, r.Slice, replica.Refunds(), min(n, m.lowestSince(s, r, spend)))
+		}
 		return r.Slice, replica
 	case sealed:
 		if i := s.counts.Search(spend.Slice); i < s.counts.Len() && s.counts.Slice(i) == spend.Slice {
@@ -48,19 +53,42 @@ func (m *Meter) Refund(s *State, r *Reading, replica crdt.Replica, spend Spend, 
 	return spend.Slice, replica
 }
 
+// SliceOfMore returns the slice for a further cost of a charge that was made in some slice.
+// A budget with periods bills it with the charge, while every replica keeps that slice as it
+// was. Otherwise it is the present one, so that the cost delays later requests in full.
+func (m *Meter) SliceOfMore(r *Reading, charged int64) int64 {
+	if m.rule.Algorithm == FixedWindow && m.rule.Budget() && !m.maySeal(r, charged) {
+		return charged
+	}
+	return r.Slice
+}
+
+// maySeal reports whether some replica may seal a slice before a change has reached it.
+func (m *Meter) maySeal(r *Reading, slice int64) bool {
+	return m.rule.Window > Grace && slice < m.Slice(r.now-m.grace()+int64(Grace/2))
+}
+
+// Refills returns how long an empty bucket takes to fill. It is 0 under any other algorithm.
+func (m *Meter) Refills() time.Duration {
+	if !m.rule.Algorithm.drains() {
+		return 0
+	}
+	return time.Duration(min(m.memory(), m.horizon) * m.width)
+}
+
 // Latest yields the charges that make up the last n units of a state's usage, newest
 // first, with their units. It is for a refund whose own charge is not known.
 func (m *Meter) Latest(s *State, r *Reading, n int64) iter.Seq2[Spend, int64] {
 	return func(yield func(Spend, int64) bool) {
 		left := min(n, r.Used)
 		if m.rule.Algorithm.drains() {
-			yield(Spend{Slice: r.Slice, After: r.Used, forgiven: s.counts.Forgiven(r.Slice)}, left)
+			yield(Spend{Slice: r.Slice, After: r.Used, Forgiven: s.counts.Forgiven(r.Slice)}, left)
 			return
 		}
 		for i := s.counts.Len() - 1; i >= 0 && left > 0; i-- {
 			part := min(left, s.counts.Value(i))
 			slice := s.counts.Slice(i)
-			if !yield(Spend{Slice: slice, After: r.Used, forgiven: s.counts.Forgiven(slice)}, part) {
+			if !yield(Spend{Slice: slice, After: r.Used, Forgiven: s.counts.Forgiven(slice)}, part) {
 				return
 			}
 			left -= part

@@ -83,7 +83,7 @@ type Config struct {
 	// retryAfter. Calls run side by side, after any OnNotice. Close cancels their context.
 	SendNotice func(context.Context, Notice) (retryAfter time.Duration, err error)
 
-	// ReceiptTTL is how long a [Result.Receipt] may wait for its finish.
+	// ReceiptTTL is how long a [Result.Receipt] holds its slots, if it is not finished.
 	ReceiptTTL time.Duration
 
 	// GossipBind is the UDP and TCP address, by default 127.0.0.1:7946. Port 0

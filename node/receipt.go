@@ -2,34 +2,31 @@ package node
 
 import (
 	"context"
+	"errors"
 	"slices"
-	"time"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/check"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
-// finishPatience is how long FinishReceipt waits for the member that gave the receipt.
-const finishPatience = 2 * time.Second
-
 // The errors of [Node.FinishReceipt].
 var (
 	// ErrBadReceipt is for bytes that are no receipt, or an altered one.
 	ErrBadReceipt = replica.ErrBadReceipt
-	// ErrReceiptExpired is for a receipt older than [Config.ReceiptTTL].
+	// ErrReceiptExpired is for a receipt that is over a day old. Its estimated cost stands.
 	ErrReceiptExpired = replica.ErrReceiptExpired
-	// ErrReceiptLost says that the member that gave the receipt could not be reached. It is
-	// safe to try again. If that member has gone, the slots are freed within seconds, and
-	// the estimated cost stands: [Node.Charge] and [Node.Refund] can correct it.
+	// ErrReceiptLost says that the member that settles the receipt could not be reached
+	// for 10 s. It is safe to try again.
 	ErrReceiptLost = replica.ErrReceiptLost
 )
 
 // Receipt hands an admitted request over to whoever has the bytes, for [Node.FinishReceipt]
 // on any member. The Result's own Finish and FreeSlots then do nothing. If no finish
-// comes within [Config.ReceiptTTL], the slots are freed and the estimated cost stands.
+// comes within [Config.ReceiptTTL], the slots are freed. A true cost is taken for a day, even
+// if this node has gone by then.
 //
-// A receipt tells nothing of the request. There is one for each: a second call returns
+// A receipt is encrypted, and tells nothing of the request. There is one for each: a second call returns
 // nil, as does a call for a request that was refused or has been finished.
 func (r *Result) Receipt() []byte {
 	if r == nil || r.node == nil {
@@ -45,18 +42,30 @@ func (r *Result) Receipt() []byte {
 	return r.node.replica.GiveReceipt(r.node.now(), charges)
 }
 
-// FinishReceipt is [Result.FinishStatus] for a request that any member has admitted. It
-// passes the finish to that member, and waits for its answer. A second finish changes
-// nothing, and is no error while the receipt lasts.
+// FinishReceipt is [Result.FinishStatus] for a request that any member has admitted. A second
+// finish changes nothing, and is no error. If the member that gave the receipt has just died,
+// the call waits a few seconds for another to take its place.
 func (n *Node) FinishReceipt(ctx context.Context, receipt []byte, status int, costs ...Cost) error {
+	f := replica.Finish{Receipt: receipt, Status: status, Costs: costs}
+	deadline := n.now() + int64(replica.FinishPatience)
+	err := n.tryFinish(ctx, &f)
+	for errors.Is(err, ErrReceiptLost) && n.now() < deadline {
+		if err = n.sleep(ctx, n.now()+int64(replica.FinishPause), nil); err == nil {
+			err = n.tryFinish(ctx, &f)
+		}
+	}
+	return n.replica.EndFinish(&f, err)
+}
+
+func (n *Node) tryFinish(ctx context.Context, f *replica.Finish) error {
 	if err := n.usable(ctx); err != nil {
 		return err
 	}
-	member, body, err := replica.FinishCall(receipt, status, costs)
-	if err != nil {
+	member, body, err := n.replica.TryFinish(n.now(), f)
+	if member == 0 {
 		return err
 	}
-	replies, err := n.callMembers(ctx, wire.TopicFinish, body, finishPatience, member)
+	replies, err := n.callMembers(ctx, wire.TopicFinish, body, replica.CallPatience, member)
 	if err != nil {
 		return err
 	}

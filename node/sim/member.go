@@ -2,8 +2,11 @@ package sim
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"log/slog"
 	"math"
+	"math/rand/v2"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
@@ -66,6 +69,7 @@ func (c *Cluster) newMember(number int, own *compiled.Policy) (*member, error) {
 		cfg.Accounts, cfg.Now = m.account, m.now
 		_, cfg.Contracts = c.cfg.Plans.(policy.ContractSource)
 	}
+	_, _ = rand.NewChaCha8(sha256.Sum256(binary.AppendUvarint(nil, m.id))).Read(cfg.Secret[:]) // it never fails
 	cfg.ReceiptTTL = node.DefaultReceiptTTL
 	if c.cfg.Notices != nil {
 		cfg.Announce = m.announce

@@ -12,7 +12,7 @@ const (
 	TopicRefusals Topic = iota + 1
 	// TopicPlans asks for a part of the receiver's plan cache.
 	TopicPlans
-	// TopicFinish hands a receipt to the member that gave it.
+	// TopicFinish hands a receipt to the member that settles it.
 	TopicFinish
 )
 

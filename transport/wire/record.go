@@ -45,6 +45,9 @@ type Record struct {
 	// Statement and Ruling are for the payload of Admit.
 	Statement *Statement
 	Ruling    *Ruling
+	// Finished, if set, makes this a record of finished receipts and not of counts. It is a
+	// bitmap in Roaring's portable format, and when decoded points into the input.
+	Finished []byte
 }
 
 // A record begins with one integer: the index of its shape, then these bits.
@@ -65,6 +68,7 @@ const (
 	hasStatement
 	hasRuling
 	hasAnchor
+	hasFinished
 	moreEnd
 )
 
@@ -141,5 +145,8 @@ func (c *coder) later(r *Record, bits int64) {
 	}
 	if bits&hasAnchor != 0 {
 		c.count(&r.Shape.Anchor)
+	}
+	if bits&hasFinished != 0 {
+		c.bytes(&r.Finished)
 	}
 }

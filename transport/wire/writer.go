@@ -151,5 +151,8 @@ func moreBits(r *Record) (bits int64) {
 	if r.Ruling != nil {
 		bits |= hasRuling
 	}
+	if r.Finished != nil {
+		bits |= hasFinished
+	}
 	return bits
 }

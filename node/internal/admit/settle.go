@@ -8,7 +8,7 @@ import "github.com/gossiplimit/gossiplimit/node/internal/store"
 func (a *Admission) Settle(now int64, r *store.Receipt, cost int64) {
 	switch {
 	case cost > r.Cost:
-		more := [...]store.Charge{{Limit: r.Limit, Key: r.Key, Cost: cost - r.Cost, Mode: store.Tally, Provisional: true, Overflow: r.Overflow}}
+		more := [...]store.Charge{r.More(cost - r.Cost)}
 		a.Check(now, more[:])
 	case cost < r.Cost:
 		from, heard := a.store.Refund(now, r, r.Cost-cost)

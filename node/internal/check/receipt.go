@@ -93,7 +93,7 @@ func (r *Receipt) Settle(now, cost int64) {
 // SettleStatus does to the charge what the response's status asks. It reports false if the
 // charge stands, as it does for a status of 0, which is none.
 func (r *Receipt) SettleStatus(now int64, status int) (undone bool) {
-	if status == 0 {
+	if status == 0 || r.Limit.Limit == nil { // only a limit that is still known has a rule for statuses
 		return false
 	}
 	effect := r.Limit.OnStatus(status)

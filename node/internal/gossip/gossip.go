@@ -60,7 +60,9 @@ type Gossip struct {
 	mu       sync.Mutex // guards the rest, and comes before the store's locks
 	rand     *rand.Rand
 	ready    bool
+	readyAt  int64
 	tendedAt int64
+	wokeAt   int64 // when it last went on after standing still, or 0
 	lastSent int64
 	drift    int64 // how far the wall clock is ahead of the store's Time
 	peers    roster
@@ -102,6 +104,9 @@ func (g *Gossip) Tend(now, wall int64) {
 	g.tendTransfer(s)
 	g.docs.expire(g.store.Time(now))
 	g.stream.forget(g.store.Time(now), g.peers.byID)
+	if now-g.tendedAt > frozenAfter {
+		g.wokeAt = now
+	}
 	g.tendedAt = now
 	failed := g.peers.failed
 	g.peers.failed = nil
@@ -118,6 +123,7 @@ func (g *Gossip) SetReady(now int64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.ready = true
+	g.readyAt = now
 	g.updateView()
 	for _, p := range g.peers.list {
 		g.ping(s, p) // keys move here, and all should agree on that soon

@@ -84,6 +84,6 @@ func (g *Gossip) onCollected(s *step, p *peer) {
 	r := g.resets[i]
 	r.missing = slices.DeleteFunc(r.missing, func(other *peer) bool { return other == p })
 	g.merge(s, true)
-	news := r.Extend(s.now, p.id, s.records)
+	news := r.Extend(s.now, s.records)
 	g.sendRecords(s, wire.Message{Kind: wire.Tell}, news, g.peers.list...)
 }

@@ -51,6 +51,7 @@ func (g *Gossip) send(s *step, m *wire.Message, to ...*peer) {
 // sendRecords queues as many messages like m as the records need. The caller holds mu.
 func (g *Gossip) sendRecords(s *step, m wire.Message, records []wire.Record, to ...*peer) {
 	s.packer.begin(g.cfg.ID)
+	g.store.UnsentMarks(s.packer.add) // counts never travel without them
 	for i := range records {
 		s.packer.add(&records[i])
 	}

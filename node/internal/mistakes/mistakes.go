@@ -20,6 +20,7 @@ const (
 	NoRoom            = "no_room_for_ban"
 	UnheardNotice     = "unheard_notice"
 	Unfinished        = "unfinished_receipt"
+	Uncounted         = "uncounted_finish"
 	// other takes the kinds past maxKinds.
 	other = "other"
 )

@@ -1,143 +1,77 @@
 package replica
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
+	"time"
 
 	"github.com/gossiplimit/gossiplimit/node/api"
 	"github.com/gossiplimit/gossiplimit/node/internal/check"
+	"github.com/gossiplimit/gossiplimit/node/internal/fields"
 	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
 	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
 	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
-// A receipt says nothing of what was charged. That stays with the member that gave it, to
-// which any other passes the finish. So one member decides which finish is the first, and
-// no change to a receipt can reach a charge that it was not given for.
+// A receipt carries its own charges of rate, sealed, so it takes no memory and outlives its
+// giver. One member at a time settles a giver's receipts, and any other passes a finish to it.
+// That member marks the receipt and changes the counts in one step, so a finish may be repeated
+// whatever became of the last.
 
 // The errors of package node's FinishReceipt, which documents them.
 var (
 	ErrBadReceipt     = errors.New("the receipt is not one that this cluster gave")
-	ErrReceiptExpired = errors.New("the receipt has expired: its slots are free, and its estimated cost stands")
-	ErrReceiptLost    = errors.New("the member that gave the receipt has gone or did not answer")
+	ErrReceiptExpired = errors.New("the receipt has expired, and its estimated cost stands")
+	ErrReceiptLost    = errors.New("the member that settles the receipt did not answer; it is safe to try again")
+)
+
+// A driver waits CallPatience for each answer to a finish. After ErrReceiptLost it pauses for
+// FinishPause and tries again, for FinishPatience, which outlasts the passing over of a dead member.
+const (
+	CallPatience   = time.Second
+	FinishPause    = 50 * time.Millisecond
+	FinishPatience = 10 * time.Second
 )
 
 const (
-	// maxOpen caps each book. The oldest receipt then expires early.
-	maxOpen = 1 << 18
-	sealLen = 16
+	// receiptVersion begins a receipt's contents. Its ticket follows, or 0, and then its charges.
+	receiptVersion = 1
+	// usualReceipt is room for one with a charge or two.
+	usualReceipt = 256
 )
-
-// stub is what a receipt says, before its seal.
-type stub struct {
-	Member store.ID
-	Slots  bool // which book has it
-	Serial uint64
-}
-
-// books has the requests that wait for a finish. Those with slots have their own book, so
-// that callers who never finish a plain check cannot push them out.
-type books struct {
-	mu           sync.Mutex
-	rates, slots book
-}
-
-type book struct {
-	open map[uint64]bill
-	// Serials run from 1 to last. Those up to passed have been finished or have expired, and
-	// dropped is the latest to have expired.
-	last, passed, dropped uint64
-}
-
-type bill struct {
-	charges []check.Receipt
-	expires int64
-}
-
-func (bs *books) of(slots bool) *book {
-	if slots {
-		return &bs.slots
-	}
-	return &bs.rates
-}
-
-// drop removes the oldest bills, while they have expired or are too many.
-func (b *book) drop(now int64) (dropped []bill) {
-	for b.passed < b.last {
-		oldest, open := b.open[b.passed+1]
-		if open && now < oldest.expires && len(b.open) <= maxOpen {
-			break
-		}
-		if b.passed++; open {
-			delete(b.open, b.passed)
-			dropped, b.dropped = append(dropped, oldest), b.passed
-		}
-	}
-	return dropped
-}
 
 // GiveReceipt takes over the charges of an admitted request, and returns their receipt.
 func (r *Replica) GiveReceipt(now int64, charges []check.Receipt) []byte {
-	s := stub{Member: r.cfg.Engine.ID, Slots: slices.ContainsFunc(charges, holdsSlot)}
-	r.books.mu.Lock()
-	b := r.books.of(s.Slots)
-	if b.open == nil {
-		b.open = make(map[uint64]bill)
-	}
-	b.last++
-	if s.Serial = b.last; len(charges) > 0 {
-		b.open[s.Serial] = bill{charges: slices.Clone(charges), expires: now + int64(r.cfg.ReceiptTTL)}
-	}
-	dropped := b.drop(now)
-	r.books.mu.Unlock()
-	r.freeUnfinished(now, dropped)
-	text, _ := binary.Append(nil, binary.BigEndian, s) // a stub has a fixed size
-	return append(text, r.seal(text)...)
-}
-
-func holdsSlot(charge check.Receipt) bool { return charge.Concurrent() }
-
-func (r *Replica) seal(text []byte) []byte {
-	mac := hmac.New(sha256.New, r.cfg.Secret[:])
-	mac.Write(text)
-	return mac.Sum(nil)[:sealLen]
-}
-
-func readStub(receipt []byte) (s stub, err error) {
-	n, err := binary.Decode(receipt, binary.BigEndian, &s)
-	if err != nil || len(receipt) != n+sealLen {
-		return s, ErrBadReceipt
-	}
-	return s, nil
-}
-
-func (r *Replica) expireReceipts(now int64) {
-	r.books.mu.Lock()
-	r.books.rates.drop(now)
-	dropped := r.books.slots.drop(now)
-	r.books.mu.Unlock()
-	r.freeUnfinished(now, dropped)
-}
-
-func (r *Replica) freeUnfinished(now int64, bills []bill) {
-	for _, b := range bills {
-		if i := slices.IndexFunc(b.charges, holdsSlot); i >= 0 {
-			r.Mistakes.Report(mistakes.Unfinished, b.charges[i].Limit.Name(),
-				"a receipt was not finished in time, and its slots have been freed; finish every request, or raise -receipt-ttl")
-			r.Free(now, b.charges)
+	var slots []check.Receipt
+	for i := range charges {
+		if charges[i].Concurrent() {
+			slots = append(slots, charges[i])
 		}
 	}
+	version, ticket := uint64(receiptVersion), uint64(0)
+	if len(slots) > 0 {
+		ticket = r.holdSlots(now, slots)
+	}
+
+	seal := r.ownSeal(now)
+	serial := store.Serial{Giver: r.cfg.Engine.ID, Given: r.Engine.Time(now) / int64(time.Second), Number: r.given.Add(1)}
+	f := fields.Coder{Data: seal.appendStub(make([]byte, 0, usualReceipt), serial)}
+	fields.Int(&f, &version)
+	fields.Int(&f, &ticket)
+	for i := range charges {
+		if !charges[i].Concurrent() {
+			charges[i].Carry(&f)
+		}
+	}
+	return seal.close(f.Data)
 }
 
-// finish is the body of a call on wire.TopicFinish. The reply is one byte: an index of endings.
-type finish struct {
+// Finish is a receipt and how its request ended. It is the body of a call on wire.TopicFinish,
+// whose reply is one byte: an index of endings.
+type Finish struct {
 	Receipt []byte     `json:"receipt"`
 	Status  int        `json:"status,omitempty"`
 	Costs   []api.Cost `json:"costs,omitempty"`
@@ -145,20 +79,21 @@ type finish struct {
 
 var endings = []error{nil, ErrBadReceipt, ErrReceiptExpired}
 
-// FinishCall returns the member that gave a receipt, and what to send it on wire.TopicFinish.
-func FinishCall(receipt []byte, status int, costs []api.Cost) (to store.ID, body []byte, err error) {
-	s, err := readStub(receipt)
-	if err != nil {
+// TryFinish settles a receipt, if that is for this replica to do. If it is for another, it
+// returns that member and what to send it on wire.TopicFinish.
+func (r *Replica) TryFinish(now int64, f *Finish) (to store.ID, body []byte, err error) {
+	to, err = r.settleOrRefer(now, f)
+	if to == 0 {
 		return 0, nil, err
 	}
-	body, err = json.Marshal(finish{Receipt: receipt, Status: status, Costs: costs})
-	if len(body) > wire.MaxBody {
+	body, err = json.Marshal(f)
+	if err != nil || len(body) > wire.MaxBody {
 		return 0, nil, fmt.Errorf("the costs take more than %d bytes", wire.MaxBody)
 	}
-	return s.Member, body, err
+	return to, body, nil
 }
 
-// FinishError returns what the reply to a FinishCall means.
+// FinishError returns what the reply to a finish means.
 func FinishError(reply gossip.Reply) error {
 	if reply.Err != nil || len(reply.Body) != 1 || int(reply.Body[0]) >= len(endings) {
 		return ErrReceiptLost
@@ -166,32 +101,78 @@ func FinishError(reply gossip.Reply) error {
 	return endings[reply.Body[0]]
 }
 
+// EndFinish is told how a finish has ended, once the driver tries no more, and returns that.
+func (r *Replica) EndFinish(f *Finish, err error) error {
+	if err != nil && (len(f.Costs) > 0 || f.Status != 0) {
+		r.Mistakes.Report(mistakes.Uncounted, err.Error(),
+			"a finish has failed, so its true cost or status may not be counted; repeat it, or correct the usage with a charge or a refund")
+	}
+	return err
+}
+
 func (r *Replica) onFinish(now int64, body []byte) ([]byte, error) {
-	var f finish
+	var f Finish
 	if err := json.Unmarshal(body, &f); err != nil {
 		return nil, err
 	}
-	charges, err := r.redeem(f.Receipt)
-	if len(charges) > 0 {
-		r.Finish(now, charges, f.Status, f.Costs)
-		r.Free(now, charges)
+	other, err := r.settleOrRefer(now, &f)
+	ending := slices.Index(endings, err)
+	if other != 0 || ending < 0 {
+		return nil, ErrReceiptLost // the caller asks again, by when the two may agree on whom
 	}
-	return []byte{byte(slices.Index(endings, err))}, nil
+	return []byte{byte(ending)}, nil
 }
 
-// redeem returns a receipt's charges the first time, and after that none.
-func (r *Replica) redeem(receipt []byte) ([]check.Receipt, error) {
-	s, err := readStub(receipt)
-	if cut := len(receipt) - sealLen; err != nil || !hmac.Equal(receipt[cut:], r.seal(receipt[:cut])) {
-		return nil, ErrBadReceipt
+// settleOrRefer settles a receipt, or returns the other member that may.
+func (r *Replica) settleOrRefer(now int64, f *Finish) (other store.ID, err error) {
+	serial, err := readSerial(f.Receipt)
+	if err != nil {
+		return 0, err
 	}
-	r.books.mu.Lock()
-	defer r.books.mu.Unlock()
-	b := r.books.of(s.Slots)
-	found, open := b.open[s.Serial]
-	if !open && s.Serial <= b.dropped {
-		return nil, ErrReceiptExpired
+	r.settling.RLock()
+	defer r.settling.RUnlock()
+	switch settler := r.Engine.Settler(now, serial.Giver); {
+	case settler != 0 && settler != r.cfg.Engine.ID:
+		return settler, nil
+	case settler == 0 || r.leaving():
+		return 0, ErrReceiptLost
 	}
-	delete(b.open, s.Serial)
-	return found.charges, nil
+	return 0, r.settle(now, serial, f)
+}
+
+func (r *Replica) settle(now int64, serial store.Serial, f *Finish) error {
+	ticket, charges, err := r.readReceipt(now, serial.Giver, f.Receipt)
+	if err != nil {
+		return err
+	}
+	first, known := r.Engine.Finish(now, serial)
+	if first {
+		r.Finish(now, charges, f.Status, f.Costs)
+	}
+	if ticket != 0 && serial.Giver == r.cfg.Engine.ID {
+		r.freeSlots(now, ticket)
+	}
+	if !known {
+		return ErrReceiptExpired
+	}
+	return nil
+}
+
+func (r *Replica) readReceipt(now int64, giver store.ID, receipt []byte) (ticket uint64, charges []check.Receipt, err error) {
+	contents, genuine := r.unseal(receipt)
+	f := fields.Coder{Data: contents, Reading: true}
+	var version uint64
+	fields.Int(&f, &version)
+	fields.Int(&f, &ticket)
+	if !genuine || version != receiptVersion {
+		return 0, nil, ErrBadReceipt
+	}
+	for rules := r.Settings.Rules(); len(f.Data) > 0; {
+		charge, err := rules.Redeem(now, giver, &f)
+		if err != nil {
+			return 0, nil, fmt.Errorf("reading the receipt: %w", err)
+		}
+		charges = append(charges, charge)
+	}
+	return ticket, charges, nil
 }

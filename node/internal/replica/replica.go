@@ -18,6 +18,7 @@ package replica
 import (
 	"io"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -49,9 +50,9 @@ type Config struct {
 	Now       func() int64
 	// Announce is as in ops.NewNotices.
 	Announce func(*ops.Announcement)
-	// ReceiptTTL is as in node.Config. Secret seals receipts, and is known to this run alone.
+	// ReceiptTTL is as in node.Config. Secret is random, and seals receipts if the cluster has no seal yet.
 	ReceiptTTL time.Duration
-	Secret     [32]byte
+	Secret     [20]byte
 	// Freed, if set, is told of the slots that this replica frees.
 	Freed func([]check.Receipt)
 	// Unsaved and KeepOwn are as in ops.SettingsConfig.
@@ -69,9 +70,14 @@ type Replica struct {
 	Mistakes *mistakes.Log
 
 	cfg   Config
-	books books
 	ready atomic.Bool
 	left  atomic.Bool // it has begun to leave
+
+	given   atomic.Uint64 // the number of the last receipt
+	seals   seals
+	tickets tickets
+	// settling is held to read while a receipt is settled, so that none is once Leave has begun.
+	settling sync.RWMutex
 }
 
 // New returns a replica with no peers that is not ready, and has its own policy in
@@ -79,6 +85,7 @@ type Replica struct {
 func New(cfg Config, now, wall int64) (r *Replica, err error) {
 	cfg.Engine.Retired = check.Retired
 	r = &Replica{cfg: cfg}
+	r.tickets.open = make(map[uint64]ticket)
 	r.Engine = engine.New(cfg.Engine, now, wall)
 	r.Mistakes = mistakes.New(cfg.Logger)
 	r.Settings, err = ops.NewSettings(ops.SettingsConfig{
@@ -117,7 +124,7 @@ func (r *Replica) Restore(now int64, snapshot io.Reader) error {
 // Tick does the work above the engine that depends on time passing.
 func (r *Replica) Tick(now int64) {
 	r.Settings.Tick(now)
-	r.expireReceipts(now)
+	r.expireSlots(now)
 	if r.Ready() {
 		r.Notices.Tick(now)
 	}
@@ -146,7 +153,10 @@ func (r *Replica) leaving() bool { return r.left.Load() }
 // Leave lets waiting checks end, and then hands the last counts to the peers. The driver
 // calls it repeatedly, until it reports true or the driver's patience ends.
 func (r *Replica) Leave(now int64) (done bool) {
-	if !r.left.Swap(true) {
+	r.settling.Lock()
+	begun := r.left.Swap(true)
+	r.settling.Unlock()
+	if !begun {
 		r.Notices.Leave(now)
 	}
 	return r.Engine.Admission.Waits().Waiting == 0 && r.Engine.Leave(now)

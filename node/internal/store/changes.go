@@ -44,7 +44,16 @@ func (s *Store) record(en *Entry, cells []crdt.Cell) wire.Record {
 // OwnCells returns a record of this replica's cells, from a slice onward.
 func (s *Store) OwnCells(en *Entry, from int64) wire.Record {
 	cells := make([]crdt.Cell, 0, 8)
-	return s.record(en, en.state.Counts().Delta(cells, self, from))
+	return s.record(en, en.ownCells(cells, from))
+}
+
+func (en *Entry) ownCells(dst []crdt.Cell, from int64) []crdt.Cell {
+	counts := en.state.Counts()
+	dst = counts.Delta(dst, self, from)
+	if en.has(flagSettled) {
+		dst = counts.Delta(dst, settler, from)
+	}
+	return dst
 }
 
 // LatestCells returns a record of every replica's cells that a peer may lack, in at most
@@ -62,10 +71,11 @@ func (s *Store) LatestCells(en *Entry, slices int) wire.Record {
 // may run under a shard's lock, and must not keep the record.
 func (s *Store) TakeChanges(visit func(*wire.Record)) (epoch uint32) {
 	epoch = s.epochs.present.Add(1) - 1
+	s.marks.visitUnsent(visit, true)
 	var cells []crdt.Cell
 	var rec wire.Record
 	s.drain(dirty, func(c change) (stays bool) {
-		cells = c.entry.state.Counts().Delta(cells[:0], self, c.from)
+		cells = c.entry.ownCells(cells[:0], c.from)
 		rec.Key = c.entry.key
 		rec.Shape = &c.entry.limit.Shape
 		rec.Cells = s.names.toWire(rec.Cells[:0], cells)
@@ -79,6 +89,7 @@ func (s *Store) TakeChanges(visit func(*wire.Record)) (epoch uint32) {
 	for i := range records {
 		visit(&records[i])
 	}
+	s.marks.visitUnsent(visit, true) // those of what has been settled meanwhile
 	return epoch
 }
 
@@ -86,7 +97,7 @@ func (s *Store) TakeChanges(visit func(*wire.Record)) (epoch uint32) {
 func (s *Store) Quiet() bool {
 	s.extra.mu.Lock()
 	defer s.extra.mu.Unlock()
-	return len(s.extra.records) == 0 && s.queued[dirty].empty() && s.queued[leased].empty()
+	return len(s.extra.records) == 0 && s.queued[dirty].empty() && s.queued[leased].empty() && s.marks.quiet()
 }
 
 // Resend has the next sync carry the cells of a key that came ahead of their stream.
@@ -105,8 +116,10 @@ func (s *Store) Resend(key *Key) {
 func (s *Store) AdoptOrphans(failed []ID) {
 	var dead []crdt.Replica
 	for _, id := range failed {
-		if replica, ok := s.names.name(id); ok {
-			dead = append(dead, replica)
+		for _, column := range [...]ID{id, settlerOf(id)} {
+			if replica, ok := s.names.name(column); ok {
+				dead = append(dead, replica)
+			}
 		}
 	}
 	if len(dead) == 0 {

@@ -47,6 +47,7 @@ type Charge struct {
 	hash    uint64
 	entry   *Entry
 	reading bucket.Reading
+	adds    *Receipt // the earlier charge of which this is a further cost, or nil
 }
 
 // Entry returns the charge's entry, between Lock and Unlock.
@@ -173,7 +174,11 @@ func (s *Store) Conclude(charges []Charge) {
 }
 
 func (s *Store) spend(c *Charge) {
-	s.charge(c.entry, &c.reading, c.Cost)
+	if c.adds != nil {
+		s.chargeMore(c)
+	} else {
+		s.charge(c.entry, &c.reading, c.Cost)
+	}
 	if !c.Granted {
 		// The entry is dirty by now, so the sync that ends this epoch is sure to send it.
 		c.entry.unconfirmed.add(s.epochs.present.Load(), c.Cost)

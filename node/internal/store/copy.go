@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// A cursor is a shard's index plus one, then a page.
+	// A cursor is a shard's index plus one, then a page. The marks follow the last shard.
 	cursorPageBits = 24
 	// FirstCursor is where a copy of the table begins.
 	FirstCursor = 1 << cursorPageBits
@@ -28,15 +28,19 @@ func (c *Copier) Page(s *Store, cursor int64) (records []wire.Record, next int64
 	c.records = c.records[:0]
 	c.wired = c.wired[:0]
 	index := cursor>>cursorPageBits - 1
-	if index < 0 || index >= shardCount {
+	if index < 0 || index > shardCount {
 		return nil, 0
 	}
 	page := int(cursor % FirstCursor)
-	if s.shards[index].scanPage(page, func(en *Entry) { c.add(s, en) }) {
+	if index == shardCount {
+		c.records = s.marks.appendPage(c.records, page)
+		if page >= markPages-1 {
+			return c.records, 0
+		}
 		return c.records, cursor + 1
 	}
-	if index == shardCount-1 {
-		return nil, 0
+	if s.shards[index].scanPage(page, func(en *Entry) { c.add(s, en) }) {
+		return c.records, cursor + 1
 	}
 	return nil, (index + 2) << cursorPageBits
 }

@@ -30,6 +30,7 @@ const (
 	flagLocal                      // an overflow counter, which is never replicated
 	flagSiblings                   // the key has an entry under other slices too
 	flagInherit                    // a sibling has changed
+	flagSettled                    // this replica has written its second column
 )
 
 func (en *Entry) has(f flags) bool { return en.flags&f != 0 }

@@ -83,6 +83,10 @@ func (m *merger) mergeGroup(records []wire.Record) {
 
 // mergeRecord merges a record whose shard is locked. Likely is a guess at its entry, or nil.
 func (m *merger) mergeRecord(rec *wire.Record, hash uint64, likely *Entry) {
+	if rec.Finished != nil {
+		m.skipped = cmp.Or(m.skipped, m.marks.merge(m.clock, rec, m.ahead))
+		return
+	}
 	if rec.Shape != m.shape {
 		m.follow(rec.Shape, likely)
 	}

@@ -7,8 +7,15 @@ import (
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
-// self is this replica's name in its own counters.
-const self = crdt.FirstReplica
+// These are this replica's names in its own counters. The second is for what it settles
+// of carried receipts: see carry.go.
+const (
+	self    = crdt.FirstReplica
+	settler = self + 1
+)
+
+// settlerOf returns the ID of a replica's second column.
+func settlerOf(id ID) ID { return id ^ 1<<63 }
 
 // manyNames is how many names may pile up, at one for each start of any peer,
 // before the sweep looks for those that no counter uses.
@@ -28,11 +35,11 @@ type holder struct {
 }
 
 func (n *names) init(id ID) {
-	n.byID = map[ID]crdt.Replica{id: self}
+	n.byID = map[ID]crdt.Replica{id: self, settlerOf(id): settler}
 	for derived := range self {
 		n.holders = append(n.holders, holder{id: ID(derived)})
 	}
-	n.holders = append(n.holders, holder{id: id})
+	n.holders = append(n.holders, holder{id: id}, holder{id: settlerOf(id)})
 }
 
 // name returns the name for an ID. It fails for a derived column that this release
@@ -91,7 +98,7 @@ func (n *names) mark(used []crdt.Replica) {
 func (n *names) recycle() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for r := self + 1; int(r) < len(n.holders); r++ {
+	for r := settler + 1; int(r) < len(n.holders); r++ {
 		h := &n.holders[r]
 		if h.id == 0 {
 			continue

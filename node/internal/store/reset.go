@@ -2,6 +2,7 @@ package store
 
 import (
 	"slices"
+	"time"
 
 	"github.com/gossiplimit/gossiplimit/crdt"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
@@ -25,6 +26,40 @@ type covered struct {
 // Forgive resets the usage that is counted here. The next sync carries the records that it
 // returns, which peers may be told sooner.
 func (s *Store) Forgive(now int64, key Key) (r *Reset, news []wire.Record) {
+	r, news = s.forgive(now, key)
+	for _, c := range r.covered {
+		s.noteReset(now, key, c.limit)
+	}
+	return r, news
+}
+
+// A bucket folds its slices, and then nothing in them says that a reset has given a charge
+// back. So a register beside the key has the microsecond of its last reset, for as long as
+// an earlier charge could otherwise still raise the level.
+
+func resetRegister(key Key) Key {
+	key[len(key)-1] ^= 1 // a key is a digest, so no client's lies this near
+	return key
+}
+
+func (s *Store) noteReset(now int64, key Key, l *Limit) {
+	if keep := l.Refills(); keep > 0 {
+		registers, _ := s.RegisterLimit("\x00resets", keep, l.Shape.Known) // its rule is valid
+		s.Raise(now, registers, resetRegister(key), s.Time(now)/int64(time.Microsecond), keep)
+	}
+}
+
+// resetSince reports whether a bucket has been reset since a charge.
+func (s *Store) resetSince(now int64, r *Receipt) bool {
+	if r.Limit.Refills() == 0 {
+		return false
+	}
+	register := resetRegister(r.Key)
+	last := s.Register(now, &register)
+	return r.spend.At != 0 && last >= r.spend.At/int64(time.Microsecond)
+}
+
+func (s *Store) forgive(now int64, key Key) (r *Reset, news []wire.Record) {
 	sh, _ := s.lock(&key)
 	defer sh.Unlock()
 	// All inherit first, or one would inherit what another has just been forgiven.
@@ -63,19 +98,18 @@ func (s *Store) Unsynced(key *Key) (records []wire.Record) {
 
 // Extend extends the reset to a peer's Unsynced records, which have been merged. It
 // returns news, as Forgive does.
-func (r *Reset) Extend(now int64, peer ID, records []wire.Record) (news []wire.Record) {
+func (r *Reset) Extend(now int64, records []wire.Record) (news []wire.Record) {
 	s := r.store
-	replica, named := s.names.name(peer)
 	sh, hash := s.lock(&r.key)
 	defer sh.Unlock()
 	for i := range records {
 		rec := &records[i]
 		l, err := s.LimitOf(rec.Shape)
-		if !named || err != nil || rec.Key != r.key {
+		if err != nil || rec.Key != r.key {
 			continue
 		}
 		en := sh.find(hash, &r.key, l)
-		if en != nil && r.forgiveCells(now, en, replica, rec.Cells) {
+		if en != nil && r.forgiveCells(now, en, rec.Cells) {
 			news = append(news, s.announce(en, en.state.Counts().Delta(nil, crdt.Forgiven, 0)))
 		}
 	}
@@ -84,18 +118,19 @@ func (r *Reset) Extend(now int64, peer ID, records []wire.Record) (news []wire.R
 
 // forgiveCells forgives the part of a peer's cells that the reset has not covered, and
 // reports whether there was any.
-func (r *Reset) forgiveCells(now int64, en *Entry, replica crdt.Replica, cells []wire.Cell) (some bool) {
+func (r *Reset) forgiveCells(now int64, en *Entry, cells []wire.Cell) (some bool) {
 	known := new(crdt.Counter)
 	if i := slices.IndexFunc(r.covered, func(c covered) bool { return c.limit.SameSlices(en.limit.Meter) }); i >= 0 {
 		known = &r.covered[i].counts
 	}
 	for i, cell := range cells {
-		if cell.Refunds {
+		replica, named := r.store.names.name(cell.Replica)
+		if cell.Refunds || !named {
 			continue
 		}
 		more := cell.Count - known.Get(cell.Slice, replica)
 		// A slice's refunds follow its charges.
-		if i+1 < len(cells) && cells[i+1].Refunds && cells[i+1].Slice == cell.Slice {
+		if i+1 < len(cells) && cells[i+1].Refunds && cells[i+1].Slice == cell.Slice && cells[i+1].Replica == cell.Replica {
 			more -= max(0, cells[i+1].Count-known.Get(cell.Slice, replica.Refunds()))
 		}
 		en.limit.Add(&en.state, r.store.Time(now), cell.Slice, crdt.Forgiven, more)

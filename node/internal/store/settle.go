@@ -1,6 +1,9 @@
 package store
 
-import "github.com/gossiplimit/gossiplimit/bucket"
+import (
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/crdt"
+)
 
 // Receipt is what is needed to change the cost of an admitted request.
 type Receipt struct {
@@ -9,7 +12,32 @@ type Receipt struct {
 	Cost  int64
 	// Overflow says that the key is that of a coarse counter, which many clients share.
 	Overflow bool
+	carried  bool
 	spend    bucket.Spend
+}
+
+// column returns the column in which this replica settles the receipt, and readies the entry for it.
+func (r *Receipt) column(en *Entry) crdt.Replica {
+	if !r.carried {
+		return self
+	}
+	en.flags |= flagSettled
+	return settler
+}
+
+// More returns the charge that adds n units to the receipt's cost, whether or not they fit.
+func (r *Receipt) More(n int64) Charge {
+	return Charge{Limit: r.Limit, Key: r.Key, Cost: n, Mode: Tally, Provisional: true, Overflow: r.Overflow, adds: r}
+}
+
+func (s *Store) chargeMore(c *Charge) {
+	en := c.entry
+	slice := en.limit.SliceOfMore(&c.reading, c.adds.spend.Slice)
+	en.limit.Add(&en.state, c.reading.Spend(0).At, slice, c.adds.column(en), c.Cost)
+	if !en.has(flagDirty) || slice < c.reading.Slice {
+		s.markDirty(en, slice)
+	}
+	s.changed(en)
 }
 
 // Receipt returns the receipt of a charge that was Counted.
@@ -36,6 +64,8 @@ func (s *Store) LatestReceipts(now int64, l *Limit, key Key, units int64) (recei
 // Refund gives back n units of a receipt. It reports whether a peer may have heard of
 // them, and so wants this replica's cells from the returned slice onward.
 func (s *Store) Refund(now int64, c *Receipt, n int64) (from int64, heard bool) {
+	spend := c.spend
+	spend.Reset = s.resetSince(now, c)
 	sh, hash := s.lock(&c.Key)
 	defer sh.Unlock()
 	en := sh.find(hash, &c.Key, c.Limit)
@@ -45,9 +75,10 @@ func (s *Store) Refund(now int64, c *Receipt, n int64) (from int64, heard bool) 
 	reading := s.Read(now, en)
 	unconfirmed := s.Unconfirmed(en)
 	unsent := en.has(flagDirty) && en.unconfirmed.in(s.epochs.present.Load()) >= n
-	from, owner := en.limit.Refund(&en.state, &reading, self, c.spend, n)
+	column := c.column(en)
+	from, owner := en.limit.Refund(&en.state, &reading, column, spend, n)
 	s.changed(en)
-	if owner != self {
+	if owner != column {
 		s.sendColumn(en, owner, from)
 		return from, false
 	}

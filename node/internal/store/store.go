@@ -50,6 +50,7 @@ type Store struct {
 	limits limits
 	names  names
 	extra  extra
+	marks  marks
 	sweeps sweeps
 	stats  counters
 }
@@ -64,6 +65,7 @@ func New(cfg Config, now, wall int64) *Store {
 	s.clock.offset.Store(wall - now)
 	s.epochs.present.Store(1)
 	s.names.init(cfg.ID)
+	s.marks.init()
 	return s
 }
 

@@ -32,6 +32,7 @@ func (s *Store) Tend(now int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	s.renewLeases(now)
+	s.marks.adoptOverdue()
 	for range sweptShards {
 		sh := &s.shards[w.nextShard]
 		sh.scan(func(en *Entry) { s.tidy(now, en) })
@@ -46,6 +47,7 @@ func (s *Store) Tend(now int64) {
 		s.names.recycle()
 	}
 	w.marking = s.names.crowded()
+	s.marks.tidy(s.Time(now), maxMarkBytes)
 	s.stats.endSweep()
 }
 
