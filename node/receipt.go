@@ -50,9 +50,8 @@ func (n *Node) FinishReceipt(ctx context.Context, receipt []byte, status int, co
 	deadline := n.now() + int64(replica.FinishPatience)
 	err := n.tryFinish(ctx, &f)
 	for errors.Is(err, ErrReceiptLost) && n.now() < deadline {
-		if err = n.sleep(ctx, n.now()+int64(replica.FinishPause), nil); err == nil {
-			err = n.tryFinish(ctx, &f)
-		}
+		<-n.source.BriefTimer(n.source.Now().Add(replica.FinishPause), nil).C
+		err = n.tryFinish(ctx, &f)
 	}
 	return n.replica.EndFinish(&f, err)
 }

@@ -7,7 +7,8 @@ func TestARecordsLaterFieldsAreSkipped(t *testing.T) {
 	var w Writer
 	w.Reset(FirstID)
 	w.Add(&Record{Key: Key{1}, Shape: shape, Cells: cells, Reset: true}, MaxPayload)
-	w.Bytes()[len(w.Bytes())-1] |= moreEnd
+	w.c.out.bytes = w.Bytes()[:len(w.Bytes())-1]
+	w.c.count(new(int64(hasReset | moreEnd)))
 	w.c.writeBytes([]byte("from a later release"))
 	w.Add(&Record{Key: Key{2}, Shape: shape, Cells: cells}, MaxPayload)
 

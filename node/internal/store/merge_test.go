@@ -32,8 +32,8 @@ func TestNamesOfGoneReplicasAreReused(t *testing.T) {
 			s.Tend(now)
 		}
 	}
-	if live, places := len(s.names.byID), len(s.names.holders); live != 2 || places > int(crdt.FirstReplica)+2+2*manyNames {
-		t.Errorf("%d names are live in %d places, want the 2 in use and no growth", live, places)
+	if live, places := len(s.names.byID), len(s.names.holders); live != 3 || places > int(crdt.FirstReplica)+3+2*manyNames {
+		t.Errorf("%d names are live in %d places, want its own two and the peer's, and no growth", live, places)
 	}
 	// Had the peer's name been freed, its count would now be in two columns.
 	peerHas(8)

@@ -136,6 +136,9 @@ func TestASlotIsHeldUntilItsFinishOrItsReceiptsEnd(t *testing.T) {
 	c.check(ann, false)
 	c.Advance(node.DefaultReceiptTTL + time.Minute)
 	c.check(ann, true)
+	c.finish(second, "", 200)
+	c.check(ann, false)
+	c.Advance(25 * time.Hour)
 	c.finish(second, "", 410)
 }
 
