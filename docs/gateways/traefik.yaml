@@ -1,5 +1,5 @@
 # Traefik's static configuration, as in /etc/traefik/. It needs traefik-routes.yaml,
-#   gossiplimit serve -policy policy.yaml -max-wait 500ms
+#   gossiplimit serve -policy policy.yaml
 # and Traefik's address under clients.trusted_proxies in the policy.
 
 entryPoints:

@@ -49,14 +49,12 @@ func clientAddr(p *compiled.Policy, r *http.Request) (netip.Addr, addressFault) 
 	switch {
 	case !peer.IsValid():
 		return peer, noPeer
-	case len(values) > 0 && !p.TrustsProxies():
-		return peer, untrustedProxy
+	case len(values) == 0 && len(r.Header["X-Forwarded-For"]) == 0: // a client's own request, or a proxy's health check
+		return peer, noFault
 	case !p.Trusts(peer):
-		return peer, noFault
-	case len(values) == 0 && len(r.Header["X-Forwarded-For"]) > 0:
+		return peer, untrustedProxy
+	case len(values) == 0:
 		return peer, missingHeader
-	case len(values) == 0: // the proxy's own request, such as a health check
-		return peer, noFault
 	}
 	return forwardedAddr(p, peer, values)
 }
@@ -86,7 +84,7 @@ func forwardedAddr(p *compiled.Policy, peer netip.Addr, values []string) (netip.
 // reads no hop beyond the client's.
 func (f addressForm) firstUntrusted(p *compiled.Policy, peer netip.Addr, lines []string) (netip.Addr, addressFault) {
 	nearest, hops := peer, 0
-	for _, line := range slices.Backward(lines) {
+	for i, line := range slices.Backward(lines) {
 		for end := len(line); end >= 0; hops++ {
 			comma := strings.LastIndexByte(line[:end], ',')
 			addr, ok := f.parse(line[comma+1 : end])
@@ -94,6 +92,11 @@ func (f addressForm) firstUntrusted(p *compiled.Policy, peer netip.Addr, lines [
 			case !ok:
 				return nearest, unreadableHeader
 			case !p.Trusts(addr):
+				// A private address that forwards for others is a proxy which the list has
+				// missed. A public one may as well be a client that forges the header.
+				if forwards := comma >= 0 || i > 0; forwards && addr.IsPrivate() {
+					return addr, untrustedProxy
+				}
 				return addr, noFault
 			case hops == 0:
 				nearest = addr

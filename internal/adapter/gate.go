@@ -3,8 +3,8 @@
 package adapter
 
 import (
-	"net"
 	"net/http"
+	"net/netip"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -30,9 +30,10 @@ func NewGate(n *node.Node) *Gate {
 func (g *Gate) Describe(req *node.Request, r *http.Request, route Route, amend func()) {
 	p := g.node.Policy()
 	fault := describe(p, req, r, route)
+	addr := req.Addr
 	amend()
 	if fault != noFault {
-		g.report(fault, p, r, req.Client != "" || req.Token != "" || req.Key != "")
+		g.report(fault, p, addr, req.Client != "" || req.Token != "" || req.Key != "")
 	}
 }
 
@@ -42,12 +43,11 @@ func (g *Gate) WarnOpen(err error) {
 }
 
 // report tells the node that a request is counted under an address that is not its client's.
-func (g *Gate) report(fault addressFault, p *compiled.Policy, r *http.Request, named bool) {
+func (g *Gate) report(fault addressFault, p *compiled.Policy, addr netip.Addr, named bool) {
 	switch fault {
 	case untrustedProxy:
-		peer, _, _ := net.SplitHostPort(r.RemoteAddr)
-		g.node.ReportMistake("untrusted_proxy", peer, "forwarded requests arrive but no proxy is trusted, so all clients "+
-			"behind a proxy share its address; list the proxy under clients.trusted_proxies in the policy")
+		g.node.ReportMistake("untrusted_proxy", addr.String(), "an address that is not trusted forwards requests, so all clients "+
+			"behind it share a counter; if it is your proxy, list it under clients.trusted_proxies in the policy")
 	case unreadableHeader:
 		g.node.ReportMistake("unreadable_address", p.AddressHeader(), "a trusted proxy sends an address that cannot be read, "+
 			"so such clients share the proxy's; check what the proxy writes in this header")

@@ -79,7 +79,7 @@ func TestUntrustedForwardingIsIgnoredAndWarnedOfOnce(t *testing.T) {
 	expect(t, h, request("/", stranger, "X-Forwarded-For", "203.0.113.1"), 204)
 	expect(t, h, request("/", stranger, "X-Forwarded-For", "203.0.113.2"), 429)
 	n.Close()
-	if got := strings.Count(log.String(), "no proxy is trusted"); got != 1 {
+	if got := strings.Count(log.String(), "mistake=untrusted_proxy"); got != 1 {
 		t.Errorf("%d warnings, want 1:\n%s", got, &log)
 	}
 }
@@ -101,7 +101,12 @@ func TestASharedAddressIsWarnedOfOnceAndCounted(t *testing.T) {
 		{"", xff, proxy, nil},
 		{"", xff, proxy, []string{xff, "junk, 203.0.113.7"}},
 		{"", xff, proxy, []string{xff, "10.0.0.3, 10.0.0.2"}},
-		{"", xff, stranger, []string{xff, "junk"}},
+		{"", xff, stranger, nil},
+		{"", xff, proxy, []string{xff, "192.168.0.1"}},
+		{"untrusted_proxy", xff, stranger, []string{xff, "203.0.113.7"}},
+		{"untrusted_proxy", viewer, stranger, []string{xff, "203.0.113.7"}},
+		{"untrusted_proxy", xff, proxy, []string{xff, "203.0.113.7, 192.168.0.1"}},
+		{"untrusted_proxy", xff, proxy, []string{xff, "203.0.113.7", xff, "192.168.0.1"}},
 	} {
 		var log bytes.Buffer
 		registry := prometheus.NewRegistry()

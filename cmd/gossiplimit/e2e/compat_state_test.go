@@ -14,6 +14,7 @@ import (
 // The rates of compatPolicy are so slow that nothing comes back during a test.
 const compatPolicy = `
 clients:
+  trusted_proxies: [127.0.0.1]
   tokens: {tok-acme: {client: acme, plan: pro}}
 limits:
   - {name: window, match: {path: /window/}, by: token, rate: 100/day, plans: {pro: 200/day}}

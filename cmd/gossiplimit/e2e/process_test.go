@@ -130,10 +130,18 @@ type cluster struct {
 	flags   []string
 }
 
+// trusting makes the test a trusted gateway, as forward-auth needs, unless the policy says whom to trust.
+func trusting(policy string) string {
+	if strings.Contains(policy, "clients:") {
+		return policy
+	}
+	return policy + "\nclients: {trusted_proxies: [127.0.0.1]}\n"
+}
+
 // newCluster picks a name of its own, since a dead node's port may pass to a stranger.
 func newCluster(t *testing.T, policy string, flags ...string) *cluster {
 	return &cluster{t, binary, append([]string{
-		"-policy", writeFile(t, t.TempDir(), "policy.yaml", policy), "-cluster-name", rand.Text(),
+		"-policy", writeFile(t, t.TempDir(), "policy.yaml", trusting(policy)), "-cluster-name", rand.Text(),
 	}, flags...)}
 }
 

@@ -17,7 +17,7 @@ func TestThePythonRecipe(t *testing.T) {
 	token := rand.Text()
 	c := &cluster{t, binary, []string{
 		"-call-site-limits", "-cluster-name", rand.Text(), "-max-hold", "5s",
-		"-api-listen", "127.0.0.1:0", "-api-token-file", writeFile(t, t.TempDir(), "token", token),
+		"-listen", "", "-api-listen", "127.0.0.1:0", "-api-token-file", writeFile(t, t.TempDir(), "token", token),
 	}}
 	args := []string{"-B", "try_limiter.py", token}
 	for _, p := range c.start(3) {

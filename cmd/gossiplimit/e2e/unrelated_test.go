@@ -29,7 +29,7 @@ func startAtAKilledMembersAddress(t *testing.T, otherPolicy string) {
 	before := version(seed)
 	seed.kill()
 
-	policy := writeFile(t, t.TempDir(), "policy.yaml", otherPolicy)
+	policy := writeFile(t, t.TempDir(), "policy.yaml", trusting(otherPolicy))
 	unrelated := c.join(nil, "-gossip-bind", addr, "-policy", policy)
 	for _, p := range append(others, unrelated) {
 		await(t, "a warning at "+p.Gossip, true, func() bool { return strings.Contains(p.log(), warning) })
@@ -49,7 +49,7 @@ func startAtAKilledMembersAddress(t *testing.T, otherPolicy string) {
 // The seed has no seeds of its own, and is the first to be replaced.
 func TestDeployThatRenamesEveryLimit(t *testing.T) {
 	c := newCluster(t, "limits: [{name: api, by: token, rate: 100/min}]")
-	renamed := writeFile(t, t.TempDir(), "policy.yaml", "limits: [{name: public, by: token, rate: 100/min}]")
+	renamed := writeFile(t, t.TempDir(), "policy.yaml", trusting("limits: [{name: public, by: token, rate: 100/min}]"))
 	addr := freeAddr(t, 18000)
 	nodes := []*process{c.join(nil, "-gossip-bind", addr)}
 	nodes = append(nodes, c.join(nodes), c.join(nodes))

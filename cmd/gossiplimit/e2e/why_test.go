@@ -14,7 +14,7 @@ import (
 )
 
 const whyPolicy = `
-clients: {tokens: {tok-acme: {client: acme, plan: pro}}}
+clients: {trusted_proxies: [127.0.0.1], tokens: {tok-acme: {client: acme, plan: pro}}}
 limits:
   - {name: api, match: {path: /api/}, rate: 1/hour, plans: {pro: 5/hour}}
   - {name: export, match: {path: /export/}, by: token, rate: 3/hour}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -37,6 +38,21 @@ func forwardAuth(n *node.Node, cfg *config) http.Handler {
 				"it may have let the request pass: keep -max-wait under the gateway's timeout")
 		}
 	})
+}
+
+// acceptPolicy refuses a policy that would only seem to work on this node.
+func (c *config) acceptPolicy(p *compiled.Policy) error {
+	if c.upstream != nil {
+		return nil
+	}
+	if c.listen != "" && !p.TrustsProxies() {
+		return errors.New("forward-auth trusts no gateway, so all clients would share a counter and no route would match: " +
+			"list the gateway in the policy, as in clients: {trusted_proxies: [127.0.0.1]}, or give -upstream to run as a proxy")
+	}
+	if c.apiListen != "" {
+		return nil
+	}
+	return refuseUnseen(p)
 }
 
 // refuseUnseen keeps a limit from seeming to work that needs to see a request end.
@@ -73,8 +89,12 @@ func (g *gateway) route(r *http.Request) (method, host, path string) {
 	method = last(r.Header["X-Forwarded-Method"])
 	hosts := last(r.Header["X-Forwarded-Host"])
 	uri := last(r.Header["X-Forwarded-Uri"])
-	if cmp.Or(method, hosts, uri) == "" || !believed(g.node, r, "X-Forwarded-Method, -Host and -Uri") {
+	if !believed(g.node, r, "X-Forwarded-Method, -Host and -Uri") {
 		return r.Method, r.Host, sentPath(r)
+	}
+	if uri == "" && cmp.Or(r.Header.Get("X-Original-Uri"), r.Header.Get("X-Original-Url")) != "" {
+		g.node.ReportMistake("missing_route", "", "a trusted gateway sends X-Original-Uri or -Url, which is not read, so limits "+
+			"are matched on the path that it asks on; have it send X-Forwarded-Method, -Host and -Uri")
 	}
 	host = r.Host
 	if hosts != "" {

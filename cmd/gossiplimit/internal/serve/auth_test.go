@@ -5,6 +5,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 )
 
 const noLogin = "limits: [{name: login, rate: 0/min, match: {method: POST, host: api.example.com, path: /login}}]\n"
@@ -25,12 +27,47 @@ func TestForwardAuthMatchesATrustedGatewaysRequest(t *testing.T) {
 }
 
 func TestForwardAuthIgnoresAStrangersHeaders(t *testing.T) {
-	in := start(t, noLogin)
+	in := start(t, noLogin+"clients: {trusted_proxies: [192.0.2.1]}")
 	get(in.Listen, "/auth", forwarded("/login")...).expect(t, 200)
 	send("POST", in.Listen, "/login", "", "Host", "api.example.com", "X-Forwarded-Uri", "/other").expect(t, 429)
 	if got := strings.Count(in.log.String(), "ignoring X-Forwarded-Method"); got != 1 {
 		t.Errorf("%d warnings, want 1:\n%s", got, &in.log)
 	}
+}
+
+func TestForwardAuthNeedsATrustedGateway(t *testing.T) {
+	const trustNone = roomy + "clients: {trusted_proxies: []}"
+	api := []string{"-api-listen", "127.0.0.1:0", "-api-token-file", writeFile(t, "token", "t")}
+	for _, flags := range [][]string{nil, api} {
+		if err := launch(t, trustNone, flags...).wait(t); err == nil || !strings.Contains(err.Error(), "trusted_proxies") {
+			t.Errorf("with %v: got %v", flags, err)
+		}
+	}
+	in := start(t, noLogin+trustLoopback)
+	if err := os.WriteFile(in.policyFile, []byte(trustNone), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	in.awaitLog(t, "forward-auth trusts no gateway")
+	get(in.Listen, "/auth", forwarded("/login")...).expect(t, 429)
+}
+
+func TestANodeForEnvoyHasNoForwardAuth(t *testing.T) {
+	cfg, err := parse([]string{"-policy", "policy.yaml", "-envoy-listen", "127.0.0.1:0"}, cli.IO{})
+	if err != nil || cfg.listen != "" {
+		t.Errorf("got %+v, %v", cfg, err)
+	}
+}
+
+func TestAGatewayThatIsNotListedIsReported(t *testing.T) {
+	in := start(t, roomy+"clients: {trusted_proxies: [192.0.2.1]}")
+	get(in.Listen, "/auth").expect(t, 200)
+	in.awaitLog(t, "untrusted_gateway")
+}
+
+func TestARouteInAnotherHeaderIsReported(t *testing.T) {
+	in := start(t, noLogin+trustLoopback)
+	get(in.Listen, "/auth", "X-Original-URI", "/login").expect(t, 200)
+	in.awaitLog(t, "missing_route")
 }
 
 func TestRefuseStatus(t *testing.T) {
@@ -51,7 +88,7 @@ func TestForwardAuthRefusesConcurrencyAtStart(t *testing.T) {
 
 func TestForwardAuthRefusesConcurrencyInALiveChange(t *testing.T) {
 	in := start(t, roomy)
-	if err := os.WriteFile(in.policyFile, []byte("limits: [{name: slots, concurrency: 0}]"), 0o600); err != nil {
+	if err := os.WriteFile(in.policyFile, []byte(trustLoopback+"limits: [{name: slots, concurrency: 0}]"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	in.awaitLog(t, "forward-auth cannot see a request end")
@@ -61,13 +98,15 @@ func TestForwardAuthRefusesConcurrencyInALiveChange(t *testing.T) {
 const paced = "limits: [{name: paced, rate: 1/min, algorithm: leaky-bucket, queue: 5}]"
 
 func TestMaxWaitRefusesALongerWait(t *testing.T) {
-	in := start(t, paced, "-max-wait", "10s")
-	get(in.Listen, "/").expect(t, 200)
-	get(in.Listen, "/").expect(t, 429)
+	for _, flags := range [][]string{nil, {"-max-wait", "10s"}} {
+		in := start(t, paced, flags...)
+		get(in.Listen, "/").expect(t, 200)
+		get(in.Listen, "/").expect(t, 429)
+	}
 }
 
 func TestAGatewayThatGivesUpIsReported(t *testing.T) {
-	in := start(t, paced)
+	in := start(t, paced, "-max-wait", "0")
 	_, conn, _ := exchange(t, in.Listen, "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
 	fmt.Fprint(conn, "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
 	conn.Close()

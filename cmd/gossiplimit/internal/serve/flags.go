@@ -29,6 +29,9 @@ Each flag can also be set in the environment: -gossip-join is GOSSIPLIMIT_GOSSIP
 // environment would count as asked for.
 var defaultListen = "127.0.0.1:8080"
 
+// defaultMaxWait is under the timeout of the sample gateways, after which they let a request pass.
+const defaultMaxWait = 500 * time.Millisecond
+
 type config struct {
 	node node.Config
 
@@ -59,7 +62,7 @@ func (c *config) flags() *flag.FlagSet {
 	fs.BoolVar(&c.rewriteHost, "rewrite-host", false, "send the upstream its own name as Host, in place of the client's")
 	fs.Func("allow-upgrade", "`protocols` that a connection may switch to although they carry requests, such as h2c, with commas between; no limit applies inside them", addTo(&c.upgrades))
 	fs.Func("cors-origins", "`origins` of pages whose preflights are free and that may read refusals, with commas between, or *", c.addOrigins)
-	fs.DurationVar(&c.maxWait, "max-wait", 0, "longest `time` that forward-auth keeps a request in a leaky bucket; keep it under the gateway's timeout")
+	fs.DurationVar(&c.maxWait, "max-wait", defaultMaxWait, "longest `time` that forward-auth keeps a request in a leaky bucket, or 0 for no cap; keep it under the gateway's timeout")
 	fs.IntVar(&c.refuseStatus, "refuse-status", 0, "forward-auth's `status` in place of 429 and 503; nginx needs 403")
 	fs.StringVar(&c.admin, "admin", "", "`address` for /metrics, /healthz, /readyz and the admin API; off if empty")
 	fs.StringVar(&c.adminTokenFile, "admin-token-file", "", "`file` with the admin API's bearer token; the API is off without one")
@@ -143,7 +146,7 @@ func (c *config) validate() (err error) {
 		return errors.New("-rewrite-host needs -upstream")
 	case len(c.upgrades) > 0 && c.upstreamText == "":
 		return errors.New("-allow-upgrade needs -upstream")
-	case c.maxWait != 0 && c.upstreamText != "":
+	case c.maxWait != defaultMaxWait && c.upstreamText != "":
 		return errors.New("-max-wait is for forward-auth: leave out either it or -upstream")
 	case c.maxWait < 0:
 		return errors.New("-max-wait cannot be negative")
@@ -175,7 +178,7 @@ func (c *config) mode() string {
 func (c *config) servesCalls() bool { return c.apiListen != "" || c.envoyListen != "" }
 
 func (c *config) setsUpGateway() bool {
-	return c.upstreamText != "" || c.refuseStatus != 0 || c.maxWait != 0 || len(c.gatewayHeaders)+len(c.corsOrigins) > 0
+	return c.upstreamText != "" || c.refuseStatus != 0 || c.maxWait != defaultMaxWait || len(c.gatewayHeaders)+len(c.corsOrigins) > 0
 }
 
 func isWebURL(text string) bool {

@@ -92,7 +92,7 @@ limits:
   - {name: 'log "in"', rate: 2/hour, match: {method: POST, path: /login}}
   - {name: closed, rate: 0/hour, match: {host: closed.example.com}}
   - {name: paced, rate: 1/min, algorithm: leaky-bucket, queue: 5, match: {path: /paced}}`,
-		"-refuse-status", fmt.Sprint(refuseStatus), "-max-wait", "500ms", "-cors-origins", page)
+		"-refuse-status", fmt.Sprint(refuseStatus), "-cors-origins", page)
 	addr := startGateway(t, in.Listen, app.Listener.Addr().String())
 
 	for _, remaining := range []string{"1", "0"} {

@@ -12,7 +12,7 @@ import (
 func TestHangupReloads(t *testing.T) {
 	const token = "0123456789abcdef0123456789abcdef"
 	in := start(t, roomy, "-admin", "127.0.0.1:0", "-admin-token-file", writeFile(t, "token", token))
-	send("PUT", in.Admin, "/v1/policy", "limits: [{name: api, rate: 0/min}]", "Authorization", "Bearer "+token).expect(t, 200)
+	send("PUT", in.Admin, "/v1/policy", trustLoopback+"limits: [{name: api, rate: 0/min}]", "Authorization", "Bearer "+token).expect(t, 200)
 	get(in.Listen, "/").expect(t, 429)
 	if err := syscall.Kill(os.Getpid(), syscall.SIGHUP); err != nil {
 		t.Fatal(err)

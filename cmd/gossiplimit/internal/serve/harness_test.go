@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -59,7 +60,11 @@ func writeFile(t testing.TB, name, text string) string {
 	return file
 }
 
+// launch has forward-auth trust the test as its gateway, unless the policy says whom to trust.
 func launch(t *testing.T, policy string, args ...string) *instance {
+	if !slices.Contains(args, "-upstream") && !strings.Contains(policy, "clients:") {
+		policy += "\n" + trustLoopback
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	in := &instance{policyFile: writeFile(t, "policy.yaml", policy), signal: cancel, ended: make(chan struct{})}
 	args = append([]string{"-policy", in.policyFile, "-listen", "127.0.0.1:0", "-gossip-bind", "127.0.0.1:0", "-log-json"}, args...)

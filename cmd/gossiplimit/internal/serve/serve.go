@@ -40,9 +40,7 @@ func Run(ctx context.Context, args []string, std cli.IO) (err error) {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	cfg.node.Logger, cfg.node.Registerer = log, registry
 	cfg.node.OnDecision = newRefusalLog(log).observe
-	if cfg.upstream == nil && cfg.apiListen == "" {
-		cfg.node.AcceptPolicy = refuseUnseen
-	}
+	cfg.node.AcceptPolicy = cfg.acceptPolicy
 	for _, scheme := range cfg.schemes {
 		httplimit.RegisterScheme(scheme)
 	}
