@@ -3,7 +3,7 @@ RELEASE := edb7b67
 
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(CURDIR)/.tools/golangci-lint
-MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/peers/go.mod docs/otel/go.mod))
+MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/peers/go.mod docs/otel/go.mod docs/routers/go.mod))
 
 SEEDS := 20000
 FUZZTIME := 5m
@@ -75,6 +75,7 @@ lint: lint-tool
 		echo "go vet and golangci-lint in $$module"; \
 		(cd $$module && go vet -tags e2e ./... && "$(GOLANGCI)" run --config "$(CURDIR)/.golangci.yml" ./...) || exit 1; \
 	done
+	GOARCH=386 go vet -tags e2e ./...
 
 lint-tool:
 	@"$(GOLANGCI)" version 2>/dev/null | grep -qF "version $(GOLANGCI_VERSION:v%=%) " || { \

@@ -37,7 +37,7 @@ func limitModels(n *node.Node) http.Handler {
 		req.Attrs = map[string]string{"model": r.URL.Query().Get("model")}
 		req.Terms = map[string]policy.Terms{"spend": {Anchor: policy.AnchorOn(c.Subscribed)}}
 	})
-	return httplimit.Middleware(n, describe, httplimit.WithTrueCost())(http.HandlerFunc(complete))
+	return httplimit.Middleware(n, describe)(http.HandlerFunc(complete))
 }
 
 func complete(w http.ResponseWriter, r *http.Request) {

@@ -90,18 +90,12 @@ func (l *limiter) serve(ctx context.Context, method string, handle func(context.
 	case !res.Allowed:
 		return l.reject(ctx, res)
 	}
-	ctx, bill := adapter.WithBill(ctx)
-	ended := adapter.NoStatus
-	defer func() {
-		bill.Close()
-		bill.Settle(res, ended)
-	}()
+	bill := new(adapter.Bill)
+	bill.Open(ctx)
+	defer bill.Settle(res, adapter.NoStatus)
 	defer adapter.FreeOnCancel(ctx, res)()
-	err = handle(ctx)
-	// What a handler says to a client that has gone is no verdict, and must not undo a charge.
-	if ctx.Err() == nil {
-		ended = httpStatus(err)
-	}
+	err = handle(bill)
+	adapter.SetStatus(bill, httpStatus(err))
 	return err
 }
 

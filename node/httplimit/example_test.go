@@ -61,7 +61,7 @@ func ExampleSetCost() {
 	n := startNode(policy.Limit{Name: "tokens", Rate: policy.PerHour(1000), Cost: 100})
 	defer n.Close()
 
-	h := httplimit.Middleware(n, httplimit.WithTrueCost())(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	h := httplimit.Middleware(n)(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		httplimit.SetCost(r.Context(), node.Cost{Limit: "tokens", Units: 340})
 	}))
 	get(h, "/")

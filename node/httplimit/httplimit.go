@@ -41,8 +41,8 @@ func RegisterScheme(spelling string) { scheme.Register(spelling) }
 // then. It may be called again, from any goroutine, and the last cost given for a
 // limit counts.
 //
-// It reports false if the cost cannot be settled: the middleware lacks
-// [WithTrueCost] or did not check the request, or the handler has ended.
+// It reports false if the cost cannot be settled: the middleware did not check the
+// request, or the handler has ended.
 func SetCost(ctx context.Context, cost node.Cost) bool { return adapter.SetCost(ctx, cost) }
 
 // limiter is one use of [Middleware] or [Limit].
@@ -148,25 +148,23 @@ func (v *visit) describe(r *http.Request) {
 	}
 }
 
+// admitted is a request as its handler gets it, and its context, in one allocation.
+type admitted struct {
+	request http.Request
+	bill    adapter.Bill
+}
+
 // admit runs the handler, and settles the request when it ends.
 func (v *visit) admit(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	ctx := r.Context()
-	var bill *adapter.Bill
-	if v.outer != nil {
-		bill = adapter.BillIn(ctx)
-	}
-	ownsBill := v.trueCost && bill == nil
-	if ownsBill {
-		ctx, bill = adapter.WithBill(ctx)
-	}
 	// A context may outlive its request, so a visit that is in one is never used again.
 	inContext := v.routesExist.Load()
 	if inContext {
 		ctx = v.into(ctx)
 	}
-	if ownsBill || inContext {
-		r = r.WithContext(ctx)
-	}
+	a := new(admitted)
+	a.bill.Open(ctx)
+	a.request = *r.WithContext(&a.bill)
 	if v.unseenResponse {
 		v.reportSlots(&v.result)
 	}
@@ -174,20 +172,29 @@ func (v *visit) admit(w http.ResponseWriter, r *http.Request, next http.Handler)
 	stop := adapter.FreeOnCancel(ctx, &v.result)
 	defer func() {
 		unshared := stop() && !inContext
-		if ownsBill {
-			bill.Close()
-		}
-		bill.Settle(&v.result, watch.status())
+		a.bill.Settle(&v.result, watch.status())
 		if unshared {
 			v.recycle()
 		}
+		a.handBack(r)
 	}()
 	if limit := v.gate.Watcher(&v.request); limit != "" {
-		watch = &statusWatch{request: r}
+		watch = &statusWatch{request: &a.request, header: w.Header()}
 		v.serveWatched(w, next, watch, limit)
 		return
 	}
-	next.ServeHTTP(w, r)
+	next.ServeHTTP(w, &a.request)
+}
+
+// handBack gives the original request what a handler leaves for its callers: tracing
+// reads the pattern, and the server deletes the form's temporary files.
+func (a *admitted) handBack(r *http.Request) {
+	if r.Pattern != a.request.Pattern {
+		r.Pattern = a.request.Pattern
+	}
+	if r.MultipartForm != a.request.MultipartForm {
+		r.MultipartForm = a.request.MultipartForm
+	}
 }
 
 func (l *limiter) reportSlots(res *node.Result) {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"mime/multipart"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -143,7 +144,7 @@ func TestTrueCost(t *testing.T) {
 		httplimit.SetCost(r.Context(), node.Cost{Limit: "units", Units: 1000})
 		taken, last = httplimit.SetCost(r.Context(), node.Cost{Limit: "units", Units: units}), r.Context()
 	})
-	h := httplimit.Middleware(start(t, text), httplimit.WithTrueCost())(handler)
+	h := httplimit.Middleware(start(t, text))(handler)
 	expect(t, h, request("/10", stranger), 200)
 	if got := expect(t, h, request("/500", stranger), 200).Header().Get("X-RateLimit-Remaining"); got != "30" || !taken {
 		t.Errorf("%s remain after a true cost of 10 and an estimate of 60; taken: %v", got, taken)
@@ -152,8 +153,28 @@ func TestTrueCost(t *testing.T) {
 		t.Error("SetCost took a cost after the request's end")
 	}
 	expect(t, h, request("/1", stranger), 429)
-	if expect(t, httplimit.Middleware(start(t, text))(handler), request("/1", stranger), 200); taken {
-		t.Error("SetCost took a cost without WithTrueCost")
+	if expect(t, handler, request("/1", stranger), 200); taken {
+		t.Error("SetCost took a cost with no middleware")
+	}
+}
+
+func TestEveryLimiterGetsTheTrueCost(t *testing.T) {
+	outer, inner := start(t, "limits: [{name: a, rate: 9/hour}]"), start(t, roomyPolicy)
+	h := httplimit.Middleware(outer)(httplimit.Middleware(inner)(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		httplimit.SetCost(r.Context(), node.Cost{Units: 9})
+	})))
+	expectAll(t, h, request("/", stranger), 200, 429)
+}
+
+const roomyPolicy = "limits: [{name: api, rate: 1000/hour}]"
+
+func TestCallersSeeThePatternAndTheForm(t *testing.T) {
+	mux, form := http.NewServeMux(), new(multipart.Form)
+	mux.HandleFunc("/users/{id}", func(_ http.ResponseWriter, r *http.Request) { r.MultipartForm = form })
+	r := request("/users/7", stranger)
+	expect(t, httplimit.Middleware(start(t, roomyPolicy))(mux), r, 200)
+	if r.Pattern != "/users/{id}" || r.MultipartForm != form {
+		t.Errorf("the pattern is %q, and the form %v", r.Pattern, r.MultipartForm)
 	}
 }
 
@@ -175,7 +196,7 @@ func TestHangingUpFreesTheSlotAndStillPays(t *testing.T) {
 	ctx, hangUp := context.WithCancel(t.Context())
 	defer hangUp()
 	asAnn := httplimit.WithIdentity(func(*http.Request) httplimit.Identity { return httplimit.Identity{Client: "ann"} })
-	h := httplimit.Middleware(n, asAnn, httplimit.WithTrueCost())(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	h := httplimit.Middleware(n, asAnn)(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		hangUp()
 		eventually(t, "the slot is free", func() bool { return used("slots") == 1 })
 		if !httplimit.SetCost(r.Context(), node.Cost{Units: 70}) {

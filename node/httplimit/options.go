@@ -18,7 +18,6 @@ type options struct {
 	route    func(*http.Request) (method, host, path string)
 	skip     func(*http.Request) bool
 	refuse   func(http.ResponseWriter, *http.Request, *node.Result)
-	trueCost bool
 	origins  []string
 
 	unseenResponse bool
@@ -99,11 +98,10 @@ func WithRefusal(refuse func(http.ResponseWriter, *http.Request, *node.Result)) 
 	return func(o *options) { o.refuse = withCopy }
 }
 
-// WithTrueCost lets handlers call [SetCost]. It is an option because it gives each
-// request a new context.
-func WithTrueCost() Option {
-	return func(o *options) { o.trueCost = true }
-}
+// WithTrueCost does nothing.
+//
+// Deprecated: [SetCost] needs no option.
+func WithTrueCost() Option { return func(*options) {} }
 
 // WithCORS suits the limiter to pages that call from these origins. Each is a scheme, a
 // host and any port, such as https://app.example.com, or * for every origin. Their

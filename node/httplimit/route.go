@@ -42,7 +42,7 @@ func Named(n *node.Node, name string, opts ...Option) func(http.Handler) http.Ha
 }
 
 // routeFlags has an *atomic.Bool for each live node, which says that a route has a limit
-// of its own. Until one has, requests are spared a new context.
+// of its own. Until one has, visits stay out of contexts, and can be used again.
 var routeFlags sync.Map
 
 func routeFlag(n *node.Node) *atomic.Bool {

@@ -97,7 +97,7 @@ func TestOneClientsTermsBeatARoutesRate(t *testing.T) {
 
 func TestARouteSharesTheTrueCost(t *testing.T) {
 	n := start(t, "limits: [{name: api, rate: 9/hour}, {name: words, rate: 100/hour, explicit: true}]")
-	h := httplimit.Middleware(n, httplimit.WithTrueCost())(httplimit.Named(n, "words", httplimit.WithTrueCost())(
+	h := httplimit.Middleware(n)(httplimit.Named(n, "words")(
 		http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			httplimit.SetCost(r.Context(), node.Cost{Limit: "words", Units: 50})
 		})))

@@ -2,9 +2,12 @@ package httplimit
 
 import (
 	"bufio"
+	"cmp"
+	"context"
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync/atomic"
 
 	"github.com/felixge/httpsnoop"
@@ -12,47 +15,81 @@ import (
 	"github.com/gossiplimit/gossiplimit/internal/adapter"
 )
 
+// SetStatus gives the status that count_status and reset_status go by, for the request
+// that ctx belongs to. It is for a response that the middleware does not see: one that a
+// router writes by its own means, or an RPC, which fails under status 200. The last call
+// beats what is written. After ctx has ended, it makes the request count.
+func SetStatus(ctx context.Context, status int) { adapter.SetStatus(ctx, status) }
+
+// codeStatuses is the mapping of google.rpc.Code, without the codes that are 500.
+var codeStatuses = map[uint32]int{
+	0:  http.StatusOK,
+	1:  499,                           // CANCELLED
+	3:  http.StatusBadRequest,         // INVALID_ARGUMENT
+	4:  http.StatusGatewayTimeout,     // DEADLINE_EXCEEDED
+	5:  http.StatusNotFound,           // NOT_FOUND
+	6:  http.StatusConflict,           // ALREADY_EXISTS
+	7:  http.StatusForbidden,          // PERMISSION_DENIED
+	8:  http.StatusTooManyRequests,    // RESOURCE_EXHAUSTED
+	9:  http.StatusBadRequest,         // FAILED_PRECONDITION
+	10: http.StatusConflict,           // ABORTED
+	11: http.StatusBadRequest,         // OUT_OF_RANGE
+	12: http.StatusNotImplemented,     // UNIMPLEMENTED
+	14: http.StatusServiceUnavailable, // UNAVAILABLE
+	16: http.StatusUnauthorized,       // UNAUTHENTICATED
+}
+
+// StatusOfCode returns the HTTP status that stands for a code of gRPC or Connect.
+func StatusOfCode[Code ~uint32](code Code) int {
+	return cmp.Or(codeStatuses[uint32(code)], http.StatusInternalServerError)
+}
+
 // statusWatch notes the status of a response, for count_status and reset_status.
 type statusWatch struct {
 	request *http.Request
-	// code is 0 until the response begins.
+	header  http.Header // the response's
+	// code is adapter.NoStatus until the response begins.
 	code atomic.Int64
 }
 
+// These codes are of responses that have begun, and whose status is not known.
 const (
-	// abandoned is the code of a response that began after its request was given up.
-	// What a handler says then is no verdict, and hanging up must not undo a charge.
-	abandoned = -1
-	// hijacked is the code of a response that the handler wrote to the connection itself.
-	hijacked = -2
+	// hijacked is a response that the handler wrote to the connection itself.
+	hijacked = adapter.Abandoned - 1 - iota
+	// inTrailer is an RPC's response, which has status 200 whether it fails or not.
+	inTrailer
 )
 
 func (s *statusWatch) note(code int) {
-	if s.request.Context().Err() != nil {
-		code = abandoned
+	switch {
+	case s.status() != adapter.NoStatus:
+		return
+	case s.request.Context().Err() != nil:
+		code = adapter.Abandoned
+	case code == http.StatusOK && endsInTrailer(s.header.Get("Content-Type")):
+		code = inTrailer
 	}
-	s.code.CompareAndSwap(0, int64(code))
+	s.code.CompareAndSwap(adapter.NoStatus, int64(code))
 }
 
-// status is adapter.NoStatus if none is known, or if s is nil.
+// endsInTrailer is true of gRPC, gRPC-Web and Connect's streams.
+func endsInTrailer(contentType string) bool {
+	return strings.HasPrefix(contentType, "application/grpc") || strings.HasPrefix(contentType, "application/connect+")
+}
+
+// status is adapter.NoStatus if s is nil.
 func (s *statusWatch) status() int {
-	if s == nil || s.code.Load() <= 0 {
+	if s == nil {
 		return adapter.NoStatus
 	}
 	return int(s.code.Load())
-}
-
-// serve runs a handler on a writer that has all the optional methods of w.
-func (s *statusWatch) serve(w http.ResponseWriter, next http.Handler) {
-	next.ServeHTTP(httpsnoop.Wrap(w, s.hooks()), s.request)
-	s.note(http.StatusOK)
 }
 
 func (s *statusWatch) hooks() httpsnoop.Hooks {
 	return httpsnoop.Hooks{
 		WriteHeader: func(next httpsnoop.WriteHeaderFunc) httpsnoop.WriteHeaderFunc {
 			return func(code int) {
-				if code >= http.StatusOK || code == http.StatusSwitchingProtocols {
+				if adapter.IsFinal(code) {
 					s.note(code)
 				}
 				next(code)
@@ -91,15 +128,27 @@ func (s *statusWatch) hooks() httpsnoop.Hooks {
 
 // serveWatched serves a request that meets the named limit, which goes by its status.
 func (l *limiter) serveWatched(w http.ResponseWriter, next http.Handler, s *statusWatch, limit string) {
+	unseen := func(cause, remedy string) {
+		l.node.ReportMistake("status_unseen", limit, cause+", so the request counts whatever count_status and reset_status say; "+remedy)
+	}
 	if l.unseenResponse {
-		l.node.ReportMistake("status_unseen", limit, "a gateway does not say how a request ended, so every request counts "+
-			"whatever count_status and reset_status say; use serve -upstream, the HTTP API or the middleware for this limit")
+		unseen("a gateway does not say how a request ended", "use serve -upstream, the HTTP API or the middleware for this limit")
 		next.ServeHTTP(w, s.request)
 		return
 	}
-	s.serve(w, next)
-	if s.code.Load() == hijacked {
-		l.node.ReportMistake("status_unseen", limit, "a handler took over its connection, so its request counts "+
-			"whatever count_status and reset_status say; have it call WriteHeader first")
+	// The wrapper has all the optional methods of w.
+	next.ServeHTTP(httpsnoop.Wrap(w, s.hooks()), s.request)
+	ctx := s.request.Context()
+	if ctx.Err() != nil || adapter.BillIn(ctx).Status() != adapter.NoStatus {
+		return
+	}
+	switch s.status() {
+	case adapter.NoStatus:
+		// The server would send 200, but a router may yet write an error, or have written past the wrapper.
+		unseen("a handler wrote no status that the limiter saw", "have it call WriteHeader, or give the status with httplimit.SetStatus")
+	case inTrailer:
+		unseen("an RPC has status 200 even if it fails", "give its status with httplimit.SetStatus")
+	case hijacked:
+		unseen("a handler took over its connection", "have it call WriteHeader first")
 	}
 }

@@ -34,7 +34,7 @@ func TestTheStatusIsTheOneThatTheClientGets(t *testing.T) {
 		handle func(http.ResponseWriter, context.CancelFunc)
 		counts bool
 	}{
-		"nothing written": {func(http.ResponseWriter, context.CancelFunc) {}, false},
+		"nothing written": {func(http.ResponseWriter, context.CancelFunc) {}, true},
 		"body first":      {func(w http.ResponseWriter, _ context.CancelFunc) { _, _ = io.WriteString(w, "x"); w.WriteHeader(401) }, false},
 		"bytes first":     {func(w http.ResponseWriter, _ context.CancelFunc) { _, _ = w.Write([]byte("x")); w.WriteHeader(401) }, false},
 		"flush first":     {func(w http.ResponseWriter, _ context.CancelFunc) { w.(http.Flusher).Flush(); w.WriteHeader(401) }, false},
@@ -65,6 +65,40 @@ func TestAnUnseenResponseCountsAndIsReported(t *testing.T) {
 	n, expectMistakes := startCounting(t, logins)
 	expectAll(t, httplimit.Middleware(n, httplimit.WithUnseenResponse())(asTold), request("/?200", stranger), 200, 200, 429)
 	expectMistakes(map[string]int{"status_unseen": 2})
+}
+
+func TestAStatusThatIsNotSeenCountsUnlessItIsGiven(t *testing.T) {
+	rpc := func(contentType string) func(http.ResponseWriter) {
+		return func(w http.ResponseWriter) { w.Header().Set("Content-Type", contentType); w.WriteHeader(200) }
+	}
+	for name, write := range map[string]func(http.ResponseWriter){
+		"nothing": func(http.ResponseWriter) {}, "gRPC": rpc("application/grpc+proto"),
+		"gRPC-Web": rpc("application/grpc-web"), "a Connect stream": rpc("application/connect+json"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			n, expectMistakes := startCounting(t, logins)
+			h := httplimit.Middleware(n)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				write(w)
+				status, _ := strconv.Atoi(r.URL.RawQuery)
+				httplimit.SetStatus(r.Context(), status)
+			}))
+			expectAll(t, h, request("/?400", stranger), 200, 200, 200)
+			expectAll(t, h, request("/?401", stranger), 200)
+			expectMistakes(nil)
+			expectAll(t, h, request("/?none", stranger), 200, 429)
+			expectMistakes(map[string]int{"status_unseen": 1})
+		})
+	}
+}
+
+func TestAStatusGivenTooLateUndoesNoCharge(t *testing.T) {
+	h := httplimit.Middleware(start(t, logins))(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, giveUp := context.WithCancel(r.Context())
+		giveUp()
+		httplimit.SetStatus(ctx, 504)
+		w.WriteHeader(504)
+	}))
+	expectAll(t, h, request("/", stranger), 504, 504, 429)
 }
 
 // takeable is a writer whose connection can be taken over.
