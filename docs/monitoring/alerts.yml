@@ -25,7 +25,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The node has not caught up with its peers. Check -ready-timeout and its log.
+          summary: The node has not caught up with its peers, or they reject its gossip key or cluster name. Check its log.
       - alert: GossiplimitHoldTooShort
         expr: gossiplimit_problem{kind="hold_too_short"} == 1
         for: 15m
@@ -98,3 +98,33 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Snapshots fail, so a stop of every node would lose usage. Check the disk of -state-dir.
+      - alert: GossiplimitNoNodeReady
+        expr: >-
+          group by (job) (last_over_time(gossiplimit_ready[1d])) unless on (job) gossiplimit_ready == 1
+          or absent(last_over_time(gossiplimit_ready[1d]))
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No node is ready, or none is scraped. A gateway that fails open now applies no limit.
+      - alert: GossiplimitMistakes
+        expr: sum by (job, kind) (increase(gossiplimit_mistakes_total{kind!="unheard_notice"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Requests are served in spite of wrong input, so a limit may not apply as meant. The log says what to change.
+      - alert: GossiplimitNoticesLost
+        expr: sum by (job) (increase(gossiplimit_mistakes_total{kind="unheard_notice"}[30m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Usage crossed notify_at, and the notice could not be given. The log says why.
+      - alert: GossiplimitNoticesUndelivered
+        expr: sum by (job) (increase(gossiplimit_webhook_notices_total{outcome="retried"}[10m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The receiver at -notify-url keeps failing, so notices wait. Check it and the log.
+      - alert: GossiplimitOtherProblem
+        expr: gossiplimit_problem{kind!~"members_missing|not_ready|hold_too_short|sync_lag|clock_skew|table_full|bad_policy_file|policy_not_own|plan_source_failing|policies_differ"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The node has a lasting problem. gossiplimit status says what to change.

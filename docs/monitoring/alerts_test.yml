@@ -48,7 +48,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: api, instance: a, kind: not_ready, severity: warning}
             exp_annotations:
-              summary: The node has not caught up with its peers. Check -ready-timeout and its log.
+              summary: The node has not caught up with its peers, or they reject its gossip key or cluster name. Check its log.
   - interval: 1m
     input_series:
       - {series: 'gossiplimit_problem{job="api",instance="a",kind="hold_too_short"}', values: 0x30 1x90}
@@ -181,3 +181,61 @@ tests:
           - exp_labels: {job: api, instance: a, severity: info}
             exp_annotations:
               summary: Over 1% of checks wait for more than 2 ms. Look for a slow network, starved nodes or a flood.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_ready{job="api",instance="a"}', values: 1x30 stale}
+      - {series: 'gossiplimit_ready{job="api",instance="b"}', values: 1x30 0x90}
+      - {series: 'gossiplimit_ready{job="web",instance="a"}', values: 1x121}
+    alert_rule_test:
+      - {alertname: GossiplimitNoNodeReady, eval_time: 29m}
+      - alertname: GossiplimitNoNodeReady
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, severity: critical}
+            exp_annotations:
+              summary: No node is ready, or none is scraped. A gateway that fails open now applies no limit.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_mistakes_total{job="api",instance="a",kind="untrusted_proxy"}', values: 0x80 1x40}
+    alert_rule_test:
+      - {alertname: GossiplimitMistakes, eval_time: 29m}
+      - alertname: GossiplimitMistakes
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, kind: untrusted_proxy, severity: warning}
+            exp_annotations:
+              summary: Requests are served in spite of wrong input, so a limit may not apply as meant. The log says what to change.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_mistakes_total{job="api",instance="a",kind="unheard_notice"}', values: 0x80 1x40}
+    alert_rule_test:
+      - {alertname: GossiplimitNoticesLost, eval_time: 29m}
+      - alertname: GossiplimitNoticesLost
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, severity: critical}
+            exp_annotations:
+              summary: Usage crossed notify_at, and the notice could not be given. The log says why.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_webhook_notices_total{job="api",instance="a",outcome="retried"}', values: 0x30 1+1x90}
+    alert_rule_test:
+      - {alertname: GossiplimitNoticesUndelivered, eval_time: 29m}
+      - alertname: GossiplimitNoticesUndelivered
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, severity: warning}
+            exp_annotations:
+              summary: The receiver at -notify-url keeps failing, so notices wait. Check it and the log.
+  - interval: 1m
+    input_series:
+      - {series: 'gossiplimit_problem{job="api",instance="a",kind="members_silent"}', values: 0x30 1x90}
+      - {series: 'gossiplimit_problem{job="api",instance="a",kind="sync_lag"}', values: 0x30 1x90}
+    alert_rule_test:
+      - {alertname: GossiplimitOtherProblem, eval_time: 29m}
+      - alertname: GossiplimitOtherProblem
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {job: api, instance: a, kind: members_silent, severity: warning}
+            exp_annotations:
+              summary: The node has a lasting problem. gossiplimit status says what to change.

@@ -26,6 +26,7 @@ const (
 )
 
 const (
+	// maxKinds is how many kinds a program may add to ownKinds.
 	maxKinds = 32
 	// Of each kind, maxValues different values are logged, each cut to maxValue bytes.
 	maxValues = 20
@@ -44,9 +45,13 @@ type record struct {
 	logged map[string]bool
 }
 
-// New returns a log in which a replica's kinds are at 0, so that their first rise shows.
+// New returns a log in which the project's own kinds are at 0, so that their first rise shows.
 func New(logger *slog.Logger) *Log {
-	return &Log{logger: logger, kinds: map[string]*record{UnknownPlan: newRecord(), UnknownCostLimit: newRecord()}}
+	l := &Log{logger: logger, kinds: make(map[string]*record)}
+	for _, kind := range ownKinds {
+		l.kinds[kind] = newRecord()
+	}
+	return l
 }
 
 func newRecord() *record { return &record{logged: make(map[string]bool)} }
@@ -72,7 +77,7 @@ func (l *Log) add(kind, value string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	kind = strings.ToValidUTF8(kind[:min(len(kind), maxValue)], "?") // it becomes a metric's label
-	if l.kinds[kind] == nil && len(l.kinds) >= maxKinds {
+	if l.kinds[kind] == nil && len(l.kinds) >= len(ownKinds)+maxKinds {
 		kind = other
 	}
 	r := l.kinds[kind]

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"log/slog"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -20,7 +22,36 @@ func TestAFloodIsCountedWholeInBoundedMemory(t *testing.T) {
 		sum += count
 	}
 	lines := strings.Count(out.String(), "\n")
-	if sum != kinds*values || len(l.Counts()) > maxKinds+1 || lines > (maxKinds+1)*maxValues || out.Len() > lines*(maxValue+100) {
+	if sum != kinds*values || len(l.Counts()) > len(ownKinds)+maxKinds || lines > (maxKinds+1)*maxValues || out.Len() > lines*(maxValue+100) {
 		t.Errorf("%d counted under %d kinds, in %d lines of %d bytes", sum, len(l.Counts()), lines, out.Len())
+	}
+}
+
+// Prometheus sees no increase in a series that is born at 1.
+func TestEveryKindInTheDocsStartsAtZero(t *testing.T) {
+	counts, found := New(slog.Default()).Counts(), map[string]bool{}
+	for _, page := range []string{"monitoring", "api", "envoy"} {
+		text, err := os.ReadFile("../../../docs/" + page + ".md")
+		if err != nil {
+			t.Fatal(err)
+		}
+		// The problems' table has a third column.
+		for _, table := range regexp.MustCompile("(?m)^\\| `?kind`? \\|[^|]*\\|\n(\\|.*\n)+").FindAllString(string(text), -1) {
+			for _, row := range strings.Split(strings.TrimSpace(table), "\n")[2:] {
+				for _, kind := range regexp.MustCompile("`(\\w+[a-z])`").FindAllStringSubmatch(strings.Split(row, "|")[1], -1) {
+					found[kind[1]] = true
+				}
+			}
+		}
+	}
+	for kind := range found {
+		if count, listed := counts[kind]; !listed || count != 0 {
+			t.Errorf("%s does not start at 0: add it to ownKinds", kind)
+		}
+	}
+	for kind := range counts {
+		if !found[kind] {
+			t.Errorf("%s is in no table of the docs", kind)
+		}
 	}
 }

@@ -129,7 +129,8 @@ func (d *descriptor) nameByPart(p *compiled.Policy, e *common.RateLimitDescripto
 		d.req.Limits = []string{l.Name()}
 	case "method", "host", "path":
 		d.req.Limits = []string{l.Name()}
-		d.req.Key, d.keyed = e.GetValue(), true
+		d.req.Key, _, _ = strings.Cut(e.GetValue(), "?") // or each query would earn an allowance
+		d.keyed = true
 	}
 }
 

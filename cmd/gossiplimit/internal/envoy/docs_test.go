@@ -114,7 +114,7 @@ func TestTheDocsConfigurations(t *testing.T) {
 			{100, headers{"x-to-number": "2", "x-message-type": "receipt"}}, {120, headers{"x-to-number": "2065550100"}},
 			{110, headers{"peer": "203.0.113.1"}},
 		},
-		"Istio": {{1, headers{":path": "/productpage"}}, {100, headers{":path": "/a"}}, {100, headers{":path": "/b"}}},
+		"Istio": {{1, headers{":path": "/productpage"}}, {0, headers{":path": "/productpage?x"}}, {99, headers{":path": "/a"}}},
 		"Envoy Gateway": {
 			{3, post("203.0.113.1", "/", "x-user-id", "one")}, {3, post("203.0.113.1", "/", "x-user-id", "two")},
 			{5, post("203.0.113.1", "/login", "x-user-id", "admin")}, {95, post("203.0.113.1", "/", "x-user-id", "admin")},

@@ -131,6 +131,9 @@ func TestALonePartOfTheRequestMeetsOnlyItsOwnLimit(t *testing.T) {
 			t.Errorf("%s: %d pass, want %d", text, got, want)
 		}
 	}
+	if got := c.passes(parse("path=/a?x")); got != 0 {
+		t.Errorf("with a query, %d more pass", got)
+	}
 	if len(c.mistakes()) > 0 {
 		t.Errorf("logged:\n%s", c.log)
 	}
