@@ -125,7 +125,7 @@ type Config struct {
 	// Close, so that usage outlives a stop of every node.
 	StateDir         string
 	SnapshotInterval time.Duration
-	// ReadyTimeout is how long a node may catch up before it is ready anyway.
+	// ReadyTimeout is how long a starting node waits for more of a peer's counts, before it is ready anyway.
 	ReadyTimeout time.Duration
 	// LeaveTimeout is how long Close may take to hand over and leave.
 	LeaveTimeout time.Duration

@@ -93,10 +93,10 @@ func (n *Node) catchUp() (again time.Duration) {
 		n.rejectedAt = n.now()
 		return pollEvery
 	case n.caughtUp():
-	case n.since(n.rejectedAt) < n.cfg.ReadyTimeout:
+	case n.since(max(n.rejectedAt, n.engine.CopiedAt())) < n.cfg.ReadyTimeout:
 		return pollEvery
 	default:
-		n.log.Warn("serving before catching up with the cluster; raise -ready-timeout if the key table or the plan cache is large",
+		n.log.Warn("serving before catching up with the cluster; raise -ready-timeout if peers are slow or the plan cache is large",
 			"waited", n.cfg.ReadyTimeout)
 		if n.plans != nil {
 			n.plans.fromPeers.Abandon()
@@ -131,7 +131,7 @@ func (n *Node) setReady() {
 }
 
 // Ready reports whether the node should be sent traffic: it has caught up with its
-// peers, or has found none, or has tried for ReadyTimeout, and it is not closed.
+// peers, or has found none, or has got no further for ReadyTimeout, and it is not closed.
 // It is not ready while its seeds reject its gossip key or cluster name.
 // Before that it decides requests too, but asks the key's home about each.
 func (n *Node) Ready() bool { return n.replica.Ready() && !n.closed.Load() }

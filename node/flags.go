@@ -45,7 +45,7 @@ func (c *Config) RegisterFlagsWithPrefix(prefix string, fs *flag.FlagSet) {
 	number(&c.MaxKeys, "max-keys", "`size` of the key table")
 	text(&c.StateDir, "state-dir", "`folder` for snapshots, so that usage outlives a stop of every node")
 	duration(&c.SnapshotInterval, "snapshot-interval", "`time` between snapshots")
-	duration(&c.ReadyTimeout, "ready-timeout", "longest `time` to catch up at start, before being ready anyway")
+	duration(&c.ReadyTimeout, "ready-timeout", "longest `time` to wait at start for more of a peer's counts, before being ready anyway")
 	duration(&c.LeaveTimeout, "leave-timeout", "longest `time` to hand over counts and leave")
 	duration(&c.ReceiptTTL, "receipt-ttl", "`time` after which the slots of a receipt that was not finished are freed")
 	duration(&c.PlanTTL, "plan-ttl", "`age` at which a plan from a plan source is refreshed")

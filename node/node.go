@@ -47,7 +47,7 @@ type Node struct {
 	plans             *accounts  // nil without Config.Plans
 	snapshots         *snapshots // nil without Config.StateDir
 
-	// rejectedAt is when catchUp last found the node rejected, or 0. ReadyTimeout runs from then.
+	// rejectedAt is when catchUp last found the node rejected, or 0.
 	rejectedAt int64
 
 	ready    chan struct{}

@@ -24,7 +24,7 @@ var advice = map[ProblemKind]string{
 	"sync_lag":        "A peer is far behind on this node's counts. Look for packet loss or a starved CPU, or raise -sync-interval.",
 	"clock_skew":      "Wall clocks disagree, which may misplace calendar boundaries. Check NTP.",
 	"policies_differ": "Members run different policies. If that lasts, the log of the odd one says why it refused the cluster's.",
-	"not_ready":       "The node is catching up for up to -ready-timeout, is stopping, or its seeds reject its -gossip-key-file or -cluster-name.",
+	"not_ready":       "The node is catching up, is stopping, or its seeds reject its -gossip-key-file or -cluster-name.",
 	"table_full":      "The key table is nearly full, so new strangers share coarse local counters. Raise -max-keys if this is not a flood.",
 	"bad_policy_file": "The policy file is refused, and the node cannot restart with it. Run gossiplimit check on the file of -policy.",
 	"policy_refused": "This node cannot take the cluster's policy, and runs an older one. " +

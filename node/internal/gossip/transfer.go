@@ -22,6 +22,7 @@ const (
 type transfer struct {
 	count         uint64 // of those that have begun
 	caughtUp      bool   // one has ended
+	copiedAt      int64  // when a chunk of any last came
 	wanted        bool
 	donor         ID // 0 while none is under way
 	stamp, cursor int64
@@ -31,12 +32,19 @@ type transfer struct {
 	askedAt, progressAt int64
 }
 
+// CopiedAt returns when a part of a peer's table last came, or 0.
+func (g *Gossip) CopiedAt() int64 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.transfer.copiedAt
+}
+
 func (g *Gossip) startPull(s *step, p *peer) {
 	t := &g.transfer
 	if t.donor != 0 || g.transfer.caughtUp && s.now-t.progressAt < pullRetry {
 		return
 	}
-	*t = transfer{count: t.count + 1, caughtUp: t.caughtUp, donor: p.id, stamp: max(s.now, t.stamp+1), progressAt: s.now}
+	*t = transfer{count: t.count + 1, caughtUp: t.caughtUp, copiedAt: t.copiedAt, donor: p.id, stamp: max(s.now, t.stamp+1), progressAt: s.now}
 	g.pull(s, p)
 }
 
@@ -132,6 +140,7 @@ func (g *Gossip) onChunk(s *step, p *peer) {
 	}
 	t.cursor = m.Next
 	t.progressAt = s.now
+	t.copiedAt = s.now
 	if m.Cursor == 0 {
 		t.positions = g.takeHeading(s.now, m)
 		if !g.transfer.caughtUp && m.Expected > 0 {
