@@ -1,8 +1,9 @@
-# kubernetes.yaml with a volume for each pod, so that usage outlives a stop of every pod.
+# kubernetes.yaml with PostgreSQL, so that budgets, bans and overrides outlive a stop of every pod.
 # Set the image, the upstream and the cluster name, and make the gossip key first:
 #
 #   gossiplimit keygen > keys
 #   kubectl create secret generic gossiplimit-keys --from-file=keys
+#   kubectl create secret generic gossiplimit-state --from-file=dsn   # postgres://user:password@host:5432/database
 #   kubectl apply -f kubernetes-stateful.yaml
 apiVersion: v1
 kind: ConfigMap
@@ -39,28 +40,22 @@ spec:
     - {name: http, port: 80, targetPort: http}
 ---
 apiVersion: apps/v1
-kind: StatefulSet
+kind: Deployment
 metadata:
   name: gossiplimit
 spec:
   replicas: 3
   selector:
     matchLabels: {app: gossiplimit}
-  serviceName: gossiplimit-peers
-  # After a full stop, no pod has to wait for another. Updates still go one pod at a time.
-  podManagementPolicy: Parallel
-  volumeClaimTemplates:
-    - metadata: {name: state}
-      spec:
-        accessModes: [ReadWriteOnce]
-        resources:
-          requests: {storage: 1Gi}
+  strategy:
+    # A new pod has copied the counts before an old one stops.
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   template:
     metadata:
       labels: {app: gossiplimit}
     spec:
-      # More than -drain-delay, -shutdown-timeout and -leave-timeout together.
-      terminationGracePeriodSeconds: 35
+      # More than -drain-delay, -shutdown-timeout and -leave-timeout together, and 10 s for the last write.
+      terminationGracePeriodSeconds: 45
       # Service links would set GOSSIPLIMIT_* variables, where serve looks for flags.
       enableServiceLinks: false
       automountServiceAccountToken: false
@@ -68,7 +63,6 @@ spec:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
-        fsGroup: 65532 # lets the pod write to its volume
         seccompProfile: {type: RuntimeDefault}
       # Losing a zone or a machine then leaves pods that hold every count.
       topologySpreadConstraints:
@@ -95,7 +89,7 @@ spec:
             - -gossip-bind=$(POD_IP)
             - -gossip-join=gossiplimit-peers
             - -gossip-key-file=/etc/gossiplimit/keys/keys
-            - -state-dir=/var/lib/gossiplimit
+            - -state-dsn-file=/etc/gossiplimit/state/dsn
             - -zone=$(ZONE)
             - -drain-delay=5s
             - -shutdown-timeout=15s
@@ -128,12 +122,14 @@ spec:
             # No subPath: a file mounted that way is never updated.
             - {name: policy, mountPath: /etc/gossiplimit/policy, readOnly: true}
             - {name: keys, mountPath: /etc/gossiplimit/keys, readOnly: true}
-            - {name: state, mountPath: /var/lib/gossiplimit}
+            - {name: state, mountPath: /etc/gossiplimit/state, readOnly: true}
       volumes:
         - name: policy
           configMap: {name: gossiplimit-policy}
         - name: keys
           secret: {secretName: gossiplimit-keys}
+        - name: state
+          secret: {secretName: gossiplimit-state}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

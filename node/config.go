@@ -121,8 +121,11 @@ type Config struct {
 
 	// MaxKeys is the size of the key table.
 	MaxKeys int
-	// StateDir, if set, keeps a snapshot from every SnapshotInterval and from
-	// Close, so that usage outlives a stop of every node.
+	// State keeps budgets, bans, overrides, undelivered notices and the policy in a database,
+	// under ClusterName, so that they outlive a stop of every node. StateDir keeps those and
+	// all other usage in a folder. Each is written every SnapshotInterval and by Close. A
+	// policy with a budget needs one of them, or a StateDir of [NoStateDir], unless the node is Local.
+	State            State
 	StateDir         string
 	SnapshotInterval time.Duration
 	// ReadyTimeout is how long a starting node waits for more of a peer's counts, before it is ready anyway.

@@ -61,6 +61,9 @@ func (n *Node) run() {
 	if n.snapshots != nil {
 		n.snapshots.run(ls, n.cfg.SnapshotInterval)
 	}
+	if n.keeper != nil {
+		n.keeper.run(ls)
+	}
 }
 
 // pump sends what the engine has for its peers. It runs whenever the engine asks.
@@ -126,7 +129,11 @@ func (n *Node) caughtUp() bool {
 }
 
 func (n *Node) setReady() {
+	if n.keeper != nil {
+		n.keeper.setReady()
+	}
 	n.replica.SetReady(n.now())
+	n.saveSoon() // until then, what is saved may say that the cluster has stopped and lacks nothing
 	close(n.ready)
 }
 

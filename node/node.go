@@ -46,6 +46,7 @@ type Node struct {
 	file              policyFile
 	plans             *accounts  // nil without Config.Plans
 	snapshots         *snapshots // nil without Config.StateDir
+	keeper            *keeper    // nil without Config.State
 
 	// rejectedAt is when catchUp last found the node rejected, or 0.
 	rejectedAt int64
@@ -68,6 +69,7 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	testHost := host.From(ctx)
 	if testHost != nil {
 		n.source = testHost.Clock
+		n.cfg.StateDir = cmp.Or(cfg.StateDir, NoStateDir)
 	}
 	if err := n.open(ctx, testHost); err != nil {
 		return nil, errors.Join(err, n.release())
@@ -100,6 +102,9 @@ func newNode(cfg Config) *Node {
 func (n *Node) open(ctx context.Context, testHost *host.Host) error {
 	cfg := &n.cfg
 	own, err := n.ownPolicy()
+	if err == nil {
+		err = cfg.requirePlace(own)
+	}
 	if err != nil {
 		return err
 	}
@@ -107,12 +112,18 @@ func (n *Node) open(ctx context.Context, testHost *host.Host) error {
 		opts := plancache.Options{TTL: cfg.PlanTTL, PerSecond: cfg.PlanLookups, Wait: cfg.PlanWait, Logger: n.log}
 		n.plans = &accounts{Cache: plancache.New(cfg.Plans, opts), source: cfg.Plans, closing: n.closing}
 	}
-	if cfg.StateDir != "" {
+	if cfg.hasFolder() {
 		dir, err := statedir.Open(cfg.StateDir)
 		if err != nil {
 			return err
 		}
 		n.snapshots = &snapshots{folder: cfg.StateDir, dir: dir, clock: &n.clock, log: n.log, results: n.metrics.snapshots}
+	}
+	if cfg.State != nil {
+		n.keeper = &keeper{
+			state: cfg.State, cluster: cfg.ClusterName, interval: cfg.SnapshotInterval,
+			clock: &n.clock, log: n.log, results: n.metrics.snapshots,
+		}
 	}
 	if err := n.newReplica(own); err != nil {
 		return err
@@ -122,6 +133,9 @@ func (n *Node) open(ctx context.Context, testHost *host.Host) error {
 	}
 	if n.snapshots != nil {
 		n.snapshots.restore(n.replica)
+	}
+	if n.keeper != nil {
+		n.keeper.restore(ctx, n.replica)
 	}
 	if err := n.connect(ctx, testHost); err != nil {
 		return err
@@ -152,7 +166,9 @@ func (n *Node) newReplica(own *compiled.Policy) (err error) {
 		Logger:       n.log,
 		ReceiptTTL:   n.cfg.ReceiptTTL,
 		Freed:        n.queues.freed,
-		Unsaved:      func() {},
+		Unsaved:      n.saveSoon,
+		KeepsState:   n.cfg.keepsState(),
+		Placeless:    !n.cfg.placeChosen(),
 		KeepOwn:      func(string) {},
 	}
 	_, _ = cryptorand.Read(cfg.Secret[:]) // it never fails
@@ -162,8 +178,10 @@ func (n *Node) newReplica(own *compiled.Policy) (err error) {
 		_, cfg.Contracts = n.cfg.Plans.(policy.ContractSource)
 	}
 	if n.snapshots != nil {
-		cfg.Unsaved = n.snapshots.saveSoon
 		cfg.KeepOwn = n.snapshots.keepOwnVersion
+	}
+	if n.keeper != nil {
+		cfg.Unread = func() bool { return !n.keeper.whole.Load() }
 	}
 	if n.cfg.takesNotices() {
 		cfg.Announce = n.outbox.add
@@ -220,7 +238,8 @@ func (n *Node) GossipAddr() string { return n.transport.Addr() }
 func (n *Node) Members() int { return n.engine.Members() }
 
 // Close hands unsent counts to the peers and leaves the cluster, within
-// LeaveTimeout, and then writes a last snapshot. Checks that begin afterwards fail
+// LeaveTimeout, and then writes a last snapshot; to Config.State only if no peer stays,
+// within ten seconds more. Checks that begin afterwards fail
 // with [ErrClosed]. It is safe to repeat. No goroutine outlives it, but for
 // memberlist's probe of a silent peer, which ends within eight seconds.
 func (n *Node) Close() error { return n.close() }
@@ -231,14 +250,22 @@ func (n *Node) shutDown() error {
 	ctx, cancel := context.WithTimeout(context.Background(), n.cfg.LeaveTimeout)
 	defer cancel()
 	n.handOver()
+	heir := n.engine.NoteStop(n.now())
 	close(n.stopping)
+	if n.keeper != nil {
+		n.keeper.cancel()
+	}
 	err := n.transport.Close(ctx)
 	n.outbox.interrupt()
 	n.loops.stop()
 	n.outbox.wait()
 	n.file.watching.Wait()
+	n.replica.NoteStart(n.now()) // if it never became ready
 	if n.snapshots != nil {
 		err = errors.Join(err, n.snapshots.save())
+	}
+	if n.keeper != nil && !heir {
+		err = errors.Join(err, n.keeper.saveLast())
 	}
 	return errors.Join(err, n.release())
 }

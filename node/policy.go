@@ -30,6 +30,9 @@ func (n *Node) SetPolicy(p *policy.Policy, ifVersion string) (PolicyInfo, error)
 		return PolicyInfo{}, errors.New("no policy was given")
 	}
 	ready, err := compiled.Compile(p)
+	if err == nil {
+		err = n.cfg.requirePlace(ready)
+	}
 	if err != nil {
 		return PolicyInfo{}, err
 	}
@@ -56,6 +59,9 @@ func (n *Node) ReloadPolicy() error {
 func (n *Node) takeFile(p *compiled.Policy, fault error, force bool) error {
 	if n.closed.Load() {
 		return ErrClosed
+	}
+	if fault == nil {
+		fault = n.cfg.requirePlace(p)
 	}
 	return n.replica.Settings.TakeFile(n.now(), p, fault, force)
 }

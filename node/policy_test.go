@@ -94,7 +94,9 @@ func TestNewWindowOrAlgorithmConvertsUsage(t *testing.T) {
 		"rate: 100/day", "rate: 100/hour, algorithm: sliding-log",
 		"rate: 100/month, algorithm: token-bucket", "rate: 100/month, algorithm: fixed-window",
 	} {
-		r := startRig(t, liveFile(t, 100))
+		cfg := liveFile(t, 100)
+		cfg.StateDir = NoStateDir
+		r := startRig(t, cfg)
 		r.spend("api", "alice", 10)
 		liveSet(t, r, "limits: [{name: api, "+terms+"}]")
 		if d, _ := r.Allow(t.Context(), "api", "alice"); d.Remaining != 89 {

@@ -41,6 +41,7 @@ func (s *snapshots) restore(r *replica.Replica) {
 	r.Settings.Recall(string(lastRun))
 	err := s.dir.Load(func(snapshot io.Reader) error { return r.Restore(s.clock.now(), snapshot) })
 	if err != nil {
+		r.Engine.NoteUnreadable()
 		s.log.Warn("starting without the snapshot; usage comes from the peers, if they have it", "error", err)
 	}
 	if errors.Is(err, statedir.ErrSetAside) {
@@ -60,6 +61,9 @@ func (s *snapshots) save() error {
 
 // saveOrWarn warns once for each run of failures.
 func (s *snapshots) saveOrWarn() {
+	if !s.replica.Ready() {
+		return // it has yet to note what the snapshot that it started from may lack
+	}
 	err := s.save()
 	failed := s.failing.Swap(err != nil)
 	if err != nil && !failed {

@@ -24,6 +24,8 @@ type Status struct {
 	Hottest     []HotKey      `json:"hottest"`
 	MostRefused []HotKey      `json:"most_refused"`
 	Problems    []Problem     `json:"problems"`
+	// Gaps is as [Node.Gaps] gives them.
+	Gaps []Gap `json:"gaps,omitempty"`
 }
 
 // Waits counts how this node's checks have fared at their keys' homes, since it started.
@@ -66,6 +68,7 @@ func (n *Node) Status() Status {
 		Members:       n.memberStatus(f),
 		Limits:        n.replica.Operator.Decisions(),
 		Problems:      f.problems,
+		Gaps:          n.Gaps(),
 	}
 	st.Hottest, st.MostRefused = n.replica.Watcher.HotKeys(n.now(), n.rules())
 	return st
@@ -90,6 +93,7 @@ func (n *Node) figures() *figures {
 		HasSeeds:     len(n.cfg.GossipJoin) > 0,
 		JoinFailures: f.transport.JoinFailures,
 		Rejected:     f.transport.Rejected,
+		StateFault:   n.keeper.failure(),
 		PlansFailing: f.plans.Failing,
 	})
 	f.problems = n.replica.Diagnose(f.Figures)

@@ -97,7 +97,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Snapshots fail, so a stop of every node would lose usage. Check the disk of -state-dir.
+          summary: Snapshots fail, so a stop of every node would lose usage. Check the state database, or the disk of -state-dir.
       - alert: GossiplimitNoNodeReady
         expr: >-
           group by (job) (last_over_time(gossiplimit_ready[1d])) unless on (job) gossiplimit_ready == 1

@@ -150,7 +150,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: api, instance: a, result: failed, severity: warning}
             exp_annotations:
-              summary: Snapshots fail, so a stop of every node would lose usage. Check the disk of -state-dir.
+              summary: Snapshots fail, so a stop of every node would lose usage. Check the state database, or the disk of -state-dir.
   # One crash, at 5 minutes, is no reason for the first two.
   - interval: 1m
     input_series:

@@ -24,9 +24,12 @@ var warnings = make(chan string, 16)
 
 func warn(client string, percent int) { warnings <- fmt.Sprint(client, " has used ", percent, "%") }
 
+var database node.State // the example's nodes keep nothing
+
 // recipe
 var budgetConfig = node.Config{
 	PolicyFile: "budget.yaml",
+	State:      database, // from sqlstate.New(db), so that a month outlives a stop of every node
 	OnNotice:   func(n node.Notice) { warn(n.Client, n.Percent) },
 }
 

@@ -15,6 +15,7 @@ import (
 // startNodes starts three nodes that gossip on loopback. Pause lets their news spread. The
 // long hold keeps the counts exact on a machine that is short of CPU.
 func startNodes(cfg node.Config) (nodes []*node.Node, pause, stop func()) {
+	cfg.StateDir = node.NoStateDir
 	cfg.GossipBind, cfg.ClusterName, cfg.MaxHold, cfg.Logger = "127.0.0.1:0", rand.Text(), 5*time.Second, slog.New(slog.DiscardHandler)
 	for range 3 {
 		n := must(node.Start(context.Background(), cfg))

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/internal/adminapi"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -51,6 +53,10 @@ func (a api) setOverride(ctx context.Context, body *adminapi.OverrideBody) (admi
 	if a.idle(ctx, s) {
 		answer.Warning = "it is in force, but no usage or refusal of " + active.Subject + " is known: check the spelling " +
 			"(a name cannot search the usage of a limit that counts by a list)"
+	}
+	if !a.node.KeepsState() && lasts > bucket.Day {
+		kept := "it is kept only while some node runs: to keep it through a stop of all, give them -state-dsn-file or -state-dir"
+		answer.Warning = strings.TrimPrefix(answer.Warning+"; "+kept, "; ")
 	}
 	return answer, nil
 }

@@ -33,5 +33,10 @@ var advice = map[ProblemKind]string{
 		"Bring the file of -policy up to date, or send SIGHUP to put it in force.",
 	"limit_not_in_policy": "The program names limits that the cluster's policy lacks, so this node takes them from its own. " +
 		"Finish the deploy that renames them, or put them back in the policy.",
+	"budget_not_kept": "There is a budget, a limit longer than a day, and a stop of every node would erase its usage. " +
+		"Give -state-dsn-file or -state-dir, or accept the loss with -state-dir none.",
+	"state_failing": "The state database cannot be read or written. Nothing is lost while a node runs, so mend it before they all stop.",
+	"usage_incomplete": "Budgets may lack some usage from before the cluster last started. " +
+		"Start the node with the newest -state-dir, or let the nodes reach their database; failing that, bill with care.",
 	"plan_source_failing": "Plan lookups fail, so known clients keep their last plan and new ones get the default. Check the database.",
 }

@@ -67,7 +67,7 @@ func startControlPlane(t *testing.T) *controlPlane {
   users: [{name: test, user: {token: %q}}],
   contexts: [{name: test, context: {cluster: test, user: test}}]}`, k.url, certFile, k.token))
 	spawn(t, "kube-controller-manager", "--kubeconfig", kubeconfig, "--secure-port", "0", "--leader-elect=false",
-		"--controllers", "serviceaccount,deployment,replicaset,statefulset,disruption")
+		"--controllers", "serviceaccount,deployment,replicaset,disruption")
 	return k
 }
 

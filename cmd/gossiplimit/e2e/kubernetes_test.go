@@ -54,7 +54,7 @@ type probe struct {
 // manifests gives the workload of each file in docs.
 var manifests = map[string]string{
 	"kubernetes.yaml":          "Deployment/gossiplimit",
-	"kubernetes-stateful.yaml": "StatefulSet/gossiplimit",
+	"kubernetes-stateful.yaml": "Deployment/gossiplimit",
 }
 
 func readManifest(t *testing.T, file string) map[string]object {
@@ -79,9 +79,9 @@ func TestKubernetesManifests(t *testing.T) {
 // The variant is a copy, so that it can be applied alone. It must not fall behind.
 func TestStatefulManifestHasAllOfThePlainOne(t *testing.T) {
 	stateful := readFile(t, checkout, "docs", "kubernetes-stateful.yaml")
-	ofDeployment := regexp.MustCompile(`^\s*(#|kind: Deployment|strategy:|rollingUpdate:)`)
+	differs := regexp.MustCompile(`^\s*(#|terminationGracePeriodSeconds:)`)
 	for line := range strings.Lines(readFile(t, checkout, "docs", "kubernetes.yaml")) {
-		if ofDeployment.MatchString(line) {
+		if differs.MatchString(line) {
 			continue
 		}
 		_, rest, found := strings.Cut(stateful, line)
@@ -121,13 +121,17 @@ func testManifest(t *testing.T, objects map[string]object, workload string) {
 	if path.Dir(flags["-policy"]) != mounts["policy"] || path.Dir(flags["-gossip-key-file"]) != mounts["keys"] {
 		t.Errorf("the mounts %v do not hold the flags' files", mounts)
 	}
-	if flags["-state-dir"] != mounts["state"] {
-		t.Errorf("-state-dir is %q, and the volume is at %q", flags["-state-dir"], mounts["state"])
+	dsnFile := flags["-state-dsn-file"]
+	if strings.TrimSuffix(dsnFile, "/dsn") != mounts["state"] {
+		t.Errorf("-state-dsn-file is %q, and the secret is at %q", dsnFile, mounts["state"])
 	}
 	if flags["-cluster-name"] == "" {
 		t.Error("there is no -cluster-name")
 	}
 	var stop time.Duration
+	if dsnFile != "" {
+		stop = 10 * time.Second // for the last write
+	}
 	for _, name := range []string{"-drain-delay", "-shutdown-timeout", "-leave-timeout"} {
 		d, err := time.ParseDuration(flags[name])
 		must(t, err)
@@ -142,8 +146,9 @@ func testManifest(t *testing.T, objects map[string]object, workload string) {
 	flags["-policy"] = writeFile(t, dir, "policy", objects["ConfigMap/gossiplimit-policy"].Data[path.Base(flags["-policy"])])
 	flags["-gossip-key-file"] = writeFile(t, dir, "keys", run(t, "", binary, "keygen"))
 	flags["-upstream"] = startSlowUpstream(t).url
-	if flags["-state-dir"] != "" {
-		flags["-state-dir"] = t.TempDir()
+	if dsnFile != "" {
+		// The probes must pass even if the database is down. Nothing listens in this folder.
+		flags["-state-dsn-file"] = writeFile(t, dir, "dsn", "host="+dir)
 	}
 	var args []string
 	for _, name := range slices.Sorted(maps.Keys(flags)) {

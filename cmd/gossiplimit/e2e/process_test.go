@@ -88,6 +88,9 @@ func terminate(t *testing.T, ps ...*process) {
 func serve(t *testing.T, program string, flags ...string) *process {
 	t.Helper()
 	const free = "127.0.0.1:0"
+	if program == binary {
+		flags = slices.Concat([]string{"-state-dir", "none"}, flags) // unless the flags name a folder
+	}
 	p := spawn(t, program, slices.Concat(
 		[]string{"serve", "-log-json", "-listen", free, "-admin", free, "-gossip-bind", free}, flags)...)
 	await(t, "a log line with the addresses", true, func() bool {

@@ -69,8 +69,10 @@ type Gossip struct {
 	size     size
 	stream   stream
 	transfer transfer
+	restored []wire.Position // of snapshots, until spreadRestored
 	resets   []*reset
 	docs     documents
+	history  history
 	calls    calls
 }
 
@@ -102,6 +104,7 @@ func (g *Gossip) Tend(now, wall int64) {
 	g.size.learn(now, g.peers.list)
 	g.updateView()
 	g.tendTransfer(s)
+	g.spreadRestored()
 	g.docs.expire(g.store.Time(now))
 	g.stream.forget(g.store.Time(now), g.peers.byID)
 	if now-g.tendedAt > frozenAfter {
@@ -124,6 +127,7 @@ func (g *Gossip) SetReady(now int64) {
 	defer g.mu.Unlock()
 	g.ready = true
 	g.readyAt = now
+	g.history.readyAt = g.store.Time(now)
 	g.updateView()
 	for _, p := range g.peers.list {
 		g.ping(s, p) // keys move here, and all should agree on that soon

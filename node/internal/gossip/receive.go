@@ -97,7 +97,7 @@ func (g *Gossip) prepare(s *step) {
 	case m.Kind == wire.Call:
 		s.answer = g.answerCall(s)
 	case m.Kind == wire.Pull && g.isMember(m.From):
-		s.answer = g.chunk(s, m.Cursor)
+		s.answer = g.chunk(s, &s.copier, m.Cursor)
 	case m.Kind == wire.Chunk && g.isMember(m.From):
 		g.merge(s, false)
 	}

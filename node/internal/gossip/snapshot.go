@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -18,7 +20,14 @@ const (
 
 // WriteSnapshot writes the table, the documents and the stream positions. Checks
 // go on meanwhile.
-func (g *Gossip) WriteSnapshot(now int64, w io.Writer) error {
+func (g *Gossip) WriteSnapshot(now int64, w io.Writer) error { return g.write(now, w, store.Copier{}) }
+
+// WriteLasting is WriteSnapshot without the keys that need not outlast the cluster.
+func (g *Gossip) WriteLasting(now int64, w io.Writer) error {
+	return g.write(now, w, store.Copier{Lasting: true})
+}
+
+func (g *Gossip) write(now int64, w io.Writer, copier store.Copier) error {
 	s := g.begin(now)
 	defer g.end(s)
 	var buf []byte
@@ -33,30 +42,91 @@ func (g *Gossip) WriteSnapshot(now int64, w io.Writer) error {
 		if _, err := w.Write(buf); err != nil || m.Next == 0 {
 			return err
 		}
-		m = g.chunk(s, m.Next)
+		m = g.chunk(s, &copier, m.Next)
 	}
 }
 
 // ReadSnapshot merges a snapshot. After an error, what was read stays merged.
 func (g *Gossip) ReadSnapshot(now int64, r io.Reader) error {
+	heading, err := g.read(now, r)
+	if err != nil {
+		return err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.stream.standAt(g.takeHeading(now, heading))
+	g.restored = append(g.restored, heading.Positions...)
+	return nil
+}
+
+// ReadLasting merges what WriteLasting wrote, and fails unless all of it has found room. If
+// the peers do not read it themselves, spread has them copy what it adds. It returns all
+// of its documents, of which the member may have later ones.
+func (g *Gossip) ReadLasting(now int64, r io.Reader, spread bool) (saved []Document, err error) {
+	dropped := g.store.Counts().Drops[store.DropTableFull]
+	heading, err := g.read(now, r)
+	if err != nil {
+		return nil, err
+	}
+	if g.store.Counts().Drops[store.DropTableFull] > dropped {
+		return nil, errors.New("the key table has no room for all that was saved: raise -max-keys")
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if spread {
+		// This member does not stand at them, since it has only a part of their batches.
+		g.restored = append(g.restored, heading.Positions...)
+	}
+	return heading.Documents, nil
+}
+
+// read merges the documents and the records of a snapshot, and returns its first chunk.
+func (g *Gossip) read(now int64, r io.Reader) (heading *wire.Message, err error) {
 	s := g.begin(now)
 	defer g.end(s)
-	var positions map[ID]wire.Position
+	var saved save
 	for cursor, more := int64(0), true; more; more = cursor != 0 {
 		if err := g.readChunk(s, r, cursor); err != nil {
-			return fmt.Errorf("reading the snapshot: %w", err)
+			return nil, fmt.Errorf("reading the snapshot: %w", err)
 		}
 		if cursor == 0 {
+			heading = &wire.Message{Positions: slices.Clone(s.in.Positions), Documents: slices.Clone(s.in.Documents)}
+			saved = saveOf(&s.in)
 			g.mu.Lock()
-			positions = g.takeHeading(now, &s.in)
+			g.mergeDocuments(now, s.in.Documents)
 			g.mu.Unlock()
 		}
 		cursor = s.in.Next
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.stream.standAt(positions)
-	return nil
+	if g.history.readyAt == 0 || saved.At < g.history.readyAt { // a later one narrows no gap
+		g.history.saves = append(g.history.saves, saved)
+	}
+	return heading, nil
+}
+
+// saveOf reads a first chunk. Version 1 does not say whether it is final, and is taken to be.
+func saveOf(heading *wire.Message) save {
+	stopped := func(d Document) bool { return d.Name == stopDocument && d.Author == heading.From }
+	return save{At: heading.Vitals.Clock, Final: heading.Stamp == 0 || slices.ContainsFunc(heading.Documents, stopped)}
+}
+
+// spreadRestored has the peers copy this member's table, if a snapshot has brought it counts
+// that no stream tells of, as when their owner stopped days ago. It leaves out a number of
+// its own stream, which only a copy can fill. The caller holds mu.
+func (g *Gossip) spreadRestored() {
+	if !g.ready {
+		return
+	}
+	untold := slices.ContainsFunc(g.restored, func(pos wire.Position) bool {
+		o := g.stream.byID[pos.Origin]
+		return o == nil || o.have < pos.Seq
+	})
+	g.restored = nil
+	if untold {
+		g.stream.own.advance(g.stream.own.have + 1)
+	}
 }
 
 // readChunk reads the chunk at a cursor into the step, and merges its records.

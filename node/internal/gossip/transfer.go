@@ -24,7 +24,8 @@ type transfer struct {
 	caughtUp      bool   // one has ended
 	copiedAt      int64  // when a chunk of any last came
 	wanted        bool
-	donor         ID // 0 while none is under way
+	donor         ID   // 0 while none is under way
+	fromReady     bool // the donor was ready when it began
 	stamp, cursor int64
 	// positions is where the donor stood before its first chunk. Once the last is
 	// merged this replica stands there too, so one transfer fills every gap.
@@ -45,6 +46,7 @@ func (g *Gossip) startPull(s *step, p *peer) {
 		return
 	}
 	*t = transfer{count: t.count + 1, caughtUp: t.caughtUp, copiedAt: t.copiedAt, donor: p.id, stamp: max(s.now, t.stamp+1), progressAt: s.now}
+	t.fromReady = p.vitals.Ready
 	g.pull(s, p)
 }
 
@@ -116,13 +118,13 @@ func (g *Gossip) heading(now int64) *wire.Message {
 
 // chunk returns the part of the table at a cursor, which is nothing at 0. Its payload holds
 // until the step's packer is next used.
-func (g *Gossip) chunk(s *step, cursor int64) *wire.Message {
+func (g *Gossip) chunk(s *step, copier *store.Copier, cursor int64) *wire.Message {
 	w := &s.packer.writer
 	w.Reset(g.cfg.ID)
 	next := cursor
 	for next != 0 && len(w.Bytes()) < chunkSize && !w.Crowded() {
 		var records []wire.Record
-		records, next = s.copier.Page(g.store, next)
+		records, next = copier.Page(g.store, next)
 		for i := range records {
 			if !w.Add(&records[i], wire.MaxMessage-wire.MaxPacket) {
 				g.store.Dropped(store.DropOversized)
@@ -156,6 +158,7 @@ func (g *Gossip) onChunk(s *step, p *peer) {
 	t.donor = 0
 	t.positions = nil
 	t.caughtUp = true
+	g.history.inherited = g.history.inherited || t.fromReady
 	g.cfg.Wake()
 }
 

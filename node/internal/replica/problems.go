@@ -26,20 +26,22 @@ type Surroundings struct {
 	HasSeeds bool
 	// Rejected counts packets with a wrong key or cluster name.
 	JoinFailures, Rejected uint64
-	PlansFailing           bool
+	// StateFault is why the state database could not last be read or written.
+	StateFault   error
+	PlansFailing bool
 }
 
 // Figures is how a replica stands at one time.
 type Figures struct {
 	engine.Stats
 	Surroundings
-	Settings ops.SettingsStats
-	clock    int64
+	Settings   ops.SettingsStats
+	now, clock int64
 }
 
 // Figures returns the replica's figures.
 func (r *Replica) Figures(now int64, around Surroundings) *Figures {
-	return &Figures{Stats: r.Engine.Stats(now), Surroundings: around, Settings: r.Settings.Stats(), clock: r.Engine.Time(now)}
+	return &Figures{Stats: r.Engine.Stats(now), Surroundings: around, Settings: r.Settings.Stats(), now: now, clock: r.Engine.Time(now)}
 }
 
 // versions returns how many policies are in force among the members.
@@ -174,6 +176,14 @@ func nodeCheckups() []checkup {
 			kept := r.Settings.Rules().Kept()
 			return len(kept) > 0, strings.Join(kept, ", ")
 		},
+	}, {
+		"budget_not_kept", warnOnce,
+		func(r *Replica, _ *Figures) (bool, string) { return r.cfg.Placeless && r.Engine.HasBudgets(), "" },
+	}, {
+		"state_failing", warnNever,
+		func(_ *Replica, f *Figures) (bool, string) { return f.StateFault != nil, fmt.Sprint(f.StateFault) },
+	}, {
+		"usage_incomplete", warnEachTime, (*Replica).latestGap,
 	}, {
 		"plan_source_failing", warnNever,
 		func(_ *Replica, f *Figures) (bool, string) { return f.PlansFailing, "" },

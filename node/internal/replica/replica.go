@@ -58,6 +58,10 @@ type Config struct {
 	// Unsaved and KeepOwn are as in ops.SettingsConfig.
 	Unsaved func()
 	KeepOwn func(version string)
+	// KeepsState says that the driver saves snapshots, and Placeless that its user has not said
+	// where. Unread, if set, reports whether there is one that it has yet to read.
+	KeepsState, Placeless bool
+	Unread                func() bool
 }
 
 // Replica is one run of one node.
@@ -73,6 +77,9 @@ type Replica struct {
 	ready atomic.Bool
 	left  atomic.Bool // it has begun to leave
 
+	started    int64
+	startNoted atomic.Bool
+
 	given   atomic.Uint64 // the number of the last receipt
 	seals   seals
 	tickets tickets
@@ -84,7 +91,7 @@ type Replica struct {
 // force. Wall is the wall clock in Unix nanoseconds.
 func New(cfg Config, now, wall int64) (r *Replica, err error) {
 	cfg.Engine.Retired = check.Retired
-	r = &Replica{cfg: cfg}
+	r = &Replica{cfg: cfg, started: now}
 	r.tickets.open = make(map[uint64]ticket)
 	r.Engine = engine.New(cfg.Engine, now, wall)
 	r.Mistakes = mistakes.New(cfg.Logger)
@@ -124,6 +131,7 @@ func (r *Replica) Restore(now int64, snapshot io.Reader) error {
 // Tick does the work above the engine that depends on time passing.
 func (r *Replica) Tick(now int64) {
 	r.Settings.Tick(now)
+	r.Engine.NarrowGaps(now)
 	r.expireSlots(now)
 	if r.Ready() {
 		r.Notices.Tick(now)
@@ -141,7 +149,9 @@ func (r *Replica) SetReady(now int64) {
 	if !r.leaving() {
 		r.Settings.Settle(now)
 	}
+	r.NoteStart(now)
 	r.Engine.SetReady(now)
+	r.Engine.NarrowGaps(now)
 	r.ready.Store(true)
 }
 

@@ -17,6 +17,9 @@ const (
 // Copier copies a table out, a page at a time. Entries never move, so every key that
 // lives through a copy is in it. The zero value is ready. It is not safe for concurrent use.
 type Copier struct {
+	// Lasting leaves out the counters of limits that are no budget.
+	Lasting bool
+
 	records []wire.Record
 	wired   []wire.Cell // of the records
 	cells   []crdt.Cell
@@ -46,7 +49,7 @@ func (c *Copier) Page(s *Store, cursor int64) (records []wire.Record, next int64
 }
 
 func (c *Copier) add(s *Store, en *Entry) {
-	if en.has(flagLocal) || en.state.Empty() {
+	if en.has(flagLocal) || en.state.Empty() || c.Lasting && !en.limit.lasts() {
 		return
 	}
 	start := len(c.wired)

@@ -35,6 +35,12 @@ type Limit struct {
 	sweeps uint8         // how many outlast its window, up to half an hour
 }
 
+// lasts reports whether the limit's keys must outlast the cluster.
+func (l *Limit) lasts() bool { return l.Shape.Amount == registerAmount || l.Rule().Budget() }
+
+// HasBudgets reports whether a policy, a request or a peer has ever brought a budget.
+func (s *Store) HasBudgets() bool { return s.limits.budgets.Load() }
+
 // maxLimits bounds the caches of shapes and of names. Overrides and policy
 // changes keep making new ones.
 const maxLimits = 1 << 14
@@ -43,6 +49,7 @@ type limits struct {
 	mu      sync.RWMutex
 	byShape map[wire.Shape]*Limit
 	byGroup map[uint64]*atomic.Int64
+	budgets atomic.Bool
 }
 
 // Limit returns the limit for a spec, or why its rule is not valid.
@@ -155,5 +162,8 @@ func (ls *limits) add(shape wire.Shape, r bucket.Rule) (*Limit, error) {
 	l.keys = ls.byGroup[shape.Group]
 	l.sweeps = uint8(min(1+r.Window/sweepTime, math.MaxUint8))
 	ls.byShape[shape] = l
+	if r.Budget() && r.Amount != registerAmount {
+		ls.budgets.Store(true)
+	}
 	return l, nil
 }

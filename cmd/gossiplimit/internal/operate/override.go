@@ -21,6 +21,7 @@ it lists the overrides and blocks in force.`
 const aboutBlock = `-for TIME [flags] CLIENT
 
 Refuses a client on every member, for a time, under -limit or else under every limit.
+It lasts up to 366 days, and through a stop of every node only with -state-dsn-file or -state-dir.
 With no client and no time, it lists the overrides and blocks in force.`
 
 func termsText(t adminapi.Terms) string {

@@ -48,6 +48,7 @@ type config struct {
 	refuseStatus                int
 	maxWait                     time.Duration
 	plansDSNFile, plansQuery    string
+	stateDSNFile                string
 	drainDelay                  time.Duration
 	shutdownTimeout             time.Duration
 	logLevel                    slog.Level
@@ -75,6 +76,7 @@ func (c *config) flags() *flag.FlagSet {
 	fs.StringVar(&c.notifySecretFile, "notify-secret-file", "", "`file` with the whsec_ secrets that sign the posts to -notify-url, one a line")
 	fs.StringVar(&c.plansDSNFile, "plans-dsn-file", "", "`file` with the DSN of a PostgreSQL database that knows tokens' plans")
 	fs.StringVar(&c.plansQuery, "plans-query", "", "`SQL` that selects the plan, or the client and plan, of the token whose SHA-256 is $1")
+	fs.StringVar(&c.stateDSNFile, "state-dsn-file", "", "`file` with the DSN of a PostgreSQL database that keeps budgets, bans, overrides and the policy")
 	fs.DurationVar(&c.drainDelay, "drain-delay", 0, "`time` to go on serving after a stop signal, while /readyz fails")
 	fs.DurationVar(&c.shutdownTimeout, "shutdown-timeout", 15*time.Second, "longest `time` that requests in flight get to finish at a stop")
 	fs.TextVar(&c.logLevel, "log-level", slog.LevelInfo, "lowest `level` to log: debug, info, warn or error")

@@ -34,14 +34,12 @@ type plans struct {
 // openPlans does not wait for the database. It tries the query in the background,
 // so that a mistake shows at start and not at the first new token.
 func openPlans(dsnFile, query string, log *slog.Logger) (*plans, error) {
-	cfg, err := readDSN(dsnFile)
+	db, err := openPostgres(dsnFile)
 	if err != nil {
 		return nil, fmt.Errorf("-plans-dsn-file: %w", err)
 	}
-	// A prepared statement belongs to one connection, which a pooler such as PgBouncer swaps.
-	cfg.DefaultQueryExecMode = pgx.QueryExecModeExec
 	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
-	p := &plans{db: stdlib.OpenDB(*cfg), cancel: cancel}
+	p := &plans{db: db, cancel: cancel}
 	p.db.SetMaxIdleConns(planConns)
 	p.source = sqlplans.New(p.db, query)
 	p.probe.Go(func() {
@@ -56,6 +54,17 @@ func (p *plans) close() {
 	p.cancel()
 	p.probe.Wait()
 	p.db.Close()
+}
+
+// openPostgres does not wait for the database.
+func openPostgres(dsnFile string) (*sql.DB, error) {
+	cfg, err := readDSN(dsnFile)
+	if err != nil {
+		return nil, err
+	}
+	// A prepared statement belongs to one connection, which a pooler such as PgBouncer swaps.
+	cfg.DefaultQueryExecMode = pgx.QueryExecModeExec
+	return stdlib.OpenDB(*cfg), nil
 }
 
 // readDSN repeats nothing of the DSN in an error, not even by way of the driver,

@@ -4,6 +4,7 @@ package serve
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -16,6 +17,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/webhook"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/httplimit"
+	"github.com/gossiplimit/gossiplimit/node/sqlstate"
 )
 
 // Run serves until ctx ends, and then stops gracefully.
@@ -63,6 +65,14 @@ func Run(ctx context.Context, args []string, std cli.IO) (err error) {
 		}
 		defer db.close()
 		cfg.node.Plans = db.source
+	}
+	if cfg.stateDSNFile != "" {
+		db, err := openPostgres(cfg.stateDSNFile)
+		if err != nil {
+			return fmt.Errorf("-state-dsn-file: %w", err)
+		}
+		defer db.Close()
+		cfg.node.State = sqlstate.New(db)
 	}
 	n, err := node.Start(ctx, cfg.node)
 	if err != nil {

@@ -13,6 +13,9 @@ import (
 	"github.com/gossiplimit/gossiplimit/node"
 )
 
+// latestGaps is how many gaps are shown. With -json there are all.
+const latestGaps = 3
+
 type page struct{ cli.Page }
 
 // render shows decisions a second too, if there is an earlier view.
@@ -63,6 +66,9 @@ func (p *page) summary(v *view) {
 		policy += " at " + v.Policy.Changed.Local().Format("2006-01-02 15:04:05 MST")
 	}
 	p.Linef("Policy   %s; overrides: %d", policy, v.Overrides)
+	for _, gap := range v.Gaps[max(0, len(v.Gaps)-latestGaps):] {
+		p.Line("Gap      " + gap.String())
+	}
 }
 
 func (p *page) members(members []node.MemberStatus) {
