@@ -1,7 +1,10 @@
 package accesslog
 
 import (
+	"cmp"
 	"errors"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -25,7 +28,8 @@ func readCLF(r *record, line string) error {
 		return errUnknown
 	}
 	stamp := head[open+1:]
-	vhost, client, sure := splitOrigin(head[:open])
+	origin, forwarded := cutForwarded(head[:open])
+	vhost, client, sure := splitOrigin(origin)
 	// Any word looks like a host name, so one in a doubtful place needs more to show for it.
 	if !sure && !opensWithAddress(client) && (!strings.Contains(client, ".") || !strings.Contains(stamp, "/")) {
 		return errUnknown
@@ -39,7 +43,47 @@ func readCLF(r *record, line string) error {
 	r.text[fieldClient] = client
 	r.text[fieldPath] = percentEscapes(request)
 	readTail(r, tail)
+	r.text[fieldForwarded] = cmp.Or(r.text[fieldForwarded], forwarded)
 	return nil
+}
+
+var (
+	// enclosed matches a column in quotes, brackets or parentheses.
+	enclosed = regexp.MustCompile(`(?:^|\s)["(\[]([^"()\[\]]*)[")\]]\s`)
+	// beforePeer matches a bare list, or one word, and the peer that follows it.
+	beforePeer = regexp.MustCompile(`^((?:\S+,\s+)*\S*[^\s,])\s+(\S*[^\s,])\s+-\s`)
+)
+
+// cutForwarded takes an X-Forwarded-For that stands beside the peer out of the words
+// before the time. One that stands in the peer's place only loses its quotes.
+func cutForwarded(head string) (origin, forwarded string) {
+	first, rest := cutWord(head)
+	if strings.HasPrefix(rest, " - ") && !strings.ContainsAny(head, `"([`) {
+		return head, "" // the usual line
+	}
+	for _, at := range enclosed.FindAllStringSubmatchIndex(head, -1) {
+		list := head[at[2]:at[3]]
+		if list != "-" && !endsWithAddress(list) {
+			continue
+		}
+		before, after := head[:at[0]]+" ", head[at[1]:]
+		peerFollows := opensAsCLF(after) && after[0] != '-'
+		if peerFollows || slices.ContainsFunc(strings.Fields(before+after), opensWithAddress) {
+			return before + after, unlessDash(list)
+		}
+		return before + list + " " + after, ""
+	}
+	// An address with a port is a virtual host's.
+	if m := beforePeer.FindStringSubmatch(head); m != nil && withoutPort(first) == first && endsWithAddress(m[1]) && opensWithAddress(m[2]) {
+		return head[len(m[1]):], m[1]
+	}
+	return head, ""
+}
+
+// endsWithAddress looks at the end of a list, since a client may write anything at its start.
+func endsWithAddress(list string) bool {
+	_, last := cutLast(list)
+	return opensWithAddress(last)
 }
 
 func opensWithAddress(list string) bool {
@@ -113,6 +157,19 @@ func cutQuoted(text string) (inside, rest string, closed bool) {
 	return "", "", false
 }
 
+// cutList cuts what stands in quotes, or else words that commas join.
+func cutList(text string) (list, rest string) {
+	if quoted, ok := strings.CutPrefix(text, `"`); ok {
+		list, rest, _ = cutQuoted(quoted)
+		return list, rest
+	}
+	word, rest := cutWord(text)
+	for strings.HasSuffix(word, ",") {
+		word, rest = cutWord(rest)
+	}
+	return text[:len(text)-len(rest)], rest
+}
+
 var backslashEscapes = strings.NewReplacer(`\\`, "%5C", `\"`, "%22", `\x`, "%")
 
 // percentEscapes respells a log's backslash escapes as a URL's.
@@ -122,6 +179,8 @@ func percentEscapes(text string) string {
 	}
 	return backslashEscapes.Replace(text)
 }
+
+var forwardedKey = regexp.MustCompile(`(?i)^(xff|(http_)?(x[_-])?forwarded[_-]for)$`)
 
 // readTail reads what follows the request: the status, the size, the referrer,
 // the user agent, and then whatever the server adds.
@@ -133,12 +192,13 @@ func readTail(r *record, tail string) {
 	const afterAgent = 4
 	quotes := 0
 	for column := 0; ; column++ {
-		word, rest := cutWord(tail)
+		line := skipBlanks(tail)
+		word, rest := cutWord(line)
 		if word == "" {
 			return
 		}
 		if word[0] == '"' {
-			word, tail, _ = cutQuoted(skipBlanks(tail)[1:])
+			word, tail, _ = cutQuoted(line[1:])
 			quotes++
 			if column == afterAgent && quotes == 3 {
 				r.format, r.text[fieldForwarded] = "nginx main", unlessDash(word)
@@ -154,7 +214,9 @@ func readTail(r *record, tail string) {
 		case named && (key == "rt" || key == "request_time"):
 			r.duration, r.timed = parseDuration(strings.Trim(value, `"`), time.Second)
 			r.stampsEnd = true
-			return
+		case named && forwardedKey.MatchString(key):
+			value, tail = cutList(line[len(key+"="):])
+			r.text[fieldForwarded] = unlessDash(value)
 		case named && strings.Count(value, `"`) == 1:
 			_, tail, _ = cutQuoted(rest)
 		case named || r.timed:

@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"crypto/sha256"
+	"math"
 	"net"
 	"net/netip"
 	"net/url"
@@ -181,9 +182,10 @@ func (v *values) status(text string) int {
 	if !v.policy.WatchesStatus() {
 		return 0
 	}
-	status, err := strconv.Atoi(text)
-	if err != nil || status < 100 || status > 599 {
+	number, _ := cutWord(text) // as in "401 Unauthorized"
+	status, err := strconv.ParseFloat(number, 64)
+	if err != nil || status < 100 || status > 599 || status != math.Trunc(status) {
 		return 0
 	}
-	return status
+	return int(status)
 }

@@ -155,7 +155,7 @@ func TestNoTokenOrControlIsPrinted(t *testing.T) {
 		t.Errorf("the account's name is not escaped in %q or %q", text, object)
 	}
 	for _, out := range []string{text, object, read(t, path)} {
-		if strings.Contains(out, token) || strings.ContainsAny(out, "\x1b\u202e") || !strings.Contains(out, "sha256:") {
+		if strings.Contains(out, token) || strings.ContainsAny(out, "\x1b\u202e") || strings.Contains(out, "sha256:") || !strings.Contains(out, "token of line 1") {
 			t.Errorf("got %q", out)
 		}
 	}

@@ -1,8 +1,10 @@
 package replay
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"strings"
@@ -20,16 +22,18 @@ import (
 // subject is whom a limit counts: an address, a token, an account or everyone.
 type subject struct {
 	as   policy.By
-	name string // never a token, but its digest
+	name string // never a token or its digest
 }
 
 // label is the subject as the report shows it.
-func (s subject) label() string { return cli.Escape(shortDigest(s.name)) }
+func (s subject) label() string { return cli.Escape(s.name) }
 
 // sender is one pair of address and token in the log.
 type sender struct {
 	addr  netip.Addr
 	token *policy.TokenDigest
+	// tokenName stands for the token in the report.
+	tokenName string
 	// place names the group of addresses that count as one with addr, or the host that addr stands for.
 	place string
 	// listed says that the policy lists the token, and account names its client if it has one.
@@ -47,7 +51,7 @@ func (s *sender) as(by policy.By) subject {
 	case policy.ByClient:
 		return subject{by, s.account}
 	case policy.ByToken:
-		return subject{by, "sha256:" + s.token.Hex()}
+		return subject{by, s.tokenName}
 	}
 	return subject{policy.ByIP, s.place}
 }
@@ -66,14 +70,18 @@ type roster struct {
 	places map[netip.Addr]string
 	// hosts has the address that stands for each host name, in lower case.
 	hosts map[string]netip.Addr
-	rand  *rand.Rand
+	// tokens names each token, by its "sha256:" digest, after the line of its first request.
+	// A digest of a password, as under Basic authentication, would give the password away.
+	tokens map[string]string
+	rand   *rand.Rand
 }
 
 func newRoster(p *compiled.Policy, cluster *sim.Cluster) *roster {
 	ro := &roster{
 		policy: p, cluster: cluster, finest: policy.ByIP,
 		places: map[netip.Addr]string{{}: "(no address)"}, hosts: map[string]netip.Addr{"": {}},
-		rand: rand.New(rand.NewPCG(0, 0)),
+		tokens: map[string]string{},
+		rand:   rand.New(rand.NewPCG(0, 0)),
 	}
 	for i := range p.NumLimits() {
 		by := firstDimension(p.Limit(i))
@@ -97,7 +105,7 @@ func (ro *roster) identify(entries []accesslog.Entry) ([]*sender, error) {
 	for i := range entries {
 		key := pair{entries[i].Client, entries[i].TokenDigest}
 		if senders[i] = known[key]; senders[i] == nil {
-			senders[i] = ro.newSender(key.client, key.token)
+			senders[i] = ro.newSender(&entries[i])
 			known[key], firsts = senders[i], append(firsts, i)
 		}
 	}
@@ -126,22 +134,29 @@ func (ro *roster) identify(entries []accesslog.Entry) ([]*sender, error) {
 	return senders, nil
 }
 
-func (ro *roster) newSender(client string, token *policy.TokenDigest) *sender {
-	s := &sender{token: token}
-	if addr, err := netip.ParseAddr(client); err == nil {
+func (ro *roster) newSender(e *accesslog.Entry) *sender {
+	s := &sender{token: e.TokenDigest}
+	if addr, err := netip.ParseAddr(e.Client); err == nil {
 		s.addr = addr
 		group := ro.cluster.Group(addr)
 		ro.places[group.Addr()] = netrange.Text(group)
 	}
-	if token != nil {
-		account, listed := ro.policy.Account(*token)
+	if s.token != nil {
+		account, listed := ro.policy.Account(*s.token)
 		s.account, s.listed = account.Client, listed
+		digest := "sha256:" + s.token.Hex()
+		s.tokenName = cmp.Or(ro.tokens[digest], fmt.Sprint("token of line ", e.Line))
+		ro.tokens[digest] = s.tokenName
 	}
 	return s
 }
 
-// shortDigest cuts a "sha256:" digest to 12 digits, and leaves other text alone.
-func shortDigest(text string) string {
+// overrideName names a token of the log's as the report does, cuts the "sha256:" digest of
+// any other value to 12 digits, and leaves other text alone.
+func (ro *roster) overrideName(text string) string {
+	if name, known := ro.tokens[text]; known {
+		return name
+	}
 	if digits, ok := strings.CutPrefix(text, "sha256:"); ok && len(digits) > 12 {
 		return "sha256:" + digits[:12]
 	}
@@ -198,7 +213,7 @@ func (ro *roster) owner(s *sender, host string, m sim.Explanation) subject {
 	case l.By() == policy.ByHost && m.Missing == "":
 		return subject{l.By(), routing.CleanHost(host)}
 	case l.NumDimensions() > 1, l.Dimension(0).Kind > compiled.DimensionIP && m.Missing == "":
-		return subject{l.By(), string(l.By()) + " of " + shortDigest(s.client.name)}
+		return subject{l.By(), string(l.By()) + " of " + s.client.name}
 	}
 	return s.as(m.As)
 }

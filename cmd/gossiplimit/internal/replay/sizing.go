@@ -55,7 +55,7 @@ func (r *replay) size(limit int, counters []*counter, durations bool) ([]tierRep
 			return nil, err
 		}
 		t := tierReport{
-			Plan: terms.Plan, Override: shortDigest(terms.Override), Amount: terms.Rule.Amount, Clients: len(counters), rule: terms.Rule,
+			Plan: terms.Plan, Override: r.roster.overrideName(terms.Override), Amount: terms.Rule.Amount, Clients: len(counters), rule: terms.Rule,
 		}
 		if err := t.findPeaks(g, counters, r.opts.spare); err != nil {
 			return nil, err

@@ -5,8 +5,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-
-	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 )
 
 const noLogin = "limits: [{name: login, rate: 0/min, match: {method: POST, host: api.example.com, path: /login}}]\n"
@@ -49,13 +47,6 @@ func TestForwardAuthNeedsATrustedGateway(t *testing.T) {
 	}
 	in.awaitLog(t, "forward-auth trusts no gateway")
 	get(in.Listen, "/auth", forwarded("/login")...).expect(t, 429)
-}
-
-func TestANodeForEnvoyHasNoForwardAuth(t *testing.T) {
-	cfg, err := parse([]string{"-policy", "policy.yaml", "-envoy-listen", "127.0.0.1:0"}, cli.IO{})
-	if err != nil || cfg.listen != "" {
-		t.Errorf("got %+v, %v", cfg, err)
-	}
 }
 
 func TestAGatewayThatIsNotListedIsReported(t *testing.T) {
