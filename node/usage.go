@@ -13,16 +13,18 @@ import (
 )
 
 // Usage returns a subject's usage of a limit or, if that is empty, of every limit
-// that can count the subject. It charges nothing.
+// that can count the subject. It charges nothing. The terms are those that the subject's
+// requests get, so a name is enough, on any member.
 func (n *Node) Usage(ctx context.Context, limit string, of Subject) ([]Usage, error) {
 	if err := n.awaitAccount(ctx, of.Token); err != nil {
 		return nil, err
 	}
-	return n.replica.Operator.Usage(ctx, n.now(), limit, of)
+	now := n.now()
+	return n.replica.Operator.Usage(ctx, now, limit, of, append(n.Gaps(), n.replica.OwnGaps(now)...))
 }
 
 // Reset forgives a subject's usage on every member, of a limit or, if that is empty, of
-// every limit. It covers the counters that Usage shows, and all that have refused the
+// every limit but a budget. It covers the counters that Usage shows, and all that have refused the
 // subject in the last day: those of its tokens, its users and its addresses. Their bans end.
 // A Key beside another field means just the counter that they lead to together.
 //

@@ -5,6 +5,7 @@ package adminapi
 import (
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/node/api"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )
@@ -31,7 +32,8 @@ type WhyBody struct {
 // UsageBody is the body of POST /v1/usage.
 type UsageBody struct {
 	Target
-	AskMembers bool `json:"ask_members"`
+	Terms      map[string]policy.Terms `json:"terms,omitempty"`
+	AskMembers bool                    `json:"ask_members"`
 }
 
 // ListBody is the body of POST /v1/usage/list.
@@ -43,6 +45,8 @@ type ListBody struct {
 // UsageAnswer is the answer of every route under /v1/usage.
 type UsageAnswer struct {
 	Usage []Usage `json:"usage"`
+	// Incomplete has the times for which the usage of a budget may be missing.
+	Incomplete []api.Gap `json:"incomplete,omitzero"`
 	// NeedsKey names the limits by a value or a list that are left out, for want of a key.
 	NeedsKey []string `json:"needs_key,omitzero"`
 	// The rest is as in a why.Report, and is there only if the members were asked.
@@ -57,7 +61,13 @@ type Usage struct {
 	Client  string `json:"client,omitempty"`
 	Limit   string `json:"limit"`
 	Subject string `json:"subject"`
-	Used    int64  `json:"used"`
+	// These are as in a node.Usage. PreviousUsed is there for a budget with a fixed window.
+	Budget       bool      `json:"budget,omitempty"`
+	Used         int64     `json:"used"`
+	PeriodStart  time.Time `json:"period_start,omitzero"`
+	PeriodEnd    time.Time `json:"period_end,omitzero"`
+	PreviousUsed *int64    `json:"previous_used,omitempty"`
+	Terms        why.Terms `json:"terms,omitzero"`
 	// Amount and Remaining are null where the limit does not apply.
 	Amount            *int64      `json:"amount"`
 	Remaining         *int64      `json:"remaining"`

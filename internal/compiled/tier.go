@@ -23,6 +23,10 @@ type Tier struct {
 	// Rule is valid unless Unlimited is set.
 	Rule      bucket.Rule
 	Unlimited bool
+	// Budget is the rule under which usage is recorded, whatever is enforced. It has the first
+	// rate with a window over a day among the terms, the policy's tier and the limit, and is
+	// zero if there is none.
+	Budget bucket.Rule
 	// Cost is at least 1.
 	Cost int64
 	// Priority and OnPartition may be unset.
@@ -55,18 +59,18 @@ func (l *Limit) TierWith(i int, terms policy.Terms) (Tier, error) {
 	if err != nil {
 		return Tier{}, fmt.Errorf("limit %s: %w", wording.Quote(l.Name()), err)
 	}
-	return l.newTier(all, l.tiers[i].Plan, l.tiers[i].Override), nil
+	return l.newTier(all, l.terms[i].Rate, l.tiers[i].Plan, l.tiers[i].Override), nil
 }
 
 // addTier returns the index of a new tier.
 func (l *Limit) addTier(terms policy.Terms, plan, override string) int {
-	l.tiers = append(l.tiers, l.newTier(terms, plan, override))
+	l.tiers = append(l.tiers, l.newTier(terms, terms.Rate, plan, override))
 	l.terms = append(l.terms, terms)
 	return len(l.tiers) - 1
 }
 
-// newTier lays terms that suit the limit over its own.
-func (l *Limit) newTier(terms policy.Terms, plan, override string) Tier {
+// newTier lays terms that suit the limit over its own. Beneath is the rate of the policy's tier.
+func (l *Limit) newTier(terms policy.Terms, beneath policy.Rate, plan, override string) Tier {
 	terms = terms.Or(l.source.Terms())
 	t := Tier{
 		Plan:        plan,
@@ -79,6 +83,14 @@ func (l *Limit) newTier(terms policy.Terms, plan, override string) Tier {
 	}
 	if !t.Unlimited {
 		l.fillRule(&t.Rule, &terms)
+	}
+	for _, rate := range [...]policy.Rate{terms.Rate, beneath, l.source.Rate} {
+		if (bucket.Rule{Window: rate.Window()}).Budget() {
+			terms.Rate = rate
+			t.Budget.Algorithm = l.source.Algorithm
+			l.fillRule(&t.Budget, &terms)
+			break
+		}
 	}
 	return t
 }

@@ -35,6 +35,7 @@ func (a api) usage(ctx context.Context, body *adminapi.UsageBody) (adminapi.Usag
 	if err != nil {
 		return adminapi.UsageAnswer{}, err
 	}
+	s.Terms = body.Terms
 	var report why.Report
 	if body.AskMembers && namesClient(s) {
 		if report, err = a.node.Why(ctx, body.Limit, s, lately); err != nil {
@@ -44,7 +45,9 @@ func (a api) usage(ctx context.Context, body *adminapi.UsageBody) (adminapi.Usag
 	return a.answerUsage(ctx, body.Limit, s, &report)
 }
 
-func namesClient(s node.Subject) bool { return s != node.Subject{Plan: s.Plan} }
+func namesClient(s node.Subject) bool {
+	return s.Client != "" || s.Token != "" || s.Key != "" || s.Addr.IsValid()
+}
 
 func (a api) resetUsage(ctx context.Context, body *adminapi.Target) (adminapi.UsageAnswer, error) {
 	s, err := a.subject(*body)
@@ -64,8 +67,9 @@ func (a api) answerUsage(ctx context.Context, limit string, s node.Subject, repo
 		return adminapi.UsageAnswer{}, err // otherwise the refusals have led to counters, where the name leads to none
 	}
 	answer := adminapi.UsageAnswer{
-		Usage: a.appendUsage([]adminapi.Usage{}, "", all), Refusing: report.Counters, Overrides: report.Overrides, Unanswered: report.Unanswered,
+		Usage: []adminapi.Usage{}, Refusing: report.Counters, Overrides: report.Overrides, Unanswered: report.Unanswered,
 	}
+	a.addUsage(&answer, "", all)
 	if limit == "" {
 		answer.NeedsKey = a.needingKey(answer.Usage)
 	}
@@ -88,21 +92,34 @@ func (a api) needingKey(rows []adminapi.Usage) (names []string) {
 	return names
 }
 
-func (a api) appendUsage(rows []adminapi.Usage, client string, all []node.Usage) []adminapi.Usage {
+func (a api) addUsage(answer *adminapi.UsageAnswer, client string, all []node.Usage) {
 	for _, u := range all {
-		row := adminapi.Usage{
-			Client: client, Limit: u.Name, Subject: u.Subject, Used: u.Used, Blocked: u.Reason == node.ReasonBlocked,
-			WindowSeconds: u.Window.Seconds(), ResetAfterSeconds: u.ResetAfter.Seconds(), NextAllowed: u.NextAllowed,
-			LastApplied: u.LastApplied,
+		row := a.rowOf(&u)
+		row.Client = client
+		answer.Usage = append(answer.Usage, row)
+		for _, gap := range u.Gaps {
+			// A gap that is still open ends a little later for each client.
+			same := func(g node.Gap) bool { return g.Cause == gap.Cause && g.From.Equal(gap.From) }
+			answer.Incomplete = append(slices.DeleteFunc(answer.Incomplete, same), gap)
 		}
-		_, listed := a.node.Policy().LimitNamed(u.Name)
-		row.CallSite = !listed
-		if u.Reason != node.ReasonExempt {
-			row.Amount, row.Remaining = &u.Limit, &u.Remaining
-		}
-		rows = append(rows, row)
 	}
-	return rows
+}
+
+func (a api) rowOf(u *node.Usage) adminapi.Usage {
+	row := adminapi.Usage{
+		Limit: u.Name, Subject: u.Subject, Budget: u.Budget, Used: u.Used, PeriodStart: u.Start, PeriodEnd: u.End,
+		Terms: u.Terms, Blocked: u.Reason == node.ReasonBlocked, NextAllowed: u.NextAllowed, LastApplied: u.LastApplied,
+		WindowSeconds: u.Window.Seconds(), ResetAfterSeconds: u.ResetAfter.Seconds(),
+	}
+	_, listed := a.node.Policy().LimitNamed(u.Name)
+	row.CallSite = !listed
+	if u.Reason != node.ReasonExempt {
+		row.Amount, row.Remaining = &u.Limit, &u.Remaining
+	}
+	if u.Budget && !u.Start.IsZero() {
+		row.PreviousUsed = &u.Previous
+	}
+	return row
 }
 
 // usageList asks no member, so it takes no longer than reading the table.
@@ -126,7 +143,7 @@ func (a api) usageList(ctx context.Context, body *adminapi.ListBody) (adminapi.U
 		if err != nil {
 			return adminapi.UsageAnswer{}, err
 		}
-		answer.Usage = a.appendUsage(answer.Usage, client, all)
+		a.addUsage(&answer, client, all)
 	}
 	if body.Limit == "" {
 		answer.NeedsKey = a.needingKey(answer.Usage)

@@ -17,23 +17,36 @@ type Subject struct {
 	Addr          netip.Addr
 	// Key is the key of node.Node.Allow, or the value of a header, an attribute or the like.
 	Key string
-	// Plan is whose terms Usage shows, if not those of the token's account.
-	Plan string
+	// Plan and Terms are for Usage. Where they and the token's account say nothing, it goes by
+	// what the subject's last request gave, on any member.
+	Plan  string
+	Terms map[string]policy.Terms
 }
 
-// Usage is how much of a limit a subject has used, as far as this node knows.
+// Usage is how much of a limit a subject has used, under the terms that its requests get.
 type Usage struct {
 	// Subject is a name, an address or a short digest, and never a secret.
 	Subject string
-	Used    int64
+	// Budget says that Used is counted over more than a day. That count goes on in its own
+	// period whatever Terms are enforced, so Used and Remaining need not add up to Limit.
+	Budget bool
+	Used   int64
+	// Start and End are the period of Used, under a fixed window. Previous is the total of the
+	// period before, if that is a budget's too.
+	Start, End time.Time
+	Previous   int64
+	// Gaps has the times for which a budget's Used or Previous may lack something.
+	Gaps []Gap
+
+	// Terms is what is enforced. It is zero if nothing is.
+	Terms why.Terms
 	// NextAllowed says that one more request would pass, at the policy's usual cost. For
 	// a particular request, under all of its limits, see node.Node.Peek.
 	NextAllowed bool
 	// Decision is what a request that costs nothing would be told.
 	Decision
-	// LastApplied is the usage under the terms of the subject's last request, on any member.
-	// They differ from the rest if that request had a plan or terms which the Subject does
-	// not give, or if the terms have changed since. It is zero for a counter that is not in use.
+	// LastApplied has the same figures as a [why.Report] gives them. It is zero for a counter
+	// that is not in use.
 	LastApplied why.Counter
 }
 

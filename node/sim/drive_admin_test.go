@@ -27,7 +27,7 @@ func (c *Cluster) operate(number int, work func(r *replica.Replica, now int64) e
 // UsageOf is [node.Node.Usage].
 func (c *Cluster) UsageOf(number int, limit string, of node.Subject) (all []node.Usage, err error) {
 	err = c.operate(number, func(r *replica.Replica, now int64) error {
-		all, err = r.Operator.Usage(context.Background(), now, limit, of)
+		all, err = r.Operator.Usage(context.Background(), now, limit, of, r.OwnGaps(now))
 		return err
 	})
 	return all, err

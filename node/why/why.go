@@ -53,7 +53,8 @@ type Count struct {
 	Members int `json:"members"`
 }
 
-// Counter is a subject's usage of a limit, under the terms that were last applied to it.
+// Counter is a subject's usage of a limit, under the terms that its requests get.
+// A budget's Used is that of its own period, whatever Terms are enforced.
 type Counter struct {
 	Limit             string  `json:"limit"`
 	Subject           string  `json:"subject"`

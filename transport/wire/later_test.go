@@ -27,8 +27,8 @@ func TestTheProtocolIsZeroUnlessItIsSaid(t *testing.T) {
 	}
 }
 
-func TestAnAnchorReachesEveryRecordOfItsShape(t *testing.T) {
-	anchored, plain := &Shape{Window: 1000, Anchor: 9}, &Shape{Window: 1000}
+func TestAnAnchorAndALabelReachEveryRecordOfItsShape(t *testing.T) {
+	anchored, plain := &Shape{Window: 1000, Anchor: 9, Label: 1 << 59}, &Shape{Window: 1000}
 	shapes := []*Shape{anchored, plain, anchored}
 	var w Writer
 	w.Reset(FirstID)

@@ -15,8 +15,9 @@ type Shape struct {
 	// Known is set for keys that a stranger cannot make up.
 	Known  bool
 	Strict bool
-	// Anchor is a bucket.Rule's. It lies in the last field of the shape's first record.
-	Anchor int64
+	// Anchor is a bucket.Rule's, and Label says where the rule came from. They lie in the last
+	// field of the shape's first record.
+	Anchor, Label int64
 }
 
 // FirstID is the lowest replica ID. Those below name the derived columns of
@@ -69,6 +70,7 @@ const (
 	hasRuling
 	hasAnchor
 	hasFinished
+	hasLabel
 	moreEnd
 )
 
@@ -148,5 +150,8 @@ func (c *coder) later(r *Record, bits int64) {
 	}
 	if bits&hasFinished != 0 {
 		c.bytes(&r.Finished)
+	}
+	if bits&hasLabel != 0 {
+		c.count(&r.Shape.Label)
 	}
 }

@@ -75,6 +75,9 @@ func (w *Writer) record(r *Record) {
 	if index == len(w.shapes) && r.Shape.Anchor != 0 {
 		more |= hasAnchor
 	}
+	if index == len(w.shapes) && r.Shape.Label != 0 {
+		more |= hasLabel
+	}
 	if len(r.Cells) != 1 || r.Cells[0].Replica != w.replicas[0] || r.Cells[0].Refunds {
 		head |= hasCells
 	}

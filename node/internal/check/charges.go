@@ -13,18 +13,20 @@ import (
 func (ck *Check) charge(pt *Part) {
 	l := pt.Limit
 	pt.first = int32(len(ck.charges))
-	c := ck.addCharge()
-	c.Limit = pt.held
-	c.Cost = pt.cost
-	pt.keyInto(&c.Key)
+	if pt.onlyCounts() {
+		ck.chargeCounter(pt, pt.budget, store.Tally)
+		pt.tallies = pt.first + 1
+		pt.end = pt.tallies
+		return
+	}
+	mode := store.Enforce
 	if l.shadow {
-		c.Mode = store.Shadow
+		mode = store.Shadow
 	}
-	if ck.Sender.planUnknown {
-		// An address's counter is not the one that the client's plan will apply to.
-		c.Provisional = pt.Kind != KindAddress && pt.given != FromRequest
+	ck.chargeCounter(pt, pt.held, mode)
+	if pt.budget != nil {
+		ck.chargeCounter(pt, pt.budget, store.Tally)
 	}
-	c.Refundable = l.WatchesStatus()
 	ck.paced = ck.paced || l.leaky
 	ck.bans = ck.bans || l.bans != nil
 	ck.marked = ck.marked || l.marked
@@ -43,6 +45,20 @@ func (ck *Check) charge(pt *Part) {
 		ck.tallyEstimate(pt)
 	}
 	pt.end = int32(len(ck.charges))
+}
+
+// chargeCounter adds a charge on the part's own key.
+func (ck *Check) chargeCounter(pt *Part, under *store.Limit, mode store.Mode) {
+	c := ck.addCharge()
+	c.Limit = under
+	c.Cost = pt.cost
+	c.Mode = mode
+	pt.keyInto(&c.Key)
+	if ck.Sender.planUnknown {
+		// An address's counter is not the one that the client's plan will apply to.
+		c.Provisional = pt.Kind != KindAddress && pt.given != FromRequest
+	}
+	c.Refundable = pt.Limit.WatchesStatus()
 }
 
 // join lets a part use the charges of an earlier request's part on its counter, if there is one.

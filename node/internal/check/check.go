@@ -65,7 +65,7 @@ func (r *Room) Check() *Check {
 type SmallRoom struct {
 	sender  Sender
 	parts   [1]Part
-	charges [2]store.Charge // the limit, and its fraction in a partition
+	charges [2]store.Charge // the limit, and its budget or its fraction in a partition
 }
 
 // Check is that of a Room.
@@ -225,6 +225,9 @@ func (ck *Check) resolve(ctx context.Context, req *api.Request, route *compiled.
 			ck.count(pt, api.Exempt)
 			continue
 		}
+		if pt.onlyCounts() {
+			ck.count(pt, api.Exempt)
+		}
 		if pt.missing != 0 {
 			pt.Limit.reportMissing(pt.missing)
 		}
@@ -286,7 +289,7 @@ func (ck *Check) Submit() *admit.Hold {
 func (ck *Check) noteTerms() {
 	for i := range ck.Parts {
 		pt := &ck.Parts[i]
-		if pt.Limit.marked && !ck.charges[pt.first].Provisional {
+		if pt.Limit.marked && pt.held != nil && !ck.charges[pt.first].Provisional {
 			pt.noteTerms(ck.Began(), pt.held)
 		}
 	}

@@ -71,7 +71,7 @@ func (ck *Check) End(overall *api.Decision, each *[]api.Decision) {
 
 func (ck *Check) followBans() {
 	for i := range ck.Parts {
-		if pt := &ck.Parts[i]; pt.Limit.bans != nil {
+		if pt := &ck.Parts[i]; pt.Limit.bans != nil && !pt.onlyCounts() {
 			pt.Limit.bans.follow(ck.Began(), pt, &ck.charges[pt.first])
 		}
 	}
@@ -97,7 +97,9 @@ func (ck *Check) countRefusal(pt *Part, reason api.Reason) {
 }
 
 // asked reports whether a part has a decision. It has none if another refused the request outright.
-func (ck *Check) asked(pt *Part) bool { return ck.decided || pt.refusal != api.Allowed }
+func (ck *Check) asked(pt *Part) bool {
+	return ck.decided && !pt.onlyCounts() || pt.refusal != api.Allowed
+}
 
 // describe gives the decision of a part that was asked. Admitted is that of the whole check.
 func (ck *Check) describe(dec *api.Decision, pt *Part, admitted bool) {
@@ -125,6 +127,9 @@ func (ck *Check) describe(dec *api.Decision, pt *Part, admitted bool) {
 	dec.ResetAfter = charges[0].Verdict.ResetAfter
 	for i := range charges {
 		c := &charges[i]
+		if c.Mode == store.Tally {
+			continue
+		}
 		remaining := c.Verdict.Remaining
 		if c.Verdict.Allowed && !admitted {
 			remaining += c.Cost // which has not been charged after all

@@ -31,6 +31,7 @@ type Limit struct {
 
 	salts       [kinds]store.Key
 	tiers       []tier
+	tierByBasis map[basis]int
 	defaultTier int                   // that of the default plan
 	overrides   map[Subject]*override // the operators'
 	bans        *bans                 // nil unless it bans
@@ -48,9 +49,9 @@ type Limit struct {
 // tier is a limit's terms for some clients. Its OnPartition is always set.
 type tier struct {
 	compiled.Tier
-	// The engine gives known clients' keys the room that it keeps from strangers'. Both are
-	// nil if the tier is unlimited.
-	stranger, known *store.Limit
+	basis basis
+	// The engine gives known clients' keys the room that it keeps from strangers'.
+	stranger, known meters
 	shedder         *shedder // if the limit is global
 }
 
@@ -72,6 +73,7 @@ func newLimit(r *Rules, source *compiled.Limit, overrides []Override) (*Limit, e
 		reserves:    source.NumReservations() > 0,
 		salts:       saltsOf(source.Name()),
 		defaultTier: source.PlanTier(r.policy.DefaultPlan()),
+		tierByBasis: make(map[basis]int),
 		counts:      new(Counts),
 		named:       new(atomic.Bool),
 	}
@@ -84,6 +86,7 @@ func newLimit(r *Rules, source *compiled.Limit, overrides []Override) (*Limit, e
 			return nil, err
 		}
 		l.tiers = append(l.tiers, t)
+		l.tierByBasis[t.basis] = i
 	}
 	shareShedder(l.tiers)
 	l.takeOverrides(overrides)
@@ -108,26 +111,19 @@ func saltsOf(name string) (salts [kinds]store.Key) {
 }
 
 func (l *Limit) newTier(terms compiled.Tier) (t tier, err error) {
-	e := l.rules.cfg.Engine
 	t.Tier = terms
 	t.OnPartition = cmp.Or(terms.OnPartition, l.rules.cfg.OnPartition)
-	if terms.Unlimited {
-		return t, nil
-	}
-	if t.stranger, err = e.Limit(l.spec(terms.Rule, false)); err != nil {
+	t.basis = basisOf(&terms)
+	if t.stranger, err = l.metersOf(nil, &terms, &terms, false, t.basis); err != nil {
 		return t, err
 	}
-	if t.known, err = e.Limit(l.spec(terms.Rule, true)); err != nil {
+	if t.known, err = l.metersOf(nil, &terms, &terms, true, t.basis); err != nil {
 		return t, err
 	}
 	if l.by == KindGlobal && terms.Rule.Amount > 0 {
 		t.shedder, err = newShedder(l, terms.Rule)
 	}
 	return t, err
-}
-
-func (l *Limit) spec(rule bucket.Rule, known bool) store.LimitSpec {
-	return store.LimitSpec{Name: l.name, Rule: rule, Known: known, Strict: l.Strict()}
 }
 
 // succeed takes over what an earlier limit of the same name has recorded, if there was one.

@@ -43,6 +43,7 @@ func (l *Limit) takeOverrides(all []Override) {
 			continue
 		}
 		if t, err := l.tierOf(&o.Override); err == nil {
+			t.basis = basisOfOverride(o.Subject)
 			l.overrides[o.Subject] = &override{Override: *o, tier: t}
 		}
 	}

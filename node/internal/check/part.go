@@ -6,7 +6,6 @@ import (
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/api"
-	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -33,7 +32,7 @@ type Part struct {
 	sheds bool
 
 	// The part's charges are the check's from first to end. The first is the limit itself.
-	// Those from tallies on have no say in the decision.
+	// Those from tallies on have no say in the decision, nor has that of a budget which only counts.
 	first, tallies, end int32
 	// request is which of the check's requests the part is of, and Repeated says that a part
 	// of an earlier one owns its charges.
@@ -49,8 +48,8 @@ type Part struct {
 
 // terms is what applies to a part in the end.
 type terms struct {
-	held        *store.Limit // nil if they are unlimited
-	shedder     *shedder     // if the limit is global
+	meters
+	shedder     *shedder // if the limit is global
 	cost        int64
 	priority    policy.Priority
 	onPartition policy.OnPartition
@@ -66,6 +65,10 @@ func (pt *Part) Rule() bucket.Rule {
 
 // Plan returns the plan whose tier applies, if any.
 func (pt *Part) Plan() string { return pt.tier.Plan }
+
+// onlyCounts reports whether the part has nothing to say, since its terms are unlimited. It
+// is there for its budget.
+func (pt *Part) onlyCounts() bool { return pt.held == nil && pt.refusal == api.Allowed }
 
 // Silent reports whether the client hears nothing of the part.
 func (pt *Part) Silent() bool { return pt.Limit.shadow && pt.refusal == api.Allowed }
@@ -93,6 +96,10 @@ func (s *Sender) place(pt *Part, req *api.Request) (err error) {
 	if s.givesTerms(req) || pt.given == FromOperator {
 		err = s.applyTerms(pt, req)
 	}
+	if pt.held == nil && pt.refusal != api.Blocked {
+		pt.refuse(api.Allowed, 0) // unlimited terms know no ban and no partition
+		return err
+	}
 	if pt.onPartition == policy.PartitionDeny && pt.refusal == api.Allowed && !l.shadow {
 		if live, expected := s.rules.cfg.Engine.Side(); 2*live < expected {
 			pt.refuse(api.Partitioned, 0)
@@ -104,9 +111,9 @@ func (s *Sender) place(pt *Part, req *api.Request) (err error) {
 // takeTier gives the part the terms of its tier.
 func (pt *Part) takeTier() {
 	t := pt.tier
-	pt.held = t.stranger
+	pt.meters = t.stranger
 	if pt.Known {
-		pt.held = t.known
+		pt.meters = t.known
 	}
 	pt.shedder = t.shedder
 	pt.cost = t.Cost
@@ -119,7 +126,7 @@ func (s *Sender) skips(pt *Part) bool {
 	if pt.refusal == api.Blocked {
 		return false
 	}
-	return pt.held == nil || pt.Limit.exempts && s.exemptFrom(pt.Limit)
+	return pt.meters == meters{} || pt.Limit.exempts && s.exemptFrom(pt.Limit)
 }
 
 // price returns what a request costs under the part: what it says, or what its route

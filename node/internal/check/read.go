@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/node/api"
 )
 
@@ -16,16 +17,42 @@ import (
 // Reading is how a counter stands.
 type Reading struct {
 	Counter
-	Used int64
+	// Rule is what is enforced. It is zero if nothing is.
+	Rule bucket.Rule
 	// Decision is that on a request which costs nothing.
 	Decision api.Decision
 	// Cost is what the policy charges the client for a plain request.
 	Cost int64
+	// InUse says that some member has counted the client, and that the count is still kept.
+	InUse bool
+
+	// Record is the rule of the rest: the client's budget if it has one, and otherwise Rule.
+	Record         bucket.Rule
+	Used, Previous int64
+	// These bound the last two periods of a fixed window, by the engine's Time, and are otherwise 0.
+	PreviousStart, Start, End int64
 }
 
 // NamesClient reports whether an operator's request says who is meant.
 func NamesClient(req *api.Request) bool {
 	return req.Client != "" || req.Token != "" || req.Key != "" || req.Addr.IsValid()
+}
+
+// Describe adds the limits that the Terms of an operator's request describe, as a check would.
+// It fails for terms that suit no limit.
+func (r *Rules) Describe(req *api.Request) (err error) {
+	for name, terms := range req.Terms {
+		l := r.listed(name)
+		if l == nil {
+			if l, err = r.callSites.describedBy(req, name); err != nil {
+				return err
+			}
+		}
+		if _, err := l.TierWith(0, terms); err != nil {
+			return fmt.Errorf("%w: %w", ErrBadTerms, err)
+		}
+	}
+	return nil
 }
 
 func (l *Limit) identify(ctx context.Context, now int64, req *api.Request) *Sender {
@@ -82,12 +109,13 @@ func (l *Limit) Read(ctx context.Context, now int64, req api.Request) (Reading, 
 			return Reading{}, fmt.Errorf("counts by %s too: give that", l.Dimension(i))
 		}
 	}
-	return l.read(s, &req), nil
+	return l.read(s, &req)
 }
 
 // Used returns the usage of the counter that a request would be charged to.
 func (l *Limit) Used(ctx context.Context, now int64, req *api.Request) int64 {
-	return l.read(l.identify(ctx, now, req), req).Used
+	r, _ := l.read(l.identify(ctx, now, req), req) // under terms that do not suit, nothing is used
+	return r.Used
 }
 
 // spreadKey reads an operator's key as a list's values, by dimension. It leaves the request
@@ -113,30 +141,72 @@ func (l *Limit) spreadKey(req *api.Request) (values []string) {
 	return values
 }
 
-func (l *Limit) read(s *Sender, req *api.Request) Reading {
-	e := l.rules.cfg.Engine
-	ck := new(SmallRoom).Check()
-	pt := ck.addPart(l)
-	_ = s.place(pt, req) // terms that do not suit leave the policy's
-	key := pt.Key()
-	// A limit from the call site is read by the rule under which its key was last counted,
-	// unless the request gives one.
-	if l.fromCallSite() && pt.given == FromLimit && req.DefaultRates[l.name].IsZero() {
-		if held := e.LastLimit(&key); held != nil {
-			pt.held = held
-		}
+func (l *Limit) read(s *Sender, req *api.Request) (Reading, error) {
+	pt := &Part{Counter: Counter{Limit: l}}
+	if err := s.place(pt, req); err != nil {
+		return Reading{}, fmt.Errorf("cannot be read: %w", err)
 	}
+	return s.reading(pt, req)
+}
 
-	r := Reading{Counter: pt.Counter, Cost: l.tiers[pt.Tier].Cost}
+// ReadCounter reads a counter for an operator who has no request that leads to it. Its Limit
+// may be missing from the rules, since one from the call site may be known to a peer alone.
+func (r *Rules) ReadCounter(now int64, c Counter) Reading {
+	l := c.Limit
+	pt := &Part{Counter: c}
+	if l.Limit == nil {
+		pt.held = l.last(pt.Key(), false)
+		return pt.reading(now)
+	}
+	s := &Sender{rules: r, now: now}
+	pt.tier = &l.tiers[0]
+	if o := l.overrideOf(&c); o != nil && o.Until > r.cfg.Engine.Time(now) {
+		pt.tier = &o.tier
+		pt.given = FromOperator
+	}
+	reading, _ := s.reading(pt, new(api.Request)) // only a request's terms can be wrong
+	return reading
+}
+
+// reading reads a placed part, under the terms that its client's requests really get.
+func (s *Sender) reading(pt *Part, req *api.Request) (Reading, error) {
+	own, err := s.recall(pt, req)
+	if err == nil {
+		err = pt.takeOwn(&own)
+	}
+	if err != nil {
+		return Reading{}, err
+	}
 	if s.skips(pt) {
+		pt.meters = meters{budget: pt.record()} // what it had used before it was exempt
+		pt.refuse(api.Allowed, 0)
+	}
+	r := pt.reading(s.now)
+	r.Cost = pt.Limit.tiers[pt.Tier].Cost
+	return r, nil
+}
+
+func (pt *Part) reading(now int64) Reading {
+	l, key := pt.Limit, pt.Key()
+	e := l.rules.cfg.Engine
+	r := Reading{Counter: pt.Counter, Rule: pt.Rule(), InUse: e.LastLimit(&key) != nil}
+	if record := pt.record(); record != nil {
+		r.Record = record.Rule()
+		r.Used, _ = e.Usage(now, record, key)
+		r.Previous = e.Previous(now, record, key)
+		r.Start, r.End = record.Period(e.Time(now))
+		r.PreviousStart, _ = record.Period(r.Start - 1)
+	}
+	if pt.onlyCounts() {
 		r.Decision = unlimited()
 		r.Decision.Name = l.name
 		return r
 	}
+	ck := new(SmallRoom).Check()
 	if pt.held != nil {
 		c := ck.addCharge()
 		c.Limit = pt.held
-		r.Used, c.Verdict = e.Usage(s.now, pt.held, key)
+		_, c.Verdict = e.Usage(now, pt.held, key)
 		pt.tallies = 1
 	}
 	ck.describe(&r.Decision, pt, true)

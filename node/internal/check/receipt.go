@@ -32,9 +32,9 @@ func (ck *Check) Trace(pt *Part) Trace {
 	}
 	c := &ck.charges[pt.first]
 	t.Counted = c.Counted
-	t.Full = ck.decided && usedUp(pt, c)
+	t.Full = ck.decided && pt.held != nil && usedUp(pt, c)
 	// An overflow counter is many clients', and a provisional amount may not be the client's.
-	if pt.Limit.marked && !c.Overflow && !c.Provisional {
+	if pt.Limit.marked && pt.held != nil && !c.Overflow && !c.Provisional {
 		t.Held = c.Limit
 	}
 	return t

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/api"
 	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
@@ -51,85 +52,96 @@ func (s *Sender) givesTerms(req *api.Request) bool {
 	return req.Terms != nil || req.DefaultRates != nil || s.contract.Len() > 0
 }
 
-// applyTerms lays the request's terms and the plan source's over the policy's. An
-// operator's override takes the place of them all, but for the day on which windows begin.
-func (s *Sender) applyTerms(pt *Part, req *api.Request) error {
-	laid, from, changed, err := s.layTerms(pt, req)
-	switch {
-	case err != nil:
-		return fmt.Errorf("%w: %w", ErrBadTerms, err)
-	case pt.given == FromOperator:
-		laid, changed = anchoredAs(pt.tier.Tier, &laid)
-	default:
-		pt.given = from
-	}
-	if !changed {
-		return nil
-	}
-	return pt.takeOwn(&laid)
+// ownTerms is a client's terms but for an operator's override.
+type ownTerms struct {
+	compiled.Tier
+	from  Origin // FromLimit unless the request or the plan source gave any
+	basis basis
 }
 
-// layTerms returns the policy's tier with all that is laid over it, and whether anything is.
-func (s *Sender) layTerms(pt *Part, req *api.Request) (laid compiled.Tier, from Origin, changed bool, err error) {
+// applyTerms lays the request's terms and the plan source's over the policy's.
+func (s *Sender) applyTerms(pt *Part, req *api.Request) error {
+	var own ownTerms
+	changed, err := s.layTerms(&own, pt, req)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrBadTerms, err)
+	}
+	if !changed && pt.given != FromOperator {
+		return nil
+	}
+	return pt.takeOwn(&own)
+}
+
+// layTerms finds the policy's tier with all that is laid over it, and reports whether anything is.
+func (s *Sender) layTerms(own *ownTerms, pt *Part, req *api.Request) (changed bool, err error) {
 	l, index := pt.Limit, int(pt.Tier)
 	var none, fallback policy.Terms
 	if req.DefaultRates != nil && !l.SetsAmount(index) {
 		fallback.Rate = req.DefaultRates[l.name]
 	}
-	own := req.Terms[l.name]
-	if own != none {
-		from = FromRequest
+	asked := req.Terms[l.name]
+	if asked != none {
+		own.from = FromRequest
 	}
+	own.basis = l.tiers[index].basis
 
 	var fault error
 	if contract := s.contract.For(l.name); contract != none {
-		laid, fault = l.TierWith(index, own.Or(contract).Or(fallback))
+		given := asked.Or(contract).Or(fallback)
+		own.Tier, fault = l.TierWith(index, given)
 		if fault == nil {
-			return laid, max(from, FromPlanSource), true, nil
+			own.from = max(own.from, FromPlanSource)
+			own.basis |= basisGiven(&given, own.from)
+			return true, nil
 		}
 	}
 
-	changed = own != none || fallback != none
-	if changed {
-		laid, err = l.TierWith(index, own.Or(fallback))
+	given := asked.Or(fallback)
+	own.basis |= basisGiven(&given, own.from)
+	if given != none {
+		own.Tier, err = l.TierWith(index, given)
 	} else {
-		laid = l.tiers[index].Tier
+		own.Tier = l.tiers[index].Tier
 	}
 	if fault != nil && err == nil {
 		// The plan source's row is not the caller's to mend, so the request is served.
 		s.rules.cfg.Mistakes.Report(mistakes.BadTerms, fault.Error(),
 			"a plan source gave terms that do not suit their limit, and they are not applied; correct them")
 	}
-	return laid, from, changed, err
+	return given != none, err
 }
 
-// anchoredAs returns a tier with its windows beginning when another's do, if they are as
-// long, and whether that has moved them.
-func anchoredAs(t compiled.Tier, other *compiled.Tier) (_ compiled.Tier, moved bool) {
-	own, theirs := &t.Rule, &other.Rule
-	if own.Anchor == theirs.Anchor || own.Window != theirs.Window || own.CalendarMonth != theirs.CalendarMonth {
-		return t, false
+// anchorAs makes a rule's windows begin when another's do, if they are as long.
+func anchorAs(r, other *bucket.Rule) {
+	if sameWindow(r, other) {
+		r.Anchor = other.Anchor
+		r.Location = other.Location
 	}
-	own.Anchor = theirs.Anchor
-	own.Location = theirs.Location
-	return t, true
+}
+
+func sameWindow(a, b *bucket.Rule) bool {
+	return a.Window == b.Window && a.CalendarMonth == b.CalendarMonth
 }
 
 // takeOwn gives the part terms that may be its client's alone, and so have not been prepared.
-func (pt *Part) takeOwn(t *compiled.Tier) (err error) {
-	cfg := &pt.Limit.rules.cfg
-	pt.cost = t.Cost
-	pt.priority = t.Priority
-	pt.onPartition = cmp.Or(t.OnPartition, cfg.OnPartition)
-	if t.Rule.Amount == 0 {
+// An operator's override is enforced in their place, but for the day on which windows begin.
+func (pt *Part) takeOwn(own *ownTerms) (err error) {
+	enforced, b := own.Tier, own.basis
+	if pt.given == FromOperator {
+		enforced = pt.tier.Tier
+		anchorAs(&enforced.Rule, &own.Budget)
+		b |= pt.tier.basis & basisOverride
+	} else {
+		pt.given = own.from
+	}
+	pt.cost = enforced.Cost
+	pt.priority = enforced.Priority
+	pt.onPartition = cmp.Or(enforced.OnPartition, pt.Limit.rules.cfg.OnPartition)
+	if enforced.Rule.Amount == 0 {
 		pt.shedder = nil
 	}
-	if t.Unlimited {
-		pt.held = nil
-		return nil
-	}
-	key, spec := pt.Key(), pt.Limit.spec(t.Rule, pt.Known)
-	pt.held, err = cfg.Engine.LimitFor(&key, &spec)
+	key := pt.Key()
+	pt.meters, err = pt.Limit.metersOf(&key, &enforced, &own.Tier, pt.Known, b)
 	return err
 }
 

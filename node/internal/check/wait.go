@@ -83,7 +83,7 @@ func (ck *Check) Line() (line Line, waits bool) {
 		if pt.refusal == api.Blocked {
 			return Line{}, false
 		}
-		if pt.Limit.shadow {
+		if pt.Limit.shadow || pt.onlyCounts() {
 			continue
 		}
 		used, verdict := ck.Rules().cfg.Engine.Usage(ck.Began(), pt.held, pt.Key())

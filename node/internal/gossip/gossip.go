@@ -143,6 +143,15 @@ func (g *Gossip) CaughtUp() bool {
 	return g.transfer.caughtUp && !slices.ContainsFunc(g.peers.list, unaware)
 }
 
+// Behind reports whether the replica has yet to copy a table that it needs.
+func (g *Gossip) Behind() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	t := &g.transfer
+	starting := !g.ready && !t.caughtUp
+	return starting || t.donor != 0 || t.wanted && len(g.peers.list) > 0
+}
+
 // Idle reports whether there is nothing to send or repair, so that a simulation may skip ahead.
 func (g *Gossip) Idle() bool {
 	g.mu.Lock()

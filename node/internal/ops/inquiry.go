@@ -168,7 +168,7 @@ func (o *Operator) countersOf(now int64, in *Inquiry) []why.Counter {
 			continue
 		}
 		seen[id] = true
-		if c, used := o.lastApplied(now, id, r.show(o.settings.Rules(), in.client).Subject); used {
+		if c, used := o.counterAt(now, id, r.show(o.settings.Rules(), in.client).Subject); used {
 			all = append(all, c)
 		}
 	}

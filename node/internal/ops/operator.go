@@ -12,7 +12,6 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/internal/check"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/policy"
-	"github.com/gossiplimit/gossiplimit/node/why"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -32,53 +31,6 @@ func NewOperator(e *engine.Engine, s *Settings, w *Watcher, log *slog.Logger) *O
 	return &Operator{engine: e, settings: s, log: log}
 }
 
-// Usage returns a client's usage of a limit or, if that is empty, of every limit that
-// can count the client. It changes nothing.
-func (o *Operator) Usage(ctx context.Context, now int64, limit string, of api.Subject) ([]api.Usage, error) {
-	rules := o.settings.Rules()
-	found, err := read(ctx, now, rules, limit, requestOf(of))
-	var all []api.Usage
-	for i := range found {
-		r := &found[i]
-		u := api.Usage{
-			Subject:     whoOf(&r.Counter).describe(rules),
-			Used:        r.Used,
-			NextAllowed: r.Decision.Allowed && r.Decision.Remaining >= r.Cost,
-			Decision:    r.Decision,
-		}
-		u.LastApplied, _ = o.lastApplied(now, counterID{r.Limit.Name(), r.Subject}, u.Subject)
-		all = append(all, u)
-	}
-	return all, err
-}
-
-// counterID is a counter, for an operator who has no request that leads to it.
-type counterID struct {
-	limit   string
-	subject check.Subject
-}
-
-// lastApplied reads a counter under the terms with which some member last charged it. Those
-// may have come with a request, which an operator does not have. It reports false if the
-// counter is neither in use nor banned.
-func (o *Operator) lastApplied(now int64, id counterID, subject string) (_ why.Counter, used bool) {
-	counter, bannedFor := o.settings.Rules().CounterAt(now, id.limit, id.subject)
-	key := counter.Key()
-	held := o.engine.LastLimit(&key)
-	if held == nil && bannedFor == 0 {
-		return why.Counter{}, false
-	}
-	c := why.Counter{Limit: id.limit, Subject: subject, BannedForSeconds: bannedFor.Seconds()}
-	if held != nil {
-		usage, verdict := o.engine.Usage(now, held, key)
-		c.Terms = termsOf(held.Rule()).shown()
-		c.Used = usage
-		c.Remaining = verdict.Remaining
-		c.ResetAfterSeconds = verdict.ResetAfter.Seconds()
-	}
-	return c, true
-}
-
 // Decisions returns what each limit has decided.
 func (o *Operator) Decisions() (all []api.LimitStatus) {
 	for _, l := range o.settings.Rules().Limits() {
@@ -94,7 +46,7 @@ func (o *Operator) Decisions() (all []api.LimitStatus) {
 }
 
 func requestOf(s api.Subject) *api.Request {
-	return &api.Request{Client: s.Client, Token: s.Token, Addr: s.Addr, Key: s.Key, Plan: s.Plan}
+	return &api.Request{Client: s.Client, Token: s.Token, Addr: s.Addr, Key: s.Key, Plan: s.Plan, Terms: s.Terms}
 }
 
 // namesCombination reports whether an operator's key narrows a client down to one counter of a list.
@@ -107,6 +59,9 @@ func namesCombination(req *api.Request) bool {
 func read(ctx context.Context, now int64, rules *check.Rules, limit string, req *api.Request) ([]check.Reading, error) {
 	if isToken(rules, req.Client) {
 		return nil, ErrTokenAsClient
+	}
+	if err := rules.Describe(req); err != nil {
+		return nil, err
 	}
 	if limit != "" {
 		l, err := findLimit(rules, limit)

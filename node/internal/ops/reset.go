@@ -20,11 +20,13 @@ type Reset struct {
 	// Unplaced is why the client's description led to no counter, if it did not.
 	Unplaced error
 
-	done map[counterID]bool
+	// limit is the one that the operator has named, if any.
+	limit string
+	done  map[counterID]bool
 }
 
-// BeginReset forgives what Usage would show, on every member. Held slots stay. Once the
-// Inquiry has heard the members, the driver calls EndReset.
+// BeginReset forgives what Usage would show, on every member. Held slots stay, and so does a
+// budget unless it is the limit named. Once the Inquiry has heard the members, the driver calls EndReset.
 func (o *Operator) BeginReset(ctx context.Context, now int64, limit string, of api.Subject) (*Reset, error) {
 	rules, req := o.settings.Rules(), requestOf(of)
 	found, unplaced := read(ctx, now, rules, limit, req)
@@ -35,7 +37,7 @@ func (o *Operator) BeginReset(ctx context.Context, now int64, limit string, of a
 	if err != nil {
 		return nil, err
 	}
-	reset := &Reset{Inquiry: in, Unplaced: unplaced, done: make(map[counterID]bool)}
+	reset := &Reset{Inquiry: in, Unplaced: unplaced, limit: limit, done: make(map[counterID]bool)}
 	for i := range found {
 		c := &found[i].Counter
 		o.forgive(now, reset, counterID{c.Limit.Name(), c.Subject}, whoOf(c).describe(rules))
@@ -65,7 +67,11 @@ func (o *Operator) forgive(now int64, reset *Reset, id counterID, subject string
 		return
 	}
 	reset.done[id] = true
-	counter, _ := o.settings.Rules().CounterAt(now, id.limit, id.subject)
+	rules := o.settings.Rules()
+	counter, _ := rules.CounterAt(now, id.limit, id.subject)
+	if reset.limit == "" && rules.ReadCounter(now, counter).Record.Budget() {
+		return
+	}
 	counter.Forgive(now)
 	o.log.Info("usage reset", "limit", id.limit, "subject", subject)
 }

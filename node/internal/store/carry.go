@@ -38,7 +38,7 @@ func (c *Carried) Code(f *fields.Coder) {
 	f.Array(r.Key[:])
 	f.Ints(&r.Cost, &r.spend.Slice, &r.spend.At, &r.spend.After, &r.spend.Forgiven, &c.charged, &c.refunded)
 	fields.Int(f, &shape.Group)
-	f.Ints(&shape.Algorithm, &shape.Amount, &shape.Window, &shape.Burst, &shape.Anchor)
+	f.Ints(&shape.Algorithm, &shape.Amount, &shape.Window, &shape.Burst, &shape.Anchor, &shape.Label)
 	f.Text(&shape.Zone)
 }
 

@@ -80,6 +80,10 @@ func (s *Store) TakeChanges(visit func(*wire.Record)) (epoch uint32) {
 		rec.Shape = &c.entry.limit.Shape
 		rec.Cells = s.names.toWire(rec.Cells[:0], cells)
 		visit(&rec)
+		if c.newLimit && len(cells) > 0 {
+			rec.Cells = rec.Cells[:0] // a bare record, which only says the limit
+			visit(&rec)
+		}
 		return false
 	})
 	s.extra.mu.Lock()

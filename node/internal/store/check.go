@@ -97,16 +97,28 @@ func (s *Store) Lock(now int64, charges []Charge, locks *Locks) {
 		c.Granted = false // a caller may use a charge again
 		c.Unconfirmed = false
 		en := c.entry
+		if c.Overflow {
+			s.stats.noteNoRoom(c.Limit, clock)
+		}
 		if c.Provisional {
 			c.Limit = en.limit
 		}
-		if en.limit != c.Limit && s.Adopt(now, en, c.Limit) {
-			// Even after a refusal the peers must drain and fold the bucket as this replica does.
-			s.markDirty(en, c.Limit.Slice(clock))
+		if en.limit != c.Limit {
+			s.changeLimit(now, en, c.Limit)
 		}
 		s.inherit(en, clock)
 		c.Limit.ReadInto(&c.reading, &en.state, clock)
 		c.decide(0)
+	}
+}
+
+// changeLimit gives an entry the limit of a request, and tells the peers even if that is
+// refused: they must drain a bucket, and report a key's usage, as this replica does.
+func (s *Store) changeLimit(now int64, en *Entry, l *Limit) {
+	same := en.limit.Shape == l.Shape
+	s.Adopt(now, en, l)
+	if !same {
+		s.markNewLimit(en, l.Slice(s.Time(now)))
 	}
 }
 

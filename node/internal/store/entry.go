@@ -31,6 +31,7 @@ const (
 	flagSiblings                   // the key has an entry under other slices too
 	flagInherit                    // a sibling has changed
 	flagSettled                    // this replica has written its second column
+	flagOutdated                   // a sibling that it follows has changed since it has
 )
 
 func (en *Entry) has(f flags) bool { return en.flags&f != 0 }
@@ -80,15 +81,13 @@ func (s *Store) Read(now int64, en *Entry) bucket.Reading {
 	return en.limit.Read(&en.state, clock)
 }
 
-// Adopt gives an entry the limit by which it goes from now on. It reports whether that
-// has changed its state.
-func (s *Store) Adopt(now int64, en *Entry, l *Limit) (changed bool) {
+// Adopt gives an entry the limit by which it goes from now on.
+func (s *Store) Adopt(now int64, en *Entry, l *Limit) {
 	if en.limit == l {
-		return false
+		return
 	}
 	// Peers' cells of the last moments may still be on their way.
 	settled := s.Time(now) - s.clock.lag.Load()
-	changed = en.limit.HandOver(&en.state, l.Meter, settled)
+	en.limit.HandOver(&en.state, l.Meter, settled)
 	en.limit = l
-	return changed
 }

@@ -24,6 +24,8 @@ type LimitSpec struct {
 	// Apart says that the key's usage is counted under another window as well. An entry under
 	// such a limit neither inherits from that one nor passes it anything.
 	Apart bool
+	// Label says where the rule came from. It travels with the rule, and only package check reads it.
+	Label int64
 }
 
 // Limit is a rule as the store holds it. It never changes.
@@ -72,6 +74,7 @@ func (spec *LimitSpec) shape() wire.Shape {
 	shape := wire.Shape{
 		Group: spec.group(), Algorithm: int64(r.Algorithm), Amount: r.Amount, Window: r.Window.Milliseconds(),
 		Burst: r.Burst, CalendarMonth: r.CalendarMonth, Known: spec.Known, Strict: spec.Strict, Anchor: int64(r.Anchor),
+		Label: spec.Label,
 	}
 	if r.Location != nil && r.Location.String() != time.UTC.String() {
 		shape.Zone = r.Location.String()
@@ -102,6 +105,20 @@ func (s *Store) LastLimit(key *Key) (l *Limit) {
 	sh, _ := s.lock(key)
 	defer sh.Unlock()
 	sh.each(key, func(en *Entry) { l = en.limit })
+	return l
+}
+
+// Latest returns the limit under which a key was last counted, on any member, among those
+// that have a spec's Name and Apart. It returns nil if there is none.
+func (s *Store) Latest(key *Key, like LimitSpec) (l *Limit) {
+	group := like.group()
+	sh, _ := s.lock(key)
+	defer sh.Unlock()
+	sh.each(key, func(en *Entry) {
+		if en.limit.Shape.Group == group && (l == nil || !en.has(flagOutdated)) {
+			l = en.limit
+		}
+	})
 	return l
 }
 

@@ -100,6 +100,7 @@ func (m *merger) mergeRecord(rec *wire.Record, hash uint64, likely *Entry) {
 	}
 	if en == nil {
 		m.Dropped(DropTableFull)
+		m.stats.noteNoRoom(m.limit, m.clock)
 		return
 	}
 	changed := m.mergeState(en, rec)

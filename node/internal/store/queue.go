@@ -21,6 +21,8 @@ func (q queue) flag() flags { return flagDirty << q }
 type change struct {
 	entry *Entry
 	from  int64
+	// newLimit says that the entry has another limit, which its cells may not tell the peers.
+	newLimit bool
 }
 
 // markDirty queues this replica's cells from a slice onward for the next sync.
@@ -36,6 +38,17 @@ func (s *Store) markDirty(en *Entry, from int64) {
 	}
 }
 
+// markNewLimit has the next sync tell of an entry's limit. The new counts of one that is
+// dirty already will.
+func (s *Store) markNewLimit(en *Entry, from int64) {
+	if en.has(flagLocal | flagDirty) {
+		return
+	}
+	s.enqueue(dirty, en, from)
+	list := s.shards[en.shard].queues[dirty]
+	list[len(list)-1].newLimit = true
+}
+
 // enqueue adds an entry that is not in the queue.
 func (s *Store) enqueue(q queue, en *Entry, from int64) {
 	list := &s.shards[en.shard].queues[q]
@@ -43,7 +56,7 @@ func (s *Store) enqueue(q queue, en *Entry, from int64) {
 		s.queued[q].add(en.shard)
 	}
 	en.flags |= q.flag()
-	*list = append(*list, change{en, from})
+	*list = append(*list, change{entry: en, from: from})
 }
 
 // drain visits the entries in a queue. Those for which visit reports true stay in it.

@@ -35,9 +35,10 @@ func (s *Store) changed(en *Entry) {
 }
 
 func (sh *shard) tellSiblings(en *Entry) {
+	en.flags &^= flagOutdated
 	sh.each(&en.key, func(other *Entry) {
-		if other != en {
-			other.flags |= flagInherit
+		if other != en && other.limit.Shape.Group == en.limit.Shape.Group {
+			other.flags |= flagInherit | flagOutdated
 		}
 	})
 }

@@ -32,6 +32,8 @@ type counters struct {
 	// The worst overshoot of this sweep and of the last, as float64 bits, which
 	// are ordered as positive floats are.
 	overshoot, lastOvershoot atomic.Uint64
+	// When a key under a budget first found no room, and when one last did.
+	firstNoRoom, lastNoRoom atomic.Int64
 }
 
 // Dropped counts a drop.
@@ -46,6 +48,19 @@ func (c *counters) observe(l *Limit, used int64) {
 	if bits > c.overshoot.Load() {
 		c.overshoot.Store(bits)
 	}
+}
+
+func (c *counters) noteNoRoom(l *Limit, clock int64) {
+	if l.Rule().Budget() {
+		c.firstNoRoom.CompareAndSwap(0, clock)
+		c.lastNoRoom.Store(clock)
+	}
+}
+
+// NoRoom returns the Time at which a key under a budget first found no room in the table, and
+// that at which one last did. The last is 0 if none ever has.
+func (s *Store) NoRoom() (first, last int64) {
+	return s.stats.firstNoRoom.Load(), s.stats.lastNoRoom.Load()
 }
 
 func (c *counters) endSweep() { c.lastOvershoot.Store(c.overshoot.Swap(0)) }

@@ -79,32 +79,37 @@ func isAddress(text string) bool {
 // none is the body of a request that has none.
 type none struct{}
 
-// call sends a request, and prints the answer as JSON or as show writes it.
+// call is ask for a caller that has no more use for the answer.
 func call[Body, Answer any](ctx context.Context, c *command, route string, body Body, show func(*cli.Page, *Answer)) error {
+	_, err := ask(ctx, c, route, body, show)
+	return err
+}
+
+// ask sends a request, and prints the answer as JSON or as show writes it.
+func ask[Body, Answer any](ctx context.Context, c *command, route string, body Body, show func(*cli.Page, *Answer)) (answer Answer, err error) {
 	client, err := c.admin.Client()
 	if err != nil {
-		return err
+		return answer, err
 	}
 	defer client.Close()
 	if !client.HasToken() {
-		return cli.Usage(errors.New("give the file of the node's admin token with -admin-token-file"))
+		return answer, cli.Usage(errors.New("give the file of the node's admin token with -admin-token-file"))
 	}
 	data, err := json.Marshal(body)
 	if err != nil {
-		return err
+		return answer, err
 	}
 	method, path, _ := strings.Cut(route, " ")
 	if data, err = client.Do(ctx, method, path, data); err != nil {
-		return err
+		return answer, err
 	}
-	var answer Answer
 	if err := json.Unmarshal(data, &answer); err != nil {
-		return errors.New("the answer is not a node's; " + adminclient.WrongAddress)
+		return answer, errors.New("the answer is not a node's; " + adminclient.WrongAddress)
 	}
 	if c.json {
-		return cli.PrintJSON(c.std.Out, json.RawMessage(data))
+		return answer, cli.PrintJSON(c.std.Out, json.RawMessage(data))
 	}
 	var p cli.Page
 	show(&p, &answer)
-	return p.Print(c.std.Out)
+	return answer, p.Print(c.std.Out)
 }

@@ -43,7 +43,11 @@ type rig struct {
 func newRig(t *testing.T) *rig { return newRigWith(t, policyText) }
 
 func newRigWith(t *testing.T, text string) *rig {
-	r := &rig{t: t, node: nodetest.New(t, nodetest.Config{Policy: text}).Node(0)}
+	return newRigOn(t, nodetest.New(t, nodetest.Config{Policy: text}).Node(0))
+}
+
+func newRigOn(t *testing.T, n *node.Node) *rig {
+	r := &rig{t: t, node: n}
 	token := filepath.Join(t.TempDir(), "token")
 	writeErr := os.WriteFile(token, []byte("secret"), 0o600)
 	h, err := admin.Handler(r.node, admin.Config{TokenFile: token})

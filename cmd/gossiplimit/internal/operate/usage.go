@@ -7,26 +7,26 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 	"github.com/gossiplimit/gossiplimit/internal/adminapi"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )
 
 const aboutUsage = `[flags] CLIENT
 
-Shows how much of its limits a client has used, under the terms last applied to it,
-and the other counters that have lately refused it. For a global limit give only -limit.`
+Shows how much of its limits a client has used, under the terms that its requests get,
+and the other counters that have lately refused it. For a global limit give only -limit.
+With -clients-file, the exit status is 1 if some usage of a budget may be missing.`
 
 const aboutReset = `[flags] CLIENT
 
 Forgives a client's usage on every member, and ends its bans. That covers every counter
-that has refused it in the last day. For a global limit give only -limit.`
+that has refused it in the last day. A budget, whose window is longer than a day, is
+reset only when -limit names it. For a global limit give only -limit.`
 
 // Usage runs the subcommand.
 func Usage(ctx context.Context, args []string, std cli.IO) error {
@@ -53,7 +53,11 @@ func listUsage(ctx context.Context, c *command, file string) error {
 		return fmt.Errorf("-clients-file: %w", err)
 	}
 	body := adminapi.ListBody{Limit: c.target.Limit, Clients: clients}
-	return call(ctx, c, "POST v1/usage/list", body, showUsage)
+	answer, err := ask(ctx, c, "POST v1/usage/list", body, showUsage)
+	for _, gap := range answer.Incomplete {
+		err = errors.Join(err, errors.New("the export may be incomplete: "+cli.Escape(gap.String())))
+	}
+	return err
 }
 
 func readClients(file string, std cli.IO) (clients []string, err error) {
@@ -84,42 +88,58 @@ func Reset(ctx context.Context, args []string, std cli.IO) error {
 		return cli.Usage(errNoClient)
 	}
 	return call(ctx, c, "POST v1/usage/reset", c.target, func(p *cli.Page, a *adminapi.UsageAnswer) {
-		p.Line("The usage is forgiven. It now stands at:")
+		var kept []string
+		for _, u := range a.Usage {
+			if u.Budget && c.target.Limit == "" {
+				kept = append(kept, u.Limit)
+			}
+		}
+		if len(kept) == 0 {
+			p.Line("The usage is forgiven. It now stands at:")
+		} else {
+			p.Linef("The usage is forgiven, but not that of a budget (%s): name one with -limit to reset it.", strings.Join(kept, ", "))
+		}
 		showUsage(p, a)
 	})
 }
 
 func showUsage(p *cli.Page, a *adminapi.UsageAnswer) {
-	var rows [][]string
+	var rows, periods [][]string
 	for i := range a.Usage {
-		rows = append(rows, usageRow(&a.Usage[i]))
+		u := &a.Usage[i]
+		rows = append(rows, usageRow(u))
+		if u.PreviousUsed != nil {
+			periods = append(periods, []string{
+				u.Limit, u.Subject, u.PeriodStart.Format(minuteLayout), u.PeriodEnd.Format(minuteLayout), number(u.Used), number(*u.PreviousUsed),
+			})
+		}
 	}
 	p.Table(counterHeading("LIMIT"), rows)
+	p.Table([]string{"BUDGET", "COUNTED AS", "FROM", "UNTIL", "USED", "PERIOD BEFORE"}, periods)
 	others := slices.DeleteFunc(a.Refusing, func(c why.Counter) bool {
 		return slices.ContainsFunc(a.Usage, func(u adminapi.Usage) bool { return u.Limit == c.Limit && u.Subject == c.Subject })
 	})
 	showCounters(p, "LATELY REFUSED BY", others)
 	showNotes(p, a.Overrides, a.Unanswered)
+	for _, gap := range a.Incomplete {
+		note(p, "Incomplete: "+gap.String()+".")
+	}
 	if len(a.NeedsKey) > 0 {
 		note(p, "Left out, but for what has refused the client: "+strings.Join(a.NeedsKey, ", ")+
 			". Give the value that such a limit counts by with -key, or a list's values with commas between.")
 	}
 }
 
-// usageRow prefers the terms last applied, since a name alone does not tell a client's plan.
 func usageRow(u *adminapi.Usage) []string {
-	if u.LastApplied.Limit != "" {
+	switch {
+	case u.LastApplied.Limit != "":
 		return counterRow(&u.LastApplied)
-	}
-	if u.CallSite && u.Amount == nil {
+	case u.Remaining != nil:
+		return []string{u.Limit, u.Subject, number(u.Used), number(*u.Remaining), wait(u.ResetAfterSeconds), u.Terms.String() + " (not in use)"}
+	case u.CallSite:
 		return []string{u.Limit, u.Subject, "0", "-", "-", "given by requests (not in use)"}
+	case u.Budget:
+		return []string{u.Limit, u.Subject, "0", "-", "-", "unlimited"}
 	}
-	if u.Amount == nil || u.Remaining == nil {
-		return []string{u.Limit, u.Subject, "-", "-", "-", "unlimited"}
-	}
-	terms := fmt.Sprintf("%d at once", *u.Amount)
-	if u.WindowSeconds > 0 {
-		terms = policy.Per(*u.Amount, time.Duration(u.WindowSeconds*float64(time.Second)).Round(time.Millisecond)).String()
-	}
-	return []string{u.Limit, u.Subject, number(u.Used), number(*u.Remaining), wait(u.ResetAfterSeconds), terms + " (not in use)"}
+	return []string{u.Limit, u.Subject, "-", "-", "-", "unlimited"}
 }

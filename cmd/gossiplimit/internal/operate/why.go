@@ -12,6 +12,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 	"github.com/gossiplimit/gossiplimit/internal/adminapi"
+	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )
 
@@ -97,6 +98,9 @@ func counterHeading(title string) []string {
 func counterRow(c *why.Counter) []string {
 	if c.BannedForSeconds > 0 {
 		return []string{c.Limit, c.Subject, "banned", "0", wait(c.BannedForSeconds), cmp.Or(c.Terms.String(), "-")}
+	}
+	if c.Remaining == node.Unlimited {
+		return []string{c.Limit, c.Subject, number(c.Used), "-", "-", "unlimited"}
 	}
 	return []string{c.Limit, c.Subject, number(c.Used), number(c.Remaining), wait(c.ResetAfterSeconds), c.Terms.String()}
 }
