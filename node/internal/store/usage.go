@@ -8,7 +8,7 @@ func (s *Store) Usage(now int64, l *Limit, key Key) (used int64, v bucket.Verdic
 	sh, hash := s.lock(&key)
 	defer sh.Unlock()
 	clock := s.Time(now)
-	en := sh.view(hash, &key, l, clock)
+	en := sh.view(hash, &Entry{key: key, limit: l}, clock)
 	reading := l.Read(&en.state, clock)
 	return reading.Used, en.Decide(&reading, bucket.Demand{})
 }
@@ -18,20 +18,20 @@ func (s *Store) Previous(now int64, l *Limit, key Key) int64 {
 	sh, hash := s.lock(&key)
 	defer sh.Unlock()
 	clock := s.Time(now)
-	return l.Previous(&sh.view(hash, &key, l, clock).state, clock)
+	return l.Previous(&sh.view(hash, &Entry{key: key, limit: l}, clock).state, clock)
 }
 
-// view returns a key's entry as it would be under a limit. Reading applies the limit, so it
-// is a copy unless the entry has that one.
-func (sh *shard) view(hash uint64, key *Key, l *Limit, clock int64) *Entry {
-	en := sh.find(hash, key, l)
+// view returns a key's entry as it would be under a limit, which an empty entry names.
+// Reading applies the limit, so unless the table's entry has it, that one becomes a copy.
+func (sh *shard) view(hash uint64, view *Entry, clock int64) *Entry {
+	l := view.limit
+	en := sh.find(hash, &view.key, l)
 	if en != nil {
 		sh.store.inherit(en, clock)
 	}
 	if en != nil && en.limit == l {
 		return en
 	}
-	view := &Entry{key: *key, limit: l}
 	if en == nil {
 		sh.inheritFromBusiest(view, clock)
 		return view
