@@ -2,8 +2,7 @@
 // settings, decisions and messages are the production code's; only sockets, timers, the
 // plan cache and the membership protocol are modelled.
 //
-// Work takes no virtual time. The same
-// Config and calls give the same run.
+// Work takes no virtual time. The same Config and calls give the same run.
 //
 // A Cluster is not safe for concurrent use.
 package sim

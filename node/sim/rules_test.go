@@ -486,3 +486,13 @@ func TestACrowdOfWaitingChecksAllPass(t *testing.T) {
 	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: api, rate: 1000/min, strict: true}]")
 	s.wantAdmitted("one more than the limit, at one node", s.burst(1001, s.askers[0]), 1000, 1000)
 }
+
+// Word of the freed slot goes to the dead home first, and reaches the next after the check.
+func TestACheckWaitsLongerForASlotAtANewHome(t *testing.T) {
+	s := newStage(t, Config{Network: links(ms), SyncInterval: time.Second}, "limits: [{name: slots, concurrency: 1}]")
+	holder := s.send(s.askers[0], 1)
+	s.Run(3 * time.Second)
+	s.Crash(s.home)
+	s.After(50*ms, holder.Finish)
+	s.want("the next", s.send(s.askers[1], 1), allowed, silentAfter, aloneAfter)
+}

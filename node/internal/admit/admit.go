@@ -10,6 +10,7 @@
 //   - Past it a check waits (hold.go), and the member sends the key's home a statement of its
 //     own cells and of all that waits (asker.go).
 //   - The home grants room in order of arrival, and answers at once with a ruling (home.go).
+//   - Only counted usage refuses. Room that is merely granted may come back (ruling.go).
 //   - A home that stays silent is passed over (homes.go), and a check that has waited for as
 //     long as it may is decided on what its member knows (decide.go).
 //
