@@ -47,7 +47,7 @@ func (st *start) whole() bool { return st.From.At == 0 || st.From.Final }
 
 // take reports whether a snapshot is a later one to have started from.
 func (st *start) take(s save) bool {
-	if st.Joined || s.At <= st.From.At || s.At > st.At {
+	if st.Joined || s.At <= st.From.At || s.At >= st.At {
 		return false
 	}
 	st.From = s
@@ -167,7 +167,7 @@ func (g *Gossip) NarrowGaps(now int64) {
 		}
 		// A member that was ready before shows that it was no start of the whole cluster.
 		if past.readyAt < st.At && st.name != past.ownStart {
-			news = st.take(save{At: st.At, Final: true}) || news
+			news = st.take(save{At: st.At - 1, Final: true}) || news
 		}
 		if news {
 			_ = g.putStart(now, st) // it fails only while the documents are full, and is tried again
