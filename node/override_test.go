@@ -57,7 +57,7 @@ func TestBlocks(t *testing.T) {
 	}{
 		{Subject{Client: "acme"}, "", "client acme", Request{Token: "tok-2"}, Request{Client: "other"}},
 		{Subject{Client: "friend"}, "", "client friend", Request{Client: "friend"}, Request{Client: "other"}},
-		{Subject{Token: "tok-1"}, "", "token #" + policy.DigestToken("tok-1").Hex()[:8], Request{Token: "tok-1"}, Request{Token: "tok-2"}},
+		{Subject{Token: "tok-1"}, "", "token #", Request{Token: "tok-1"}, Request{Token: "tok-2"}},
 		{
 			Subject{Addr: addr("2001:db8::1")}, "", "address 2001:db8::/64",
 			Request{Client: "x", Addr: addr("2001:db8::2")}, Request{Addr: addr("2001:db8:0:1::1")},
@@ -157,5 +157,43 @@ func TestUsageWaitsForASlowPlanSource(t *testing.T) {
 	liveOverride(t, r, Subject{Token: "tok-other"}, Override{Block: true}, time.Hour)
 	if d := liveCheck(t, r, Request{Token: "tok-other"}); d.Reason != ReasonBlocked {
 		t.Errorf("a token blocked with the source down got %+v", d)
+	}
+}
+
+func TestADigestThatIsShownIsKeyed(t *testing.T) {
+	t.Parallel()
+	const token = "Basic YWxpY2U6aHVudGVyMg=="
+	// shown returns the token's subject, and the IDs of its notice and its block, in a new cluster.
+	shown := func() [3]string {
+		heard := make(chan Notice, 2)
+		rigs := startRigs(t, 2, Config{
+			Policy:   rigParse(t, "limits: [{name: api, by: token, rate: 1/day, notify_at: [100%]}]"),
+			OnNotice: func(n Notice) { heard <- n },
+		})
+		liveCheck(t, rigs[0], Request{Token: token})
+		var n Notice
+		select {
+		case n = <-heard:
+		case <-time.After(30 * time.Second):
+			t.Fatal("no notice came")
+		}
+		block := liveOverride(t, rigs[1], Subject{Token: token}, Override{Block: true}, time.Hour)
+		awaitEqual(t, "the block on the other node", block.ID+n.Subject, func() (got string) {
+			for _, o := range rigs[0].Overrides() {
+				got += o.ID + o.Subject
+			}
+			return got
+		})
+		plain := policy.DigestToken(token).Hex()
+		if all := n.Subject + rigs[1].output.String(); strings.Contains(all, plain[:8]) || !n.Secret || n.Digest != plain[:32] {
+			t.Errorf("heard %+v, and showed %s", n, all)
+		}
+		return [...]string{n.Subject, n.ID, block.ID}
+	}
+	one, other := shown(), shown()
+	for i := range one {
+		if one[i] == other[i] {
+			t.Errorf("%s follows from the token alone", one[i])
+		}
 	}
 }

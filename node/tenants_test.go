@@ -2,8 +2,10 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -112,5 +114,26 @@ func TestANoticeThatHangsDelaysNoOther(t *testing.T) {
 		case <-time.After(30 * time.Second):
 			t.Fatalf("%d of 50 came", i)
 		}
+	}
+}
+
+func TestAKeyTakesOnlySoManyWindows(t *testing.T) {
+	t.Parallel()
+	n := startRig(t, Config{Policy: rigParse(t, "limits: [{name: api, rate: 100/hour}]")})
+	ask := func(key string, amount int64, minutes int) error {
+		terms := map[string]policy.Terms{"api": {Rate: policy.Per(amount, time.Duration(minutes)*time.Minute)}}
+		_, err := n.Check(t.Context(), Request{Key: key, Terms: terms})
+		return err
+	}
+	for minutes := 10; minutes < 26; minutes++ {
+		if err := ask("restless", 100, minutes); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := ask("restless", 100, 26); !errors.Is(err, ErrBadTerms) || !strings.Contains(fmt.Sprint(err), "16 windows") {
+		t.Errorf("a 17th window: %v", err)
+	}
+	if err := errors.Join(ask("restless", 200, 10), ask("other", 100, 26)); err != nil {
+		t.Error(err)
 	}
 }

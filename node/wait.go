@@ -50,6 +50,7 @@ func (n *Node) waitInLine(ctx context.Context, ck *check.Check, req *Request) (t
 	if err := n.resolve(ctx, ck, *req); err != nil {
 		return 0, err
 	}
+	ck.Repeat()
 	w := &waiter{wake: make(signal, 1)}
 	defer n.queues.leave(w)
 	if line, waits := ck.Line(); waits {

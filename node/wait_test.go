@@ -203,3 +203,16 @@ func TestLeakyBucketChargesOnlyForTurnsTaken(t *testing.T) {
 		checkGo(t, time.Hour, n.Check, req).want(t, time.Second, nil)
 	})
 }
+
+func TestAWaitCountsItsMistakesOnce(t *testing.T) {
+	t.Parallel()
+	n := startRig(t, Config{Policy: rigParse(t, `limits: [{name: api, by: "attr:org", rate: 1/s}]`)})
+	for range 2 { // the second is refused at first, and asks again
+		if _, err := n.WaitFor(t.Context(), Request{Plan: "misspelt"}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got := n.replica.Mistakes.Counts(); got["missing_value"] != 2 || got["unknown_plan"] != 2 {
+		t.Errorf("two waits counted %v", got)
+	}
+}

@@ -115,6 +115,9 @@ type Notice struct {
 	// Digest tells which key or value is meant: under a limit by one thing, it is the
 	// first 32 hexadecimal digits of its SHA-256.
 	Digest string `json:"digest"`
+	// Secret says that Digest is of a token or a value, which may be a password. Keep it out
+	// of logs, where it would let a reader try guesses.
+	Secret bool `json:"secret,omitempty"`
 	// Percent is the mark, and Used is how much of Amount had been settled when it was seen.
 	// A refusal reaches the mark of 100 in any case, and Used then has the estimates in flight too.
 	Percent int   `json:"percent"`

@@ -311,12 +311,20 @@ func TestANoticeOutlivesEveryNode(t *testing.T) {
 	}
 }
 
-func TestANodeThatLeavesHandsOverAMarkInDoubt(t *testing.T) {
-	b := startBudget(t, Config{Nodes: 2}, budgetPolicy)
-	b.spend(1, 800)
-	b.Stop(b.next % 2)
-	b.Run(5 * time.Second)
-	b.expectHeard("on the other node", 80)
+func TestANodeThatLeavesHandsOverItsNotices(t *testing.T) {
+	lossy := realZones.network
+	lossy.Loss = 0.05
+	for seed := range uint64(5) {
+		b := startBudget(t, Config{Nodes: 2, Seed: seed, Network: lossy}, budgetPolicy)
+		for i := range 50 {
+			b.must(b.Check(0, node.Request{Client: fmt.Sprint(i), Cost: 800}, func(out Outcome) { out.Finish() }))
+		}
+		b.Run(200 * time.Millisecond) // the marks are still in doubt
+		b.Stop(0)
+		if b.Run(10 * time.Second); len(b.taken) != 50 {
+			t.Errorf("seed %d: %d of 50 were taken", seed, len(b.taken))
+		}
+	}
 }
 
 func TestMoreFailingNoticesThanAreSharedDelayNoOther(t *testing.T) {
@@ -355,4 +363,15 @@ func TestAPauseIsKeptByTheMemberThatTakesOver(t *testing.T) {
 	if b.Run(20 * time.Second); len(b.taken) != 1 {
 		t.Errorf("after the pause: taken %v", b.taken)
 	}
+}
+
+func TestAnEstimateIsSettledByAnyMember(t *testing.T) {
+	b := startBudget(t, Config{Nodes: 3}, budgetPolicy)
+	receipt := b.ask(node.Request{Client: "acme", Cost: 900}).Receipt()
+	b.Stop(b.next % 3)
+	b.Run(10 * time.Second)
+	b.expectHeard("in flight")
+	b.FinishReceipt((b.next+1)%3, receipt, 0, nil, b.must)
+	b.Run(5 * time.Second)
+	b.expectHeard("finished at its estimate", 80)
 }

@@ -22,6 +22,9 @@ type Report struct {
 	// refusals are missing.
 	Members    int      `json:"members"`
 	Unanswered []string `json:"unanswered"`
+	// Since is set if a member has gone, or all have started, within the time asked about.
+	// A member's refusals end with it, so earlier ones may be missing.
+	Since time.Time `json:"since,omitzero"`
 	// These are set if some member has had to drop a part of the time asked about. The
 	// first is from when the counts of known clients are whole. The second is the same for
 	// addresses, keys and tokens with no account, which a stranger can make up.

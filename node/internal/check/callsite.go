@@ -19,9 +19,8 @@ const maxCallSites = 1000
 
 // callSites is the limits that requests have brought with them.
 type callSites struct {
-	rules     *Rules
-	policy    *compiled.Policy // one that allows them, or nil
-	overrides []Override
+	rules  *Rules
+	policy *compiled.Policy // one that allows them, or nil
 
 	mu     sync.Mutex // for writers, who replace the map
 	byName atomic.Pointer[map[string]callSite]
@@ -43,7 +42,7 @@ func (site callSite) under(algorithm bucket.Algorithm) *Limit {
 // newCallSites allows limits at the call site if the policy or the program's own does.
 // The previous ones go on with their Counts, unless they are now listed.
 func newCallSites(r *Rules, from *Sources, previous *callSites) *callSites {
-	cs := &callSites{rules: r, overrides: from.Overrides}
+	cs := &callSites{rules: r}
 	switch {
 	case from.Policy.CallSiteLimits():
 		cs.policy = from.Policy
@@ -70,7 +69,7 @@ func (cs *callSites) newLimit(name string, algorithm bucket.Algorithm, earlier *
 	if err != nil {
 		return nil, err
 	}
-	l, err := newLimit(cs.rules, source, cs.overrides)
+	l, err := newLimit(cs.rules, source)
 	if err != nil {
 		return nil, err
 	}

@@ -119,6 +119,10 @@ func (ck *Check) BeginDry(rules *Rules, now int64) {
 	ck.dry = true
 }
 
+// Repeat says that from now on the check is begun again for the same request, whose mistakes
+// have been counted.
+func (ck *Check) Repeat() { ck.Sender.reported = true }
+
 // Began returns the now of Begin.
 func (ck *Check) Began() int64 { return ck.Sender.now }
 
@@ -209,7 +213,7 @@ func (ck *Check) resolve(ctx context.Context, req *api.Request, route *compiled.
 	ck.requests++
 	s := ck.Sender
 	if len(ck.Parts) == from {
-		s.rules.checkTermsNames(req, nil)
+		s.checkTermsNames(req, nil)
 		return nil
 	}
 	s.identify(ctx, req, anyByToken(ck.Parts[from:]))
@@ -229,7 +233,7 @@ func (ck *Check) resolve(ctx context.Context, req *api.Request, route *compiled.
 			ck.count(pt, api.Exempt)
 		}
 		if pt.missing != 0 {
-			pt.Limit.reportMissing(pt.missing)
+			s.reportMissing(pt.Limit, pt.missing)
 		}
 		pt.cost = pt.price(req)
 		refused = refused || pt.refusal != api.Allowed
@@ -241,7 +245,7 @@ func (ck *Check) resolve(ctx context.Context, req *api.Request, route *compiled.
 	ck.Parts = ck.Parts[:kept]
 
 	if s.givesTerms(req) {
-		s.rules.checkTermsNames(req, ck.Parts[from:])
+		s.checkTermsNames(req, ck.Parts[from:])
 		s.checkContractNames()
 	}
 	if req.Priority != 0 || s.rules.top != 0 {

@@ -85,7 +85,7 @@ func (l *Limit) verifies(dim compiled.Dimension) bool {
 	return dim.Kind == compiled.DimensionAttr && !bans && !l.WatchesStatus()
 }
 
-func (l *Limit) reportMissing(dimension uint8) {
-	l.rules.cfg.Mistakes.Report(mistakes.MissingValue, l.dimensionNames[dimension-1],
+func (s *Sender) reportMissing(l *Limit, dimension uint8) {
+	s.report(mistakes.MissingValue, l.dimensionNames[dimension-1],
 		"a request lacks a value that a limit counts by, and shares a counter with others that lack it; give the value, or narrow the limit's match")
 }

@@ -54,10 +54,7 @@ func TestABlockShowsNoShadowLimit(t *testing.T) {
   {name: last, by: ip, rate: 9/min, shadow: true}]`)
 	req := api.Request{Addr: netip.MustParseAddr("192.0.2.1")}
 	block := Override{Override: api.Override{Block: true}, Subject: l.AddressSubject(req.Addr), Until: l.engine.Time(1e9)}
-	var err error
-	if l.Rules, err = New(l.cfg, Sources{Policy: l.policy, Overrides: []Override{block}}); err != nil {
-		t.Fatal(err)
-	}
+	l.SetOverride(block)
 	l.submit(req)
 	var dec api.Decision
 	var each []api.Decision

@@ -25,16 +25,15 @@ type Limit struct {
 	leaky      bool
 	exempts    bool // the policy or the limit exempts some clients
 	singlesOut bool // the policy has overrides for it
-	overridden bool // an operator's override or block may apply
 	marked     bool // it has marks of notify_at
 	reserves   bool // it has reservations
 
 	salts       [kinds]store.Key
 	tiers       []tier
 	tierByBasis map[basis]int
-	defaultTier int                   // that of the default plan
-	overrides   map[Subject]*override // the operators'
-	bans        *bans                 // nil unless it bans
+	defaultTier int            // that of the default plan
+	overrides   *overrideTable // the operators'
+	bans        *bans          // nil unless it bans
 	estimates   estimates
 	counts      *Counts
 
@@ -55,8 +54,8 @@ type tier struct {
 	shedder         *shedder // if the limit is global
 }
 
-// newLimit prepares a limit, with those of the overrides that are for it.
-func newLimit(r *Rules, source *compiled.Limit, overrides []Override) (*Limit, error) {
+// newLimit prepares a limit.
+func newLimit(r *Rules, source *compiled.Limit) (*Limit, error) {
 	l := &Limit{
 		Limit:       source,
 		rules:       r,
@@ -74,6 +73,7 @@ func newLimit(r *Rules, source *compiled.Limit, overrides []Override) (*Limit, e
 		salts:       saltsOf(source.Name()),
 		defaultTier: source.PlanTier(r.policy.DefaultPlan()),
 		tierByBasis: make(map[basis]int),
+		overrides:   r.tables.of(source.Name()),
 		counts:      new(Counts),
 		named:       new(atomic.Bool),
 	}
@@ -89,7 +89,6 @@ func newLimit(r *Rules, source *compiled.Limit, overrides []Override) (*Limit, e
 		l.tierByBasis[t.basis] = i
 	}
 	shareShedder(l.tiers)
-	l.takeOverrides(overrides)
 
 	var err error
 	if l.estimates, err = newEstimates(l); err != nil {

@@ -2,6 +2,8 @@ package check
 
 import (
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node/api"
@@ -16,38 +18,88 @@ type Override struct {
 	Until int64
 }
 
-// override is an Override that its limit has prepared.
+// override is an Override that a limit has prepared.
 type override struct {
 	Override
 	tier tier
+	// limit is that limit, and suits says that it can take the override. If not, the override
+	// waits for a policy that can.
+	limit *Limit
+	suits bool
 }
 
-// blocksAmong returns the blocks under every limit, and when each ends.
-func blocksAmong(overrides []Override) map[Subject]int64 {
-	blocks := make(map[Subject]int64)
-	for i := range overrides {
-		if o := &overrides[i]; o.Limit == "" && o.Block {
-			blocks[o.Subject] = o.Until
-		}
-	}
-	return blocks
+// overrideTable has the overrides under one limit's name, or the blocks under every limit.
+// Rules pass it on to their successors, so setting one costs the same however many there are.
+type overrideTable struct {
+	size      atomic.Int64
+	bySubject sync.Map // of Subject and *overrideEntry
 }
 
-// takeOverrides prepares those that name the limit. One that no longer suits it waits for
-// a policy that it does.
-func (l *Limit) takeOverrides(all []Override) {
-	l.overrides = make(map[Subject]*override)
-	for i := range all {
-		o := &all[i]
-		if o.Limit != l.name {
-			continue
-		}
-		if t, err := l.tierOf(&o.Override); err == nil {
-			t.basis = basisOfOverride(o.Subject)
-			l.overrides[o.Subject] = &override{Override: *o, tier: t}
-		}
+type overrideEntry struct {
+	Override
+	prepared atomic.Pointer[override] // by the last limit that has needed it
+}
+
+// overrideTables has a table for each name. That of the blocks under every limit is "".
+type overrideTables struct{ byName sync.Map }
+
+func (ts *overrideTables) of(limit string) *overrideTable {
+	t, _ := ts.byName.LoadOrStore(limit, new(overrideTable))
+	return t.(*overrideTable)
+}
+
+func (t *overrideTable) inUse() bool { return t.size.Load() > 0 }
+
+func (t *overrideTable) find(s Subject) *overrideEntry {
+	if !t.inUse() {
+		return nil
 	}
-	l.overridden = len(l.overrides) > 0 || len(l.rules.blocks) > 0
+	found, _ := t.bySubject.Load(s)
+	entry, _ := found.(*overrideEntry)
+	return entry
+}
+
+// until returns when a subject's override ends, or 0.
+func (t *overrideTable) until(s Subject) int64 {
+	if entry := t.find(s); entry != nil {
+		return entry.Until
+	}
+	return 0
+}
+
+// SetOverride puts an override in force, for these Rules and all that follow them.
+func (r *Rules) SetOverride(o Override) {
+	t := r.tables.of(o.Limit)
+	if _, had := t.bySubject.Swap(o.Subject, &overrideEntry{Override: o}); !had {
+		t.size.Add(1)
+	}
+}
+
+// RemoveOverride undoes a SetOverride.
+func (r *Rules) RemoveOverride(limit string, s Subject) {
+	t := r.tables.of(limit)
+	if _, had := t.bySubject.LoadAndDelete(s); had {
+		t.size.Add(-1)
+	}
+}
+
+// override returns a subject's override under the limit, or nil. It may have just ended.
+func (l *Limit) override(s Subject) *override {
+	entry := l.overrides.find(s)
+	if entry == nil {
+		return nil
+	}
+	o := entry.prepared.Load()
+	if o == nil || o.limit != l {
+		t, err := l.tierOf(&entry.Override.Override)
+		t.basis = basisOfOverride(s)
+		o = &override{Override: entry.Override, tier: t, limit: l, suits: err == nil}
+		entry.prepared.Store(o)
+	}
+	if !o.suits {
+		return nil
+	}
+	return o
 }
 
 // Takes returns why an override does not suit the limit, or nil.
@@ -84,11 +136,11 @@ func (l *Limit) tierOf(o *api.Override) (tier, error) {
 // overrides reports whether an operator's override or block names a subject.
 func (r *Rules) overrides(s Subject) bool {
 	for _, l := range r.limits {
-		if l.overrides[s] != nil {
+		if l.override(s) != nil {
 			return true
 		}
 	}
-	return r.blocks[s] != 0
+	return r.blocks.until(s) != 0
 }
 
 // applyOverrides gives a part the tier of an override that is in force, and refuses it if
@@ -110,10 +162,10 @@ func (s *Sender) applyOverrides(pt *Part) {
 	}
 
 	// A client's override is for each of its tokens. A token's own has the last word on terms.
-	if pt.Kind == KindToken && s.Client != "" && len(l.overrides) > 0 {
-		apply(l.overrides[s.Name()])
+	if pt.Kind == KindToken && s.Client != "" && l.overrides.inUse() {
+		apply(l.override(s.Name()))
 	}
-	if apply(l.overrides[pt.Subject]) {
+	if apply(l.override(pt.Subject)) {
 		pt.Known = true
 	}
 	if blockedUntil > clock {
@@ -125,28 +177,28 @@ func (s *Sender) applyOverrides(pt *Part) {
 // client in any way.
 func (s *Sender) blockedUntil(pt *Part) (until int64) {
 	blocks := s.rules.blocks
-	if len(blocks) == 0 {
+	if !blocks.inUse() {
 		return 0
 	}
-	until = blocks[pt.Subject]
+	until = blocks.until(pt.Subject)
 	if s.hasToken {
-		until = max(until, blocks[s.Token()])
+		until = max(until, blocks.until(s.Token()))
 	}
 	if s.sent != "" {
-		until = max(until, blocks[s.rules.UsualToken(s.sent)])
+		until = max(until, blocks.until(s.rules.UsualToken(s.sent)))
 	}
 	if s.Client != "" {
-		until = max(until, blocks[s.Name()])
+		until = max(until, blocks.until(s.Name()))
 	}
 	if s.key != "" {
-		until = max(until, blocks[s.Subject(KindClient, s.key)])
+		until = max(until, blocks.until(s.Subject(KindClient, s.key)))
 	}
 	if pt.Kind == KindValue {
 		// An operator gives a header's value as a key.
-		until = max(until, blocks[Subject{Kind: KindClient, Digest: pt.Digest}])
+		until = max(until, blocks.until(Subject{Kind: KindClient, Digest: pt.Digest}))
 	}
 	if s.Addr.IsValid() {
-		until = max(until, blocks[s.Address()])
+		until = max(until, blocks.until(s.Address()))
 	}
 	return until
 }
@@ -155,7 +207,7 @@ func (s *Sender) blockedUntil(pt *Part) (until int64) {
 // otherwise zero. Such a block refuses a part that counts by neither.
 func (s *Sender) Blocked() (token, address Subject) {
 	clock := s.rules.cfg.Engine.Time(s.now)
-	blocked := func(subject Subject) bool { return s.rules.blocks[subject] > clock }
+	blocked := func(subject Subject) bool { return s.rules.blocks.until(subject) > clock }
 	switch {
 	case s.hasToken && blocked(s.Token()):
 		token = s.Token()

@@ -83,7 +83,7 @@ func (pt *Part) refuse(reason api.Reason, retryAfter time.Duration) {
 func (s *Sender) place(pt *Part, req *api.Request) (err error) {
 	l := pt.Limit
 	s.aim(pt, req)
-	if l.overridden {
+	if l.overrides.inUse() || s.rules.blocks.inUse() {
 		s.applyOverrides(pt)
 	}
 	if l.list {

@@ -130,16 +130,16 @@ func (own *ownTerms) recallAmount(pt *Part, last *store.Limit, b basis) {
 // overrideOf returns a counter's own override, or else the one under which it was last
 // counted, which may name its client or the first dimension of its list. It may have ended.
 func (l *Limit) overrideOf(c *Counter) *override {
-	if o := l.overrides[c.Subject]; o != nil {
+	if o := l.override(c.Subject); o != nil {
 		return o
 	}
 	last := l.last(c.Key(), false)
 	if last == nil || basisIn(last)&basisOverride == 0 {
 		return nil
 	}
-	for _, o := range l.overrides {
-		if o.tier.basis == basisIn(last)&basisOverride {
-			return o
+	for key := range l.overrides.bySubject.Range {
+		if s := key.(Subject); basisOfOverride(s) == basisIn(last)&basisOverride {
+			return l.override(s)
 		}
 	}
 	return nil

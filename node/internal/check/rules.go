@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
@@ -46,15 +47,13 @@ type Sources struct {
 	// Own, if not nil, is a policy that the program was written for. Those of its
 	// limits that Policy lacks still apply to requests that name them.
 	Own *compiled.Policy
-	// Overrides beat the policy. One that suits no limit of it is ignored.
-	Overrides []Override
 	// Previous is the Rules that this one replaces, if any. Limits of the same name go on
 	// with its Counts.
 	Previous *Rules
 }
 
-// Rules is one policy and its overrides, ready for checks. It never changes, but for the
-// limits that requests bring with them, and is safe for concurrent use.
+// Rules is one policy, ready for checks. It never changes, but for the operators' overrides
+// and the limits that requests bring with them, and is safe for concurrent use.
 type Rules struct {
 	cfg    Config
 	policy *compiled.Policy
@@ -64,9 +63,13 @@ type Rules struct {
 	byName    map[string]*Limit
 	callSites *callSites
 
-	blocks  map[Subject]int64 // from every limit, and until when
-	top     policy.Priority   // the policy's highest class, or 0 if it uses none
+	top policy.Priority // the policy's highest class, or 0 if it uses none
+
+	// These pass from each Rules to the next.
 	digests *digests
+	salt    *atomic.Pointer[[]byte]
+	tables  *overrideTables
+	blocks  *overrideTable // from every limit
 }
 
 // New makes a policy ready.
@@ -76,17 +79,20 @@ func New(cfg Config, from Sources) (*Rules, error) {
 		policy: from.Policy,
 		own:    from.Own,
 		byName: make(map[string]*Limit),
-		blocks: blocksAmong(from.Overrides),
 		top:    from.Policy.TopPriority(),
 	}
 	previous := from.Previous
 	if previous == nil {
-		previous = &Rules{callSites: new(callSites), digests: newDigests()}
+		previous = &Rules{callSites: new(callSites), digests: newDigests(), salt: new(atomic.Pointer[[]byte]), tables: new(overrideTables)}
+		previous.SetSalt(nil)
 	}
 	r.digests = previous.digests
+	r.salt = previous.salt
+	r.tables = previous.tables
+	r.blocks = r.tables.of("")
 
 	for i, source := range limitsOf(from.Policy, from.Own) {
-		l, err := newLimit(r, source, from.Overrides)
+		l, err := newLimit(r, source)
 		if err != nil {
 			return nil, fmt.Errorf("limit %q: %w", source.Name(), err)
 		}

@@ -35,6 +35,8 @@ type Sender struct {
 	planUnknown bool
 	// lookedUp says that the check has asked Config.Accounts, and so may have waited.
 	lookedUp bool
+	// reported says that the request has been read before, and its mistakes counted.
+	reported bool
 	contract compiled.TermsTable // from the plan source
 
 	// name and address are the subjects of Client and Addr, once they have been needed.
@@ -55,7 +57,7 @@ func (r *Rules) Identify(ctx context.Context, req *api.Request) *Sender {
 func (s *Sender) identify(ctx context.Context, req *api.Request, keyIsToken bool) {
 	if s.hasToken {
 		// It has served an earlier request.
-		*s = Sender{rules: s.rules, now: s.now, lookedUp: s.lookedUp}
+		*s = Sender{rules: s.rules, now: s.now, lookedUp: s.lookedUp, reported: s.reported}
 	}
 	s.Client = req.Client
 	s.Plan = req.Plan
@@ -124,9 +126,16 @@ func (s *Sender) lookUp(ctx context.Context) (account policy.Account, found bool
 	return account, answer == plancache.Found
 }
 
+// report counts a mistake in the request.
+func (s *Sender) report(kind, value, advice string) {
+	if !s.reported {
+		s.rules.cfg.Mistakes.Report(kind, value, advice)
+	}
+}
+
 func (s *Sender) checkPlan(plan string) {
 	if !s.rules.namesPlan(plan) {
-		s.rules.cfg.Mistakes.Report(mistakes.UnknownPlan, plan,
+		s.report(mistakes.UnknownPlan, plan,
 			"a request has a plan that the policy does not name, and gets each limit's own terms; correct it, or list it under a limit's plans")
 	}
 }

@@ -69,7 +69,10 @@ func (s *Sender) applyTerms(pt *Part, req *api.Request) error {
 	if !changed && pt.given != FromOperator {
 		return nil
 	}
-	return pt.takeOwn(&own)
+	if err := pt.takeOwn(&own); err != nil {
+		return fmt.Errorf("%w: %w", ErrBadTerms, err)
+	}
+	return nil
 }
 
 // layTerms finds the policy's tier with all that is laid over it, and reports whether anything is.
@@ -105,7 +108,7 @@ func (s *Sender) layTerms(own *ownTerms, pt *Part, req *api.Request) (changed bo
 	}
 	if fault != nil && err == nil {
 		// The plan source's row is not the caller's to mend, so the request is served.
-		s.rules.cfg.Mistakes.Report(mistakes.BadTerms, fault.Error(),
+		s.report(mistakes.BadTerms, fault.Error(),
 			"a plan source gave terms that do not suit their limit, and they are not applied; correct them")
 	}
 	return given != none, err
@@ -149,10 +152,10 @@ const strayTerms = "terms name a limit that the policy does not list and the req
 
 // checkTermsNames reports terms that can never apply, as when a name is misspelt. The parts
 // are the request's.
-func (r *Rules) checkTermsNames(req *api.Request, parts []Part) {
+func (s *Sender) checkTermsNames(req *api.Request, parts []Part) {
 	check := func(name string) {
-		if r.listed(name) == nil && !slices.Contains(req.Limits, name) && !slices.Contains(req.Also, name) {
-			r.cfg.Mistakes.Report(mistakes.UnknownTermsLimit, name, strayTerms)
+		if s.rules.listed(name) == nil && !slices.Contains(req.Limits, name) && !slices.Contains(req.Also, name) {
+			s.report(mistakes.UnknownTermsLimit, name, strayTerms)
 		}
 	}
 	// Ranging over a map is slow, and nearly always each of the terms has met its limit.
@@ -176,7 +179,7 @@ func (r *Rules) checkTermsNames(req *api.Request, parts []Part) {
 func (s *Sender) checkContractNames() {
 	for name := range s.contract.All() {
 		if s.rules.Find(name) == nil {
-			s.rules.cfg.Mistakes.Report(mistakes.UnknownTermsLimit, name, strayTerms)
+			s.report(mistakes.UnknownTermsLimit, name, strayTerms)
 		}
 	}
 }

@@ -30,8 +30,9 @@ type Document = wire.Document
 type documents struct {
 	byName map[string]Document
 	bytes  int
-	sorted []Document // nil after a change
-	digest uint64     // tells peers that hold other documents
+	sorted []Document      // nil after a change
+	news   map[string]bool // the names of those that have changed since the last NewDocuments
+	digest uint64          // tells peers that hold other documents
 }
 
 func documentSize(d *Document) int { return len(d.Name) + len(d.Value) + documentOverhead }
@@ -61,6 +62,10 @@ func (ds *documents) set(d Document) (changed bool, err error) {
 	if ds.byName == nil {
 		ds.byName = make(map[string]Document)
 	}
+	if ds.news == nil {
+		ds.news = make(map[string]bool)
+	}
+	ds.news[d.Name] = true
 	d.Value = bytes.Clone(d.Value)
 	ds.byName[d.Name] = d
 	ds.sorted = nil
@@ -75,6 +80,7 @@ func (ds *documents) expire(clock int64) {
 	for name, d := range ds.byName {
 		if expired(&d, clock) {
 			delete(ds.byName, name)
+			delete(ds.news, name)
 			ds.sorted = nil
 			ds.bytes -= documentSize(&d)
 			ds.digest ^= fingerprint(&d)
@@ -102,6 +108,25 @@ func (g *Gossip) Document(name string) Document {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.docs.byName[name]
+}
+
+// NumDocuments returns how many there are, deleted ones included.
+func (g *Gossip) NumDocuments() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return len(g.docs.byName)
+}
+
+// NewDocuments returns those that have changed since its last call, in no order. So it can
+// have only one caller.
+func (g *Gossip) NewDocuments() (changed []Document) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for name := range g.docs.news {
+		changed = append(changed, g.docs.byName[name])
+	}
+	g.docs.news = nil
+	return changed
 }
 
 // Put writes a document and sends it to every peer. Its name has at most

@@ -62,6 +62,7 @@ type Gossip struct {
 	ready    bool
 	readyAt  int64
 	tendedAt int64
+	lostAt   int64 // by when the last peer to go had gone
 	wokeAt   int64 // when it last went on after standing still, or 0
 	lastSent int64
 	drift    int64 // how far the wall clock is ahead of the store's Time

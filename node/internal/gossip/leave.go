@@ -15,6 +15,8 @@ const (
 	// One who gets no pong pings again at each Tend.
 	newcomerLife = 2 * int64(store.TendInterval)
 	maxNewcomers = 64
+	// documentsPatience ends a wait for documents that keep changing.
+	documentsPatience = int64(time.Second)
 )
 
 // noteNewcomer notes a ping from one who is not yet known to be a member.
@@ -40,7 +42,11 @@ func (g *Gossip) Leave(now int64) (done bool) {
 	}
 	vector := wire.Message{Kind: wire.Vector, Positions: g.departed()}
 	for _, p := range g.peers.list {
-		if !p.released {
+		switch {
+		case p.released:
+		case g.owesDocuments(s, p):
+			done = false
+		default:
 			done = done && p.silent(now)
 			p.expect(now)
 			g.send(s, &vector, p)
@@ -48,6 +54,25 @@ func (g *Gossip) Leave(now int64) (done bool) {
 		}
 	}
 	return done
+}
+
+// owesDocuments reports whether a peer may lack a document of this replica, which is leaving.
+// It then pings the peer, whose pong either says otherwise or has the documents sent.
+func (g *Gossip) owesDocuments(s *step, p *peer) bool {
+	if p.vitals.Documents == g.docs.digest || p.silent(s.now) {
+		return false
+	}
+	if p.owedDocuments.since == 0 {
+		p.owedDocuments.since = s.now
+	}
+	if s.now-p.owedDocuments.since > documentsPatience {
+		return false
+	}
+	if s.now >= p.owedDocuments.pingAt {
+		p.owedDocuments.pingAt = s.now + documentsPatience/10
+		g.ping(s, p)
+	}
+	return true
 }
 
 // departed returns where this replica stands with those that went most lately. In a

@@ -56,6 +56,9 @@ type peer struct {
 	vectorSent   int64    // the Sent of its last Vector
 	relayedAt    int64    // when it was last its zone's relay
 	released     bool
+
+	// owedDocuments is set while this replica leaves, and waits for the peer to have its documents.
+	owedDocuments struct{ since, pingAt int64 }
 }
 
 // offer is a peer's ack, which counts once its own batches up to head are here.
@@ -128,6 +131,17 @@ func (g *Gossip) remove(p *peer) {
 	g.peers.list = slices.DeleteFunc(g.peers.list, func(other *peer) bool { return other == p })
 	g.calls.forget(p)
 	g.updateView()
+	g.lostAt = g.tendedAt + int64(store.TendInterval)
+}
+
+// Witness returns the Time at which this member started, and at which it last lost a peer, or 0.
+func (g *Gossip) Witness() (started, lostPeer int64) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.lostAt != 0 {
+		lostPeer = g.store.Time(g.lostAt)
+	}
+	return g.store.Time(g.started), lostPeer
 }
 
 // SetNote sets a short text that peers show in their status.

@@ -47,15 +47,15 @@ func Compile(text []byte) (*compiled.Policy, error) {
 
 // accept prepares a policy, unless the program or the node's flags rule it out.
 func (s *Settings) accept(p *compiled.Policy) (*check.Rules, error) {
-	rules, err := s.prepare(p, s.kept, s.overrides)
+	rules, err := s.prepare(p, s.kept)
 	if err == nil && s.cfg.Accept != nil {
 		err = s.cfg.Accept(p)
 	}
 	return rules, err
 }
 
-func (s *Settings) prepare(p, kept *compiled.Policy, overrides []check.Override) (*check.Rules, error) {
-	return check.New(s.cfg.Check, check.Sources{Policy: p, Own: kept, Overrides: overrides, Previous: s.Rules()})
+func (s *Settings) prepare(p, kept *compiled.Policy) (*check.Rules, error) {
+	return check.New(s.cfg.Check, check.Sources{Policy: p, Own: kept, Previous: s.Rules()})
 }
 
 func (s *Settings) refuse(version string, err error) {
@@ -84,7 +84,7 @@ func (s *Settings) keepOwnLimits(rules *check.Rules, r *revision) *check.Rules {
 	if kept == s.kept {
 		return rules
 	}
-	next, err := s.prepare(rules.Policy(), kept, s.overrides)
+	next, err := s.prepare(rules.Policy(), kept)
 	if err != nil {
 		s.cfg.Logger.Error("the limits of this node's own policy cannot be kept", "error", err)
 		return rules

@@ -30,6 +30,7 @@ type Inquiry struct {
 
 	wanted     wanted
 	client     string
+	from       int64 // the Time that it looks back to
 	answers    []answer
 	unanswered []string
 }
@@ -43,8 +44,9 @@ func (o *Operator) Inquire(ctx context.Context, now int64, limit string, of api.
 	if err != nil {
 		return nil, err
 	}
-	body, err := json.Marshal(query{wanted: w, Limit: limit, Since: minuteOf(o.engine.Time(now) - int64(since))})
-	return &Inquiry{Body: body, wanted: w, client: client}, err
+	from := o.engine.Time(now) - int64(since)
+	body, err := json.Marshal(query{wanted: w, Limit: limit, Since: minuteOf(from)})
+	return &Inquiry{Body: body, wanted: w, client: client, from: from}, err
 }
 
 // want returns whose refusals a request means, and its client's name if it has one. An
@@ -111,12 +113,17 @@ func (in *Inquiry) heard() (all []*refusal) {
 // Report sums up an inquiry that has heard the members.
 func (o *Operator) Report(now int64, in *Inquiry) why.Report {
 	lost := lostIn(in.answers)
+	var since time.Time
+	if kept := keptSince(in.answers); kept > in.from {
+		since = time.Unix(0, kept).UTC()
+	}
 	return why.Report{
 		Refusals:       in.counts(o.settings.Rules()),
 		Counters:       o.countersOf(now, in),
 		Overrides:      o.overridesOf(now, in),
 		Members:        len(in.answers) + len(in.unanswered),
 		Unanswered:     append([]string{}, in.unanswered...),
+		Since:          since,
 		KnownSince:     after(lost.Known),
 		StrangersSince: after(lost.Strangers),
 	}
@@ -191,11 +198,8 @@ func (o *Operator) overridesOf(now int64, in *Inquiry) []why.Override {
 	}
 	delete(meant, 0)
 	all := []why.Override{}
-	for _, stored := range o.settings.stored(now) {
-		if meant[tagOf(stored.subject())] {
-			a := stored.active()
-			all = append(all, why.Override{ID: a.ID, Limit: a.Limit, Subject: a.Subject, Block: a.Block, Reason: a.Reason, Until: a.Until})
-		}
+	for _, a := range o.settings.overridesOf(now, func(s check.Subject) bool { return meant[tagOf(s)] }) {
+		all = append(all, why.Override{ID: a.ID, Limit: a.Limit, Subject: a.Subject, Block: a.Block, Reason: a.Reason, Until: a.Until})
 	}
 	return all
 }

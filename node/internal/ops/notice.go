@@ -258,6 +258,7 @@ func (ns *Notices) reach(now int64, w *watch, percent int, used int64) {
 		Subject: whoOf(&w.Counter).describe(w.Limit.Rules()),
 		Client:  w.Client,
 		Digest:  hex.EncodeToString(w.Digest[:]),
+		Secret:  w.Kind == check.KindToken || w.Kind == check.KindValue,
 		Percent: percent,
 		Used:    used,
 		Amount:  w.amount,
@@ -272,6 +273,7 @@ func (ns *Notices) reach(now int64, w *watch, percent int, used int64) {
 		a.Quiet = max(rule.Window, shortestQuiet)
 		id = check.Derived(key, binary.BigEndian.AppendUint64(nil, uint64(clock/int64(a.Quiet)))...)
 	}
+	id = w.Limit.Rules().Keyed(id)
 	a.ID = hex.EncodeToString(id[:])
 	ns.announcer.queue(a)
 }

@@ -27,7 +27,7 @@ type Operator struct {
 
 // NewOperator returns an Operator, and lets those of other members ask what the watcher has seen.
 func NewOperator(e *engine.Engine, s *Settings, w *Watcher, log *slog.Logger) *Operator {
-	e.Handle(wire.TopicRefusals, w.refusals.answer)
+	e.Handle(wire.TopicRefusals, w.answer)
 	return &Operator{engine: e, settings: s, log: log}
 }
 

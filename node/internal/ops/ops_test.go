@@ -12,6 +12,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
 	"github.com/gossiplimit/gossiplimit/node/internal/store"
+	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -81,7 +82,53 @@ func TestRemovedOverridesFreeTheirRoom(t *testing.T) {
 		now += int64(6 * time.Second)
 		r.engine.Tend(now, r.engine.Time(now))
 	}
-	if kept := len(r.engine.Documents()); kept > 3900 || kept < 3899 {
-		t.Errorf("%d documents are kept, want the last 3,000 removals and the 899 since", kept)
+	if kept := len(r.engine.Documents()); kept > 3901 || kept < 3900 {
+		t.Errorf("%d documents are kept, want the policy, the salt, the last 3,000 removals and the 899 since", kept)
 	}
+}
+
+// setOverrides returns a function that gives one more client an override each time.
+func setOverrides(r *lone) func() {
+	clients := 0
+	return func() {
+		clients++
+		o := api.Override{Limit: "api", Rate: policy.PerHour(int64(clients))}
+		if _, err := r.settings.SetOverride(r.t.Context(), 1, api.Subject{Client: strconv.Itoa(clients)}, o, time.Hour); err != nil {
+			r.t.Fatal(err)
+		}
+		r.settings.Follow(1) // as each peer does
+	}
+}
+
+func TestAnOverrideCostsTheSameHoweverManyThereAre(t *testing.T) {
+	r := newLone(t, "1/hour", nil)
+	set := setOverrides(r)
+	early := testing.AllocsPerRun(50, set)
+	for range 1500 {
+		set()
+	}
+	if late := testing.AllocsPerRun(50, set); late > 1.5*early {
+		t.Errorf("the first took %v allocations, and the 1,500th %v", early, late)
+	}
+	req := &api.Request{Client: "1500"}
+	r.send(req, false)
+	if allocs := testing.AllocsPerRun(50, func() { r.send(req, false) }); allocs > 0 {
+		t.Errorf("a check under an override took %v allocations", allocs)
+	}
+}
+
+// BenchmarkSetOverride reports the time of the last overrides that fit, and of the first.
+func BenchmarkSetOverride(b *testing.B) {
+	const batch = 500
+	var took [maxOverrides / batch]time.Duration
+	for b.Loop() {
+		set := setOverrides(newLone(b, "1/hour", nil))
+		for i := range maxOverrides {
+			began := time.Now()
+			set()
+			took[i/batch] += time.Since(began)
+		}
+	}
+	b.ReportMetric(float64(took[0].Microseconds())/float64(b.N*batch), "first-µs")
+	b.ReportMetric(float64(took[len(took)-1])/float64(took[0]), "last/first")
 }

@@ -28,7 +28,7 @@ const (
 	// could bring it back. Past maxRemoved the oldest are forgotten, after forgetAfter.
 	maxRemoved  = 3000
 	forgetAfter = 5 * time.Second
-	// maxWithRemoved leaves the policy a place among the documents.
+	// maxWithRemoved leaves the policy and the like a place among the documents.
 	maxWithRemoved = 9900
 )
 
@@ -45,17 +45,26 @@ type storedOverride struct {
 	Until int64  `json:"until"`
 }
 
-// id follows from the limit and the subject.
-func (o *storedOverride) id() string {
-	return versionOf(fmt.Appendf(nil, "%d %s %s", o.Kind, hex.EncodeToString(o.Digest[:]), o.Limit))
+// document returns the name of its document, which follows from the limit and the subject.
+func (o *storedOverride) document() string { return overridePrefix + o.idOf(o.Digest) }
+
+func (o *storedOverride) idOf(digest store.Key) string {
+	return versionOf(fmt.Appendf(nil, "%d %s %s", o.Kind, hex.EncodeToString(digest[:]), o.Limit))
 }
 
 func (o *storedOverride) subject() check.Subject {
 	return check.Subject{Kind: o.Kind, Digest: o.Digest}
 }
 
-func (o *storedOverride) active() api.ActiveOverride {
-	return api.ActiveOverride{ID: o.id(), Subject: o.Label, Until: time.Unix(0, o.Until).UTC(), Override: o.Override}
+// active returns the override as it is shown. Whatever may be a secret has only a keyed digest
+// there, in the ID too.
+func (o *storedOverride) active(rules *check.Rules) api.ActiveOverride {
+	a := api.ActiveOverride{ID: o.idOf(o.Digest), Subject: o.Label, Until: time.Unix(0, o.Until).UTC(), Override: o.Override}
+	if o.Kind != check.KindGlobal && o.Kind != check.KindAddress && !strings.HasPrefix(o.Label, "client ") {
+		a.ID = o.idOf(rules.Keyed(o.Digest))
+		a.Subject = who{Subject: o.subject()}.describe(rules)
+	}
+	return a
 }
 
 // overridden returns whom an override applies to, or why the policy cannot take it.
@@ -132,8 +141,8 @@ func (s *Settings) SetOverride(ctx context.Context, now int64, of api.Subject, t
 	if err := s.putOverride(now, &o, value); err != nil {
 		return set, err
 	}
-	set = o.active()
-	s.cfg.Logger.Info("override set", "id", set.ID, "subject", o.Label, "limit", o.Limit,
+	set = o.active(rules)
+	s.cfg.Logger.Info("override set", "id", set.ID, "subject", set.Subject, "limit", o.Limit,
 		"block", o.Block, "rate", o.Rate.String(), "concurrency", max(0, int64(o.Concurrency)), "until", set.Until,
 		"burst", o.Burst, "reason", o.Reason)
 	return set, nil
@@ -144,66 +153,67 @@ func (s *Settings) RemoveOverride(now int64, id string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.reconcile(now, true)
-	all := s.stored(now)
-	i := slices.IndexFunc(all, func(o storedOverride) bool { return o.id() == id })
-	if i < 0 {
-		return ErrNoOverride
+	for _, o := range s.overrides {
+		if a := o.active(s.Rules()); a.ID == id && o.Until > s.engine.Time(now) {
+			return s.removeOverride(now, o, &a)
+		}
 	}
-	if err := s.putOverride(now, &all[i], nil); err != nil {
+	return ErrNoOverride
+}
+
+func (s *Settings) removeOverride(now int64, o *storedOverride, shown *api.ActiveOverride) error {
+	s.forgetRemoved(now)
+	if err := s.engine.Put(now, o.document(), nil, o.Until); err != nil {
 		return err
 	}
-	s.cfg.Logger.Info("override removed", "id", id, "subject", all[i].Label, "limit", all[i].Limit)
+	s.takeNews(now)
+	s.cfg.Logger.Info("override removed", "id", shown.ID, "subject", shown.Subject, "limit", o.Limit)
 	return nil
 }
 
 // Overrides returns the overrides in force, by ID.
-func (s *Settings) Overrides(now int64) (all []api.ActiveOverride) {
-	for _, o := range s.stored(now) {
-		all = append(all, o.active())
+func (s *Settings) Overrides(now int64) []api.ActiveOverride {
+	return s.overridesOf(now, func(check.Subject) bool { return true })
+}
+
+// overridesOf is Overrides for some subjects.
+func (s *Settings) overridesOf(now int64, meant func(check.Subject) bool) (all []api.ActiveOverride) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, o := range s.overrides {
+		if o.Until > s.engine.Time(now) && meant(o.subject()) {
+			all = append(all, o.active(s.Rules()))
+		}
 	}
+	slices.SortFunc(all, func(a, b api.ActiveOverride) int { return cmp.Compare(a.ID, b.ID) })
 	return all
 }
 
-func (s *Settings) stored(now int64) []storedOverride {
-	return storedOverrides(s.engine.Documents(), s.engine.Time(now))
-}
-
 func (s *Settings) putOverride(now int64, o *storedOverride, value []byte) error {
-	name := overridePrefix + o.id()
-	others, removed := otherOverrides(s.engine.Documents(), name)
+	name := o.document()
 	switch {
-	case value == nil:
-		s.forgetRemoved(now, removed)
-	case others >= maxOverrides:
+	case s.overrides[name] != nil:
+	case len(s.overrides) >= maxOverrides:
 		return fmt.Errorf("there are %d overrides: remove some, or put lasting ones in the policy", maxOverrides)
-	case others+len(removed) >= maxWithRemoved:
+	case s.engine.NumDocuments() >= maxWithRemoved:
 		return fmt.Errorf("a great many overrides have just been removed: try again in %v", forgetAfter)
 	}
 	if err := s.engine.Put(now, name, value, o.Until); err != nil {
 		return err
 	}
-	s.takeOverrides(now, s.engine.Documents())
+	s.takeNews(now)
 	return nil
 }
 
-// otherOverrides counts the overrides but one, and returns those that have been removed.
-func otherOverrides(docs []gossip.Document, name string) (others int, removed []gossip.Document) {
-	for _, doc := range docs {
-		switch {
-		case !strings.HasPrefix(doc.Name, overridePrefix) || doc.Name == name:
-		case len(doc.Value) == 0:
-			removed = append(removed, doc)
-		default:
-			others++
-		}
-	}
-	return others, removed
-}
-
 // forgetRemoved makes room for one more removal to be remembered.
-func (s *Settings) forgetRemoved(now int64, removed []gossip.Document) {
+func (s *Settings) forgetRemoved(now int64) {
+	if s.engine.NumDocuments()-len(s.overrides) < maxRemoved {
+		return
+	}
 	soon := s.engine.Time(now) + int64(forgetAfter)
-	removed = slices.DeleteFunc(removed, func(doc gossip.Document) bool { return doc.Expires <= soon })
+	removed := slices.DeleteFunc(s.engine.Documents(), func(doc gossip.Document) bool {
+		return !strings.HasPrefix(doc.Name, overridePrefix) || len(doc.Value) > 0 || doc.Expires <= soon
+	})
 	slices.SortFunc(removed, func(a, b gossip.Document) int { return cmp.Compare(a.Stamp, b.Stamp) })
 	var oldest []string
 	for _, doc := range removed[:max(0, len(removed)+1-maxRemoved)] {
@@ -212,42 +222,35 @@ func (s *Settings) forgetRemoved(now int64, removed []gossip.Document) {
 	s.engine.Forget(now, oldest, soon)
 }
 
-func storedOverrides(docs []gossip.Document, clock int64) (all []storedOverride) {
-	for _, doc := range docs {
-		if !strings.HasPrefix(doc.Name, overridePrefix) {
-			continue
-		}
-		var o storedOverride
-		err := json.Unmarshal(doc.Value, &o)
-		if err == nil && o.Until > clock {
-			all = append(all, o)
-		}
+// takeOverride is shown each document that has changed.
+func (s *Settings) takeOverride(now int64, doc *gossip.Document) {
+	if !strings.HasPrefix(doc.Name, overridePrefix) {
+		return
 	}
-	return all
+	o := new(storedOverride)
+	if json.Unmarshal(doc.Value, o) != nil || o.Until <= s.engine.Time(now) {
+		s.dropOverride(doc.Name)
+		return
+	}
+	s.overrides[doc.Name] = o
+	s.Rules().SetOverride(check.Override{Override: o.Override, Subject: o.subject(), Until: o.Until})
+	s.cfg.Unsaved()
 }
 
-func (s *Settings) takeOverrides(now int64, docs []gossip.Document) {
-	var overrides []check.Override
-	for _, o := range storedOverrides(docs, s.engine.Time(now)) {
-		overrides = append(overrides, check.Override{Override: o.Override, Subject: o.subject(), Until: o.Until})
+func (s *Settings) dropOverride(name string) {
+	if o := s.overrides[name]; o != nil {
+		delete(s.overrides, name)
+		s.Rules().RemoveOverride(o.Limit, o.subject())
+		s.cfg.Unsaved()
 	}
-	if slices.Equal(overrides, s.overrides) {
-		return
-	}
-	rules, err := s.prepare(s.Rules().Policy(), s.kept, overrides)
-	if err != nil {
-		s.cfg.Logger.Error("the overrides cannot be applied", "error", err)
-		return
-	}
-	s.overrides = overrides
-	s.rules.Store(rules)
-	s.cfg.Unsaved()
 }
 
 // expireOverrides spares checks the search among overrides that have ended.
 func (s *Settings) expireOverrides(now int64) {
 	clock := s.engine.Time(now)
-	if slices.ContainsFunc(s.overrides, func(o check.Override) bool { return o.Until <= clock }) {
-		s.takeOverrides(now, s.engine.Documents())
+	for name, o := range s.overrides {
+		if o.Until <= clock {
+			s.dropOverride(name)
+		}
 	}
 }

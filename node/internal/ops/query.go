@@ -49,6 +49,8 @@ type answer struct {
 	Series []series
 	// Lost tells only of minutes that were asked for.
 	Lost loss
+	// Started and LostPeer are the member's Witness.
+	Started, LostPeer int64
 }
 
 // series is the refusals of one kind. Counts is by minute.
@@ -58,7 +60,7 @@ type series struct {
 }
 
 // answer answers a member's call on wire.TopicRefusals.
-func (rec *record) answer(_ int64, body []byte) ([]byte, error) {
+func (w *Watcher) answer(_ int64, body []byte) ([]byte, error) {
 	var q query
 	if err := json.Unmarshal(body, &q); err != nil {
 		return nil, err
@@ -66,7 +68,9 @@ func (rec *record) answer(_ int64, body []byte) ([]byte, error) {
 	if len(q.Tags) > maxTags {
 		return nil, wire.ErrOversized
 	}
-	return json.Marshal(rec.find(&q))
+	a := w.refusals.find(&q)
+	a.Started, a.LostPeer = w.engine.Witness()
+	return json.Marshal(a)
 }
 
 // find returns the refusals that a query means or, if they are very many, the latest.
@@ -125,4 +129,18 @@ func lostIn(answers []answer) (lost loss) {
 		lost.merge(a.Lost)
 	}
 	return lost
+}
+
+// keptSince returns the Time from which the members that have answered have seen every
+// refusal. A member's refusals end with it, and the oldest member knows of all that have gone
+// since it started.
+func keptSince(answers []answer) int64 {
+	var oldest, lastLoss int64
+	for i, a := range answers {
+		if i == 0 || a.Started < oldest {
+			oldest = a.Started
+		}
+		lastLoss = max(lastLoss, a.LostPeer)
+	}
+	return max(oldest, lastLoss)
 }

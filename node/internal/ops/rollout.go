@@ -121,7 +121,7 @@ func (s *Settings) noteDisplaced(now int64, before *revision) {
 }
 
 func (s *Settings) storedEdit() *revision {
-	edit, _ := storedRevision(s.engine.Documents(), editDocument) // a damaged one is as none
+	edit, _ := storedRevision(s.engine.Document(editDocument)) // a damaged one is as none
 	return edit
 }
 

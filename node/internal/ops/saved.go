@@ -7,8 +7,13 @@ import "github.com/gossiplimit/gossiplimit/node/internal/gossip"
 func (s *Settings) FollowSaved(now int64, saved []gossip.Document) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if r, _ := storedRevision(saved, policyDocument); r != nil { // a damaged one is as none
-		s.revision = s.revision.merge(r)
+	for _, doc := range saved {
+		if doc.Name != policyDocument {
+			continue
+		}
+		if r, _ := storedRevision(doc); r != nil { // a damaged one is as none
+			s.revision = s.revision.merge(r)
+		}
 	}
 	s.reconcile(now, false)
 }

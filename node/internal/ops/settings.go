@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -35,6 +34,8 @@ type SettingsConfig struct {
 	// Accept, if set, may refuse a policy.
 	Accept func(*compiled.Policy) error
 	Logger *slog.Logger
+	// Secret is random, and gives the cluster its salt if it has none.
+	Secret []byte
 	// Unsaved says that a change should reach the snapshot soon. It must not block.
 	Unsaved func()
 	// KeepOwn stores the version of the own policy, for Recall in the next run.
@@ -77,18 +78,20 @@ type Settings struct {
 	revision *revision
 	// refused is the version of the cluster's policy, if this replica cannot take it.
 	refused   string
-	overrides []check.Override
+	overrides map[string]*storedOverride // by the names of their documents
+	saltName  string                     // that of the salt's document, once there is one
 	stats     SettingsStats
 	rollout
 }
 
 // NewSettings puts the own policy in force, until the cluster's is known.
 func NewSettings(cfg SettingsConfig) (*Settings, error) {
-	s := &Settings{cfg: cfg, engine: cfg.Check.Engine}
+	s := &Settings{cfg: cfg, engine: cfg.Check.Engine, overrides: make(map[string]*storedOverride)}
 	rules, err := s.accept(cfg.Own)
 	if err != nil {
 		return nil, err
 	}
+	rules.SetSalt(ownSalt(cfg.Secret))
 	s.setOwn(cfg.Own)
 	s.enforce(rules, s.revisionAtStart())
 	return s, nil
@@ -194,9 +197,9 @@ func (s *Settings) setOwn(p *compiled.Policy) {
 // reconcile merges the engine's documents into the settings. Until the replica
 // settles it writes nothing, as it may not yet have heard from the cluster.
 func (s *Settings) reconcile(now int64, settle bool) {
-	docs, before := s.engine.Documents(), s.revision
-	s.takeOverrides(now, docs)
-	stored, err := storedRevision(docs, policyDocument)
+	before := s.revision
+	s.takeNews(now)
+	stored, err := storedRevision(s.engine.Document(policyDocument))
 	if err != nil {
 		s.refuse("unreadable", err)
 	} else if stored != nil {
@@ -219,23 +222,31 @@ func (s *Settings) reconcile(now int64, settle bool) {
 	}
 	if !s.settled {
 		s.settled = true
+		s.shareSalt(now)
 		s.cfg.KeepOwn(s.ownVersion)
 	}
 }
 
 // storedRevision returns nil if there is no such document, or it has been emptied.
-func storedRevision(docs []gossip.Document, name string) (*revision, error) {
-	i := slices.IndexFunc(docs, func(d gossip.Document) bool { return d.Name == name })
-	if i < 0 || len(docs[i].Value) == 0 {
+func storedRevision(doc gossip.Document) (*revision, error) {
+	if len(doc.Value) == 0 {
 		return nil, nil
 	}
-	return parseRevision(docs[i].Value)
+	return parseRevision(doc.Value)
+}
+
+// takeNews takes the overrides and the salt among the documents that have changed.
+func (s *Settings) takeNews(now int64) {
+	for _, doc := range s.engine.NewDocuments() {
+		s.takeOverride(now, &doc)
+		s.takeSalt(&doc)
+	}
 }
 
 // share writes a document where there is no caller to tell of a failure.
 func (s *Settings) share(now int64, name string, value []byte) {
 	if err := s.engine.Put(now, name, value, 0); err != nil {
-		s.cfg.Logger.Error("the policy cannot be shared with the cluster", "error", err)
+		s.cfg.Logger.Error("a setting cannot be shared with the cluster", "name", name, "error", err)
 	}
 }
 

@@ -38,7 +38,8 @@ func whoOf(c *check.Counter) who {
 
 // describe returns the subject in words. A client's name in it is not escaped.
 func (w who) describe(rules *check.Rules) string {
-	digest := " #" + hex.EncodeToString(w.Digest[:4])
+	keyed := rules.Keyed(w.Digest)
+	digest := " #" + hex.EncodeToString(keyed[:4])
 	switch first := w.first(rules); {
 	case w.by != "" && first != "":
 		return first + digest

@@ -108,6 +108,7 @@ func New(cfg Config, now, wall int64) (r *Replica, err error) {
 		OwnFile: cfg.PolicyFile,
 		Accept:  cfg.AcceptPolicy,
 		Logger:  cfg.Logger,
+		Secret:  cfg.Secret[:],
 		Unsaved: cfg.Unsaved,
 		KeepOwn: cfg.KeepOwn,
 	})

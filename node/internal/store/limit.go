@@ -82,20 +82,29 @@ func (spec *LimitSpec) shape() wire.Shape {
 	return shape
 }
 
+// maxWindows caps the windows of one key. Each has an entry, which every check of the key passes.
+const maxWindows = 16
+
 // LimitFor is Limit for a rule that may be one key's own. The key's entry has it from
 // the last check or merge, so any number of such rules need no cache and share no lock.
 func (s *Store) LimitFor(key *Key, spec *LimitSpec) (*Limit, error) {
 	var found *Limit
+	windows, familiar := 0, false
 	shape := spec.shape()
 	sh, _ := s.lock(key)
 	sh.each(key, func(en *Entry) {
 		if l := en.limit; l.Shape == shape {
 			found = l
 		}
+		windows++
+		familiar = familiar || en.limit.Shape.Window == shape.Window
 	})
 	sh.Unlock()
 	if found != nil {
 		return found, nil
+	}
+	if windows >= maxWindows && !familiar {
+		return nil, fmt.Errorf("the key is already counted under %d windows: vary the amount, and keep the window", maxWindows)
 	}
 	return s.Limit(*spec)
 }

@@ -58,6 +58,9 @@ func showReport(p *cli.Page, r *why.Report, since string) {
 	p.Table([]string{"MINUTE", "LIMIT", "COUNTED AS", "REFUSED", "REASON", "TERMS", "TERMS FROM", "MEMBERS"}, rows)
 	showCounters(p, "NOW", r.Counters)
 	showNotes(p, r.Overrides, r.Unanswered)
+	if !r.Since.IsZero() {
+		note(p, "This is complete only since "+r.Since.Local().Format("2006-01-02 15:04:05 MST")+". Members have started or gone, and a member's refusals end with it.")
+	}
 	if !r.KnownSince.IsZero() {
 		note(p, "Some refusals of known clients before "+r.KnownSince.Local().Format(minuteLayout)+" are not kept.")
 	}

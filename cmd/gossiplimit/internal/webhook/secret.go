@@ -4,6 +4,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/hex"
 	"fmt"
 	"os"
 	"strings"
@@ -46,6 +47,15 @@ func (secrets Secrets) sign(id, timestamp string, body []byte) string {
 		signatures = append(signatures, "v1,"+base64.StdEncoding.EncodeToString(sum))
 	}
 	return strings.Join(signatures, " ")
+}
+
+// keyed returns what only a holder of the first secret can tell from a digest, or "" if
+// there is no secret.
+func (secrets Secrets) keyed(digest string) string {
+	if len(secrets) == 0 {
+		return ""
+	}
+	return hex.EncodeToString(mac(secrets[0], digest))
 }
 
 func mac(secret []byte, text string) []byte {

@@ -90,6 +90,9 @@ func (h *Hook) Send(ctx context.Context, n node.Notice) (retryAfter time.Duratio
 }
 
 func (h *Hook) post(ctx context.Context, n node.Notice) (retryAfter time.Duration, err error) {
+	if n.Secret {
+		n.Digest = h.secrets.keyed(n.Digest)
+	}
 	body, _ := json.Marshal(payload{n, eventType, n.Time, n}) // it has only strings, numbers and times of this age
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, h.url, bytes.NewReader(body))
 	if err != nil {

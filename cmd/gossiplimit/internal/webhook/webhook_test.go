@@ -110,3 +110,27 @@ func TestABadSecretIsRefusedAndNotShown(t *testing.T) {
 		}
 	}
 }
+
+func TestTheDigestOfASecretIsKeyed(t *testing.T) {
+	const digest = "0123456789abcdef0123456789abcdef"
+	for _, c := range []struct {
+		secrets Secrets
+		secret  bool
+		want    string
+	}{
+		{nil, false, digest},
+		{nil, true, ""},
+		// From: printf %s "$digest" | openssl dgst -sha256 -hmac key
+		{Secrets{[]byte("key"), []byte("old")}, true, "c0e9fbb17bcc5f5aeab7cba7647a6dddc9be9a8cec0bac3b67d5d333e2f67b3d"},
+	} {
+		_, err := send(t, c.secrets, node.Notice{Digest: digest, Secret: c.secret}, func(_ http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			if gjson.GetBytes(body, "digest").Str != c.want || gjson.GetBytes(body, "data.digest").Str != c.want {
+				t.Errorf("got %s, want the digest %q", body, c.want)
+			}
+		})
+		if err != nil {
+			t.Error(err)
+		}
+	}
+}
