@@ -8,6 +8,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/internal/scheme"
+	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
 	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -25,7 +26,11 @@ type accounts struct {
 	closing   <-chan struct{}
 }
 
-// await waits for a token's account, as a check would not: without it an operator would act
+func (n *Node) reportBadAccount(err error) {
+	n.ReportMistake(mistakes.BadTerms, err.Error(), "the plan source holds something for one customer that cannot be read, and that is not applied; correct it")
+}
+
+// await waits for a token's account for longer than a check would: without it an operator would act
 // on the wrong counter.
 func (a *accounts) await(ctx context.Context, p *compiled.Policy, token string) error {
 	const patience = 3 * time.Second
@@ -50,7 +55,7 @@ func (a *accounts) awaitDigest(ctx context.Context, p *compiled.Policy, digest p
 		return true, nil
 	}
 	_, exists, err = a.source.Lookup(ctx, digest)
-	if err != nil {
+	if err != nil && (!exists || !errors.Is(err, policy.ErrBadAccount)) {
 		return false, fmt.Errorf("%w: %w", ErrPlanSource, err)
 	}
 	for exists && !cached() {

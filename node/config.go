@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
@@ -38,7 +39,6 @@ const (
 	defaultLeaveTimeout     = 5 * time.Second
 	defaultSnapshotInterval = 30 * time.Second
 	defaultPlanTTL          = time.Minute
-	defaultPlanWait         = time.Millisecond
 	defaultPlanLookups      = 200
 
 	minSyncInterval = 10 * time.Millisecond
@@ -70,8 +70,8 @@ type Config struct {
 	Plans       policy.Source
 	PlanTTL     time.Duration
 	PlanLookups int
-	// PlanWait is how long a check waits for the lookup of a new token, by default 1 ms,
-	// or [NoHold]. The request then goes on as if the token had no account.
+	// PlanWait is how long a check waits for the lookup of a new token, by default 250 ms,
+	// or [NoHold]. The request then goes on as if the token had no account, and is counted.
 	PlanWait time.Duration
 
 	// OnNotice is told when usage crosses a mark of notify_at. One member of the cluster
@@ -160,7 +160,7 @@ func (c Config) withDefaults() Config {
 	c.LeaveTimeout = cmp.Or(c.LeaveTimeout, defaultLeaveTimeout)
 	c.PlanTTL = cmp.Or(c.PlanTTL, defaultPlanTTL)
 	c.PlanLookups = cmp.Or(c.PlanLookups, defaultPlanLookups)
-	c.PlanWait = cmp.Or(c.PlanWait, defaultPlanWait)
+	c.PlanWait = cmp.Or(c.PlanWait, plancache.DefaultWait)
 	c.ReceiptTTL = cmp.Or(c.ReceiptTTL, DefaultReceiptTTL)
 	return c
 }

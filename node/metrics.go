@@ -192,6 +192,7 @@ func (m *metrics) addPlans() {
 	m.gauge("plan_source_failing", "1 if the last plan lookup failed.", func(f *figures) float64 { return one(f.plans.Failing) })
 	m.counter("plan_lookups_total", "Calls to the plan source.", func(f *figures) uint64 { return f.plans.Lookups })
 	m.counter("plan_lookup_failures_total", "Calls to the plan source that failed.", func(f *figures) uint64 { return f.plans.Failures })
+	m.counter("plan_lookups_missed_total", "Requests that went without their plan lookup.", func(f *figures) uint64 { return f.Misses })
 	m.counter("plan_lookups_dropped_total", "Plan lookups not made, because of their cap.", func(f *figures) uint64 { return f.plans.Dropped })
 }
 

@@ -109,7 +109,7 @@ func (n *Node) open(ctx context.Context, testHost *host.Host) error {
 		return err
 	}
 	if cfg.Plans != nil {
-		opts := plancache.Options{TTL: cfg.PlanTTL, PerSecond: cfg.PlanLookups, Wait: cfg.PlanWait, Logger: n.log}
+		opts := plancache.Options{TTL: cfg.PlanTTL, PerSecond: cfg.PlanLookups, Wait: cfg.PlanWait, Logger: n.log, BadAccount: n.reportBadAccount}
 		n.plans = &accounts{Cache: plancache.New(cfg.Plans, opts), source: cfg.Plans, closing: n.closing}
 	}
 	if cfg.hasFolder() {

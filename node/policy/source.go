@@ -4,7 +4,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 )
+
+// ErrBadAccount is for a [Source] to wrap when it works, but what it holds for one token is
+// faulty. A node logs and counts that as a mistake, not as an outage. If the source also
+// reports the token as found, the node uses what came with the error.
+var ErrBadAccount = errors.New("faulty account")
 
 // Account is who a token belongs to and the plan they are on.
 type Account struct {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +14,9 @@ import (
 )
 
 const termsForm = `expected a form such as {"rate": "600/min", "burst": 100}`
+
+// timestamp matches a date and a time of day, as databases and RFC 3339 write them.
+var timestamp = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)[Tt ]\d\d:\d\d.*$`)
 
 // MarshalJSON writes the fields that are set, with the keys of a policy file.
 func (t Terms) MarshalJSON() ([]byte, error) {
@@ -29,7 +33,7 @@ func (t Terms) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON reads terms as a policy file has them: an object, a rate alone
 // such as "600/min", or a number of slots alone. A null is unset, and an unknown
-// key is an error.
+// key is an error. A timestamp for an anchor gives the date that it shows.
 func (t *Terms) UnmarshalJSON(data []byte) error {
 	var fields map[string]json.RawMessage
 	root := jsonScalar(data)
@@ -45,9 +49,14 @@ func (t *Terms) UnmarshalJSON(data []byte) error {
 		return errors.New("terms are an object, a rate or a number of slots; " + termsForm)
 	}
 	for _, key := range sortedKeys(fields) {
-		if string(fields[key]) != "null" {
-			root.Content = append(root.Content, textNode(key), jsonScalar(fields[key]))
+		if string(fields[key]) == "null" {
+			continue
 		}
+		field := jsonScalar(fields[key])
+		if key == "anchor" {
+			field.Value = timestamp.ReplaceAllString(field.Value, "$1")
+		}
+		root.Content = append(root.Content, textNode(key), field)
 	}
 	_, notNumber := strconv.Atoi(string(data))
 	var d decoder

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -130,13 +131,19 @@ func TestTerms(t *testing.T) {
 		`'{"api": "0.5/s", "jobs": 8, "other": {"rate": null}}'::jsonb`: {
 			want: map[string]policy.Terms{"api": {Rate: policy.Per(1, 2*time.Second)}, "jobs": {Concurrency: 8}},
 		},
-		`NULL`:                       {},
-		`'600/min'`:                  {err: "keyed by limit"},
-		`'{"api": {"rate": "600"}}'`: {err: `client "42": limit "api": rate "600": it has no window`},
+		`json_build_object('spend', json_build_object('anchor', TIMESTAMPTZ '2027-01-09 12:00:00.5+00'),
+			'a', json_build_object('anchor', TIMESTAMP '2027-01-09 23:59'), 'b', json_build_object('anchor', '2027-01-09 23:30:00-08'))`: {
+			want: map[string]policy.Terms{"spend": {Anchor: anchor}, "a": {Anchor: anchor}, "b": {Anchor: anchor}},
+		},
+		`'{"api": "fast", "jobs": 8}'`: {want: map[string]policy.Terms{"jobs": {Concurrency: 8}}, err: `limit "api"`},
+		`NULL`:                         {},
+		`'600/min'`:                    {err: "keyed by limit"},
+		`'{"api": {"rate": "600"}}'`:   {err: `client "42": limit "api": rate "600": it has no window`},
 	} {
 		query := "SELECT account_id, plan, " + column + " AS terms FROM api_keys WHERE token_sha256 = $1"
 		got, found, err := sqlplans.New(db, query).(policy.ContractSource).LookupContract(t.Context(), policy.DigestToken("acme"))
-		if !maps.Equal(got.Terms, tc.want) || found != (tc.err == "") || found != (got.Plan == "pro") || !found && !strings.Contains(fmt.Sprint(err), tc.err) {
+		if !maps.Equal(got.Terms, tc.want) || !found || got.Plan != "pro" ||
+			errors.Is(err, policy.ErrBadAccount) != (tc.err != "") || !strings.Contains(fmt.Sprint(err), tc.err) {
 			t.Errorf("%s: got %+v, %v, %v", column, got, found, err)
 		}
 	}
@@ -171,7 +178,7 @@ func TestMadeUpTokensCannotLoadTheDatabase(t *testing.T) {
 	const perSecond, madeUp = 20, 50_000
 	direct, db, _ := connect(t)
 	began := time.Now()
-	cache := plancache.New(sqlplans.New(db, countedQuery), plancache.Options{PerSecond: perSecond})
+	cache := plancache.New(sqlplans.New(db, countedQuery), plancache.Options{PerSecond: perSecond, Wait: -1}) // or this one caller could not flood
 	defer cache.Close()
 	for i := range madeUp {
 		if _, _, answer := cache.Lookup(t.Context(), policy.DigestToken(strconv.Itoa(i))); answer == plancache.Found {

@@ -25,6 +25,9 @@ type Report struct {
 	// Since is set if a member has gone, or all have started, within the time asked about.
 	// A member's refusals end with it, so earlier ones may be missing.
 	Since time.Time `json:"since,omitzero"`
+	// NoLookup counts other refusals, whose requests went without their plan lookup. Nobody
+	// knew whose they were, so some may be the client's.
+	NoLookup int64 `json:"no_lookup,omitempty"`
 	// These are set if some member has had to drop a part of the time asked about. The
 	// first is from when the counts of known clients are whole. The second is the same for
 	// addresses, keys and tokens with no account, which a stranger can make up.
@@ -43,7 +46,7 @@ type Refusal struct {
 	Shadow bool  `json:"shadow"`
 	Terms  Terms `json:"terms"`
 	// From is where the terms came from: "limit", "plan" and its name, "policy override",
-	// "plan source", "request" or "operator".
+	// "plan source", "request", "operator" or "no plan lookup".
 	From string `json:"from"`
 }
 

@@ -29,6 +29,7 @@ type progress struct {
 	requests int32
 	dry      bool // it counts no decision
 	final    bool // its caller has no way to finish it
+	missed   bool // it has been counted as going without a lookup
 	refused  bool // a part refuses it whatever has been counted
 	paced    bool // it is charged to a leaky bucket
 	bans     bool // it is charged to a limit that bans
@@ -244,6 +245,9 @@ func (ck *Check) resolve(ctx context.Context, req *api.Request, route *compiled.
 	}
 	ck.Parts = ck.Parts[:kept]
 
+	if s.pending {
+		ck.goWithoutLookup(req, ck.Parts[from:])
+	}
 	if s.givesTerms(req) {
 		s.checkTermsNames(req, ck.Parts[from:])
 		s.checkContractNames()

@@ -23,6 +23,8 @@ type Part struct {
 	tier *tier
 	// given is who has laid other terms over the policy's, or FromLimit if no one has.
 	given Origin
+	// late is set if the request has gone without its lookup. See [Receipt.Late].
+	late *api.Request
 	terms
 
 	hit compiled.Hit // zero if the request has named the limit

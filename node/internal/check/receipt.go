@@ -46,6 +46,9 @@ type Receipt struct {
 	Limit *Limit
 	// Trace is set if the limit has marks or bans, and this is its own counter.
 	Trace *Trace
+	// Late is set if the request has gone without its lookup, and this is the limit's own
+	// counter. It is as much of the request as it takes to find the account's.
+	Late *api.Request
 }
 
 // Receipts appends the receipts of an admitted request.
@@ -66,6 +69,9 @@ func (ck *Check) Receipts(dst []Receipt) []Receipt {
 			r := Receipt{Receipt: c.Receipt(), Limit: l}
 			if j == pt.first && (l.marked || l.bans != nil) {
 				r.Trace = new(ck.Trace(pt))
+			}
+			if j == pt.first {
+				r.Late = pt.late
 			}
 			dst = append(dst, r)
 		}

@@ -37,6 +37,8 @@ type Config struct {
 	Accounts Accounts
 	// Contracts says that Accounts may give terms, and so is asked even if the plan is known.
 	Contracts bool
+	// Misses counts the requests that Accounts has had no answer for. It is needed with it.
+	Misses *Misses
 	// Now reads the clock again after Accounts, which may wait. It is needed with it.
 	Now func() int64
 }

@@ -31,8 +31,9 @@ type Sender struct {
 	Verified bool
 
 	onDefaultPlan bool
-	// planUnknown says that the plan source may yet give the client another plan.
-	planUnknown bool
+	// pending says that the plan source has not said whose the token is, and planUnknown
+	// that it may yet give the client another plan.
+	pending, planUnknown bool
 	// lookedUp says that the check has asked Config.Accounts, and so may have waited.
 	lookedUp bool
 	// reported says that the request has been read before, and its mistakes counted.
@@ -81,7 +82,7 @@ func (s *Sender) identify(ctx context.Context, req *api.Request, keyIsToken bool
 		s.rules.digests.sum(&s.token, req.Token, s.now)
 		s.findAccount(ctx)
 		if !s.Verified {
-			s.respell()
+			s.respell(ctx)
 		}
 	}
 
@@ -119,7 +120,8 @@ func (s *Sender) lookUp(ctx context.Context) (account policy.Account, found bool
 	var answer plancache.Answer
 	account, s.contract, answer = cfg.Accounts(ctx, s.token)
 	s.lookedUp = true
-	s.planUnknown = answer == plancache.Pending && givesTerms
+	s.pending = answer == plancache.Pending
+	s.planUnknown = s.pending && givesTerms
 	if s.Plan == "" && account.Plan != "" {
 		s.checkPlan(account.Plan)
 	}
@@ -140,7 +142,7 @@ func (s *Sender) checkPlan(plan string) {
 	}
 }
 
-// impatient spares a check the wait for a second lookup, which goes on without it.
+// impatient spares a check the wait for a lookup, which goes on without it.
 var impatient = func() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
@@ -149,15 +151,19 @@ var impatient = func() context.Context {
 
 // respell takes a token that has no account as it was sent in its usual spelling. The sent
 // one comes first, since a stored digest does not show how its token was spelt.
-func (s *Sender) respell() {
+func (s *Sender) respell(ctx context.Context) {
 	usual := scheme.Usual(s.rules.policy, s.sent)
 	if usual == s.sent || s.rules.overrides(s.Token()) {
 		return
 	}
-	pending := s.planUnknown
+	pending, planUnknown := s.pending, s.planUnknown
+	if pending {
+		ctx = impatient // it has had its wait
+	}
 	s.token = policy.DigestToken(usual)
-	s.findAccount(impatient)
-	s.planUnknown = !s.Verified && (pending || s.planUnknown)
+	s.findAccount(ctx)
+	s.pending = !s.Verified && (pending || s.pending)
+	s.planUnknown = !s.Verified && (planUnknown || s.planUnknown)
 }
 
 // UsualToken returns the subject of a token in its usual spelling. A block under every

@@ -23,14 +23,17 @@ const (
 	FromPlanSource
 	FromRequest
 	FromOperator
+	// FromNoLookup takes the place of any but an operator, for a request that has gone
+	// without its lookup.
+	FromNoLookup
 )
 
 // String returns the origin as operators are told it.
 func (o Origin) String() string {
-	if o > FromOperator {
+	if o > FromNoLookup {
 		return "unknown"
 	}
-	return [...]string{"limit", "plan", "policy override", "plan source", "request", "operator"}[o]
+	return [...]string{"limit", "plan", "policy override", "plan source", "request", "operator", "no plan lookup"}[o]
 }
 
 // Origin returns where the part's terms came from.
@@ -38,6 +41,8 @@ func (pt *Part) Origin() Origin {
 	switch {
 	case pt.refusal == api.Blocked:
 		return FromOperator
+	case pt.late != nil && pt.given != FromOperator:
+		return FromNoLookup
 	case pt.given != FromLimit:
 		return pt.given
 	case pt.tier.Override != "":

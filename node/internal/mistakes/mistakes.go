@@ -30,7 +30,7 @@ const (
 	maxKinds = 32
 	// Of each kind, maxValues different values are logged, each cut to maxValue bytes.
 	maxValues = 20
-	maxValue  = 100
+	maxValue  = 200
 )
 
 // Log is safe for concurrent use.

@@ -117,7 +117,12 @@ func (o *Operator) Report(now int64, in *Inquiry) why.Report {
 	if kept := keptSince(in.answers); kept > in.from {
 		since = time.Unix(0, kept).UTC()
 	}
+	var noLookup int64
+	for _, a := range in.answers {
+		noLookup += a.NoLookup
+	}
 	return why.Report{
+		NoLookup:       noLookup,
 		Refusals:       in.counts(o.settings.Rules()),
 		Counters:       o.countersOf(now, in),
 		Overrides:      o.overridesOf(now, in),

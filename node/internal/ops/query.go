@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gossiplimit/gossiplimit/node/internal/check"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -51,6 +52,8 @@ type answer struct {
 	Lost loss
 	// Started and LostPeer are the member's Witness.
 	Started, LostPeer int64
+	// NoLookup counts the refusals, other than those meant, that went without their plan lookup.
+	NoLookup int64
 }
 
 // series is the refusals of one kind. Counts is by minute.
@@ -77,7 +80,7 @@ func (w *Watcher) answer(_ int64, body []byte) ([]byte, error) {
 func (rec *record) find(q *query) (a answer) {
 	var rows []row
 	for i := range rec.shards {
-		rows = rec.shards[i].find(rows, &a.Lost, q)
+		rows = rec.shards[i].find(rows, &a, q)
 	}
 	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.minute, a.minute) })
 	byHash, minutes := make(map[uint64]series), 0
@@ -104,19 +107,23 @@ func (rec *record) find(q *query) (a answer) {
 	return a
 }
 
-func (s *shard) find(dst []row, lost *loss, q *query) []row {
+func (s *shard) find(dst []row, a *answer, q *query) []row {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.lost.Known >= q.Since {
-		lost.note(true, s.lost.Known)
+		a.Lost.note(true, s.lost.Known)
 	}
 	if s.lost.Strangers >= q.Since {
-		lost.note(false, s.lost.Strangers)
+		a.Lost.note(false, s.lost.Strangers)
 	}
 	for _, g := range s.rings {
 		for i := range g.rows {
-			if r := &g.rows[i]; r.count > 0 && r.minute >= q.Since && q.has(&r.Tags) && (q.Limit == "" || q.Limit == r.Limit) {
+			switch r := &g.rows[i]; {
+			case r.count == 0 || r.minute < q.Since || q.Limit != "" && q.Limit != r.Limit:
+			case q.has(&r.Tags):
 				dst = append(dst, *r)
+			case r.Origin == check.FromNoLookup:
+				a.NoLookup += int64(r.count)
 			}
 		}
 	}

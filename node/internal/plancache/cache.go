@@ -1,8 +1,10 @@
 // Package plancache keeps a plan source off the path of a check.
 //
-// A hit allocates nothing and shares one shard's read lock. A miss waits at
-// most Options.Wait, and then reports the token as pending while its lookup
-// goes on. A known token keeps its last account until the source says
+// A hit allocates nothing and shares one shard's read lock. A miss waits for its
+// lookup until that is Options.Wait old, and then reports the token as pending
+// while the lookup goes on. A miss that finds no room in a lane does not wait.
+//
+// A known token keeps its last account until the source says
 // otherwise, so an answer can be stale for as long as the source is down, and
 // for the first use after a long silence.
 //
@@ -16,6 +18,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -25,6 +28,8 @@ import (
 )
 
 const (
+	// DefaultWait covers a query across regions, or one that has to connect first.
+	DefaultWait = 250 * time.Millisecond
 	// absentTTL is how long "no such token" is believed.
 	absentTTL = 10 * time.Second
 	// retryDelay spaces the lookups of one token that failed or found no room.
@@ -38,15 +43,16 @@ type Options struct {
 	// TTL is the age at which a known token's next use starts a refresh.
 	// The default is 1 minute.
 	TTL time.Duration
-	// Wait is how long a call waits for a token that is not cached. A negative
-	// Wait is none. The default is 1 ms: an idle process fires a 1.5 ms timer
-	// after 2.2 ms, and a check must not wait past 2 ms.
+	// Wait is how long the lookup of a token with no known account is waited for,
+	// from when it was queued. A negative Wait is none. The default is DefaultWait.
 	Wait time.Duration
 	// PerSecond caps the lookups that each lane starts in a second, and is
 	// also the lane's burst and the length of its queue. The default is 200.
 	PerSecond int
 	// Logger gets the start and end of each outage. The default is slog's.
 	Logger *slog.Logger
+	// BadAccount, if set, is told of each lookup that ends in [policy.ErrBadAccount].
+	BadAccount func(error)
 }
 
 // Answer is what the source last said of a token.
@@ -70,10 +76,11 @@ type Stats struct {
 
 // Cache answers for a [policy.Source]. It is safe for concurrent use.
 type Cache struct {
-	ttl, wait time.Duration
-	epoch     time.Time // times are durations since this, so a step of the wall clock ages nothing
-	shards    [shardCount]shard
-	source    *source
+	ttl, wait  time.Duration
+	epoch      time.Time // times are durations since this, so a step of the wall clock ages nothing
+	shards     [shardCount]shard
+	source     *source
+	badAccount func(error) // may be nil
 
 	first, repeat, refresh lane
 	// turnedAway holds fingerprints of tokens for which the first lane had no room.
@@ -84,10 +91,11 @@ type Cache struct {
 // New starts a cache in front of a source. The caller must Close it.
 func New(plans policy.Source, opts Options) *Cache {
 	c := &Cache{
-		ttl:    cmp.Or(opts.TTL, time.Minute),
-		wait:   cmp.Or(opts.Wait, time.Millisecond),
-		epoch:  time.Now(),
-		source: newSource(plans, cmp.Or(opts.Logger, slog.Default())),
+		ttl:        cmp.Or(opts.TTL, time.Minute),
+		wait:       cmp.Or(opts.Wait, DefaultWait),
+		badAccount: opts.BadAccount,
+		epoch:      time.Now(),
+		source:     newSource(plans, cmp.Or(opts.Logger, slog.Default())),
 	}
 	for i := range c.shards {
 		c.shards[i] = newShard()
@@ -103,9 +111,9 @@ func (c *Cache) Lookup(ctx context.Context, token policy.TokenDigest) (policy.Ac
 	s, now := &c.shards[shardOf(token)], c.now()
 	e := s.get(token)
 	if now >= e.due {
-		done := s.begin(token, now, c.enqueue)
+		lookup := s.begin(token, now, c.enqueue)
 		if e.answer != Found {
-			c.await(ctx, done)
+			c.await(ctx, lookup)
 			e = s.get(token)
 		}
 	}
@@ -132,14 +140,16 @@ func (c *Cache) cameBack(token policy.TokenDigest) bool {
 	return c.turnedAway[slot].Swap(fingerprint) == fingerprint
 }
 
-// await waits briefly for a lookup, if there is one and it is likely to succeed.
-func (c *Cache) await(ctx context.Context, done <-chan struct{}) {
-	if done == nil || c.wait < 0 || c.source.failing.Load() {
+// await waits for a lookup, if there is one and the source has not stalled. The time runs from
+// the lookup's start, so a request that is checked several times waits only once.
+func (c *Cache) await(ctx context.Context, lookup flight) {
+	left := lookup.began + c.wait - c.now()
+	if lookup.done == nil || left <= 0 || c.source.stalled.Load() {
 		return
 	}
 	select {
-	case <-done:
-	case <-time.After(c.wait):
+	case <-lookup.done:
+	case <-time.After(left):
 	case <-ctx.Done():
 	case <-c.source.life.Done():
 	}
@@ -149,11 +159,15 @@ func (c *Cache) await(ctx context.Context, done <-chan struct{}) {
 func (c *Cache) resolve(token policy.TokenDigest) {
 	contract, found, err := c.source.ask(token)
 	s, now := &c.shards[shardOf(token)], c.now()
+	bad := errors.Is(err, policy.ErrBadAccount)
+	if bad && c.badAccount != nil {
+		c.badAccount(err)
+	}
 	switch {
+	case found && (err == nil || bad):
+		s.end(token, c.foundAt(now, contract))
 	case err != nil:
 		s.end(token, &entry{answer: Pending, due: now + retryDelay})
-	case found:
-		s.end(token, c.foundAt(now, contract))
 	default:
 		s.end(token, &entry{answer: Absent, due: now + absentTTL})
 	}

@@ -109,14 +109,15 @@ func TestAnswersAreCachedUntilTheyExpire(t *testing.T) {
 	})
 }
 
-func TestSlowMissesShareOneFlightAndWaitAMillisecond(t *testing.T) {
+func TestSlowMissesShareOneFlightAndOneWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, _ := start(t, newDatabase(50*time.Millisecond), Options{})
+		c, _ := start(t, newDatabase(300*time.Millisecond), Options{})
 		var wg sync.WaitGroup
 		for range 100 {
-			wg.Go(func() { expect(t, c, "alice", "", time.Millisecond) })
+			wg.Go(func() { expect(t, c, "alice", "", 250*time.Millisecond) })
 		}
 		wg.Wait()
+		expect(t, c, "alice", "", 0)
 		pass(50 * time.Millisecond)
 		expect(t, c, "alice", "pro", 0)
 		if n := c.Stats().Lookups; n != 1 {
@@ -162,13 +163,11 @@ func TestOutageKeepsPlansAndWarnsOnce(t *testing.T) {
 			for range 48 {
 				pass(time.Hour)
 				expect(t, c, "alice", "pro", 0)
-				expect(t, c, newcomer, "", 0)
+				expect(t, c, newcomer, "", quick)
 			}
 			pass(time.Second + quick)
 			db.with(func() { db.down = false })
-			expect(t, c, newcomer, "", 0)
-			pass(quick)
-			expect(t, c, newcomer, "pro", 0)
+			expect(t, c, newcomer, "pro", quick)
 			if n, st := warnings.Load(), c.Stats(); n != outage+1 || st.Failing {
 				t.Errorf("after outage %d: %d warnings, %+v", outage+1, n, st)
 			}
@@ -196,11 +195,12 @@ func TestMadeUpTokensAreCappedAndStarveNoOne(t *testing.T) {
 		const perSecond, seconds = 50, 10
 		db := newDatabase(5 * time.Millisecond)
 		c, _ := start(t, db, Options{TTL: time.Second, PerSecond: perSecond})
-		expect(t, c, "alice", "", time.Millisecond)
+		expect(t, c, "alice", "pro", 5*time.Millisecond)
 		pass(time.Second)
 		db.set("alice", "team")
 		db.set("bob", "pro")
 
+		began := time.Now()
 		var flood sync.WaitGroup
 		flood.Go(func() {
 			for i := range 1000 * seconds {
@@ -211,13 +211,14 @@ func TestMadeUpTokensAreCappedAndStarveNoOne(t *testing.T) {
 		pass(5*time.Second + quick)
 		expect(t, c, "alice", "pro", 0)
 		expect(t, c, "bob", "", 0)
-		expect(t, c, "bob", "", time.Millisecond)
-		pass(5 * time.Millisecond)
+		expect(t, c, "bob", "pro", 5*time.Millisecond)
+		synctest.Wait()
 		expect(t, c, "alice", "team", 0)
 		expect(t, c, "bob", "pro", 0)
+		pass(time.Until(began.Add(seconds * time.Second)))
+		st := c.Stats()
 		flood.Wait()
 
-		st := c.Stats()
 		const realLookups = 3
 		if st.Lookups > perSecond*(seconds+1)+realLookups || st.Dropped < 9000 || st.Known != 2 {
 			t.Errorf("after 10,000 made-up tokens: %+v", st)
@@ -228,7 +229,7 @@ func TestMadeUpTokensAreCappedAndStarveNoOne(t *testing.T) {
 func TestLookupsInFlightAreCapped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase(time.Second)
-		c, _ := start(t, db, Options{})
+		c, _ := start(t, db, Options{Wait: time.Millisecond})
 		for i := range 30 {
 			expect(t, c, strconv.Itoa(i), "", time.Millisecond)
 		}
@@ -301,7 +302,7 @@ func TestSourceThatIgnoresItsContext(t *testing.T) {
 			<-release
 			return policy.Account{}, false, nil
 		}), Options{})
-		expect(t, c, "alice", "", time.Millisecond)
+		expect(t, c, "alice", "", DefaultWait)
 		pass(2 * time.Second)
 		expect(t, c, "bob", "", 0)
 		began := time.Now()
@@ -316,7 +317,7 @@ func TestSourceThatIgnoresItsContext(t *testing.T) {
 func TestCloseCancelsLookupsQuietly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, warnings := start(t, newDatabase(time.Hour), Options{})
-		expect(t, c, "alice", "", time.Millisecond)
+		expect(t, c, "alice", "", DefaultWait)
 		began := time.Now()
 		c.Close()
 		expect(t, c, "bob", "", 0)

@@ -34,6 +34,12 @@ type entry struct {
 	due time.Duration
 }
 
+// flight is a lookup that is queued or running. The zero flight is none.
+type flight struct {
+	began time.Duration
+	done  chan struct{} // closed when it ends
+}
+
 // shard keeps the tokens that have an account apart from the rest, so that made-up
 // tokens can evict only each other. A token is in at most one of the two tables.
 //
@@ -41,12 +47,12 @@ type entry struct {
 type shard struct {
 	mu             sync.RWMutex
 	known, unknown table
-	// flights has a channel for each lookup that is queued or running. The lanes cap it.
-	flights map[policy.TokenDigest]chan struct{}
+	// The lanes cap flights.
+	flights map[policy.TokenDigest]flight
 }
 
 func newShard() shard {
-	return shard{known: table{}, unknown: table{}, flights: map[policy.TokenDigest]chan struct{}{}}
+	return shard{known: table{}, unknown: table{}, flights: map[policy.TokenDigest]flight{}}
 }
 
 func (s *shard) get(token policy.TokenDigest) entry {
@@ -66,21 +72,21 @@ func (s *shard) find(token policy.TokenDigest) *entry {
 	return s.unknown[token]
 }
 
-// begin has the token's one lookup queued, if it is due and not under way. It returns a
-// channel that closes when that ends, or nil if there is nothing to wait for.
-func (s *shard) begin(token policy.TokenDigest, now time.Duration, enqueue func(_ policy.TokenDigest, known bool) bool) <-chan struct{} {
+// begin has the token's one lookup queued, if it is due and not under way. It returns
+// that, if there is one to wait for.
+func (s *shard) begin(token policy.TokenDigest, now time.Duration, enqueue func(_ policy.TokenDigest, known bool) bool) flight {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e := s.find(token)
 	if e != nil && now < e.due {
-		return nil
+		return flight{}
 	}
 	known := e != nil && e.answer == Found
 	if known {
 		e.due = now + retryDelay // so that hits meanwhile need only the read lock
 	}
-	if s.flights[token] == nil && enqueue(token, known) {
-		s.flights[token] = make(chan struct{})
+	if s.flights[token].done == nil && enqueue(token, known) {
+		s.flights[token] = flight{began: now, done: make(chan struct{})}
 	}
 	return s.flights[token]
 }
@@ -99,7 +105,7 @@ func (s *shard) end(token policy.TokenDigest, e *entry) {
 		delete(s.known, token)
 		s.unknown.put(token, e, maxUnknown)
 	}
-	close(s.flights[token])
+	close(s.flights[token].done)
 	delete(s.flights, token)
 }
 

@@ -2,6 +2,7 @@ package plancache
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -25,6 +26,8 @@ const (
 	warningGap = time.Minute
 )
 
+var errStalled = fmt.Errorf("no answer within %v", lookupTimeout)
+
 // source guards the application's plan source: it paces and times its lookups,
 // and logs each of its outages once.
 type source struct {
@@ -37,6 +40,9 @@ type source struct {
 
 	lookups, failures atomic.Uint64
 	failing           atomic.Bool // whether the latest lookup failed
+	// stalled says that it timed out. Only then are lookups not worth waiting for: an error
+	// may be one customer's alone, and ends its own wait.
+	stalled atomic.Bool
 
 	mu       sync.Mutex
 	warned   bool // about the present outage
@@ -100,7 +106,7 @@ func (s *source) ask(token policy.TokenDigest) (contract policy.Contract, found 
 	s.lookups.Add(1)
 	ctx, cancel := context.WithTimeout(s.life, lookupTimeout)
 	defer cancel()
-	inTime := context.AfterFunc(ctx, func() { s.note(fmt.Errorf("no answer within %v", lookupTimeout)) })
+	inTime := context.AfterFunc(ctx, func() { s.note(errStalled) })
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v", p)
@@ -117,9 +123,13 @@ func (s *source) note(err error) {
 	if s.life.Err() != nil {
 		return // Close cut it short
 	}
+	if errors.Is(err, policy.ErrBadAccount) {
+		err = nil // the source has answered
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.failing.Store(err != nil)
+	s.stalled.Store(errors.Is(err, errStalled) || errors.Is(err, context.DeadlineExceeded))
 	if err != nil {
 		s.failures.Add(1)
 	}

@@ -41,7 +41,9 @@ func (r *Replica) Finish(now int64, receipts []check.Receipt, status int, costs 
 		}
 		for _, c := range slices.Backward(costs) {
 			if receipt.Takes(c) {
-				receipt.Settle(now, max(0, c.Units))
+				if !r.settleLate(now, receipt, c.Units) {
+					receipt.Settle(now, max(0, c.Units))
+				}
 				break
 			}
 		}

@@ -35,13 +35,15 @@ type Surroundings struct {
 type Figures struct {
 	engine.Stats
 	Surroundings
-	Settings   ops.SettingsStats
+	Settings ops.SettingsStats
+	// Misses is how many requests have gone without their plan lookup.
+	Misses     uint64
 	now, clock int64
 }
 
 // Figures returns the replica's figures.
 func (r *Replica) Figures(now int64, around Surroundings) *Figures {
-	return &Figures{Stats: r.Engine.Stats(now), Surroundings: around, Settings: r.Settings.Stats(), now: now, clock: r.Engine.Time(now)}
+	return &Figures{Stats: r.Engine.Stats(now), Surroundings: around, Settings: r.Settings.Stats(), Misses: r.misses.Count(), now: now, clock: r.Engine.Time(now)}
 }
 
 // versions returns how many policies are in force among the members.
@@ -187,5 +189,11 @@ func nodeCheckups() []checkup {
 	}, {
 		"plan_source_failing", warnNever,
 		func(_ *Replica, f *Figures) (bool, string) { return f.PlansFailing, "" },
+	}, {
+		"plan_lookups_missed", warnEachTime, "In the last 5 minutes some requests went without their plan lookup, and were limited as if their tokens had no account. " +
+			"Look for a slow plan source or a flood of made-up tokens, or raise -plan-lookups or -plan-wait.",
+		func(r *Replica, f *Figures) (bool, string) {
+			return r.misses.Within(f.now, 5*time.Minute), fmt.Sprintf("%d since the node started", f.Misses)
+		},
 	}}
 }

@@ -73,9 +73,10 @@ type Replica struct {
 	Notices  *ops.Notices
 	Mistakes *mistakes.Log
 
-	cfg   Config
-	ready atomic.Bool
-	left  atomic.Bool // it has begun to leave
+	cfg    Config
+	misses check.Misses
+	ready  atomic.Bool
+	left   atomic.Bool // it has begun to leave
 
 	started    int64
 	startNoted atomic.Bool
@@ -102,6 +103,7 @@ func New(cfg Config, now, wall int64) (r *Replica, err error) {
 			OnPartition: cfg.OnPartition,
 			Accounts:    cfg.Accounts,
 			Contracts:   cfg.Contracts,
+			Misses:      &r.misses,
 			Now:         cfg.Now,
 		},
 		Own:     cfg.Policy,

@@ -61,6 +61,9 @@ func showReport(p *cli.Page, r *why.Report, since string) {
 	if !r.Since.IsZero() {
 		note(p, "This is complete only since "+r.Since.Local().Format("2006-01-02 15:04:05 MST")+". Members have started or gone, and a member's refusals end with it.")
 	}
+	if r.NoLookup > 0 {
+		note(p, number(r.NoLookup)+" other refusals went without their plan lookup, so no client's name finds them. Ask for the token or the address.")
+	}
 	if !r.KnownSince.IsZero() {
 		note(p, "Some refusals of known clients before "+r.KnownSince.Local().Format(minuteLayout)+" are not kept.")
 	}
