@@ -14,7 +14,7 @@ data:
     # Behind an ingress, list its addresses under clients.trusted_proxies.
     limits:
       - name: api
-        by: token
+        by: client
         rate: 600/min
 ---
 # Gives the address of every pod, so that pods find each other before they are ready.

@@ -30,7 +30,7 @@ func routes(n *node.Node, mux *http.ServeMux, export http.Handler) http.Handler 
 
 // recipe
 func admit(w http.ResponseWriter, r *http.Request, n *node.Node, project string, perHour int64) bool {
-	terms := map[string]policy.Terms{"project": {Rate: policy.PerHour(perHour)}}
+	terms := map[string]policy.Terms{"project": {Rate: policy.PerHour(perHour), Burst: perHour}}
 	res, err := n.Check(r.Context(), node.Request{Limits: []string{"project"}, Key: project, Terms: terms})
 	if err != nil {
 		return true

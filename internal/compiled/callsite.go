@@ -19,16 +19,18 @@ var errNoAmount = errors.New("the policy does not list it, so its terms need a r
 func (c *Policy) CallSiteLimits() bool { return c.source.CallSiteLimits }
 
 // AlgorithmOf returns the algorithm of a limit that has only these terms: concurrency
-// for slots, a fixed window for a month or with an anchor, and otherwise a token
-// bucket. A burst always means a token bucket.
+// for slots, a token bucket with a burst, a fixed window for a month or with an anchor,
+// and otherwise a sliding window, as in a policy file.
 func AlgorithmOf(t policy.Terms) bucket.Algorithm {
 	switch {
 	case t.Concurrency != 0:
 		return bucket.Concurrency
-	case t.Burst == 0 && (t.Rate.IsMonthly() || !t.Anchor.IsZero()):
+	case t.Burst != 0:
+		return bucket.TokenBucket
+	case t.Rate.IsMonthly() || !t.Anchor.IsZero():
 		return bucket.FixedWindow
 	}
-	return bucket.TokenBucket
+	return bucket.SlidingWindow
 }
 
 // CallSiteLimit returns a limit by client that the policy does not list. Its Index

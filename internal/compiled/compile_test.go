@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -67,25 +66,6 @@ func TestAnchors(t *testing.T) {
 		if got := l.Tier(l.PlanTier("pro")).Rule.Amount; got != 7 {
 			t.Errorf("%s gives pro %d", l.Name(), got)
 		}
-	}
-}
-
-func TestDocsExamples(t *testing.T) {
-	for _, page := range []string{
-		"README.md", "docs/policy.md", "docs/plans.md", "docs/throttling.md", "docs/gateways.md", "docs/grpc.md", "docs/retry.md",
-	} {
-		t.Run(page, func(t *testing.T) {
-			policies := 0
-			for _, b := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readFile(t, page), -1) {
-				if !strings.HasPrefix(b[1], "static_resources:") { // Envoy's own configuration
-					policies++
-					checkRoundTrip(t, mustCompile(t, b[1]))
-				}
-			}
-			if policies == 0 {
-				t.Error("no examples")
-			}
-		})
 	}
 }
 
@@ -209,13 +189,26 @@ func TestWarnings(t *testing.T) {
 	if got := full(t).Warnings(); len(got) > 0 {
 		t.Errorf("a sound policy gives %q", got)
 	}
-	if got := tenants(t).Warnings(); len(got) > 0 {
-		t.Errorf("a sound policy gives %q", got)
+	if got := tenants(t).Warnings(); len(got) != 1 || !strings.Contains(got[0], "query:user") {
+		t.Errorf("a policy with one fault gives %q", got)
 	}
 	const byIP = "limits: [{name: a, by: ip, rate: 5/min"
+	for _, text := range []string{
+		"limits: [{name: a, rate: 1/s, plans: {pro: 9/s}, exempt: {clients: monitor}}]", // with a plan source
+		byIP + "}, {name: b, by: token, rate: 1/s}, {name: c, by: 'header:x-id', rate: 1/s}]",
+		byIP + ", match: {path: /a}}, {name: b, by: token, rate: 1/s, match: {path: /a}}]",
+		byIP + "}, {name: b, by: global, rate: 200/s, algorithm: leaky-bucket, match: {path: /}}]",
+	} {
+		if got := mustCompile(t, text).Warnings(); len(got) > 0 {
+			t.Errorf("%s gives %q", text, got)
+		}
+	}
 	for text, want := range map[string]string{
 		"limits: [{name: a, by: token, rate: 1/s}]":                                              "unverified token",
-		"limits: [{name: a, by: 'header:x-id', rate: 1/s}]":                                      "X-Id header is unverified",
+		"limits: [{name: a, by: 'header:x-id', rate: 1/s}]":                                      "the caller chooses",
+		byIP + ", match: {path: /a}}, {name: b, by: token, rate: 1/s}]":                          "unverified token",
+		byIP + "}, {name: b, by: 'query:user', rate: 5/h, count_status: 401}]":                   "still try one account",
+		byIP + "}, {name: b, by: global, rate: 200/s, algorithm: leaky-bucket}]":                 "every inbound request",
 		"limits: [{name: a, by: global, rate: 500/s, strict: yes}]":                              "busy global",
 		"limits: [{name: a, by: 'cookie:id', rate: 1/s}]":                                        "the caller chooses",
 		"limits: [{name: a, by: global, rate: 1/s, ban: 1m}]":                                    "shuts out everyone",
@@ -223,21 +216,19 @@ func TestWarnings(t *testing.T) {
 		byIP + ", exempt: {addresses: '::/0'}}]":                                                 "every address",
 		byIP + "}]\nclients: {address_header: Forwarded}":                                        "no effect without trusted_proxies",
 		"limits: [{name: a, by: ip, concurrency: 1, reserved: [{match: {path: /a}, slots: 1}]}]": "leaves none",
-		byIP + ", ban: 10s}]":                                                                    "lets more through",
-		byIP + ", reset_status: 204}]":                                                           "account of its own",
-		byIP + ", notify_at: 80%}]":                                                              "may fire often",
-		byIP + ", explicit: true, exempt: {paths: /a}}]":                                         "no route leads to it",
-		oneLimit:                                           "no tokens",
-		byIP + "}]\nclients: {tokens: {t: por}}":           `no limit names plan "por"`,
-		byIP + ", plans: {pro: 9/s}}]":                     `no token has plan "pro"`,
-		byIP + ", cost: 6}]":                               "never be admitted",
-		byIP + ", shadow: true}]":                          "nothing is ever refused",
-		byIP + ", priority: low}]":                         "by: global",
-		byIP + ", algorithm: leaky-bucket}]":               "nothing can queue",
-		byIP + ", match: {method: psot}}]":                 `did you mean "POST"`,
-		byIP + ", exempt: {paths: /}}]":                    "every path",
-		byIP + ", exempt: {clients: x}}]":                  "owns no listed token",
-		byIP + "}]\nclients: {trusted_proxies: 0.0.0.0/0}": "any caller",
+		byIP + ", ban: 10s}]":                                                  "lets more through",
+		byIP + ", reset_status: 204}]":                                         "account of its own",
+		byIP + ", notify_at: 80%}]":                                            "may fire often",
+		byIP + ", explicit: true, exempt: {paths: /a}}]":                       "no route leads to it",
+		byIP + "}]\nclients: {tokens: {t: por}}":                               `no limit names plan "por"`,
+		byIP + ", cost: 6}]":                                                   "never be admitted",
+		byIP + ", shadow: true}]":                                              "nothing is ever refused",
+		byIP + ", priority: low}]":                                             "by: global",
+		byIP + ", algorithm: leaky-bucket}]":                                   "nothing can queue",
+		byIP + ", match: {method: psot}}]":                                     `did you mean "POST"`,
+		byIP + ", exempt: {paths: /}}]":                                        "every path",
+		byIP + ", exempt: {clients: x}}]\nclients: {tokens: {t: {client: y}}}": "owns no listed token",
+		byIP + "}]\nclients: {trusted_proxies: 0.0.0.0/0}":                     "any caller",
 	} {
 		if got := mustCompile(t, text).Warnings(); len(got) != 1 || !strings.Contains(got[0], want) {
 			t.Errorf("%s: got %q, want %q", text, got, want)

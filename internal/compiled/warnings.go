@@ -14,8 +14,8 @@ import (
 // busyRate is the rate a second from which a round trip for each request is a burden.
 const busyRate = 100
 
-// Warnings returns what is valid but probably not meant, a sentence each. It
-// sees the policy alone, not a plan source or an application's own identities.
+// Warnings returns what is valid but probably not meant, a sentence each. It sees the
+// policy alone, so it is silent on whatever a plan source or the application may make right.
 func (c *Policy) Warnings() []string {
 	all := c.planWarnings()
 	for _, p := range c.proxies {
@@ -33,9 +33,11 @@ func (c *Policy) Warnings() []string {
 	if c.UsesPriority() && !slices.ContainsFunc(c.limits, func(l *Limit) bool { return l.By() == policy.ByGlobal }) {
 		all = append(all, "priorities decide who is shed as a shared limit fills, and no limit is by: global")
 	}
-	guarded := slices.ContainsFunc(c.limits, (*Limit).guards)
+	guarded := c.guardedRoutes()
+	servesRoutes := slices.ContainsFunc(c.limits, func(l *Limit) bool { return !l.Explicit() && !l.pacesEverything() })
 	for _, l := range c.limits {
-		for _, w := range slices.Concat(c.keyWarnings(l, guarded), l.termsWarnings(), l.routeWarnings(), l.loginWarnings(), c.exemptWarnings(l.source.Exempt)) {
+		keys := c.keyWarnings(l, guarded[everyRoute] || guarded[l.routes()])
+		for _, w := range slices.Concat(keys, l.termsWarnings(), l.routeWarnings(servesRoutes), l.loginWarnings(), c.exemptWarnings(l.source.Exempt)) {
 			all = append(all, "limit "+wording.Quote(l.Name())+": "+w)
 		}
 	}
@@ -56,11 +58,6 @@ func (c *Policy) planWarnings() (all []string) {
 			all = append(all, fmt.Sprintf("no limit names plan %s, so its clients get the default terms", wording.Quote(plan)))
 		}
 	}
-	for _, plan := range sortedKeys(c.plans) {
-		if !assigned[plan] {
-			all = append(all, fmt.Sprintf("no token has plan %s, so it applies only if a plan source or the application assigns it", wording.Quote(plan)))
-		}
-	}
 	return all
 }
 
@@ -69,14 +66,15 @@ func (c *Policy) keyWarnings(l *Limit, guarded bool) (all []string) {
 		all = append(all, "under by: token an override names a token, so one that has a client's name does not apply to that client; use by: client, or a plan")
 	}
 	for _, d := range l.dimensions {
+		// A login may take the account from elsewhere, such as a form, and ignore this value.
+		besideThePoint := d.Kind == DimensionQuery || d.Kind == DimensionCookie || d.Kind == DimensionHeader
 		switch {
+		case besideThePoint && l.WatchesStatus():
+			all = append(all, fmt.Sprintf("a guesser can vary %s and still try one account; count by ip, or by an attr that the application sets", wording.Quote(d.String())))
+		case guarded:
 		case d.Kind == DimensionToken:
 			all = append(all, "by: token counts an unverified token, so each made-up token earns a fresh allowance; use by: client, or add a limit by ip")
-		case d.Kind == DimensionHeader:
-			all = append(all, fmt.Sprintf("the %s header is unverified, so each made-up value earns a fresh allowance, unless a proxy in front sets it", d.Name))
-		case d.Kind == DimensionClient && len(c.accounts) == 0:
-			all = append(all, "by: client with no tokens counts by address, unless a plan source or the application names the client")
-		case d.Kind >= DimensionHost && d.Kind != DimensionAttr && !guarded:
+		case d.Kind >= DimensionHost && d.Kind != DimensionAttr:
 			all = append(all, fmt.Sprintf("the caller chooses %s, so each made-up value earns a fresh allowance; add a limit by ip or by client", wording.Quote(d.String())))
 		}
 	}
@@ -96,9 +94,24 @@ func (c *Policy) overridesAName(l *Limit) bool {
 	return false
 }
 
-// guards reports whether the limit bounds a caller who makes up values.
-func (l *Limit) guards() bool {
-	return (l.By() == policy.ByIP || l.By() == policy.ByClient) && !l.Explicit() && l.refuses()
+// everyRoute is the routes of a limit that has no match.
+const everyRoute = "[] [] []"
+
+// routes returns the limit's match as text, by which to compare it.
+func (l *Limit) routes() string {
+	m := &l.source.Match
+	return fmt.Sprintf("%q %q %q", m.Methods, m.Hosts, m.Paths)
+}
+
+// guardedRoutes returns the routes on which some limit bounds a caller who makes up values.
+func (c *Policy) guardedRoutes() map[string]bool {
+	guarded := map[string]bool{}
+	for _, l := range c.limits {
+		if (l.By() == policy.ByIP || l.By() == policy.ByClient) && !l.Explicit() && l.refuses() && l.Algorithm() != bucket.Concurrency {
+			guarded[l.routes()] = true
+		}
+	}
+	return guarded
 }
 
 func (l *Limit) loginWarnings() (all []string) {
@@ -162,7 +175,15 @@ func (t Tier) allows() string {
 	return "the limit allows"
 }
 
-func (l *Limit) routeWarnings() (all []string) {
+// pacesEverything reports whether the limit looks like one for outbound calls, and yet meets every request.
+func (l *Limit) pacesEverything() bool {
+	return l.Algorithm() == bucket.LeakyBucket && l.By() == policy.ByGlobal && !l.Explicit() && l.routes() == everyRoute
+}
+
+func (l *Limit) routeWarnings(servesRoutes bool) (all []string) {
+	if servesRoutes && l.pacesEverything() {
+		all = append(all, "it queues every inbound request; if it is for outbound calls, set explicit: true, and otherwise match: {path: /}")
+	}
 	if l.Explicit() && len(l.source.Costs)+len(l.source.Exempt.Paths) > 0 {
 		all = append(all, "costs and exempt paths do nothing on an explicit limit, since no route leads to it")
 	}
@@ -200,7 +221,7 @@ func (c *Policy) exemptWarnings(e policy.Exempt) (all []string) {
 			delete(unknown, a.Client)
 		}
 	}
-	if len(unknown) > 0 {
+	if len(unknown) > 0 && len(c.accounts) > 0 {
 		all = append(all, "an exempt client owns no listed token, so only a plan source or the application can name it; if it is a token, write it as sha256:<hex>")
 	}
 	return all

@@ -42,7 +42,11 @@ func (rules *Rules) Redeem(now int64, giver store.ID, f *fields.Coder) (r Receip
 // code lists the fields beside the charge itself and its Limit.
 func (r *Receipt) code(f *fields.Coder) {
 	traced := r.Trace != nil
-	f.Flags(&traced)
+	late := r.Late != nil && !r.Limit.readsRequest()
+	f.Flags(&traced, &late)
+	if late {
+		r.codeLate(f)
+	}
 	if !traced {
 		return
 	}

@@ -1,12 +1,15 @@
 package check
 
 import (
-	"maps"
+	"encoding/json"
 	"net/http"
 	"sync/atomic"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/api"
+	"github.com/gossiplimit/gossiplimit/node/internal/fields"
+	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // A request goes without its lookup if the plan source is slow or down, or the queues for it
@@ -35,22 +38,59 @@ func (ck *Check) goWithoutLookup(req *api.Request, parts []Part) {
 		s.rules.cfg.Misses.count.Add(1)
 	}
 	for i := range parts {
-		parts[i].late = s.again(req, parts[i].Limit)
+		pt := &parts[i]
+		pt.noLookup = true
+		// A request that names its client has met the right counters.
+		if req.Key == "" && req.Client == "" && pt.Kind != KindGlobal {
+			pt.late = s.again(req, pt.Limit)
+		}
 	}
 }
 
-// again returns a request that meets one limit as req has, and shares no map with it.
+// again returns a request that meets one limit as req has, and shares no map with it. It has
+// no token, nor a Key, which may be one.
 func (s *Sender) again(req *api.Request, l *Limit) *api.Request {
-	again := &api.Request{
-		Limits: []string{l.name}, TokenDigest: new(s.token),
-		Key: req.Key, Client: req.Client, Plan: req.Plan, Addr: req.Addr, Priority: req.Priority,
-		Terms: maps.Clone(req.Terms), DefaultRates: maps.Clone(req.DefaultRates),
+	again := &api.Request{Limits: []string{l.name}, TokenDigest: new(s.token), Plan: req.Plan, Addr: req.Addr}
+	if terms, given := req.Terms[l.name]; given {
+		again.Terms = map[string]policy.Terms{l.name: terms}
 	}
-	if l.list || l.by == KindValue {
+	if rate, given := req.DefaultRates[l.name]; given {
+		again.DefaultRates = map[string]policy.Rate{l.name: rate}
+	}
+	for i := range l.NumDimensions() {
+		if dim := l.Dimension(i); dim.Kind == compiled.DimensionAttr {
+			if again.Attrs == nil {
+				again.Attrs = make(map[string]string)
+			}
+			again.Attrs[dim.Name] = req.Attrs[dim.Name]
+		}
+	}
+	if l.readsRequest() {
 		again.Method, again.Host, again.Path, again.Query = req.Method, req.Host, req.Path, req.Query
-		again.Attrs, again.Header = maps.Clone(req.Attrs), http.Header(req.Header).Clone()
+		again.Header = http.Header(req.Header).Clone()
 	}
 	return again
+}
+
+// readsRequest reports whether the limit counts by a value in the request's URL or headers.
+// Those may hold a token, so they are never carried to another replica.
+func (l *Limit) readsRequest() bool {
+	for i := range l.NumDimensions() {
+		if dim := l.Dimension(i); KindOf(dim) == KindValue && dim.Kind != compiled.DimensionAttr {
+			return true
+		}
+	}
+	return false
+}
+
+// codeLate writes or reads Late. If that cannot be read, the cost stays where it was charged.
+func (r *Receipt) codeLate(f *fields.Coder) {
+	data, _ := json.Marshal(r.Late) // no field of a request can fail
+	text := string(data)
+	f.Text(&text)
+	if f.Reading && json.Unmarshal([]byte(text), &r.Late) != nil {
+		r.Late = nil
+	}
 }
 
 // BeginLate is BeginDry and Add for the true cost of a receipt that is Late. It does not wait,

@@ -23,8 +23,9 @@ type Part struct {
 	tier *tier
 	// given is who has laid other terms over the policy's, or FromLimit if no one has.
 	given Origin
-	// late is set if the request has gone without its lookup. See [Receipt.Late].
-	late *api.Request
+	// noLookup says that the request has gone without its lookup. Late is for [Receipt.Late].
+	noLookup bool
+	late     *api.Request
 	terms
 
 	hit compiled.Hit // zero if the request has named the limit

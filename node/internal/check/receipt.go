@@ -47,7 +47,7 @@ type Receipt struct {
 	// Trace is set if the limit has marks or bans, and this is its own counter.
 	Trace *Trace
 	// Late is set if the request has gone without its lookup, and this is the limit's own
-	// counter. It is as much of the request as it takes to find the account's.
+	// counter, which may be the wrong one. It has what it takes to find the account's.
 	Late *api.Request
 }
 

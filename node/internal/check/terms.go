@@ -41,7 +41,7 @@ func (pt *Part) Origin() Origin {
 	switch {
 	case pt.refusal == api.Blocked:
 		return FromOperator
-	case pt.late != nil && pt.given != FromOperator:
+	case pt.noLookup && pt.given != FromOperator:
 		return FromNoLookup
 	case pt.given != FromLimit:
 		return pt.given

@@ -98,6 +98,9 @@ func (s *Settings) announce(info api.PolicyInfo) {
 	info.OwnVersion = s.ownVersion
 	old := s.info.Swap(&info)
 	s.engine.SetNote(info.Version + " " + info.OwnVersion)
+	if old == nil || old.Version != info.Version {
+		s.logWarnings(info.Version)
+	}
 	if old == nil || old.Version == info.Version && old.OwnVersion == info.OwnVersion {
 		return
 	}
@@ -109,5 +112,14 @@ func (s *Settings) announce(info api.PolicyInfo) {
 	if info.Version != info.OwnVersion {
 		s.cfg.Logger.Warn("this node runs the cluster's policy, not its own, because that was changed later; SIGHUP puts its own in force",
 			"version", info.Version, "source", info.Source, "own_version", info.OwnVersion, "own_file", s.cfg.OwnFile)
+	}
+}
+
+// logWarnings logs the first of what gossiplimit check would say of the policy in force.
+func (s *Settings) logWarnings(version string) {
+	const most = 20
+	all := s.Rules().Policy().Warnings()
+	for _, warning := range all[:min(len(all), most)] {
+		s.cfg.Logger.Warn("the policy may not do what is meant", "warning", warning, "of", len(all), "version", version)
 	}
 }
