@@ -39,4 +39,6 @@ var advice = map[ProblemKind]string{
 	"usage_incomplete": "Budgets may lack some usage from before the cluster last started. " +
 		"Start the node with the newest -state-dir, or let the nodes reach their database; failing that, bill with care.",
 	"plan_source_failing": "Plan lookups fail, so known clients keep their last plan and new ones get the default. Check the database.",
+	"plan_lookups_missed": "In the last 5 minutes some requests went without their plan lookup, and were limited as if their tokens had no account. " +
+		"Look for a slow plan source or a flood of made-up tokens, or raise -plan-lookups or -plan-wait.",
 }

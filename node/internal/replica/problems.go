@@ -190,8 +190,7 @@ func nodeCheckups() []checkup {
 		"plan_source_failing", warnNever,
 		func(_ *Replica, f *Figures) (bool, string) { return f.PlansFailing, "" },
 	}, {
-		"plan_lookups_missed", warnEachTime, "In the last 5 minutes some requests went without their plan lookup, and were limited as if their tokens had no account. " +
-			"Look for a slow plan source or a flood of made-up tokens, or raise -plan-lookups or -plan-wait.",
+		"plan_lookups_missed", warnEachTime,
 		func(r *Replica, f *Figures) (bool, string) {
 			return r.misses.Within(f.now, 5*time.Minute), fmt.Sprintf("%d since the node started", f.Misses)
 		},
