@@ -68,14 +68,14 @@ func TestReadmeExampleInAnotherModule(t *testing.T) {
 		return p
 	}
 	first := start(freeAddr(t, 22000), seed)
-	first.spend("api", "probe", 100)
-	wantBetween(t, "passed of 60 at the first instance", first.spend("api", "alice", 60), 60, 60)
 	second := start(freeAddr(t, 24000), "127.0.0.1:0")
+	// Each instance has answered this address once, and the first may not have heard of the other's yet.
+	wantBetween(t, "passed of 120 at the first instance", first.spend("api", "alice", 120), 98, 99)
 	await(t, "the second instance has joined", http.StatusTooManyRequests, func() int {
 		time.Sleep(200 * time.Millisecond) // too slow to use up the limit alone, before the join
 		return get(t, second.Listen, "/", "probe").status
 	})
-	wantBetween(t, "passed of 60 more at the second", second.spend("api", "alice", 60), 40, 40)
+	wantBetween(t, "passed of 60 more at the second", second.spend("api", "made-up", 60), 0, 0)
 }
 
 func TestInstallFromAClone(t *testing.T) {

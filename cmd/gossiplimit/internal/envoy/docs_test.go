@@ -102,7 +102,7 @@ func TestTheDocsConfigurations(t *testing.T) {
 	}
 	sections := map[string][]flood{
 		"Set-up": {
-			{100, post("203.0.113.1", "/", "authorization", "Bearer a")},
+			{100, post("203.0.113.3", "/", "authorization", "Bearer a")}, {0, post("203.0.113.3", "/", "authorization", "Bearer made-up")},
 			{5, post("203.0.113.1", "/login", "", "")}, {5, post("203.0.113.2", "/login?x", "", "")},
 		},
 		"A budget charged at a stream's end": {
