@@ -48,8 +48,14 @@ func newQuotas() *quotas {
 	return &quotas{seed: maphash.MakeSeed(), routes: routes, pauses: pauses}
 }
 
-// route is a group of requests to one host that draw on the same quotas.
-type route struct{ host, name string }
+// route is a group of requests to one host that draw on the same quotas. Each credential
+// has its own, so that one customer's spent quota holds no other's calls.
+type route struct{ host, credential, name string }
+
+// credentialOf returns what the usual headers say of who is calling.
+func credentialOf(req *http.Request) string {
+	return req.Header.Get("Authorization") + "\n" + req.Header.Get("X-Api-Key")
+}
 
 func hostOf(req *http.Request) string {
 	name := strings.ToLower(req.URL.Host)
@@ -82,7 +88,7 @@ func (q *quotas) note(r route, drawnOn []quota) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for _, quota := range drawnOn[:min(len(drawnOn), maxRouteQuotas)] {
-		id := quotaID(maphash.Comparable(q.seed, [...]string{r.host, quota.name, quota.partition}))
+		id := quotaID(maphash.Comparable(q.seed, [...]string{r.host, r.credential, quota.name, quota.partition}))
 		if quota.pause > 0 {
 			q.pause(id, quota.pause)
 		}

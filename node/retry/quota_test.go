@@ -87,6 +87,29 @@ func TestEachQuotaHasItsOwnReset(t *testing.T) {
 	})
 }
 
+func TestOneCredentialsQuotaHoldsNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		spent, left := reply(200, "RateLimit", `"api";r=0;t=10`), reply(200, "RateLimit", `"api";r=5;t=10`)
+		rt := transport(t, retry.Config{Base: script(spent, left, left, left)})
+		began := time.Now()
+		for _, call := range []struct {
+			token string
+			at    time.Duration
+		}{{"ann", 0}, {"bob", 0}, {"bob", 0}, {"ann", 10 * sec}} {
+			req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://api.test/items", nil)
+			req.Header.Set("Authorization", "Bearer "+call.token)
+			res, err := rt.RoundTrip(req)
+			if err != nil {
+				t.Fatal(err)
+			}
+			_ = res.Body.Close()
+			if at := time.Since(began); at < call.at || at > 2*call.at {
+				t.Errorf("%s was sent after %v, want %v", call.token, at, call.at)
+			}
+		}
+	})
+}
+
 func TestTheCallerCanSayWhatARouteIs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		up := script(reply(200, "RateLimit", `"api";r=0;t=10`), reply(200))

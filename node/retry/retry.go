@@ -44,7 +44,7 @@ func NewTransport(cfg Config) (*Transport, error) {
 // RoundTrip sends req. When it stops retrying, it returns the last attempt's
 // response or error; if the request's context ends first, it returns the cause.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	ctx, r := req.Context(), route{hostOf(req), t.cfg.Route(req)}
+	ctx, r := req.Context(), route{hostOf(req), credentialOf(req), t.cfg.Route(req)}
 	if err := t.admit(req, r); err != nil {
 		if req.Body != nil {
 			_ = req.Body.Close() // a RoundTripper must, even if it sends nothing
