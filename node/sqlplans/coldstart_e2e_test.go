@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -20,9 +21,12 @@ import (
 )
 
 // 1,000 paying clients behind one address meet three cold nodes, at 100 new clients a second.
-// Each sends one request to every node. The address's own limit would refuse the eleventh.
+// Each sends three requests at once to one node. The address's own limit would refuse the eleventh.
 func TestColdStartRefusesNoPayingClient(t *testing.T) {
-	const clients, perSecond, cost = 1000, 100, 700
+	const clients, perSecond, requests, cost = 1000, 100, 3, 700
+	// One connection, as the other tests have, would be busy for most of the time.
+	const dsn = "GOSSIPLIMIT_TEST_PGBOUNCER"
+	t.Setenv(dsn, strings.Replace(os.Getenv(dsn), "/postgres?", "/wide?", 1))
 	db, table := openPooled(t), "keys_"+strings.ToLower(rand.Text())
 	exec(t, db, fmt.Sprintf(`CREATE TABLE %[1]s AS SELECT encode(sha256(convert_to('tok-' || i, 'UTF8')), 'hex') AS digest, 'client-' || i AS client
 		FROM generate_series(0, %[2]d) i; CREATE INDEX ON %[1]s (digest)`, table, clients-1))
@@ -39,7 +43,7 @@ func TestColdStartRefusesNoPayingClient(t *testing.T) {
 	for range 3 {
 		n, err := node.Start(t.Context(), node.Config{
 			Policy: limits, Plans: sqlplans.New(openPooled(t), query), StateDir: t.TempDir(),
-			GossipBind: "127.0.0.1:0", GossipJoin: seeds, Logger: slog.New(slog.DiscardHandler),
+			GossipBind: "127.0.0.1:0", GossipJoin: seeds, Logger: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 		})
 		if err != nil {
 			t.Fatal(err)
@@ -52,17 +56,18 @@ func TestColdStartRefusesNoPayingClient(t *testing.T) {
 	}
 
 	office := netip.MustParseAddr("203.0.113.7")
-	took := make([]time.Duration, clients*len(nodes))
+	took := make([]time.Duration, clients*requests)
 	var refused atomic.Int64
 	var all sync.WaitGroup
 	began := time.Now()
 	for i := range clients {
 		time.Sleep(time.Until(began.Add(time.Duration(i) * time.Second / perSecond)))
-		for j, n := range nodes {
+		n := nodes[i%len(nodes)]
+		for j := range requests {
 			all.Go(func() {
 				sent := time.Now()
 				res, err := n.Check(t.Context(), node.Request{Token: fmt.Sprint("tok-", i), Addr: office})
-				took[i*len(nodes)+j] = time.Since(sent)
+				took[i*requests+j] = time.Since(sent)
 				if err != nil || !res.Allowed {
 					refused.Add(1)
 				}
@@ -74,7 +79,7 @@ func TestColdStartRefusesNoPayingClient(t *testing.T) {
 	slices.Sort(took)
 	t.Logf("%d of %d refused; a check took %v at the median, and at most %v", refused.Load(), len(took), took[len(took)/2], took[len(took)-1])
 	if refused.Load() > 0 {
-		t.Fail()
+		t.FailNow()
 	}
 
 	used := func(n *node.Node, req node.Request) int64 {
@@ -88,7 +93,7 @@ func TestColdStartRefusesNoPayingClient(t *testing.T) {
 	for _, n := range nodes {
 		for i := range clients {
 			req := node.Request{Client: fmt.Sprint("client-", i)}
-			eventually(t, "the whole spend of "+req.Client, func() bool { return used(n, req) == cost*int64(len(nodes)) })
+			eventually(t, "the whole spend of "+req.Client, func() bool { return used(n, req) == cost*requests })
 		}
 		if got := used(n, node.Request{Addr: office}); got != 0 {
 			t.Errorf("the address has been charged %d", got)
