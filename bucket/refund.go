@@ -53,14 +53,16 @@ func (m *Meter) Refund(s *State, r *Reading, replica crdt.Replica, spend Spend, 
 	return spend.Slice, replica
 }
 
-// SliceOfMore returns the slice for a further cost of a charge that was made in some slice.
+// ChargeMore counts a further cost of a charge that was made in some slice, and returns where.
 // A budget with periods bills it with the charge, while every replica keeps that slice as it
-// was. Otherwise it is the present one, so that the cost delays later requests in full.
-func (m *Meter) SliceOfMore(r *Reading, charged int64) int64 {
+// was. Otherwise it goes in the present one, so that it delays later requests in full.
+func (m *Meter) ChargeMore(s *State, r *Reading, replica crdt.Replica, charged, cost int64) (slice int64) {
+	slice = r.Slice
 	if m.rule.Algorithm == FixedWindow && m.rule.Budget() && !m.maySeal(r, charged) {
-		return charged
+		slice = charged
 	}
-	return r.Slice
+	m.Add(s, r.now, slice, replica, cost)
+	return slice
 }
 
 // maySeal reports whether some replica may seal a slice before a change has reached it.

@@ -47,7 +47,9 @@ type Charge struct {
 	hash    uint64
 	entry   *Entry
 	reading bucket.Reading
-	adds    *Receipt // the earlier charge of which this is a further cost, or nil
+	// more says that this is a further cost of a charge in some slice, and carried is its Receipt's.
+	more, carried bool
+	slice         int64
 }
 
 // Entry returns the charge's entry, between Lock and Unlock.
@@ -186,7 +188,7 @@ func (s *Store) Conclude(charges []Charge) {
 }
 
 func (s *Store) spend(c *Charge) {
-	if c.adds != nil {
+	if c.more {
 		s.chargeMore(c)
 	} else {
 		s.charge(c.entry, &c.reading, c.Cost)

@@ -16,9 +16,9 @@ type Receipt struct {
 	spend    bucket.Spend
 }
 
-// column returns the column in which this replica settles the receipt, and readies the entry for it.
-func (r *Receipt) column(en *Entry) crdt.Replica {
-	if !r.carried {
+// settleIn returns the column in which this replica settles a receipt, and notes its use.
+func (en *Entry) settleIn(carried bool) crdt.Replica {
+	if !carried {
 		return self
 	}
 	en.flags |= flagSettled
@@ -27,13 +27,15 @@ func (r *Receipt) column(en *Entry) crdt.Replica {
 
 // More returns the charge that adds n units to the receipt's cost, whether or not they fit.
 func (r *Receipt) More(n int64) Charge {
-	return Charge{Limit: r.Limit, Key: r.Key, Cost: n, Mode: Tally, Provisional: true, Overflow: r.Overflow, adds: r}
+	return Charge{
+		Limit: r.Limit, Key: r.Key, Cost: n, Mode: Tally, Provisional: true, Overflow: r.Overflow,
+		more: true, carried: r.carried, slice: r.spend.Slice,
+	}
 }
 
 func (s *Store) chargeMore(c *Charge) {
 	en := c.entry
-	slice := en.limit.SliceOfMore(&c.reading, c.adds.spend.Slice)
-	en.limit.Add(&en.state, c.reading.Spend(0).At, slice, c.adds.column(en), c.Cost)
+	slice := en.limit.ChargeMore(&en.state, &c.reading, en.settleIn(c.carried), c.slice, c.Cost)
 	if !en.has(flagDirty) || slice < c.reading.Slice {
 		s.markDirty(en, slice)
 	}
@@ -75,7 +77,7 @@ func (s *Store) Refund(now int64, c *Receipt, n int64) (from int64, heard bool) 
 	reading := s.Read(now, en)
 	unconfirmed := s.Unconfirmed(en)
 	unsent := en.has(flagDirty) && en.unconfirmed.in(s.epochs.present.Load()) >= n
-	column := c.column(en)
+	column := en.settleIn(c.carried)
 	from, owner := en.limit.Refund(&en.state, &reading, column, spend, n)
 	s.changed(en)
 	if owner != column {
