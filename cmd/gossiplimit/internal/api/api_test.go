@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -72,9 +73,6 @@ func call(t *testing.T, h http.Handler, method, path, bearer, body string) reply
 		Error, Field string
 	}
 	got := reply{code: w.Code}
-	if w.Code == http.StatusNotFound || w.Code == http.StatusMethodNotAllowed {
-		return got // it reached no route, so net/http has answered
-	}
 	if json.Unmarshal(w.Body.Bytes(), &fields) != nil || json.Unmarshal(w.Body.Bytes(), &got.checkAnswer) != nil {
 		t.Fatalf("the answer is %s", w.Body)
 	}
@@ -173,6 +171,59 @@ func TestTermsAloneMakeALimit(t *testing.T) {
 	c.check(`{"terms": {"api": "2/hour"}}`, true)
 	if log := c.log.String(); !strings.Contains(log, "api_no_limit") || !strings.Contains(log, "api_no_client") {
 		t.Errorf("logged:\n%s", log)
+	}
+}
+
+func (c *cluster) wantUsed(want int64) {
+	c.t.Helper()
+	if got := c.check(`{"client": "ann", "cost": 0}`, true); 100000-*got.Remaining != want {
+		c.t.Errorf("%d are used, want %d", 100000-*got.Remaining, want)
+	}
+}
+
+const monthly = "limits: [{name: spend, rate: 100000/month}]"
+
+func TestANullCostIsNone(t *testing.T) {
+	c := start(t, monthly)
+	c.finish(c.check(`{"client": "ann", "cost": 100}`, true), `, "cost": 7000, "costs": {"spend": null}`, 200)
+	c.wantUsed(7000)
+}
+
+func TestAFinishCountsAfterManyChecksAndItsNodesEnd(t *testing.T) {
+	c := start(t, monthly)
+	first := call(t, c.handlers[0], "POST", "/v1/check", token, `{"client": "ann", "cost": 100}`)
+	for i := range 270_000 {
+		must(c.Node(0).Check(t.Context(), node.Request{Client: strconv.Itoa(i % 1000)})).Receipt()
+	}
+	c.Advance(2 * node.DefaultReceiptTTL)
+	c.Node(0).Close()
+	c.handlers[0] = c.handlers[1]
+	for range 3 {
+		c.finish(first, `, "cost": 30000`, 200)
+	}
+	c.wantUsed(30000)
+}
+
+func TestChargeAndRefund(t *testing.T) {
+	c := start(t, monthly)
+	for _, step := range []struct {
+		path       string
+		cost, want int64
+	}{{"/v1/charge", 4000, 4000}, {"/v1/charge", 0, 4000}, {"/v1/refund", 1500, 2500}, {"/v1/refund", 9000, 0}} {
+		if got := c.post(step.path, fmt.Sprintf(`{"client": "ann", "cost": %d}`, step.cost)); got.code != 200 {
+			t.Fatalf("%+v: got %+v", step, got)
+		}
+		c.Advance(time.Second)
+		c.wantUsed(step.want)
+	}
+	if got := c.post("/v1/charge", `{"cost": 5}`); got.code != 200 || !strings.Contains(c.log.String(), "api_no_client") {
+		t.Errorf("a charge for nobody got %+v, and logged:\n%s", got, &c.log)
+	}
+	c = start(t, "limits: [{name: spend, rate: 100/hour, explicit: true}]")
+	for body, field := range map[string]string{`{"client": "ann"}`: "limits", `{"limits": ["spnd"]}`: "limits[0]"} {
+		if got := c.post("/v1/charge", body); got.code != 400 || got.Field != field {
+			t.Errorf("%s: got %+v", body, got)
+		}
 	}
 }
 

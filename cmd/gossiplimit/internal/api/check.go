@@ -114,15 +114,18 @@ func (h *handler) audit(p *compiled.Policy, req *node.Request, res *node.Result)
 				"give the method and path that the policy matches on, or limits, or terms")
 		}
 	}
+	for i := range res.Limits {
+		h.auditClient(p, req, res.Limits[i].Name)
+	}
+}
+
+func (h *handler) auditClient(p *compiled.Policy, req *node.Request, name string) {
 	if req.Addr.IsValid() {
 		return
 	}
-	for i := range res.Limits {
-		name := res.Limits[i].Name
-		l, listed := p.LimitNamed(name)
-		if listed && !adapter.TellsApart(p, l, req) || !listed && req.Key == "" && req.Client == "" {
-			h.node.ReportMistake("api_no_client", name, "a check through the HTTP API gives nothing that this limit is sure to count by, "+
-				"so such checks may share one counter; give client, key or addr")
-		}
+	l, listed := p.LimitNamed(name)
+	if listed && !adapter.TellsApart(p, l, req) || !listed && req.Key == "" && req.Client == "" {
+		h.node.ReportMistake("api_no_client", name, "a call to the HTTP API gives nothing that this limit is sure to count by, "+
+			"so such calls may share one counter; give client, key or addr")
 	}
 }

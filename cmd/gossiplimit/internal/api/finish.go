@@ -12,38 +12,36 @@ import (
 )
 
 type finishBody struct {
-	Receipt *string          `json:"receipt"`
-	Status  int              `json:"status"`
-	Cost    *int64           `json:"cost"`
-	Costs   map[string]int64 `json:"costs"`
+	Receipt *string        `json:"receipt"`
+	Status  int            `json:"status"`
+	Cost    *int64         `json:"cost"`
+	Costs   entries[int64] `json:"costs"`
 }
 
-type finishAnswer struct{}
-
-func (h *handler) finish(ctx context.Context, body *finishBody) (done finishAnswer, _ error) {
+func (h *handler) finish(ctx context.Context, body *finishBody) (none done, _ error) {
 	costs, err := body.costs()
 	switch {
 	case err != nil:
-		return done, err
+		return none, err
 	case body.Receipt == nil:
-		return done, jsonapi.Invalid("receipt", "give the receipt that the check answered with")
+		return none, jsonapi.Invalid("receipt", "give the receipt that the check answered with")
 	case body.Status != 0 && (body.Status < 100 || body.Status > 599):
-		return done, jsonapi.Invalid("status", "expected the response's HTTP status, from 100 to 599")
+		return none, jsonapi.Invalid("status", "expected the response's HTTP status, from 100 to 599")
 	}
 	receipt, err := base64.StdEncoding.DecodeString(*body.Receipt)
 	if err != nil {
-		return done, jsonapi.Invalid("receipt", "it is not one that a check answered with")
+		return none, jsonapi.Invalid("receipt", "it is not one that a check answered with")
 	}
 	err = h.node.FinishReceipt(ctx, receipt, body.Status, costs...)
 	switch {
 	case errors.Is(err, node.ErrBadReceipt):
-		return done, jsonapi.Invalid("receipt", err.Error())
+		return none, jsonapi.Invalid("receipt", err.Error())
 	case errors.Is(err, node.ErrReceiptExpired):
-		return done, &jsonapi.Error{Status: http.StatusGone, Cause: err.Error(), Field: "receipt"}
+		return none, &jsonapi.Error{Status: http.StatusGone, Cause: err.Error(), Field: "receipt"}
 	case err != nil:
-		return done, unavailable(err)
+		return none, unavailable(err)
 	}
-	return done, nil
+	return none, nil
 }
 
 // costs puts the cost of every limit first, since the last for a limit counts.

@@ -2,6 +2,7 @@ package api
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -13,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/tidwall/gjson"
 	"go.yaml.in/yaml/v3"
 
@@ -21,9 +23,11 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
+const specFile = "../../../../docs/openapi.yaml"
+
 var spec = func() gjson.Result {
 	var tree map[string]any
-	if err := yaml.Unmarshal(must(os.ReadFile("../../../../docs/openapi.yaml")), &tree); err != nil {
+	if err := yaml.Unmarshal(must(os.ReadFile(specFile)), &tree); err != nil {
 		panic(err)
 	}
 	return gjson.ParseBytes(must(json.Marshal(tree)))
@@ -39,26 +43,77 @@ func follow(part gjson.Result) gjson.Result {
 
 func keys(object gjson.Result) []string { return slices.Sorted(maps.Keys(object.Map())) }
 
+// described is the same file, as a validator reads it.
+var described = must(openapi3.NewLoader().LoadFromFile(specFile))
+
+const jsonMedia = "application/json"
+
+func validate(schema *openapi3.Schema, text string) error {
+	return schema.VisitJSON(gjson.Parse(text).Value())
+}
+
 // conforms holds every answer in these tests to the description.
 func conforms(t *testing.T, r *http.Request, w *httptest.ResponseRecorder) {
 	t.Helper()
-	operation := spec.Get("paths." + r.URL.Path + "." + strings.ToLower(r.Method))
-	if !operation.Exists() {
-		return
+	schema := described.Components.Schemas["Error"].Value
+	if path := described.Paths.Value(r.URL.Path); path != nil && r.Method == http.MethodPost {
+		response := path.Post.Responses.Status(w.Code)
+		if response == nil {
+			t.Fatalf("%s has no response %d", r.URL.Path, w.Code)
+		}
+		schema = response.Value.Content[jsonMedia].Schema.Value
 	}
-	schema := follow(follow(operation.Get("responses." + strconv.Itoa(w.Code))).Get("content." + w.Header().Get("Content-Type") + ".schema"))
-	if !schema.Exists() {
-		t.Fatalf("%s has no response %d of type %q", r.URL.Path, w.Code, w.Header().Get("Content-Type"))
+	if err := validate(schema, w.Body.String()); err != nil || w.Header().Get("Content-Type") != jsonMedia {
+		t.Errorf("%s answers %q, as %s: %v", r.URL.Path, w.Body, w.Header().Get("Content-Type"), err)
 	}
-	answer := gjson.Parse(w.Body.String())
-	for _, name := range schema.Get("required").Array() {
-		if !answer.Get(name.String()).Exists() {
-			t.Errorf("%s lacks %s", answer, name)
+	for _, name := range keys(gjson.Parse(w.Body.String())) {
+		if schema.Properties[name] == nil {
+			t.Errorf("%s has %s, which is not described", w.Body, name)
 		}
 	}
-	for _, name := range keys(answer) {
-		if !schema.Get("properties." + name).Exists() {
-			t.Errorf("%s has %s, which is not described", answer, name)
+}
+
+// places returns a body for each field that a schema has, at any depth, with %s for its value.
+func places(schema *openapi3.Schema) (bodies []string) {
+	inner := maps.Clone(schema.Properties)
+	if entry := schema.AdditionalProperties.Schema; entry != nil {
+		inner = openapi3.Schemas{"tokens": entry}
+	}
+	for name, field := range inner {
+		for _, value := range append(places(field.Value), "%s") {
+			bodies = append(bodies, fmt.Sprintf(`{%q: %s}`, name, value))
+		}
+	}
+	for _, choice := range schema.OneOf {
+		bodies = append(bodies, places(choice.Value)...)
+	}
+	return bodies
+}
+
+// Texts are left out, since a schema cannot say which are a rate, an address or a name.
+func TestTheServerTakesJustWhatIsDescribed(t *testing.T) {
+	if err := described.Validate(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	rate := start(t, "limits: [{name: tokens, rate: 1000000/hour, algorithm: token-bucket}]")
+	slots := start(t, "limits: [{name: tokens, concurrency: 1000}]")
+	receipt := rate.check(`{"client": "ann"}`, true).Receipt
+	for path, item := range described.Paths.Map() {
+		schema := item.Post.RequestBody.Value.Content[jsonMedia].Schema.Value
+		for _, place := range places(schema) {
+			if path == "/v1/finish" && !strings.Contains(place, "receipt") {
+				place = fmt.Sprintf(`{"receipt": %q, %s`, receipt, place[1:])
+			}
+			for _, value := range []string{"null", "0", "1", "200", "-1", "1.5", "true", "[]"} {
+				body := fmt.Sprintf(place, value)
+				got := rate.post(path, body)
+				if got.code != http.StatusOK && path != "/v1/finish" {
+					got = slots.post(path, body)
+				}
+				if err := validate(schema, body); (err == nil) != (got.code == http.StatusOK) {
+					t.Errorf("%s %s: the server says %d %s, and the description %.80v", path, body, got.code, got.Error, err)
+				}
+			}
 		}
 	}
 }
@@ -82,7 +137,7 @@ func TestTheDescriptionHasTheCodesRoutesAndFields(t *testing.T) {
 	}
 	for name, body := range map[string]reflect.Type{
 		"Check": reflect.TypeFor[checkBody](), "Decision": reflect.TypeFor[checkAnswer](), "Headers": reflect.TypeFor[responseHeaders](),
-		"Finish": reflect.TypeFor[finishBody](), "Finished": reflect.TypeFor[finishAnswer](), "Error": reflect.TypeFor[jsonapi.Error](),
+		"Finish": reflect.TypeFor[finishBody](), "Finished": reflect.TypeFor[done](), "Error": reflect.TypeFor[jsonapi.Error](),
 	} {
 		got, want := map[string]string{}, map[string]string{}
 		for key, property := range spec.Get("components.schemas." + name + ".properties").Map() {

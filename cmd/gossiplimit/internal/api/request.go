@@ -22,25 +22,25 @@ import (
 
 // checkBody is a node.Request as JSON.
 type checkBody struct {
-	Limits      []string                   `json:"limits"`
-	Also        []string                   `json:"also"`
-	Method      string                     `json:"method"`
-	Host        string                     `json:"host"`
-	Path        string                     `json:"path"`
-	Query       string                     `json:"query"`
-	Key         string                     `json:"key"`
-	Client      string                     `json:"client"`
-	Token       string                     `json:"token"`
-	TokenDigest string                     `json:"token_digest"`
-	Addr        string                     `json:"addr"`
-	Header      map[string]string          `json:"headers"`
-	Attrs       map[string]string          `json:"attrs"`
-	Terms       map[string]json.RawMessage `json:"terms"`
-	Plan        string                     `json:"plan"`
-	Cost        *int64                     `json:"cost"`
-	Priority    string                     `json:"priority"`
+	Limits      []string                 `json:"limits"`
+	Also        []string                 `json:"also"`
+	Method      string                   `json:"method"`
+	Host        string                   `json:"host"`
+	Path        string                   `json:"path"`
+	Query       string                   `json:"query"`
+	Key         string                   `json:"key"`
+	Client      string                   `json:"client"`
+	Token       string                   `json:"token"`
+	TokenDigest string                   `json:"token_digest"`
+	Addr        string                   `json:"addr"`
+	Header      entries[string]          `json:"headers"`
+	Attrs       entries[string]          `json:"attrs"`
+	Terms       entries[json.RawMessage] `json:"terms"`
+	Plan        string                   `json:"plan"`
+	Cost        *int64                   `json:"cost"`
+	Priority    string                   `json:"priority"`
 
-	DefaultRates map[string]string `json:"default_rates"`
+	DefaultRates entries[string] `json:"default_rates"`
 }
 
 // request reads a body under a policy.

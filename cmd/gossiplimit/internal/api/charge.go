@@ -1,0 +1,49 @@
+package api
+
+import (
+	"context"
+	"slices"
+
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/jsonapi"
+	"github.com/gossiplimit/gossiplimit/node"
+)
+
+func (h *handler) charge(ctx context.Context, body *checkBody) (done, error) {
+	return done{}, h.adjust(ctx, body, h.node.Charge)
+}
+
+func (h *handler) refund(ctx context.Context, body *checkBody) (done, error) {
+	return done{}, h.adjust(ctx, body, h.node.Refund)
+}
+
+// adjust changes the usage that a check's body describes.
+func (h *handler) adjust(ctx context.Context, body *checkBody, change func(context.Context, ...node.Request) error) error {
+	var req node.Request
+	p := h.node.Policy()
+	if err := h.request(p, body, &req); err != nil {
+		return err
+	}
+	limits := limitsMet(p, &req)
+	if len(limits) == 0 && !p.Match(nil, req.Method, req.Host, req.Path).Exempt {
+		return jsonapi.Invalid("limits", "no limit applies, so the cost would count nowhere; name one, or give a method and path that one matches")
+	}
+	if err := change(ctx, req); err != nil {
+		return h.blame(ctx, body, req, err)
+	}
+	for _, name := range limits {
+		h.auditClient(p, &req, name)
+	}
+	return nil
+}
+
+// limitsMet returns the names of the limits that a request names or matches.
+func limitsMet(p *compiled.Policy, req *node.Request) []string {
+	names := slices.Concat(req.Limits, req.Also)
+	if len(req.Limits) == 0 {
+		for _, hit := range p.Match(nil, req.Method, req.Host, req.Path).Hits {
+			names = append(names, p.Limit(hit.Limit).Name())
+		}
+	}
+	return names
+}
