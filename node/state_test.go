@@ -3,6 +3,7 @@ package node_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
@@ -457,5 +458,42 @@ func TestWhatCannotBeMergedIsLeftAlone(t *testing.T) {
 		if err := s.Close(); err == nil || !strings.Contains(err.Error(), why) || db.writes > 0 {
 			t.Errorf("%s: %d writes, and Close returned %v", why, db.writes, err)
 		}
+	}
+}
+
+// Real sockets reorder the goodbyes of nodes that stop at one moment.
+func TestStopOfAllAtOnceIsNoGap(t *testing.T) {
+	t.Parallel()
+	cfg := node.Config{
+		Policy: parsed(t, keptPolicy), State: new(database), ClusterName: t.Name(),
+		GossipBind: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler),
+	}
+	s := story{t: t}
+	for life := range 4 {
+		var nodes []*node.Node
+		cfg.GossipJoin = nil
+		for range 6 {
+			n, err := node.Start(t.Context(), cfg)
+			s.must(err)
+			t.Cleanup(func() { _ = n.Close() }) // its error is checked below
+			s.must(n.WaitReady(t.Context()))
+			nodes = append(nodes, n)
+			cfg.GossipJoin = append(cfg.GossipJoin, n.GossipAddr())
+		}
+		usage, err := nodes[0].Usage(t.Context(), "spend", node.Subject{Client: "acme"})
+		s.must(err)
+		if used := usage[0].Used + usage[0].Previous; used != int64(6*life) || len(nodes[0].Gaps()) > 0 {
+			t.Fatalf("after %d stops, %d are used, and the gaps are %v", life, used, nodes[0].Gaps())
+		}
+		var closing sync.WaitGroup
+		for _, n := range nodes {
+			closing.Go(func() {
+				_, err := n.Check(t.Context(), node.Request{Client: "acme"})
+				if err := errors.Join(err, n.Close()); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		closing.Wait()
 	}
 }

@@ -24,7 +24,7 @@ type process struct {
 	exited  chan struct{}
 	exitErr error // set before exited is closed
 
-	Listen, Admin, Gossip string
+	Listen, Admin, Gossip, API string
 }
 
 func spawn(t *testing.T, program string, args ...string) *process {
