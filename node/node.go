@@ -250,7 +250,7 @@ func (n *Node) shutDown() error {
 	ctx, cancel := context.WithTimeout(context.Background(), n.cfg.LeaveTimeout)
 	defer cancel()
 	n.handOver()
-	heir := n.engine.NoteStop(n.now())
+	n.engine.NoteStop()
 	close(n.stopping)
 	if n.keeper != nil {
 		n.keeper.cancel()
@@ -264,7 +264,7 @@ func (n *Node) shutDown() error {
 	if n.snapshots != nil {
 		err = errors.Join(err, n.snapshots.save())
 	}
-	if n.keeper != nil && !heir {
+	if n.keeper != nil {
 		err = errors.Join(err, n.keeper.saveLast())
 	}
 	return errors.Join(err, n.release())

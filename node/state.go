@@ -105,9 +105,9 @@ func (k *keeper) merge(ctx context.Context) error {
 	return nil
 }
 
-// save merges the database and then replaces it.
+// save merges the database and then replaces it, unless that shows a stopped node to have an heir.
 func (k *keeper) save(ctx context.Context) error {
-	if err := k.merge(ctx); err != nil {
+	if err := k.merge(ctx); err != nil || k.replica.Engine.HasHeir() {
 		return err
 	}
 	e, began := k.replica.Engine, k.clock.now()
@@ -222,6 +222,9 @@ func (k *keeper) attempt(ctx context.Context, work func(context.Context) error) 
 
 // saveLast is for a node that has left, and whose loops have stopped.
 func (k *keeper) saveLast() error {
+	if k.replica.Engine.HasHeir() {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), closePatience)
 	defer cancel()
 	err := errOvertaken

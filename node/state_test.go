@@ -273,6 +273,26 @@ func TestKillOfAllIsAGapOnEveryMemberForGood(t *testing.T) {
 	}
 }
 
+// At a million keys, twenty writes one after another would outlast the stop.
+func TestNodesThatStopTogetherWriteOnce(t *testing.T) {
+	t.Parallel()
+	db := new(database)
+	s := begin(t, january, on(db, 6)...)
+	s.spend(3, 9)
+	s.run(time.Second)
+	db.with(func() { db.writes = 0 })
+	var closing sync.WaitGroup
+	for number := range 6 {
+		closing.Go(func() { _ = s.Node(number).Close() }) // s.Close returns the errors
+	}
+	closing.Wait()
+	s.must(s.Close())
+	if db.writes != 1 {
+		t.Errorf("%d writes", db.writes)
+	}
+	begin(t, january.Add(time.Hour), on(db, 1)...).want(9, 0, 0)
+}
+
 // The last snapshot says that the cluster has stopped, which must not stand once it runs again.
 func TestKillJustAfterACleanStartIsAGap(t *testing.T) {
 	t.Parallel()

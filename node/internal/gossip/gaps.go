@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
 // Counts can be lost in bulk only when no member is left. So each start of the whole cluster
@@ -15,7 +16,7 @@ import (
 // Unless the last member wrote that snapshot as it stopped, the time between the two is a gap.
 const (
 	startPrefix = "start/"
-	// stopDocument is written by the last member, just before its last snapshot.
+	// stopDocument marks a final snapshot. It has always expired, so no reader keeps it.
 	stopDocument = "stop"
 	// startLife outlasts the previous period of the longest budget.
 	startLife = 2 * int64(bucket.MaxWindow)
@@ -54,13 +55,15 @@ func (st *start) take(s save) bool {
 	return true
 }
 
-// history is what this replica knows of the time before it ran.
+// history is what this replica knows of the times before and after it ran.
 type history struct {
 	saves      []save // of the snapshots that it has read
 	unreadable bool   // there was one that it could not read
 	readyAt    int64  // by Time, or 0
 	ownStart   string // the name of the start that it has noted
 	inherited  bool   // it has copied the table of a member that was ready
+	// These are set once it has stopped: see NoteStop.
+	stopped, heir, final bool
 }
 
 // Gap is a time, by the store's Time, from which counts may be missing.
@@ -175,18 +178,36 @@ func (g *Gossip) NarrowGaps(now int64) {
 	}
 }
 
-// NoteStop says what a member that has left must save. If a peer that stays has its counts
-// it has an heir. If every peer is leaving and has given it all, its next snapshot is final.
-func (g *Gossip) NoteStop(now int64) (heir bool) {
+// NoteStop is for a member that has left. If a peer that stays has its counts, it has an heir.
+// If every peer is leaving and has given it all, its snapshots are final from now on.
+func (g *Gossip) NoteStop() {
 	g.mu.Lock()
-	heir = slices.ContainsFunc(g.peers.list, func(p *peer) bool { return p.released && p.vitals.Ready && !p.leaving })
-	last := !slices.ContainsFunc(g.peers.list, func(p *peer) bool {
+	defer g.mu.Unlock()
+	h := &g.history
+	h.stopped = true
+	h.heir = slices.ContainsFunc(g.peers.list, func(p *peer) bool { return p.released && p.vitals.Ready && !p.leaving })
+	h.final = !slices.ContainsFunc(g.peers.list, func(p *peer) bool {
 		o := g.stream.origin(p.id)
 		return !p.leaving || o.have < o.known
 	})
-	g.mu.Unlock()
-	if last {
-		_ = g.Put(now, stopDocument, nil, 0) // without it the next start reports a gap, which is safe
+}
+
+// HasHeir reports whether another member saves, or has saved, the counts of this one, which has stopped.
+func (g *Gossip) HasHeir() bool { return g.past().heir }
+
+// noteSave takes in the first chunk of a snapshot that has been merged. The caller holds mu.
+func (g *Gossip) noteSave(s save, positions []wire.Position) {
+	h := &g.history
+	switch {
+	case h.readyAt == 0 || s.At < h.readyAt:
+		h.saves = append(h.saves, s)
+	case h.stopped && s.Final:
+		// A member that stopped beside this one has written first.
+		h.final = true
+		theirs := make(map[ID]int64)
+		for _, pos := range positions {
+			theirs[pos.Origin] = pos.Seq
+		}
+		h.heir = !slices.ContainsFunc(g.stream.origins, func(o *origin) bool { return theirs[o.id] < o.have })
 	}
-	return heir
 }

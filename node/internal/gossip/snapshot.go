@@ -33,6 +33,9 @@ func (g *Gossip) write(now int64, w io.Writer, copier store.Copier) error {
 	var buf []byte
 	g.mu.Lock()
 	m := g.heading(now)
+	if g.history.final {
+		m.Documents = append(m.Documents, Document{Name: stopDocument, Expires: 1})
+	}
 	g.mu.Unlock()
 	for {
 		m.From = g.cfg.ID
@@ -100,15 +103,13 @@ func (g *Gossip) read(now int64, r io.Reader) (heading *wire.Message, err error)
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.history.readyAt == 0 || saved.At < g.history.readyAt { // a later one narrows no gap
-		g.history.saves = append(g.history.saves, saved)
-	}
+	g.noteSave(saved, heading.Positions)
 	return heading, nil
 }
 
 // saveOf reads a first chunk. Version 1 does not say whether it is final, and is taken to be.
 func saveOf(heading *wire.Message) save {
-	stopped := func(d Document) bool { return d.Name == stopDocument && d.Author == heading.From }
+	stopped := func(d Document) bool { return d.Name == stopDocument }
 	return save{At: heading.Vitals.Clock, Final: heading.Stamp == 0 || slices.ContainsFunc(heading.Documents, stopped)}
 }
 
