@@ -67,7 +67,7 @@ func newService(r *rand.Rand) (*service, error) {
 	var err error
 	s.Cluster, err = New(Config{
 		Nodes: s.size, Seed: r.Uint64(), Network: drawNetwork(r), Policy: s.policyOf(s.deployed),
-		Start: time.Date(2026, time.March, 1, 10, 0, 0, r.IntN(int(time.Hour)), time.UTC),
+		Start: time.Date(2026, time.March, 1, 10, 0, 0, 0, time.UTC).Add(time.Duration(r.Int64N(int64(time.Hour)))),
 		Plans: policy.SourceFunc(s.lookUp), PlanDelay: 3 * time.Millisecond, PlanTTL: planTTL,
 	})
 	if err != nil {

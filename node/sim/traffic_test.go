@@ -65,7 +65,7 @@ func newTraffic(r *rand.Rand, fewestNodes int, anyWeather bool) (*traffic, error
 		// It has dice of its own, so that a seed gives the same limits and clients in any weather.
 		w = drawWeather(rand.New(rand.NewPCG(cfg.Seed, 3)))
 	}
-	cfg.Start = time.Date(2026, time.March, 1, 10, 0, 0, r.IntN(int(time.Hour)), time.UTC)
+	cfg.Start = time.Date(2026, time.March, 1, 10, 0, 0, 0, time.UTC).Add(time.Duration(r.Int64N(int64(time.Hour))))
 	cfg.Policy = policyOf(append(slices.Clone(t.limits), policy.Limit{Name: "ledger", Rate: policy.PerDay(1e12)})...)
 	var err error
 	if t.trial, err = begin(r, cfg, w); err != nil {

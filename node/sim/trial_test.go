@@ -48,7 +48,7 @@ func drawConfig(r *rand.Rand, most int) Config {
 		Seed:         r.Uint64(),
 		Nodes:        int(logUniform(r, 2, float64(most+1))),
 		SyncInterval: oneOf[time.Duration](r, 200, 200, 200, 50, 1000) * time.Millisecond,
-		Start:        time.Date(2026, time.March, 1, 10, 0, 0, r.IntN(int(time.Hour)), time.UTC),
+		Start:        time.Date(2026, time.March, 1, 10, 0, 0, 0, time.UTC).Add(time.Duration(r.Int64N(int64(time.Hour)))),
 	}
 }
 

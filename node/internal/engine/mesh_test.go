@@ -142,7 +142,7 @@ func (m *mesh) run(d time.Duration) {
 	}
 }
 
-func numbered(n int) (key store.Key) {
+func numbered[N int | int64](n N) (key store.Key) {
 	binary.LittleEndian.PutUint64(key[:], uint64(n))
 	return key
 }

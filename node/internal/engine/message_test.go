@@ -171,7 +171,7 @@ func FuzzReceive(f *testing.F) {
 			if err := e.WriteSnapshot(m.now(), new(bytes.Buffer)); err != nil || e.Admission.Waits().Waiting != 0 {
 				t.Errorf("snapshot: %v; %d checks still wait", err, e.Admission.Waits().Waiting)
 			}
-			charges := []store.Charge{{Limit: mustLimit(t, e, hourly(math.MaxInt64)), Key: numbered(0x5eed5eed5eed), Cost: 1}}
+			charges := []store.Charge{{Limit: mustLimit(t, e, hourly(math.MaxInt64)), Key: numbered(int64(0x5eed5eed5eed)), Cost: 1}}
 			if e.Admission.Check(m.now(), charges) != nil || !store.Admitted(charges) {
 				t.Errorf("another key got %+v", charges[0].Verdict)
 			}

@@ -8,7 +8,7 @@ var ownKinds = []string{
 	"untrusted_proxy", "unreadable_address", "missing_address", "no_peer_address",
 	"status_unseen", "unusable_limit", "unusable_terms", "route_limit_charged",
 	// Forward-auth.
-	"untrusted_gateway", "gateway_hung_up", "unreadable_gateway_header", "slot_unheld",
+	"untrusted_gateway", "missing_route", "gateway_hung_up", "unreadable_gateway_header", "slot_unheld",
 	// The HTTP API.
 	"api_no_limit", "api_no_client",
 	// Envoy.
