@@ -19,11 +19,9 @@ type Status struct {
 	Waits         Waits      `json:"waits"`
 	// Members begins with this node.
 	Members []MemberStatus `json:"members"`
-	// Limits, Hottest and MostRefused count this node's checks alone.
-	Limits      []LimitStatus `json:"limits"`
-	Hottest     []HotKey      `json:"hottest"`
-	MostRefused []HotKey      `json:"most_refused"`
-	Problems    []Problem     `json:"problems"`
+	// Limits counts this node's checks alone.
+	Limits   []LimitStatus `json:"limits"`
+	Problems []Problem     `json:"problems"`
 	// Gaps is as [Node.Gaps] gives them.
 	Gaps []Gap `json:"gaps,omitempty"`
 }
@@ -70,7 +68,6 @@ func (n *Node) Status() Status {
 		Problems:      f.problems,
 		Gaps:          n.Gaps(),
 	}
-	st.Hottest, st.MostRefused = n.replica.Watcher.HotKeys(n.now(), n.rules())
 	return st
 }
 

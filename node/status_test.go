@@ -21,7 +21,7 @@ func TestSeedOfAnotherClusterIsNoPeer(t *testing.T) {
 	}
 }
 
-func TestHotKeysAndMetricsShowNoSecret(t *testing.T) {
+func TestTopAndMetricsShowNoSecret(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, Config{Policy: rigParse(t, `
 clients: {tokens: {secret-token: {client: acme}}}
@@ -31,28 +31,23 @@ limits:
   - {name: addresses, by: ip, rate: 1000000/hour}
   - {name: headers, by: "header:X-Key", rate: 1000000/hour}
 `)})
-	const sampledChecks = 2560 // of which about 40 are sampled
 	req := Request{Token: "secret-token", Addr: netip.MustParseAddr("192.0.2.7"), Header: map[string][]string{"X-Key": {"secret-header"}}}
-	for range sampledChecks {
-		liveCheck(t, r, req)
-	}
-	r.spend("clients", "secret-key", sampledChecks)
+	liveCheck(t, r, req)
+	r.spend("clients", "secret-key", 1)
 	liveOverride(t, r, Subject{Client: "acme"}, Override{Block: true}, time.Hour)
 
-	st := r.Status()
-	subjects := func(keys []HotKey) (all []string) {
-		for _, k := range keys {
-			all = append(all, regexp.MustCompile(`#[0-9a-f]{8}$`).ReplaceAllString(k.Subject, "#"))
-		}
-		return slices.Sorted(slices.Values(all))
+	top, err := r.Top(t.Context(), "", 20)
+	var got []string
+	for _, c := range top.Clients {
+		got = append(got, regexp.MustCompile(`#[0-9a-f]{8}$`).ReplaceAllString(c.Subject, "#"))
 	}
-	if got := subjects(st.Hottest); !slices.Equal(got, []string{"address 192.0.2.7", "client acme", "header #", "key #", "token #"}) {
-		t.Errorf("the hottest are %q", got)
+	if slices.Sort(got); !slices.Equal(got, []string{"address 192.0.2.7", "client acme", "header #", "key #", "token #"}) {
+		t.Errorf("the heaviest are %q, %v", got, err)
 	}
-	if got := subjects(st.MostRefused); !slices.Equal(got, []string{"client acme", "key #"}) {
-		t.Errorf("the most refused are %q", got)
+	if text := fmt.Sprintf("%+v", top); strings.Contains(text, "secret") {
+		t.Errorf("the heaviest are %s", text)
 	}
-	if text, err := json.Marshal(st); err != nil || strings.Contains(string(text), "secret") {
+	if text, err := json.Marshal(r.Status()); err != nil || strings.Contains(string(text), "secret") {
 		t.Errorf("the status is %s, %v", text, err)
 	}
 	families, err := r.registry.Gather()

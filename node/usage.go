@@ -19,9 +19,10 @@ func (n *Node) Usage(ctx context.Context, limit string, of Subject) ([]Usage, er
 	if err := n.awaitAccount(ctx, of.Token); err != nil {
 		return nil, err
 	}
-	now := n.now()
-	return n.replica.Operator.Usage(ctx, now, limit, of, append(n.Gaps(), n.replica.OwnGaps(now)...))
+	return n.replica.Operator.Usage(ctx, n.now(), limit, of, n.knownGaps())
 }
+
+func (n *Node) knownGaps() []Gap { return append(n.Gaps(), n.replica.OwnGaps(n.now())...) }
 
 // Reset forgives a subject's usage on every member, of a limit or, if that is empty, of
 // every limit but a budget. It covers the counters that Usage shows, and all that have refused the

@@ -68,9 +68,6 @@ type Notice = api.Notice
 // LimitStatus is a limit's decisions since the node started. See [api.LimitStatus].
 type LimitStatus = api.LimitStatus
 
-// HotKey is a subject that this node has lately seen much of. See [api.HotKey].
-type HotKey = api.HotKey
-
 // Gap is a time from which usage may be missing. See [api.Gap].
 type Gap = api.Gap
 

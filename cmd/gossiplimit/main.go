@@ -41,6 +41,7 @@ func commands() []command {
 		{"check", "validate a policy, and explain which limits a request meets", check.Run},
 		{"replay", "try a policy on an access log", replay.Run},
 		{"status", "show how a running cluster is doing", untilSignal(status.Run)},
+		{"top", "show the clients that have used most", operate.Top},
 		{"why", "show why a client was refused", operate.Why},
 		{"usage", "show how much of its limits a client has used", operate.Usage},
 		{"reset", "forgive a client's usage, and end its bans", operate.Reset},

@@ -42,7 +42,16 @@ type ListBody struct {
 	Clients []string `json:"clients"`
 }
 
-// UsageAnswer is the answer of every route under /v1/usage.
+// UsualTop is how many clients of each limit a TopBody asks for, unless it says.
+const UsualTop = 20
+
+// TopBody is the body of POST /v1/top.
+type TopBody struct {
+	Limit string `json:"limit,omitempty"`
+	N     *int   `json:"n,omitempty"`
+}
+
+// UsageAnswer is the answer of /v1/top, and of every route under /v1/usage.
 type UsageAnswer struct {
 	Usage []Usage `json:"usage"`
 	// Incomplete has the times for which the usage of a budget may be missing.
@@ -57,7 +66,7 @@ type UsageAnswer struct {
 
 // Usage is how one counter stands.
 type Usage struct {
-	// Client is set in the answer for a list.
+	// Client is set in the answer for a list, and for a named client in that of /v1/top.
 	Client  string `json:"client,omitempty"`
 	Limit   string `json:"limit"`
 	Subject string `json:"subject"`

@@ -26,6 +26,7 @@ func (a api) routes() http.Handler {
 	mux.Handle("POST /v1/why", endpoint(jsonapi.WithBody(jsonapi.MaxBody, a.why)))
 	mux.Handle("POST /v1/usage/list", endpoint(jsonapi.WithBody(maxListBody, a.usageList)))
 	mux.Handle("POST /v1/usage/reset", endpoint(jsonapi.WithBody(jsonapi.MaxBody, a.resetUsage)))
+	mux.Handle("POST /v1/top", endpoint(jsonapi.WithBody(jsonapi.MaxBody, a.top)))
 	mux.Handle("GET /v1/overrides", endpoint(a.overrides))
 	mux.Handle("POST /v1/overrides", endpoint(jsonapi.WithBody(jsonapi.MaxBody, a.setOverride)))
 	mux.Handle("DELETE /v1/overrides/{id}", endpoint(a.removeOverride))

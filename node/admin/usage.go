@@ -150,3 +150,12 @@ func (a api) usageList(ctx context.Context, body *adminapi.ListBody) (adminapi.U
 	}
 	return answer, nil
 }
+
+func (a api) top(ctx context.Context, body *adminapi.TopBody) (adminapi.UsageAnswer, error) {
+	top, err := a.node.Top(ctx, body.Limit, *cmp.Or(body.N, new(adminapi.UsualTop)))
+	answer := adminapi.UsageAnswer{Usage: []adminapi.Usage{}, Unanswered: top.Unanswered}
+	for _, c := range top.Clients {
+		a.addUsage(&answer, c.Client, []node.Usage{c.Usage})
+	}
+	return answer, err
+}

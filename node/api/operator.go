@@ -94,13 +94,20 @@ type LimitStatus struct {
 	Decisions map[string]uint64 `json:"decisions"`
 }
 
-// HotKey is a subject that this node has lately seen much of.
-type HotKey struct {
-	Limit string `json:"limit"`
-	// Subject is a name, an address or a short digest, and never a secret.
-	Subject string `json:"subject"`
-	// PerSecond is estimated from a sample of this node's checks.
-	PerSecond float64 `json:"per_second"`
+// Top is the heaviest clients of some limits.
+type Top struct {
+	// Clients has each limit's in turn, heaviest first.
+	Clients []TopClient
+	// Unanswered has the gossip address of each member that could not be asked for names.
+	Unanswered []string
+}
+
+// TopClient is one of them. Its Subject is "unknown" if none of the members that are
+// running remembers having served it.
+type TopClient struct {
+	// Client is the verified name by which it is counted, if any.
+	Client string
+	Usage
 }
 
 // Notice says that a key's usage has crossed one of its limit's notify_at marks.

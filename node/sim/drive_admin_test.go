@@ -27,7 +27,7 @@ func (c *Cluster) operate(number int, work func(r *replica.Replica, now int64) e
 // UsageOf is [node.Node.Usage].
 func (c *Cluster) UsageOf(number int, limit string, of node.Subject) (all []node.Usage, err error) {
 	err = c.operate(number, func(r *replica.Replica, now int64) error {
-		all, err = r.Operator.Usage(context.Background(), now, limit, of, r.OwnGaps(now))
+		all, err = r.Operator.Usage(context.Background(), now, limit, of, append(r.Gaps(now), r.OwnGaps(now)...))
 		return err
 	})
 	return all, err
@@ -107,12 +107,6 @@ func (c *Cluster) Problems(number int) []node.Problem {
 // Decisions returns the Limits of [node.Node.Status].
 func (c *Cluster) Decisions(number int) []node.LimitStatus {
 	return c.members[number].replica.Operator.Decisions()
-}
-
-// HotKeys returns the Hottest and MostRefused of [node.Node.Status].
-func (c *Cluster) HotKeys(number int) (hottest, mostRefused []node.HotKey) {
-	m := c.members[number]
-	return m.replica.Watcher.HotKeys(m.now(), m.replica.Settings.Rules())
 }
 
 // Mistakes returns what gossiplimit_mistakes_total would show for a node, by kind.

@@ -181,10 +181,6 @@ func TestANodeReportsItsTrafficAndItsProblems(t *testing.T) {
 		s.must(s.Check(0, node.Request{Token: "tok-1", Addr: netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)})}, sim.Outcome.Finish))
 		s.Run(time.Millisecond)
 	}
-	hottest, refused := s.HotKeys(0)
-	if len(refused) != 2 || refused[0].Subject != "client acme" || hottest[0].PerSecond < 400 || hottest[0].PerSecond > 1400 {
-		t.Errorf("got %+v and %+v", hottest, refused)
-	}
 	if got := fmt.Sprint(s.Decisions(0)[:2]); got != "[{trial map[allowed:1 shadowed:6399]} {api map[allowed:10 limited:6390]}]" {
 		t.Errorf("decisions are %s", got)
 	}

@@ -14,6 +14,8 @@ const (
 	TopicPlans
 	// TopicFinish hands a receipt to the member that settles it.
 	TopicFinish
+	// TopicIdentities asks whose some keys are.
+	TopicIdentities
 )
 
 // call lists the fields of a Call and of a Reply.

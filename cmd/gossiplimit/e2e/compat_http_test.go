@@ -34,8 +34,8 @@ func leaves(doc gjson.Result) map[string]gjson.Result {
 	return all
 }
 
-// Hot keys come from a random sample of checks, so either side may list none.
-var sampled = regexp.MustCompile(`^\.(hottest|most_refused)\.`)
+// The hot keys of the status have given way to /v1/top.
+var sampled = regexp.MustCompile(`^\.(hottest|most_refused)\b`)
 
 // wantSameShape wants the old answer's status, headers and JSON fields in the new one.
 func wantSameShape(t *testing.T, what string, old, current answer) {

@@ -103,7 +103,7 @@ func (ck *Check) split(pt *Part) {
 	// Withholding would shrink a bucket but not slow it, so the side gets a slower one as well.
 	rule.Amount = fraction(rule.Amount)
 	rule.Burst = fraction(rule.Burst)
-	if side, err := e.Limit(store.LimitSpec{Name: pt.Limit.name, Rule: rule, Known: pt.Known}); err == nil {
+	if side, err := e.Limit(store.LimitSpec{Name: pt.Limit.name + "\x00side", Rule: rule, Known: pt.Known}); err == nil {
 		*ck.addCharge() = store.Charge{Limit: side, Key: Derived(main.Key, labelSide), Cost: main.Cost, Mode: main.Mode}
 	}
 }

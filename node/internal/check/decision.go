@@ -37,6 +37,9 @@ func (ck *Check) End(overall *api.Decision, each *[]api.Decision) {
 	var rival api.Decision
 	for i := range ck.Parts {
 		pt := &ck.Parts[i]
+		if ck.decided {
+			ck.enrol(pt)
+		}
 		if pt.Repeated || !ck.asked(pt) {
 			continue
 		}
@@ -217,7 +220,7 @@ func (ck *Check) overall(parts []Part) api.Decision {
 }
 
 // Notable reports whether a check that has ended is of interest to what watches checks.
-func (ck *Check) Notable() bool { return ck.refusing || ck.marked || ck.sampled }
+func (ck *Check) Notable() bool { return ck.refusing || ck.marked }
 
 // Refusing reports whether End has found a limit that refuses or, as a shadow, would have.
 func (ck *Check) Refusing() bool { return ck.refusing }

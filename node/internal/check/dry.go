@@ -19,6 +19,9 @@ func (ck *Check) Spend() {
 			ck.Rules().cfg.Engine.Admission.Settle(ck.Began(), &receipt, c.Cost)
 			c.Counted = true
 		}
+		if len(charges) > 0 {
+			ck.enrol(&ck.Parts[i])
+		}
 	}
 }
 

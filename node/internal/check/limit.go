@@ -10,7 +10,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/internal/store"
 )
 
-// Limit is a limit of the policy, ready for the engine. Only its Counts change.
+// Limit is a limit of the policy, ready for the engine. Only its Counts and its roster change.
 type Limit struct {
 	*compiled.Limit
 	rules *Rules
@@ -36,6 +36,7 @@ type Limit struct {
 	bans        *bans          // nil unless it bans
 	estimates   estimates
 	counts      *Counts
+	roster      *roster
 
 	// dimensionNames has each dimension with the limit's name, for warnings.
 	dimensionNames []string
@@ -128,8 +129,10 @@ func (l *Limit) newTier(terms compiled.Tier) (t tier, err error) {
 // succeed takes over what an earlier limit of the same name has recorded, if there was one.
 func (l *Limit) succeed(earlier *Limit) {
 	if earlier == nil {
+		l.roster = &roster{byKey: make(map[store.Key]Identity)}
 		return
 	}
+	l.roster = earlier.roster
 	l.counts = earlier.counts
 	if earlier.onlyOwn {
 		l.named = earlier.named

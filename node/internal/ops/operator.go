@@ -28,7 +28,9 @@ type Operator struct {
 // NewOperator returns an Operator, and lets those of other members ask what the watcher has seen.
 func NewOperator(e *engine.Engine, s *Settings, w *Watcher, log *slog.Logger) *Operator {
 	e.Handle(wire.TopicRefusals, w.answer)
-	return &Operator{engine: e, settings: s, log: log}
+	o := &Operator{engine: e, settings: s, log: log}
+	e.Handle(wire.TopicIdentities, o.identify)
+	return o
 }
 
 // Decisions returns what each limit has decided.

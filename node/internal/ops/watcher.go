@@ -11,7 +11,6 @@ type Watcher struct {
 	engine   *engine.Engine
 	notices  *Notices
 	refusals record
-	hotKeys  hotKeys
 }
 
 // NewWatcher returns a watcher that has seen nothing.
@@ -27,9 +26,6 @@ func (w *Watcher) Observe(ck *check.Check) {
 	if ck.Refusing() {
 		w.record(ck)
 	}
-	if ck.Sampled() {
-		w.hotKeys.observe(ck)
-	}
 }
 
 func (w *Watcher) record(ck *check.Check) {
@@ -40,9 +36,4 @@ func (w *Watcher) record(ck *check.Check) {
 			w.refusals.add(minute, b, func() refusal { return refusalOf(ck, pt, b) })
 		}
 	}
-}
-
-// HotKeys returns the subjects that have lately had most checks, and most refusals.
-func (w *Watcher) HotKeys(now int64, rules *check.Rules) (all, refused []api.HotKey) {
-	return w.hotKeys.top(now, rules)
 }

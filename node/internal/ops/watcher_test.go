@@ -1,7 +1,6 @@
 package ops
 
 import (
-	"fmt"
 	"net/netip"
 	"runtime"
 	"slices"
@@ -16,7 +15,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
-func TestChecksDoNotWaitForHotKeysOrSettings(t *testing.T) {
+func TestChecksDoNotWaitForSettings(t *testing.T) {
 	var l *lone
 	sampled := 0
 	// A policy is put to the program while the settings are locked.
@@ -28,38 +27,8 @@ func TestChecksDoNotWaitForHotKeysOrSettings(t *testing.T) {
 		}
 		return nil
 	})
-	l.watcher.hotKeys.mu.Lock()
-	defer l.watcher.hotKeys.mu.Unlock()
 	if err := l.settings.Reload(1); err != nil || sampled < 70 || sampled > 130 {
 		t.Errorf("%d checks were sampled, want about 100 (%v)", sampled, err)
-	}
-}
-
-func TestHotKeysOutlastAFloodOfStrangersAndFade(t *testing.T) {
-	t.Parallel()
-	rules := newLone(t, "1/hour", nil).settings.Rules()
-	client := func(i int) who {
-		return who{name: fmt.Sprint(i), Subject: check.Subject{Kind: check.KindClient, Digest: store.Key{byte(i), byte(i >> 8), byte(i >> 16)}}}
-	}
-	var h hotKeys
-	const seconds, heavy = 100, 20
-	for second := range seconds {
-		h.decay(int64(second+1) * int64(time.Second))
-		for i := range 300 {
-			if h.all.add("api", client(1+second*300+i)); i < heavy {
-				h.all.add("api", client(0))
-			}
-		}
-	}
-	top, _ := h.top(seconds*int64(time.Second), rules)
-	if len(top) != 1 || top[0].Subject != "client 0" || len(h.all.entries) != tallySize {
-		t.Fatalf("got %+v among %d", top, len(h.all.entries))
-	}
-	if ratio := top[0].PerSecond / (heavy * check.SampleEvery); ratio < 0.95 || ratio > 1.05 {
-		t.Errorf("the rate is %.2f of the truth", ratio)
-	}
-	if top, _ = h.top(5*seconds*int64(time.Second), rules); len(top) != 0 {
-		t.Errorf("long after: %+v", top)
 	}
 }
 

@@ -9,9 +9,6 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
-// maxName is how many bytes of a client's name operators are shown.
-const maxName = 100
-
 // who is a subject, with as much of it as operators may see. A token, a header's
 // value and an application's own key may be secrets, so they have only a digest.
 type who struct {
@@ -24,7 +21,7 @@ type who struct {
 
 // firstOf returns whom a counter's first dimension counts.
 func firstOf(c *check.Counter) who {
-	return who{Subject: c.Subject, name: c.Name[:min(len(c.Name), maxName)], addr: c.Addr}
+	return who{Subject: c.Subject, name: c.Name[:min(len(c.Name), check.MaxName)], addr: c.Addr}
 }
 
 // whoOf returns whom a counter counts, by all of its limit's dimensions. It need have no limit.

@@ -134,6 +134,7 @@ func (r *Replica) Restore(now int64, snapshot io.Reader) error {
 // Tick does the work above the engine that depends on time passing.
 func (r *Replica) Tick(now int64) {
 	r.Settings.Tick(now)
+	r.Settings.Rules().TidyRosters(now)
 	r.Engine.NarrowGaps(now)
 	r.expireSlots(now)
 	if r.Ready() {

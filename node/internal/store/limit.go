@@ -119,16 +119,13 @@ func (s *Store) LastLimit(key *Key) (l *Limit) {
 
 // Latest returns the limit under which a key was last counted, on any member, among those
 // that have a spec's Name and Apart. It returns nil if there is none.
-func (s *Store) Latest(key *Key, like LimitSpec) (l *Limit) {
-	group := like.group()
+func (s *Store) Latest(key *Key, like LimitSpec) *Limit {
 	sh, _ := s.lock(key)
 	defer sh.Unlock()
-	sh.each(key, func(en *Entry) {
-		if en.limit.Shape.Group == group && (l == nil || !en.has(flagOutdated)) {
-			l = en.limit
-		}
-	})
-	return l
+	if en := sh.latest(key, like.group()); en != nil {
+		return en.limit
+	}
+	return nil
 }
 
 // LimitOf returns the limit that a peer has described.

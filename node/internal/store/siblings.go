@@ -43,6 +43,16 @@ func (sh *shard) tellSiblings(en *Entry) {
 	})
 }
 
+// latest returns the entry in which a key was last counted, among those of a group, or nil.
+func (sh *shard) latest(key *Key, group uint64) (latest *Entry) {
+	sh.each(key, func(en *Entry) {
+		if en.limit.Shape.Group == group && (latest == nil || !en.has(flagOutdated)) {
+			latest = en
+		}
+	})
+	return latest
+}
+
 // inherit converts the usage that an entry's siblings have gained.
 func (s *Store) inherit(en *Entry, clock int64) {
 	if en.has(flagInherit) {

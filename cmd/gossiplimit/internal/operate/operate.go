@@ -1,5 +1,5 @@
-// Package operate is the subcommands with which an operator looks into one client of a
-// running cluster, and changes how it is treated.
+// Package operate is the subcommands with which an operator looks into the clients of a
+// running cluster, and changes how one is treated.
 package operate
 
 import (
@@ -36,14 +36,20 @@ type command struct {
 	json      bool
 }
 
-func newCommand(name, about string, std cli.IO) *command {
-	c := &command{std: std, flags: cli.Flags(name, about+aboutClients)}
+func newClusterCommand(name, about string, std cli.IO) *command {
+	c := &command{std: std, flags: cli.Flags(name, about)}
 	c.admin.Register(c.flags, "`file` with the admin token")
 	c.flags.StringVar(&c.target.Limit, "limit", "", "the limit's `name`")
+	c.flags.BoolVar(&c.json, "json", false, "print the admin API's answer, as one line of JSON")
+	return c
+}
+
+// newCommand returns a command that is about one client.
+func newCommand(name, about string, std cli.IO) *command {
+	c := newClusterCommand(name, about+aboutClients, std)
 	c.flags.StringVar(&c.target.Client, "client", "", "the client's `name`, for one that looks like an address")
 	c.flags.StringVar(&c.tokenFile, "token-file", "", "`file` with the client's token, or - for standard input")
 	c.flags.StringVar(&c.target.Key, "key", "", "the `value` of a key, a header or an attribute that a limit counts by")
-	c.flags.BoolVar(&c.json, "json", false, "print the admin API's answer, as one line of JSON")
 	return c
 }
 

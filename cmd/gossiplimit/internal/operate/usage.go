@@ -121,12 +121,16 @@ func showUsage(p *cli.Page, a *adminapi.UsageAnswer) {
 	})
 	showCounters(p, "LATELY REFUSED BY", others)
 	showNotes(p, a.Overrides, a.Unanswered)
-	for _, gap := range a.Incomplete {
-		note(p, "Incomplete: "+gap.String()+".")
-	}
+	showGaps(p, a)
 	if len(a.NeedsKey) > 0 {
 		note(p, "Left out, but for what has refused the client: "+strings.Join(a.NeedsKey, ", ")+
 			". Give the value that such a limit counts by with -key, or a list's values with commas between.")
+	}
+}
+
+func showGaps(p *cli.Page, a *adminapi.UsageAnswer) {
+	for _, gap := range a.Incomplete {
+		note(p, "Incomplete: "+gap.String()+".")
 	}
 }
 

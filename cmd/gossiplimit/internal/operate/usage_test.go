@@ -50,3 +50,19 @@ func TestAnIncompleteExportFails(t *testing.T) {
 	r.want(Usage, "1199", "Incomplete: .*-max-keys")
 	r.want(Usage, "-clients-file - -limit api")
 }
+
+func TestTop(t *testing.T) {
+	r := newRig(t)
+	r.want(Top, "-limit api", "No client")
+	r.send(node.Request{Token: "tok-acme"}, 2)
+	r.send(node.Request{Client: rudeName, Limits: []string{"api"}, Cost: 5}, 1)
+	r.want(Top, "-n 20", `api +client evil.* 5 +5 .*\napi +client acme +2 +18 .*20/hour`, `keys +token #\w{8} +2 +0 `)
+	if got := gjson.Get(r.want(Top, "-limit api -json"), "usage.1.[client,used,remaining]").Raw; got != `["acme",2,18]` {
+		t.Errorf("got %s", got)
+	}
+	for args, cause := range map[string]string{"-n 0": "1 to 1000", "-limit nope": "unknown limit", "acme": "no arguments"} {
+		if _, err := r.run(Top, args); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s: got %v", args, err)
+		}
+	}
+}

@@ -61,7 +61,7 @@ func fromMetrics(r io.Reader) (*view, error) {
 				Checks: f.counter("holds_total"), Over2ms: f.counter("slow_holds_total"),
 				HomesPassedOver: f.counter("homes_passed_over_total"), DecidedAlone: f.counter("decided_alone_total"),
 			},
-			Members: []node.MemberStatus{}, Hottest: []node.HotKey{}, MostRefused: []node.HotKey{},
+			Members: []node.MemberStatus{},
 		},
 	}
 	for _, m := range f.samples("problem") {

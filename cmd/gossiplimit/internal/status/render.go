@@ -24,8 +24,6 @@ func render(v, last *view) string {
 	p.summary(v)
 	p.members(v.Members)
 	p.limits(v, last)
-	p.keys("HOTTEST HERE", "CHECKS/S", v.Hottest)
-	p.keys("MOST REFUSED HERE", "REFUSALS/S", v.MostRefused)
 	p.Line("")
 	if len(v.Problems) == 0 {
 		p.Line("No problem found.")
@@ -39,7 +37,7 @@ func render(v, last *view) string {
 	if v.Partial {
 		p.Line("")
 		p.Line("This is what /metrics gives. With -admin-token-file you also see each member's address, round trip")
-		p.Line("and policy version, the hottest and most refused keys, and the figures behind each problem.")
+		p.Line("and policy version, and the figures behind each problem.")
 	}
 	return p.String()
 }
@@ -123,14 +121,6 @@ func (p *page) limits(v, last *view) {
 		heading = append(heading, strings.ToUpper(result))
 	}
 	p.Table(heading, rows)
-}
-
-func (p *page) keys(title, unit string, keys []node.HotKey) {
-	var rows [][]string
-	for _, k := range keys {
-		rows = append(rows, []string{k.Subject, k.Limit, fmt.Sprintf("~%.0f", k.PerSecond)})
-	}
-	p.Table([]string{title, "LIMIT", unit}, rows)
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

@@ -101,13 +101,12 @@ func TestViews(t *testing.T) {
 	t.Setenv("GOSSIPLIMIT_ADMIN_TOKEN_FILE", token)
 	out, err = run(t.Context())
 	t.Log("\n" + out)
-	wantOutput(t, out, err, `this node`, peer, `api +40 +2520\n`, `Here: 2 of 3`,
-		`MOST REFUSED.*\n`+regexp.QuoteMeta(`client evil\x1b[2J\u009b\u202e\tname`)+` +api`)
+	wantOutput(t, out, err, `this node`, peer, `api +40 +2520\n`, `Here: 2 of 3`)
 
 	out, err = run(t.Context(), "-json")
 	wantOutput(t, out, err)
 	var v view
-	if err := json.Unmarshal([]byte(out), &v); err != nil || v.Partial || v.MemberCount != 2 || v.Hottest[0].Subject != "client "+rudeName {
+	if err := json.Unmarshal([]byte(out), &v); err != nil || v.Partial || v.MemberCount != 2 {
 		t.Errorf("got %s, %v", out, err)
 	}
 }
