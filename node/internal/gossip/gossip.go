@@ -112,11 +112,13 @@ func (g *Gossip) Tend(now, wall int64) {
 		g.wokeAt = now
 	}
 	g.tendedAt = now
-	failed := g.peers.failed
-	g.peers.failed = nil
+	orphans := g.peers.orphans
+	g.peers.orphans = false
 	g.mu.Unlock()
 	g.end(s)
-	g.store.AdoptOrphans(failed)
+	if orphans {
+		g.store.AdoptOrphans(now, g.MemberIDs())
+	}
 }
 
 // SetReady says that this member has caught up, or has given up on that. Until then it

@@ -65,10 +65,12 @@ type peer struct {
 type offer struct{ ack, head int64 }
 
 type roster struct {
-	list   []*peer // in order of arrival
-	byID   map[ID]*peer
-	left   map[ID]int64 // members that said they were leaving, and when
-	failed []ID         // members that vanished since the last Tend
+	list []*peer // in order of arrival
+	byID map[ID]*peer
+	left map[ID]int64 // members that said they were leaving, and when
+	// orphans says that since the last Tend a member has vanished, or a table has been copied
+	// that may have cells of one.
+	orphans bool
 	// newcomers is those who take this replica for a member though it has not been
 	// told of them, and when each last pinged.
 	newcomers map[ID]int64
@@ -122,7 +124,7 @@ func (g *Gossip) Gone(id ID) {
 	defer g.mu.Unlock()
 	if p := g.peers.byID[id]; p != nil {
 		g.remove(p)
-		g.peers.failed = append(g.peers.failed, id)
+		g.peers.orphans = true
 	}
 }
 

@@ -27,7 +27,18 @@ func (g *Gossip) WriteLasting(now int64, w io.Writer) error {
 	return g.write(now, w, store.Copier{Lasting: true})
 }
 
+// write ends with a sync, so that no snapshot has what its peers never hear of. If this member
+// were killed then, they would settle a receipt anew, and the snapshot would bring it twice.
 func (g *Gossip) write(now int64, w io.Writer, copier store.Copier) error {
+	err := g.writeChunks(now, w, copier)
+	g.mu.Lock()
+	now = max(now, g.lastSent) // writing takes time
+	g.mu.Unlock()
+	g.Sync(now)
+	return err
+}
+
+func (g *Gossip) writeChunks(now int64, w io.Writer, copier store.Copier) error {
 	s := g.begin(now)
 	defer g.end(s)
 	var buf []byte

@@ -158,6 +158,7 @@ func (g *Gossip) onChunk(s *step, p *peer) {
 	t.donor = 0
 	t.positions = nil
 	t.caughtUp = true
+	g.peers.orphans = true
 	g.history.inherited = g.history.inherited || t.fromReady
 	g.cfg.Wake()
 }

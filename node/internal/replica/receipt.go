@@ -141,9 +141,12 @@ func (r *Replica) settleOrRefer(now int64, f *Finish) (other store.ID, err error
 }
 
 func (r *Replica) settle(now int64, serial store.Serial, f *Finish) error {
-	ticket, charges, err := r.readReceipt(now, serial.Giver, f.Receipt)
+	ticket, charges, err := r.readReceipt(now, serial, f.Receipt)
 	if err != nil {
 		return err
+	}
+	if slices.ContainsFunc(charges, func(c check.Receipt) bool { return c.Restored }) {
+		r.Engine.Sync(now)
 	}
 	first, known := r.Engine.Finish(now, serial)
 	if first {
@@ -158,7 +161,7 @@ func (r *Replica) settle(now int64, serial store.Serial, f *Finish) error {
 	return nil
 }
 
-func (r *Replica) readReceipt(now int64, giver store.ID, receipt []byte) (ticket uint64, charges []check.Receipt, err error) {
+func (r *Replica) readReceipt(now int64, serial store.Serial, receipt []byte) (ticket uint64, charges []check.Receipt, err error) {
 	contents, genuine := r.unseal(receipt)
 	f := fields.Coder{Data: contents, Reading: true}
 	var version uint64
@@ -167,8 +170,11 @@ func (r *Replica) readReceipt(now int64, giver store.ID, receipt []byte) (ticket
 	if !genuine || version != receiptVersion {
 		return 0, nil, ErrBadReceipt
 	}
+	if serial.Expired(r.Engine.Time(now)) {
+		return ticket, nil, nil // its slices may have been sealed, so its charges must not be brought back
+	}
 	for rules := r.Settings.Rules(); len(f.Data) > 0; {
-		charge, err := rules.Redeem(now, giver, &f)
+		charge, err := rules.Redeem(now, serial.Giver, &f)
 		if err != nil {
 			return 0, nil, fmt.Errorf("reading the receipt: %w", err)
 		}

@@ -58,6 +58,16 @@ func (s *Store) Redeem(now int64, giver ID, c *Carried) (r Receipt, err error) {
 		{Slice: r.spend.Slice, Replica: giver, Count: c.charged},
 		{Slice: r.spend.Slice, Replica: giver, Count: c.refunded, Refunds: true},
 	}}
+	r.Restored = r.Limit.Rule().Budget() && s.lacks(&r, giver, c.charged)
 	s.send(rec)
 	return r, s.Merge(now, []wire.Record{rec}, false)
+}
+
+// lacks reports whether a giver has charged more to a receipt's slice than is counted here.
+func (s *Store) lacks(r *Receipt, giver ID, charged int64) bool {
+	column, _ := s.names.name(giver)
+	sh, hash := s.lock(&r.Key)
+	defer sh.Unlock()
+	en := sh.find(hash, &r.Key, r.Limit)
+	return en == nil || en.state.Counts().Get(r.spend.Slice, column) < charged
 }

@@ -115,29 +115,31 @@ func (s *Store) Resend(key *Key) {
 	})
 }
 
-// AdoptOrphans has the next sync carry the cells of failed members that came here ahead
-// of their streams. Their owner can no longer fill the gap, so some peers would never have them.
-func (s *Store) AdoptOrphans(failed []ID) {
-	var dead []crdt.Replica
-	for _, id := range failed {
+// AdoptOrphans has the next sync carry the recent cells that came here ahead of their streams,
+// and whose owners are not among the members. An owner that has failed can no longer fill the
+// gap, so some peers would never have them.
+func (s *Store) AdoptOrphans(now int64, members []ID) {
+	var live []crdt.Replica
+	for _, id := range members {
 		for _, column := range [...]ID{id, settlerOf(id)} {
 			if replica, ok := s.names.name(column); ok {
-				dead = append(dead, replica)
+				live = append(live, replica)
 			}
 		}
 	}
-	if len(dead) == 0 {
-		return
-	}
 	hasOwner := func(c crdt.Cell) bool {
 		owner, _ := c.Replica.Owner()
-		return !slices.Contains(dead, owner)
+		return owner < self || slices.Contains(live, owner)
 	}
 	s.scan(func(en *Entry) {
 		if en.ahead == 0 {
 			return
 		}
-		orphans := slices.DeleteFunc(en.state.Counts().Cells(nil, 0), hasOwner)
+		from := en.limit.Slice(s.Time(now) - int64(aheadSweeps*sweepTime))
+		if en.limit.Rule().Budget() {
+			from = 0 // a settlement goes to the slice of its charge
+		}
+		orphans := slices.DeleteFunc(en.state.Counts().Cells(nil, from), hasOwner)
 		if len(orphans) > 0 {
 			s.send(s.record(en, orphans))
 		}

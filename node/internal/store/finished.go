@@ -46,6 +46,11 @@ type Serial struct {
 	Number uint64
 }
 
+// Expired reports whether the receipt is too old to be finished, at some Time.
+func (s Serial) Expired(clock int64) bool {
+	return clock/int64(time.Second)-s.Given > int64(ReceiptLife/time.Second)
+}
+
 func (s Serial) book() (key Key) {
 	binary.BigEndian.PutUint32(key[:], uint32(s.Given/3600))
 	binary.BigEndian.PutUint32(key[4:], uint32(s.Number/bookSize))
@@ -89,7 +94,7 @@ func (m *marks) init() { m.all, m.unsent, m.ahead, m.overdue = books{}, books{},
 // Finish marks a receipt as finished, and reports whether it was open. Known is false, and
 // nothing changes, if it is too old for that to be told.
 func (s *Store) Finish(now int64, serial Serial) (first, known bool) {
-	if s.Time(now)/int64(time.Second)-serial.Given > int64(ReceiptLife/time.Second) {
+	if serial.Expired(s.Time(now)) {
 		return false, false
 	}
 	m := &s.marks

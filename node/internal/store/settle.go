@@ -12,6 +12,9 @@ type Receipt struct {
 	Cost  int64
 	// Overflow says that the key is that of a coarse counter, which many clients share.
 	Overflow bool
+	// Restored says that a budget's charge was missing here until the receipt brought it. Peers
+	// must be sent it before they can hear of its refund.
+	Restored bool
 	carried  bool
 	spend    bucket.Spend
 }
