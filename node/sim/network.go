@@ -92,7 +92,7 @@ func (c *Cluster) send(from *member, id uint64, msg []byte, reliable bool) {
 	if to != nil && net.crosses(from, to) {
 		from.zoneBytes += uint64(len(msg))
 	}
-	if to == nil || !c.together(from, to) || slices.Contains(c.broken, [2]int{from.number, to.number}) {
+	if to == nil || from.dead || !c.together(from, to) || slices.Contains(c.broken, [2]int{from.number, to.number}) {
 		return
 	}
 	copies := 1
