@@ -83,6 +83,8 @@ type upset struct {
 	// joins says that keys move to a member of which some have yet to hear, and whose roll
 	// call they do not answer.
 	joins bool
+	// planned says that it is part of a deploy, and no fault.
+	planned bool
 }
 
 var upsets = []upset{
@@ -94,11 +96,11 @@ var upsets = []upset{
 		t.Pause(home)
 		return func() { t.Resume(home) }
 	}},
-	{name: "stop", unanswered: true, strike: func(t *traffic, home int) func() {
+	{name: "stop", planned: true, unanswered: true, strike: func(t *traffic, home int) func() {
 		t.Stop(home)
 		return nil
 	}},
-	{name: "join", joins: true, strike: func(t *traffic, _ int) func() {
+	{name: "join", planned: true, joins: true, strike: func(t *traffic, _ int) func() {
 		for range 1 + t.dice.IntN(3) {
 			if _, err := t.Add(); err != nil {
 				t.fail("error", "%v", err)
@@ -189,7 +191,7 @@ func (t *traffic) suffer(u upset) error {
 	return t.verdict()
 }
 
-// upsetBound is bound for the time of an upset. The key has a second home, which may not know
+// upsetBound is bound for the time of an upset. After a fault the key has a second home, which may not know
 // what the first gave, and gives the limit again. A strict key has that only while members
 // that cannot reach each other disagree on its home.
 func (t *traffic) upsetBound(u upset, limit int) int64 {
@@ -198,7 +200,11 @@ func (t *traffic) upsetBound(u upset, limit int) int64 {
 	if t.limits[limit].Strict && !u.disputed {
 		return capacity
 	}
-	most := bound(t.limits[limit], capacity, t.Nodes(), t.weather.prompt() && !u.unanswered) + capacity
+	most := bound(t.limits[limit], capacity, t.Nodes(), t.weather.prompt() && !u.unanswered)
+	if u.planned {
+		return most
+	}
+	most += capacity
 	if u.disputed && (rule.Algorithm == bucket.TokenBucket || rule.Algorithm == bucket.LeakyBucket) {
 		most += 1 + rule.Amount*int64(2*t.cfg.SyncInterval)/int64(rule.Window) // both refill until a sync
 	}

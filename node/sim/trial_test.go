@@ -176,13 +176,12 @@ func (t *trial) converge(w *witness, mayBeLost, mayDiffer int64, within time.Dur
 	}
 }
 
-// agree waits until every node's usage of the limit is the oracle's. A key that has
-// overshot may show more, which is its debt.
+// agree waits until every node's usage of the limit is the oracle's.
 func (t *trial) agree(w *witness) error {
 	for within := w.serveFor + 10*t.cfg.SyncInterval; ; within -= t.cfg.SyncInterval {
 		least, most := t.ledgers("limit", w)
 		low, high := w.usage(t.now, 0), w.usage(t.now, w.tick())
-		if least >= low && (most <= high || w.peak > w.rule.Capacity() && least == most) {
+		if least >= low && most <= high {
 			return nil
 		}
 		if within <= 0 {

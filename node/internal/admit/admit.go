@@ -11,6 +11,7 @@
 //     own cells and of all that waits (asker.go).
 //   - The home grants room in order of arrival, and answers at once with a ruling (home.go).
 //   - Only counted usage refuses. Room that is merely granted may come back (ruling.go).
+//   - A new home first hears from every member what the last one granted (rollcall.go).
 //   - A home that stays silent is passed over (homes.go), and a check that has waited for as
 //     long as it may is decided on what its member knows (decide.go).
 //

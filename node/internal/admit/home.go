@@ -45,7 +45,7 @@ func (a *Admission) hear(k *contest, from ID, st *wire.Statement) {
 	left := max(0, l.Capacity()-crdt.Sum(reading.Used, min(heard.Withheld, l.Capacity())))
 	room := max(0, left-wanted)
 	allowed, keptBack := a.warn(k, left, room)
-	if l.Shape.Strict && wanted > 0 && !a.calledRoll(k) {
+	if wanted > 0 && !a.mayGrant(k) {
 		keptBack = l.Capacity()
 	}
 

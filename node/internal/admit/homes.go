@@ -43,6 +43,8 @@ type member struct {
 type move struct {
 	id ID
 	at int64
+	// planned says that the member became ready or left, and no fault was the cause.
+	planned bool
 }
 
 func (hs *homes) self() *member { return hs.members[0] }
@@ -58,7 +60,7 @@ func (hs *homes) find(id ID) *member {
 // follow takes in the latest view, at a step that comes so long after the last.
 func (hs *homes) follow(v *gossip.View, now, elapsed int64) {
 	if elapsed > gossip.AwayAfter {
-		hs.noteMove(v.Members[0].ID, now) // it has been stopped, and others may have taken its keys
+		hs.noteMove(move{id: v.Members[0].ID, at: now}) // it has been stopped, and others may have taken its keys
 	}
 	if v == hs.view {
 		return
@@ -77,7 +79,8 @@ func (hs *homes) follow(v *gossip.View, now, elapsed int64) {
 			m = new(member)
 		}
 		if m.Rank != seen.Rank {
-			hs.noteMove(seen.ID, now)
+			fit := m.Rank == gossip.Fit || seen.Rank == gossip.Fit
+			hs.noteMove(move{id: seen.ID, at: now, planned: fit && !m.Away && !seen.Away})
 		}
 		if !seen.Away {
 			hs.slowest = max(hs.slowest, seen.RoundTrip)
@@ -88,25 +91,28 @@ func (hs *homes) follow(v *gossip.View, now, elapsed int64) {
 	}
 	for id, gone := range before {
 		if gone.Rank != gossip.Unfit {
-			hs.noteMove(id, now)
+			hs.noteMove(move{id: id, at: now, planned: gone.Rank == gossip.Fit})
 		}
 	}
 	hs.view = v
 	hs.members = members
 }
 
-func (hs *homes) noteMove(id ID, now int64) {
-	hs.moves = slices.DeleteFunc(hs.moves, func(m move) bool { return m.id == id || now-m.at > moveLife })
-	hs.moves = append(hs.moves, move{id, now})
-	hs.changedAt = max(hs.changedAt, now)
+func (hs *homes) noteMove(latest move) {
+	outdated := func(m move) bool {
+		return m.id == latest.id && m.planned == latest.planned || latest.at-m.at > moveLife
+	}
+	hs.moves = append(slices.DeleteFunc(hs.moves, outdated), latest)
+	hs.changedAt = max(hs.changedAt, latest.at)
 }
 
-// movedAt returns when a key may last have had a home that comes before this member, or 0
-// if that was before since.
-func (hs *homes) movedAt(key *store.Key, since int64) (at int64) {
+// movedAt returns when a locked entry may last have had a home that comes before this member,
+// or 0 if that was before since. Unless the key is strict, only planned moves count.
+func (hs *homes) movedAt(en *store.Entry, since int64) (at int64) {
+	key, strict := en.Key(), en.Limit().Shape.Strict
 	own := score(hs.self().ID, key)
 	for _, m := range hs.moves {
-		if m.at >= since && score(m.id, key) >= own {
+		if m.at >= since && (m.planned || strict) && score(m.id, key) >= own {
 			at = max(at, m.at)
 		}
 	}

@@ -87,13 +87,15 @@ func (p *part) postpone(now int64) {
 // that the home has counted, and the cost that waits before it here. Room that other members
 // have been granted may come back, and so for a while may usage that is given back.
 func (a *Admission) hopeless(k *contest, p *part, used, before int64) bool {
+	room := k.entry.Limit().Capacity() - p.withheld
 	if mayFall(k.entry, p.refundable) {
-		if p.answer == postponed && a.now >= a.releasesHeardBy(p) {
+		taken := crdt.Sum(p.ahead, p.cost) > room // and not merely kept back
+		if taken && p.answer == postponed && a.now >= a.releasesHeardBy(p) {
 			return true
 		}
 		used = k.entry.OwnSlots()
 	}
-	return crdt.Sum(used, crdt.Sum(before, p.cost)) > k.entry.Limit().Capacity()-p.withheld
+	return crdt.Sum(used, crdt.Sum(before, p.cost)) > room
 }
 
 // releasesHeardBy returns when the home will have had word of all that was given back before
