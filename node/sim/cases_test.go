@@ -100,13 +100,17 @@ func TestAStrictLimitHoldsThroughARollingReplace(t *testing.T) {
 // Each of these once failed.
 func TestHardSeedsOfTheSearchOfHomes(t *testing.T) {
 	t.Parallel()
+	inWeather := map[string][]uint64{
+		"join": {
+			1048, // a later ruling gave an older check the grant of a newer one
+			3023, // each new home granted the limit again
+		},
+		"one-sided view": {3168, 3412}, // a limit that had only yielded was named as the reason
+	}
 	for _, u := range upsets {
-		seeds := []uint64{496, 1403, 500028}
-		if u.name == "join" {
-			seeds = append(seeds, 1048) // a later ruling gave an older check the grant of a newer one
-		}
-		for _, seed := range seeds {
-			if _, err := u.try(rand.New(rand.NewPCG(seed, 1)), seed == 1048); err != nil {
+		calm := []uint64{496, 1403, 500028}
+		for _, seed := range slices.Concat(calm, inWeather[u.name]) {
+			if _, err := u.try(rand.New(rand.NewPCG(seed, 1)), !slices.Contains(calm, seed)); err != nil {
 				t.Errorf("seed %d, %s: %v", seed, u.name, err)
 			}
 		}

@@ -15,6 +15,7 @@ const (
 	open    standing = iota // it must wait for its home
 	settled                 // its verdict is final
 	alone                   // so it is, for want of an answer
+	aside                   // it has yielded and can wait no longer, so it refuses if no other does
 )
 
 // decide ends a request if it can, and reports whether it has. H is its hold, or nil if it
@@ -24,26 +25,32 @@ func (a *Admission) decide(charges []store.Charge, h *Hold) bool {
 	a.store.Lock(a.now, charges, &locks)
 	defer a.store.Unlock(charges, &locks)
 
-	waiting := make([]int, 0, 8) // the charges that are open
-	var refusal, lone bool
+	waiting := make([]int, 0, 8) // the charges that are open or aside
+	var refusal, lone, gaveUp bool
 	for i := range charges {
 		c := &charges[i]
 		s := a.judge(c, h, i)
-		if s == open {
+		if s == open || s == aside {
 			waiting = append(waiting, i)
+		} else {
+			refusal = refusal || c.Refuses()
 		}
-		refusal = refusal || s != open && c.Refuses()
-		lone = lone || s == alone
+		lone = lone || s == alone || s == aside
+		gaveUp = gaveUp || s == aside
 	}
-	if len(waiting) > 0 && !refusal {
+	if len(waiting) > 0 && !refusal && !gaveUp {
 		if h != nil {
 			a.askHomes(h, waiting)
 		}
 		return false
 	}
 	for _, i := range waiting {
-		// Another limit has refused. Counts that may be stale must not add a reason of their own.
 		c := &charges[i]
+		if !refusal && h.parts[i].answer == yielded {
+			refuse(c, h.parts[i].ahead)
+			continue
+		}
+		// Another limit refuses. Counts that may be stale must not add a reason of their own.
 		c.DecideBehind(min(c.Used(), c.Ceiling()-c.Cost))
 	}
 	a.conclude(charges)
@@ -116,6 +123,8 @@ func (a *Admission) judge(c *store.Charge, h *Hold, i int) standing {
 		return settled
 	case p.contest == nil && c.Verdict.Allowed && k.wants() == 0 && a.allowance(c, k).covers(c.Cost):
 		return settled
+	case late && p.answer == yielded && !c.Limit.Shape.Strict:
+		return aside
 	case late || c.Overflow:
 		decideAlone(c, p)
 		return alone
@@ -169,7 +178,7 @@ func decideAlone(c *store.Charge, p *part) {
 		c.Unconfirmed = true
 		c.Verdict.Allowed = false
 		c.Verdict.Delay = 0
-	case p.answer == yielded, p.outbid(c):
+	case p.outbid(c):
 		refuse(c, p.ahead)
 	}
 }
