@@ -9,9 +9,12 @@ import (
 
 // asker is this member's side of its talk with a key's home.
 type asker struct {
-	waiting []*part // oldest first; those that have left are dropped by attend
+	waiting []*part // oldest first; those that have left are dropped by reviewDue
 	want    int64   // the cost of those that are undecided
 	spent   int64   // a running total of the cost that this member has admitted
+	// reviewAt is no later than that of any check that waits, so that few steps walk the line.
+	reviewAt int64
+	blocked  bool // the last ruling left some check without room
 
 	homeID   ID    // where the last statement went
 	rollCall int64 // the last from there
@@ -73,16 +76,10 @@ func (a *Admission) leave(p *part) {
 // attend decides those of a key's checks that can be, and sends the statement that is due.
 // It returns when it next has work.
 func (a *Admission) attend(k *contest) (next int64) {
-	next = never
-	for _, p := range k.waiting {
-		if p.contest == k && p.hold.reviewAt <= a.now {
-			a.review(p.hold)
-		}
-		if p.contest == k {
-			next = min(next, p.hold.reviewAt)
-		}
+	if k.reviewAt <= a.now || k.want == 0 {
+		a.reviewDue(k)
 	}
-	k.waiting = slices.DeleteFunc(k.waiting, func(p *part) bool { return p.contest != k })
+	next = k.reviewAt
 
 	a.store.Acquire(k.entry)
 	defer a.store.Release(k.entry)
@@ -95,12 +92,28 @@ func (a *Admission) attend(k *contest) (next int64) {
 	home := a.findHome(k)
 	flushing := a.contests.flushAt == 0
 	switch changed = changed || k.changed; {
-	case changed && !k.answered() && !flushing:
+	case changed && (k.blocked || !k.answered()) && !flushing:
 		return a.now // so that the rest of a burst goes in one statement
 	case changed || a.now >= k.repeatAt:
 		a.state(k, home, changed)
 	}
 	return min(next, k.repeatAt)
+}
+
+// reviewDue walks a key's line, and reviews the checks whose time has come.
+func (a *Admission) reviewDue(k *contest) {
+	next := int64(never)
+	for _, p := range k.waiting {
+		if p.contest == k && p.hold.reviewAt <= a.now {
+			a.review(p.hold)
+		}
+		if p.contest == k {
+			next = min(next, p.hold.reviewAt)
+		}
+	}
+	k.reviewAt = next
+	k.waiting = slices.DeleteFunc(k.waiting, func(p *part) bool { return p.contest != k })
+	k.blocked = k.blocked && len(k.waiting) > 0
 }
 
 // findHome returns the home of a locked contest. A new one has granted nothing, and knows
@@ -164,7 +177,9 @@ func (a *Admission) deliver(k *contest, to *member, st *wire.Statement) {
 // any check, and a higher one that it does not serve asks again.
 func (k *asker) withheld() (most int64) {
 	for _, p := range k.waiting {
-		most = max(most, p.withheld)
+		if p.contest != nil {
+			most = max(most, p.withheld)
+		}
 	}
 	return most
 }

@@ -92,6 +92,22 @@ func (a *Admission) review(h *Hold) {
 			}
 		}
 	}
+	for i := range h.parts {
+		if k := h.parts[i].contest; k != nil {
+			k.reviewAt = min(k.reviewAt, h.reviewAt)
+		}
+	}
+}
+
+// entangled reports whether a part's check also has business with another key, and so may
+// have to yield, or to ask again.
+func (p *part) entangled() bool {
+	for i := range p.hold.parts {
+		if other := &p.hold.parts[i]; other != p && (other.contest != nil || other.answer == yielded) {
+			return true
+		}
+	}
+	return false
 }
 
 // finish ends a hold, and has its homes told.

@@ -33,6 +33,7 @@ func (a *Admission) takeRuling(k *contest, from ID, r *wire.Ruling) {
 	k.share = r.Share
 	k.shareUntil = a.now + a.newsLife
 	k.crowdedOut = 0
+	k.blocked = false
 	if r.Number > k.refundedAt {
 		k.refundedAt = 0
 	}
@@ -53,7 +54,7 @@ func (a *Admission) takeRuling(k *contest, from ID, r *wire.Ruling) {
 		if p.contest != k || p.asked > r.Number || p.answer == granted || p.answer == refused {
 			continue
 		}
-		p.hold.reviewAt = 0
+		was := p.answer
 		p.ahead = crdt.Sum(r.Ahead, taken)
 		switch {
 		case p.cost <= r.Granted-taken:
@@ -62,18 +63,35 @@ func (a *Admission) takeRuling(k *contest, from ID, r *wire.Ruling) {
 			taken = crdt.Sum(taken, p.cost)
 		case a.hopeless(k, p, r.Used, before):
 			p.answer = refused
-			continue
 		default:
 			p.postpone(a.now)
+			k.blocked = true
 			if p.withheld < r.Withheld && crdt.Sum(p.ahead, p.cost) > l.Capacity()-r.Withheld {
 				k.crowdedOut = r.Withheld
 			}
 		}
-		if p.answer == granted || p.cost == 1 { // a costlier one may be refused, and leave its room
+		if p.answer == granted || p.answer == postponed && p.cost == 1 { // a costlier one may be refused, and leave its room
 			before = crdt.Sum(before, p.cost)
 		}
+		if p.answer != was || p.entangled() {
+			p.hold.reviewAt = 0
+			k.reviewAt = 0
+		}
+	}
+	if k.crowdedOut > 0 {
+		k.reviewLowClass()
 	}
 	a.stir(k)
+}
+
+// reviewLowClass has the checks reviewed that must make way for a higher class.
+func (k *contest) reviewLowClass() {
+	for _, p := range k.waiting {
+		if p.contest == k && p.withheld >= k.crowdedOut {
+			p.hold.reviewAt = 0
+			k.reviewAt = 0
+		}
+	}
 }
 
 func (p *part) postpone(now int64) {
