@@ -5,6 +5,8 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/crdt"
+	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -31,7 +33,7 @@ type claim struct {
 // the other members to whom more can now be granted. The contest is locked.
 func (a *Admission) hear(k *contest, from ID, st *wire.Statement) {
 	h, l := &k.home, k.entry.Limit()
-	h.claims = slices.DeleteFunc(h.claims, func(c *claim) bool { return a.now > c.at+a.life(l) })
+	h.claims = slices.DeleteFunc(h.claims, func(c *claim) bool { return a.lapsed(c, l) })
 	heard := h.restate(from, st, a.now)
 	if heard == nil {
 		return
@@ -52,7 +54,7 @@ func (a *Admission) hear(k *contest, from ID, st *wire.Statement) {
 	for _, c := range h.claims {
 		unused := max(0, l.Capacity()-c.Withheld) - reading.Used
 		more := min(c.Want-c.granted, max(0, unused)-crdt.Sum(reserved, keptBack))
-		if more > 0 {
+		if more > 0 && !a.misdirected(k, c) {
 			c.granted += more
 			reserved += more
 		} else if c != heard {
@@ -73,6 +75,19 @@ func (a *Admission) hear(k *contest, from ID, st *wire.Statement) {
 		a.rule(k, c.from, r, room == 0)
 	}
 	a.backUp(k, heard)
+}
+
+// lapsed reports whether a claim has ended. A member that has gone cannot withdraw its own,
+// but may yet use a strict grant.
+func (a *Admission) lapsed(c *claim, l *store.Limit) bool {
+	return a.now > c.at+a.life(l) || !l.Shape.Strict && a.homes.find(c.from) == nil
+}
+
+// misdirected reports whether a claim has come here only because its member is starting,
+// and has yet to hear from the key's home.
+func (a *Admission) misdirected(k *contest, c *claim) bool {
+	m := a.homes.find(c.from)
+	return m != nil && m.Rank == gossip.Starting && a.homes.of(k.entry, a.now) != a.homes.self()
 }
 
 // restate makes a statement its member's claim, and returns that. It returns nil if a later

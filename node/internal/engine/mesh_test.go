@@ -75,7 +75,9 @@ func (m *mesh) add(zone string) *Engine {
 
 // asker returns a member that is not the home of key 0.
 func (m *mesh) asker(t testing.TB) int {
-	if _, hold := newMesh(len(m.engines)).begin(t, 0, hourly(1), 1); hold == nil {
+	twin := newMesh(len(m.engines))
+	twin.run(3 * time.Second) // or the home would wait too, for its roll call
+	if _, hold := twin.begin(t, 0, hourly(1), 1); hold == nil {
 		return 1
 	}
 	return 0

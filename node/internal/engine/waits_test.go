@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -57,5 +58,60 @@ func TestTheWaitForASlotIsLongerAfterAJoin(t *testing.T) {
 	m.deliver()
 	if took := refusalTakes(); took != autoHold {
 		t.Errorf("after a join a refusal took %v, want %v", took, autoHold)
+	}
+}
+
+// fullHome returns the home of a key whose slots its peer holds, so that every check there waits.
+func fullHome(t testing.TB, slots int64) (*mesh, int, store.LimitSpec) {
+	m := newPatientMesh(2)
+	spec := store.LimitSpec{Name: "api", Rule: bucket.Rule{Algorithm: bucket.Concurrency, Amount: slots, Window: 6 * time.Second}}
+	asker := m.asker(t)
+	m.allow(t, asker, spec, slots)
+	m.run(2 * time.Second)
+	return m, 1 - asker, spec
+}
+
+// The two sizes should cost about the same.
+func BenchmarkJoinALine(b *testing.B) {
+	for _, waiting := range []int64{500, 5000} {
+		for _, at := range []string{"silent home", "full home"} {
+			b.Run(fmt.Sprintf("%s/%d", at, waiting), func(b *testing.B) {
+				var took time.Duration
+				for range b.N {
+					m, member, spec := fullHome(b, waiting)
+					if at == "silent home" {
+						member, spec = 1-member, hourly(10)
+					}
+					began := time.Now()
+					for range waiting {
+						m.begin(b, member, spec, 1)
+					}
+					took += time.Since(began)
+				}
+				b.ReportMetric(float64(took)/float64(int64(b.N)*waiting), "ns/check")
+			})
+		}
+	}
+}
+
+// Each statement costs its member a ruling, which walks the line.
+func TestChecksThatJoinABlockedLineShareAStatement(t *testing.T) {
+	m := newPatientMesh(2)
+	asker := m.asker(t)
+	spec := store.LimitSpec{Name: "api", Rule: bucket.Rule{Algorithm: bucket.Concurrency, Amount: 10, Window: 6 * time.Second}}
+	m.allow(t, 1-asker, spec, 10)
+	m.run(2 * time.Second)
+	m.begin(t, asker, spec, 1)
+	m.deliver()
+	e := m.engines[asker]
+	before := e.Admission.Waits().Statements
+	for range 5 {
+		m.begin(t, asker, spec, 1)
+		for m.pass() { // a statement would be answered before the next check
+		}
+	}
+	e.Flush(m.now())
+	if got := e.Admission.Waits().Statements - before; got != 1 {
+		t.Errorf("%d statements, want 1", got)
 	}
 }
