@@ -132,6 +132,7 @@ func TestANameMayBeAnAttributesValue(t *testing.T) {
 	r := newRigWith(t, `limits: [{name: api, rate: 9/hour}, {name: org, by: "attr:org", rate: 2/hour}]`)
 	r.send(node.Request{Attrs: map[string]string{"org": "acme"}}, 1)
 	r.want(Usage, "acme", "Left out.*: org")
+	r.want(Block, "acme -for 300d", "Warning: it is kept only while some node runs.*-state-dsn-file")
 	if out := r.want(Block, "acme -for 1h"); strings.Contains(out, "Warning") {
 		t.Errorf("a client with traffic gets a warning:\n%s", out)
 	}
