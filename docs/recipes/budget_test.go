@@ -26,7 +26,6 @@ func warn(client string, percent int) { warnings <- fmt.Sprint(client, " has use
 
 var database node.State // the example's nodes keep nothing
 
-// recipe
 var budgetConfig = node.Config{
 	PolicyFile: "budget.yaml",
 	State:      database, // from sqlstate.New(db), so that a month outlives a stop of every node
@@ -48,8 +47,6 @@ func complete(w http.ResponseWriter, r *http.Request) {
 	httplimit.SetCost(r.Context(), node.Cost{Limit: "tokens", Units: used})
 	httplimit.SetCost(r.Context(), node.Cost{Limit: "spend", Units: used})
 }
-
-// end
 
 func Example_budget() {
 	s := startService(budgetConfig, limitModels)

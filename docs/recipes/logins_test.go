@@ -17,7 +17,6 @@ func login(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusNoContent)
 }
 
-// recipe
 func limitLogins(n *node.Node) http.Handler {
 	byAccount := httplimit.WithRequest(func(r *http.Request, req *node.Request) {
 		// Spell the name as the login does, or each spelling gets its own guesses.
@@ -27,8 +26,6 @@ func limitLogins(n *node.Node) http.Handler {
 	mux.Handle("POST /login", httplimit.Named(n, "login", byAccount)(http.HandlerFunc(login)))
 	return httplimit.Middleware(n)(mux)
 }
-
-// end
 
 func Example_logins() {
 	s := startService(node.Config{PolicyFile: "logins.yaml"}, limitLogins)

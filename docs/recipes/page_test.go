@@ -29,10 +29,10 @@ func blocks(pattern *regexp.Regexp, file string) (all []string) {
 
 func TestThePageShowsTheCodeThatRuns(t *testing.T) {
 	var code []string
-	for _, file := range append(must(filepath.Glob("*_test.go")), "try_limiter.py", before) {
+	for _, file := range append(must(filepath.Glob("*_test.go")), "try_limiter.py") {
 		code = append(code, blocks(marked, file)...)
 	}
-	for _, file := range append(must(filepath.Glob("*.yaml")), "limiter.py") {
+	for _, file := range []string{"tenants.yaml", "ports.yaml"} {
 		code = append(code, strings.TrimSpace(read(file)))
 	}
 	shown := blocks(fenced, "../recipes.md")

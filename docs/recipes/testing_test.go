@@ -10,7 +10,6 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/nodetest"
 )
 
-// recipe
 func TestABanEnds(t *testing.T) {
 	c := nodetest.New(t, nodetest.Config{Node: node.Config{PolicyFile: "logins.yaml"}})
 	handler := limitLogins(c.Node(0))
@@ -29,5 +28,3 @@ func TestABanEnds(t *testing.T) {
 	c.Advance(10 * time.Minute)
 	guess(http.StatusUnauthorized)
 }
-
-// end

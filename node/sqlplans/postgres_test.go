@@ -24,7 +24,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/sqlplans"
 )
 
-// The first two queries are those of docs/plans.md.
+// The first query is that of docs/plans.md. The second suits a table of plain tokens.
 const (
 	hashedQuery = `SELECT account_id, plan FROM api_keys WHERE token_sha256 = $1`
 	plainQuery  = `SELECT plan FROM users WHERE token_sha256(token) = $1`

@@ -1,4 +1,4 @@
-// Package ports_test holds the code that docs/recipes.md moves from, so that it is known to compile.
+// Package ports_test holds the code that docs/recipes.md moves from, to compare its length with the new.
 package ports_test
 
 import (
