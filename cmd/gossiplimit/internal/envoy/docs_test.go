@@ -2,6 +2,7 @@ package envoy
 
 import (
 	"os"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -34,7 +35,8 @@ type rateLimit struct {
 
 type headers map[string]string
 
-// descriptor returns what Envoy makes of a request whose response used 300, or nil.
+// descriptor returns what Envoy makes of a request, or nil. A response that has
+// x-tokens-used has used 300.
 func (r *rateLimit) descriptor(h headers) *common.RateLimitDescriptor {
 	d := new(common.RateLimitDescriptor)
 	for _, a := range r.Actions {
@@ -54,6 +56,9 @@ func (r *rateLimit) descriptor(h headers) *common.RateLimitDescriptor {
 	if r.Hits != nil {
 		d.HitsAddend = wrapperspb.UInt64(r.Hits.Number)
 		if r.Hits.Format != "" {
+			if h["x-tokens-used"] == "" {
+				return nil
+			}
 			d.HitsAddend.Value = 300
 		}
 	}
@@ -106,18 +111,8 @@ func TestTheDocsConfigurations(t *testing.T) {
 			{5, post("203.0.113.1", "/login", "", "")}, {5, post("203.0.113.2", "/login?x", "", "")},
 		},
 		"A budget charged at a stream's end": {
-			{4, post("203.0.113.1", "/", "x-tenant", "a")}, {4, post("203.0.113.1", "/", "x-tenant", "b")},
-			{92, post("203.0.113.1", "/", "", "")},
-		},
-		"Coming from envoyproxy/ratelimit": {
-			{5, headers{"x-to-number": "1", "x-message-type": "marketing"}}, {95, headers{"x-to-number": "1"}},
-			{100, headers{"x-to-number": "2", "x-message-type": "receipt"}}, {120, headers{"x-to-number": "2065550100"}},
-			{110, headers{"peer": "203.0.113.1"}},
-		},
-		"Istio": {{1, headers{":path": "/productpage"}}, {0, headers{":path": "/productpage?x"}}, {99, headers{":path": "/a"}}},
-		"Envoy Gateway": {
-			{3, post("203.0.113.1", "/", "x-user-id", "one")}, {3, post("203.0.113.1", "/", "x-user-id", "two")},
-			{5, post("203.0.113.1", "/login", "x-user-id", "admin")}, {95, post("203.0.113.1", "/", "x-user-id", "admin")},
+			{4, post("203.0.113.1", "/", "x-tokens-used", "300")}, {4, post("203.0.113.2", "/", "x-tokens-used", "300")},
+			{0, post("203.0.113.1", "/", "authorization", "Bearer made-up")}, {100, post("203.0.113.3", "/", "", "")},
 		},
 	}
 	page := string(must(os.ReadFile("../../../../docs/envoy.md")))
@@ -134,8 +129,7 @@ func TestTheDocsConfigurations(t *testing.T) {
 			if err := yaml.Unmarshal([]byte(blocks[0][1]), &config); err != nil || len(blocks) != 2 || sections[title] == nil {
 				t.Fatalf("want Envoy's configuration, a policy, and cases here: %v", err)
 			}
-			// A fixed window may end during the test.
-			c := start(t, strings.ReplaceAll(blocks[1][1], "fixed-window", "sliding-window"))
+			c := start(t, blocks[1][1])
 			for _, f := range sections[title] {
 				if got := c.admitted(findRateLimits(&config), f.h); got != f.want {
 					t.Errorf("%v: %d were admitted, want %d", f.h, got, f.want)
@@ -148,5 +142,23 @@ func TestTheDocsConfigurations(t *testing.T) {
 	}
 	if tested != len(sections) {
 		t.Errorf("the page has %d configurations, want %d", tested, len(sections))
+	}
+}
+
+func TestTheSampleFilesHaveTheSetUpsActions(t *testing.T) {
+	actionsIn := func(text []byte) []rateLimit {
+		var config yaml.Node
+		if err := yaml.Unmarshal(text, &config); err != nil {
+			t.Fatal(err)
+		}
+		return findRateLimits(&config)
+	}
+	page := must(os.ReadFile("../../../../docs/envoy.md"))
+	want := actionsIn(regexp.MustCompile("(?s)```yaml\n(.*?)```").FindSubmatch(page)[1])
+	for _, name := range []string{"envoy.yaml", "envoy-gateway.yaml"} {
+		got := actionsIn(must(os.ReadFile("../../../../docs/envoy/" + name)))
+		if len(got) == 0 || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s has the actions %+v, want %+v", name, got, want)
+		}
 	}
 }
