@@ -3,7 +3,8 @@ package mistakes
 // ownKinds are all that the replica and the project's adapters report. A test holds the
 // list to the docs.
 var ownKinds = []string{
-	UnknownPlan, UnknownCostLimit, UnknownTermsLimit, BadTerms, MissingValue, NoRoom, UnheardNotice, Unfinished, other,
+	UnknownPlan, UnknownCostLimit, UnknownTermsLimit, BadTerms, MissingValue, NoRoom, UnheardNotice,
+	Unfinished, Uncounted, other,
 	// The middleware and the interceptors.
 	"untrusted_proxy", "unreadable_address", "missing_address", "no_peer_address",
 	"status_unseen", "unusable_limit", "unusable_terms", "route_limit_charged",
