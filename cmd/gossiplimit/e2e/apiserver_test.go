@@ -123,9 +123,9 @@ metadata:
 
 func TestManifestsOnARealAPIServer(t *testing.T) {
 	k := startControlPlane(t)
-	for file := range manifests {
+	for file, name := range manifests {
 		t.Run(file, func(t *testing.T) {
-			manifest, namespace := readFile(t, checkout, "docs", file), strings.TrimSuffix(file, ".yaml")
+			manifest, namespace := readFile(t, checkout, "docs", file), strings.ReplaceAll(strings.TrimSuffix(file, ".yaml"), "/", "-")
 			if objections := k.apply(t, namespace, manifest); len(objections) > 0 {
 				t.Fatal(strings.Join(objections, "\n"))
 			}
@@ -133,7 +133,7 @@ func TestManifestsOnARealAPIServer(t *testing.T) {
 				return k.read(t, "/api/v1/namespaces/"+namespace+"/pods", "items.#").Int()
 			})
 			await(t, "pods under the disruption budget", 3, func() int64 {
-				return k.read(t, "/apis/policy/v1/namespaces/"+namespace+"/poddisruptionbudgets/gossiplimit", "status.expectedPods").Int()
+				return k.read(t, "/apis/policy/v1/namespaces/"+namespace+"/poddisruptionbudgets/"+name, "status.expectedPods").Int()
 			})
 
 			// The server does object to a manifest that is wrong.

@@ -3,15 +3,12 @@
 package e2e
 
 import (
-	"crypto/rand"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 )
 
 // codeBlock returns a page's first code block in a language.
@@ -43,39 +40,6 @@ func freeAddr(t *testing.T, from int) string {
 	}
 	t.Fatal("no free port")
 	return ""
-}
-
-func TestReadmeExampleInAnotherModule(t *testing.T) {
-	dir, readme := t.TempDir(), readFile(t, checkout, "README.md")
-	writeFile(t, dir, "main.go", codeBlock(t, readme, "go"))
-	writeFile(t, dir, "go.sum", readFile(t, checkout, "go.sum"))
-	run(t, dir, "go", "mod", "init", "example.com/service")
-	run(t, dir, "go", "mod", "edit", "-require", module+"@v0.0.0", "-replace", module+"="+checkout)
-	run(t, dir, "go", "build", "-mod=mod", "-o", "service")
-
-	policy, name, seed := writeFile(t, dir, "policy.yaml", codeBlock(t, readme, "yaml")), rand.Text(), freeAddr(t, 20000)
-	start := func(listen, gossip string) *process {
-		p := spawn(t, filepath.Join(dir, "service"), "-policy", policy, "-cluster-name", name, "-max-hold", "5s",
-			"-listen", listen, "-gossip-bind", gossip, "-gossip-join", seed)
-		p.Listen = listen
-		await(t, "the example's answer", "hello\n", func() string {
-			if p.ended() {
-				t.Fatalf("the example ended: %v", p.exitErr)
-			}
-			a, _ := fetch(t.Context(), listen, "/", rand.Text())
-			return a.body
-		})
-		return p
-	}
-	first := start(freeAddr(t, 22000), seed)
-	second := start(freeAddr(t, 24000), "127.0.0.1:0")
-	// Each instance has answered this address once, and the first may not have heard of the other's yet.
-	wantBetween(t, "passed of 120 at the first instance", first.spend("api", "alice", 120), 98, 99)
-	await(t, "the second instance has joined", http.StatusTooManyRequests, func() int {
-		time.Sleep(200 * time.Millisecond) // too slow to use up the limit alone, before the join
-		return get(t, second.Listen, "/", "probe").status
-	})
-	wantBetween(t, "passed of 60 more at the second", second.spend("api", "made-up", 60), 0, 0)
 }
 
 func TestInstallFromAClone(t *testing.T) {

@@ -51,10 +51,13 @@ type probe struct {
 	Get struct{ Path, Port string } `yaml:"httpGet"`
 }
 
-// manifests gives the workload of each file in docs.
+const guideManifest = "guide/kubernetes.yaml"
+
+// manifests gives the name of the Deployment in each file of docs.
 var manifests = map[string]string{
-	"kubernetes.yaml":          "Deployment/gossiplimit",
-	"kubernetes-stateful.yaml": "Deployment/gossiplimit",
+	"kubernetes.yaml":          "gossiplimit",
+	"kubernetes-stateful.yaml": "gossiplimit",
+	guideManifest:              "saas",
 }
 
 func readManifest(t *testing.T, file string) map[string]object {
@@ -71,8 +74,10 @@ func readManifest(t *testing.T, file string) map[string]object {
 }
 
 func TestKubernetesManifests(t *testing.T) {
-	for file, workload := range manifests {
-		t.Run(file, func(t *testing.T) { testManifest(t, readManifest(t, file), workload) })
+	for file := range manifests {
+		if file != guideManifest { // TestTheGuidesServiceInProduction runs that one
+			t.Run(file, func(t *testing.T) { testManifest(t, file) })
+		}
 	}
 }
 
@@ -92,19 +97,22 @@ func TestStatefulManifestHasAllOfThePlainOne(t *testing.T) {
 	}
 }
 
-func testManifest(t *testing.T, objects map[string]object, workload string) {
-	pod := objects[workload].Spec.Template.Spec
+// checkManifest wants a manifest's parts to agree, and returns its container's flags and probes.
+func checkManifest(t *testing.T, file, program string) (flags map[string]string, probes []probe) {
+	objects := readManifest(t, file)
+	pod := objects["Deployment/"+manifests[file]].Spec.Template.Spec
 	if len(pod.Containers) != 1 {
 		t.Fatalf("%d containers", len(pod.Containers))
 	}
 	container := pod.Containers[0]
 	// The binary parses every flag before -h, and then starts nothing.
-	run(t, "", binary, append(slices.Clone(container.Args), "-h")...)
+	run(t, "", program, append(slices.Clone(container.Args), "-h")...)
 
 	flags, ports, mounts := map[string]string{}, map[string]string{}, map[string]string{}
-	for _, arg := range container.Args[1:] {
-		name, value, _ := strings.Cut(arg, "=")
-		flags[name] = value
+	for _, arg := range container.Args {
+		if name, value, isFlag := strings.Cut(arg, "="); isFlag {
+			flags[name] = value
+		}
 	}
 	for _, p := range container.Ports {
 		ports[p.Name] = ":" + strconv.Itoa(p.Port)
@@ -129,7 +137,7 @@ func testManifest(t *testing.T, objects map[string]object, workload string) {
 		t.Error("there is no -cluster-name")
 	}
 	var stop time.Duration
-	if dsnFile != "" {
+	if dsnFile != "" || file == guideManifest {
 		stop = 10 * time.Second // for the last write
 	}
 	for _, name := range []string{"-drain-delay", "-shutdown-timeout", "-leave-timeout"} {
@@ -140,13 +148,17 @@ func testManifest(t *testing.T, objects map[string]object, workload string) {
 	if grace := time.Duration(pod.Grace) * time.Second; grace <= stop {
 		t.Errorf("a stop may take %v, and the grace period is %v", stop, grace)
 	}
+	return flags, []probe{container.Readiness, container.Liveness}
+}
 
-	// Run it, with local files in place of the volumes and no address but loopback.
-	dir := t.TempDir()
+// testManifest runs serve, with local files in place of the volumes and no address but loopback.
+func testManifest(t *testing.T, file string) {
+	flags, probes := checkManifest(t, file, binary)
+	dir, objects := t.TempDir(), readManifest(t, file)
 	flags["-policy"] = writeFile(t, dir, "policy", objects["ConfigMap/gossiplimit-policy"].Data[path.Base(flags["-policy"])])
 	flags["-gossip-key-file"] = writeFile(t, dir, "keys", run(t, "", binary, "keygen"))
 	flags["-upstream"] = startSlowUpstream(t).url
-	if dsnFile != "" {
+	if flags["-state-dsn-file"] != "" {
 		// The probes must pass even if the database is down. Nothing listens in this folder.
 		flags["-state-dsn-file"] = writeFile(t, dir, "dsn", "host="+dir)
 	}
@@ -156,8 +168,11 @@ func testManifest(t *testing.T, objects map[string]object, workload string) {
 			args = append(args, name+"="+flags[name])
 		}
 	}
-	p := serve(t, binary, args...)
-	for _, probe := range []probe{container.Readiness, container.Liveness} {
+	wantProbesPass(t, serve(t, binary, args...), probes)
+}
+
+func wantProbesPass(t *testing.T, p *process, probes []probe) {
+	for _, probe := range probes {
 		if status := get(t, p.Admin, probe.Get.Path, "").status; probe.Get.Port != "admin" || status != http.StatusOK {
 			t.Errorf("the probe %+v got status %d", probe.Get, status)
 		}
