@@ -17,15 +17,14 @@ func main() {
 	log.SetFlags(0)
 	t := traffic{}
 	plots := map[string]func(path string) error{
-		"latency":     plotLatency,
-		"overshoot":   plotOvershoot,
-		"round-trips": plotRoundTrips,
-		"traffic":     t.plot,
-		"table":       func(string) error { return t.printSizing(os.Stdout) },
+		"latency":   plotLatency,
+		"overshoot": plotOvershoot,
+		"traffic":   t.plot,
+		"table":     func(string) error { return t.printSizing(os.Stdout) },
 	}
 	names := os.Args[1:]
 	if len(names) == 0 {
-		names = []string{"overshoot", "round-trips", "traffic", "table"}
+		names = []string{"overshoot", "traffic", "table"}
 	}
 	for _, name := range names {
 		plot, known := plots[name]
