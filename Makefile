@@ -8,7 +8,7 @@ MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/peers/go.mod docs/otel/go.mo
 SEEDS := 20000
 FUZZTIME := 5m
 
-.PHONY: build demo test e2e compat accuracy cover search fuzz bench plots lint lint-tool
+.PHONY: build demo test race e2e compat accuracy cover search fuzz bench plots lint lint-tool
 
 build:
 	go build -o bin/gossiplimit ./cmd/gossiplimit
@@ -16,15 +16,14 @@ build:
 demo: build
 	@bin/gossiplimit demo
 
-# The race detector needs cgo, and so a C compiler. A simulation runs on one goroutine,
-# so there it would find nothing, and take six times as long.
-SIMULATED := ./node/sim ./bench/accuracy
 test:
-	@if [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC | cut -d' ' -f1)" >/dev/null; then \
-		echo "go test -race"; go test -race $$(go list ./... | grep -v $(SIMULATED:.%=-e %)) && go test $(SIMULATED); \
-	else \
-		echo "No C compiler, or cgo is off: testing without the race detector."; CGO_ENABLED=0 go test ./...; \
-	fi
+	go test ./...
+
+# The race detector needs a C compiler. A simulation runs on one goroutine, so there it
+# would find nothing, and take six times as long.
+SIMULATED := ./node/sim ./bench/accuracy ./cmd/gossiplimit/internal/replay
+race:
+	go test -race $$(go list ./... | grep -v $(SIMULATED:.%=-e %))
 
 # One package at a time: real clusters need the cores.
 e2e:

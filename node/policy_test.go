@@ -202,7 +202,7 @@ func TestSharedSettingsHoldNoToken(t *testing.T) {
 	liveSet(t, r, "clients: {tokens: {"+token+": pro}}\nlimits: [{name: api, by: token, rate: 9/hour, plans: {pro: 99/hour}}]")
 	for _, s := range []Subject{{Token: token}, {Key: token}} {
 		_, err := r.SetOverride(t.Context(), s, Override{Block: true}, time.Hour)
-		_, resetErr := r.Reset(t.Context(), "api", s)
+		resetErr := r.ResetUsage(t.Context(), "api", s)
 		if err := errors.Join(err, resetErr); err != nil {
 			t.Fatal(err)
 		}

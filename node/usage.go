@@ -48,6 +48,12 @@ func (n *Node) Reset(ctx context.Context, limit string, of Subject) (why.Report,
 	return n.replica.Operator.Report(n.now(), reset.Inquiry), nil
 }
 
+// ResetUsage is [Node.Reset] for a caller that needs no report.
+func (n *Node) ResetUsage(ctx context.Context, limit string, of Subject) error {
+	_, err := n.Reset(ctx, limit, of)
+	return err
+}
+
 // Why returns a subject's refusals on all members, over a time up to now, under a limit or,
 // if that is empty, under all. A client's include those of its tokens, its users and its
 // addresses. It waits at most 0.7 s for the members, and names those that did not answer.

@@ -33,7 +33,7 @@ func must[T any](v T, err error) T {
 func start(t *testing.T, text string, join ...string) *node.Node {
 	n := must(node.Start(t.Context(), node.Config{
 		Policy: must(policy.Parse([]byte(text))), GossipBind: "127.0.0.1:0", GossipJoin: join, ClusterName: t.Name(),
-		MaxHold: 5 * time.Second, StrictHold: 10 * time.Second, Logger: slog.New(slog.DiscardHandler),
+		StateDir: node.NoStateDir, MaxHold: 5 * time.Second, StrictHold: 10 * time.Second, Logger: slog.New(slog.DiscardHandler),
 	}))
 	t.Cleanup(func() { _ = n.Close() })
 	return n

@@ -47,7 +47,7 @@ func start(t *testing.T, text string, join ...string) client {
 	registry, log := prometheus.NewRegistry(), new(logBuffer)
 	n := must(node.Start(t.Context(), node.Config{
 		Policy: must(policy.Parse([]byte(text))), GossipBind: "127.0.0.1:0", GossipJoin: join, ClusterName: t.Name(),
-		StrictHold: 10 * time.Second, Logger: slog.New(slog.NewTextHandler(log, nil)), Registerer: registry,
+		StateDir: node.NoStateDir, StrictHold: 10 * time.Second, Logger: slog.New(slog.NewTextHandler(log, nil)), Registerer: registry,
 	}))
 	s, listener := NewServer(n, n.Ready), must(net.Listen("tcp", "127.0.0.1:0"))
 	go func() { _ = s.Serve(listener) }()
