@@ -105,7 +105,7 @@ func TestHardSeedsOfTheSearchOfHomes(t *testing.T) {
 			1048, // a later ruling gave an older check the grant of a newer one
 			3023, // each new home granted the limit again
 		},
-		"one-sided view": {3168, 3412}, // a limit that had only yielded was named as the reason
+		"one-sided view": {3168, 3412}, // a member that had gone kept its claim
 	}
 	for _, u := range upsets {
 		calm := []uint64{496, 1403, 500028}

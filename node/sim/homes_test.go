@@ -53,23 +53,16 @@ func TestSearchMadeUpKeys(t *testing.T) {
 	})
 }
 
-// homes finds where each customer's keys are at home.
-func (t *traffic) homes() (map[*customer][]int, error) {
-	twin, err := newTwin(t.Cluster)
-	if err != nil {
-		return nil, err
-	}
-	homes := make(map[*customer][]int)
-	for _, c := range slices.Concat(t.greedy, t.honest) {
-		for _, i := range c.limits {
-			home, err := twin.home(t.limits[i].Name, c.key)
-			if err != nil {
-				return nil, err
-			}
-			homes[c] = append(homes[c], home)
+// homesOf finds where a customer's keys are at home. Few are ever needed, and each takes a race.
+func (t *traffic) homesOf(c *customer, twin twin) []int {
+	for _, i := range c.limits[len(c.homes):] {
+		home, err := twin.home(t.limits[i].Name, c.key)
+		if err != nil {
+			t.fail("error", "%v", err)
 		}
+		c.homes = append(c.homes, home)
 	}
-	return homes, nil
+	return c.homes
 }
 
 // upset is something that happens to a home. It returns what ends it, if anything does.
@@ -140,12 +133,12 @@ func (t *traffic) doubters(home int) (some []*member) {
 
 // suffer upsets the home of a busy key under load.
 func (t *traffic) suffer(u upset) error {
-	homes, err := t.homes()
+	twin, err := newTwin(t.Cluster)
 	if err != nil {
 		return err
 	}
 	r := t.dice
-	home := oneOf(r, homes[oneOf(r, t.greedy[0], t.greedy[0], t.honest[0])]...)
+	home := oneOf(r, t.homesOf(oneOf(r, t.greedy[0], t.greedy[0], t.honest[0]), twin)...)
 	span := time.Duration(logUniform(r, 1e7, 1e9))
 	t.load(span)
 	t.Run(t.between(0, span))
@@ -164,7 +157,7 @@ func (t *traffic) suffer(u upset) error {
 		if u.joins {
 			return since <= time.Second+4*t.weather.roundTrip()
 		}
-		return u.disputed || u.silent && since <= 2*time.Second && slices.Contains(homes[c], home)
+		return u.disputed || u.silent && since <= 2*time.Second && slices.Contains(t.homesOf(c, twin), home)
 	}
 	for range 1 + r.IntN(2) {
 		span = time.Duration(logUniform(r, 1e7, 3e9))
@@ -201,10 +194,9 @@ func (t *traffic) upsetBound(u upset, limit int) int64 {
 		return capacity
 	}
 	most := bound(t.limits[limit], capacity, t.Nodes(), t.weather.prompt() && !u.unanswered)
-	if u.planned {
-		return most
+	if !u.planned {
+		most += capacity
 	}
-	most += capacity
 	if u.disputed && (rule.Algorithm == bucket.TokenBucket || rule.Algorithm == bucket.LeakyBucket) {
 		most += 1 + rule.Amount*int64(2*t.cfg.SyncInterval)/int64(rule.Window) // both refill until a sync
 	}

@@ -38,6 +38,7 @@ type customer struct {
 	key      string
 	honest   bool
 	limits   []int // those that its requests name
+	homes    []int // of its keys under those, once found
 	oracles  []oracle
 	serveFor time.Duration
 	pending  []int64 // for each limit

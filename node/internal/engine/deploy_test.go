@@ -3,6 +3,9 @@ package engine
 import (
 	"testing"
 	"time"
+
+	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/node/internal/store"
 )
 
 // try makes some checks of key 0 on a member, one by one, and returns how many were admitted.
@@ -49,17 +52,38 @@ func TestALeaveForgetsNoGrant(t *testing.T) {
 	}
 }
 
+// Room that is kept back meanwhile is not taken, so a check for a slot outwaits its eight trips.
 func TestARollCallEndsWithoutASilentMember(t *testing.T) {
 	m, joiner := joining()
 	joiner.SetReady(m.now())
-	m.deliver()
+	m.run(time.Second)
 	began := m.now()
-	_, hold := m.begin(t, 2, hourly(5), 1)
-	for hold != nil && joiner.Admission.Waits().Waiting > 0 {
+	spec := store.LimitSpec{Name: "jobs", Rule: bucket.Rule{Algorithm: bucket.Concurrency, Amount: 1, Window: 6 * time.Second}}
+	_, hold := m.begin(t, 2, spec, 1)
+	if hold == nil {
+		t.Fatal("the check did not wait")
+	}
+	for joiner.Admission.Waits().Waiting > 0 {
 		joiner.Flush(m.clock.Add(int64(time.Millisecond)))
 	}
 	took := time.Duration(m.now() - began)
-	if took < autoHold/2 || joiner.Admission.Waits().Alone > 0 {
-		t.Errorf("the check took %v, want a grant soon after %v", took, autoHold/2)
+	if admitted := store.Admitted(hold.Charges); !admitted || took < autoHold/2 || took >= autoHold {
+		t.Errorf("admitted %v after %v, want a grant soon after %v", admitted, took, autoHold/2)
+	}
+}
+
+func TestAFaultCallsNoRoll(t *testing.T) {
+	m, home := joining()
+	home.SetReady(m.now())
+	m.run(3 * time.Second)
+	m.engines = m.engines[:2] // it crashes
+	for range 2 {
+		m.try(t, 0, 5, 1)
+		m.try(t, 1, 5, 1)
+		m.run(600 * time.Millisecond)
+	}
+	next := 1 - m.asker(t)
+	if _, hold := m.begin(t, next, hourly(5), 1); hold != nil {
+		t.Error("the next home waits for others before it grants")
 	}
 }

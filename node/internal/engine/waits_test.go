@@ -115,3 +115,21 @@ func TestChecksThatJoinABlockedLineShareAStatement(t *testing.T) {
 		t.Errorf("%d statements, want 1", got)
 	}
 }
+
+// After a join the wait for a slot lasts until the deadline, and meanwhile the rate's grant is yielded.
+func TestALimitThatHasYieldedIsNotTheReason(t *testing.T) {
+	m, joiner := joining()
+	slots := store.LimitSpec{Name: "jobs", Rule: bucket.Rule{Algorithm: bucket.Concurrency, Amount: 1, Window: 6 * time.Second}}
+	m.allow(t, 0, slots, 1)
+	joiner.SetReady(m.now())
+	m.deliver()
+	e := m.engines[1]
+	hold := e.Admission.Check(m.now(), []store.Charge{
+		{Limit: mustLimit(t, e, slots), Cost: 1},
+		{Limit: mustLimit(t, e, hourly(5)), Key: numbered(1), Cost: 1},
+	})
+	m.await(1)
+	if slot, rate := hold.Charges[0].Refuses(), hold.Charges[1].Refuses(); !slot || rate {
+		t.Errorf("the slots refuse: %v, and the rate: %v, want only the slots", slot, rate)
+	}
+}
