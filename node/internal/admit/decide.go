@@ -152,7 +152,7 @@ func (a *Admission) allowance(c *store.Charge, k *contest) allowance {
 // burst waits whole.
 func (a *Admission) mayOverdraw(c *store.Charge, k *contest) bool {
 	w := a.allowance(c, k)
-	most := c.Limit.Capacity() / int64(len(a.homes.members))
+	most := c.Ceiling() / int64(len(a.homes.members))
 	return c.Verdict.Allowed && w.share > 0 && crdt.Sum(w.unconfirmed, k.want) <= most
 }
 

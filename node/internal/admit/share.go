@@ -18,8 +18,9 @@ const (
 // share returns how much each of n members may spend unconfirmed, while it takes a key to
 // have so much room. The shares of all but the home come to a tenth of the limit, or to
 // smallShare each. They shrink once half of the room is gone.
-func share(l *store.Limit, room, n int64) int64 {
-	capacity := l.Capacity()
+//
+// Capacity is the part of the limit that may be used: less in a partition, or by a low class.
+func share(l *store.Limit, capacity, room, n int64) int64 {
 	if l.Shape.Strict || l.Queues() || capacity < smallLimit || n == 1 {
 		return 0
 	}
@@ -50,7 +51,7 @@ func (a *Admission) allowanceOf(v *gossip.View, c *store.Charge, told int64) all
 	unconfirmed := a.store.Unconfirmed(c.Entry())
 	// The member's own spending does not shrink the share that it comes out of.
 	room := c.Ceiling() - max(0, c.Used()-unconfirmed)
-	own := min(told, share(c.Limit, room, int64(len(v.Members))))
+	own := min(told, share(c.Limit, c.Ceiling(), room, int64(len(v.Members))))
 	// A client that floods would gain every small share each time that its window opens.
 	floods := own <= smallShare && c.Entry().Refused() && !c.Limit.Holds()
 	if floods || !v.Ready() {

@@ -29,9 +29,9 @@ func (a *Admission) warn(k *contest, left, room int64) (allowed, keptBack int64)
 	w, l := &k.home.warning, k.entry.Limit()
 	n := int64(len(a.homes.members))
 	if w.markedAt == 0 || a.now > w.markedAt+a.newsLife {
-		*w = warning{markedAt: a.now, shares: min((n-1)*share(l, left, n), l.Capacity()/8*3)}
+		*w = warning{markedAt: a.now, shares: min((n-1)*share(l, l.Capacity(), left, n), l.Capacity()/8*3)}
 	}
-	allowed = share(l, room, n)
+	allowed = share(l, l.Capacity(), room, n)
 	if w.shares <= l.Capacity()/100 || w.warnedAt == 0 && room >= w.shares+w.shares/3 {
 		return allowed, 0
 	}
