@@ -27,6 +27,11 @@ type process struct {
 	Listen, Admin, Gossip, API string
 }
 
+// ownEnvironment leaves out the developer's settings, which could point a node at a real cluster.
+func ownEnvironment() []string {
+	return slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "GOSSIPLIMIT_") })
+}
+
 func spawn(t *testing.T, program string, args ...string) *process {
 	t.Helper()
 	p := &process{t: t, cmd: exec.Command(program, args...), logDir: t.TempDir(), exited: make(chan struct{})}
@@ -34,8 +39,7 @@ func spawn(t *testing.T, program string, args ...string) *process {
 	must(t, err)
 	defer log.Close()
 	p.cmd.Stdout, p.cmd.Stderr = log, log
-	// The developer's own settings could point a node at a real cluster.
-	p.cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "GOSSIPLIMIT_") })
+	p.cmd.Env = ownEnvironment()
 	must(t, p.cmd.Start())
 	go func() {
 		p.exitErr = p.cmd.Wait()
