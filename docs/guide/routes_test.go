@@ -90,6 +90,18 @@ func TestMyLimitsShowsTrueCostsAndADaysOverride(t *testing.T) {
 	s.wantLimits(`"rate":"600/min"`, `"used":4,"remaining":999996`)
 }
 
+func TestAResetEndsABan(t *testing.T) {
+	s := start(t, nil)
+	for range 5 {
+		s.call("POST", "/login?user=Ann", "", http.StatusUnauthorized)
+	}
+	s.call("POST", "/login?user=ann&password=demo", "", http.StatusTooManyRequests)
+	if _, err := s.Node(0).Reset(t.Context(), "login", node.Subject{Key: "ann"}); err != nil {
+		t.Fatal(err)
+	}
+	s.call("POST", "/login?user=ann&password=demo", "", http.StatusNoContent)
+}
+
 func TestABudgetWarnsAndEnds(t *testing.T) {
 	notices := make(chan int, 8)
 	s := start(t, func(n node.Notice) { notices <- n.Percent })
