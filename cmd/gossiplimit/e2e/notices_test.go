@@ -27,7 +27,7 @@ func TestNoticesOutlastAnOutageAndARollingReplace(t *testing.T) {
 	var mu sync.Mutex
 	var upAt time.Time
 	posts, subjects := map[string]int{}, map[string]bool{}
-	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
 		if upAt.IsZero() || time.Now().Before(upAt) {
