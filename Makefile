@@ -43,11 +43,10 @@ cover:
 		END { for (p in all) { share = 100 * run[p] / all[p]; printf "%-9s %.1f%%\n", p, share; if (share < 90) short = 1 } \
 			if (short) print "Each must have 90%. To see what is missed: go tool cover -html bin/sim.cover"; exit short }' bin/sim.cover
 
-# Twenty nodes on every network, and 5 and 60 on two. ACCURACY takes flags: see bin/accuracy -help.
+# Twenty nodes on every network, and 5 and 60 on two. ACCURACY takes flags, such as -seed 2.
 accuracy:
-	go build -o bin/accuracy ./bench/cmd/accuracy
-	@status=0; for cluster in '-nodes 20' '-nodes 5 -network zones|cloud' '-nodes 60 -network zones|cloud'; do \
-		bin/accuracy $$cluster $(ACCURACY) || status=1; \
+	@status=0; for cluster in '-nodes 20 -run FullSize' '-nodes 5 -run FullSize/(zones|cloud)' '-nodes 60 -run FullSize/(zones|cloud)'; do \
+		go test -C bench/accuracy -timeout 0 $$cluster $(ACCURACY) || status=1; \
 	done; exit $$status
 
 search:

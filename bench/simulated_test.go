@@ -2,8 +2,10 @@ package bench
 
 import (
 	"testing"
+	"time"
 
 	"github.com/gossiplimit/gossiplimit/bench/internal/load"
+	"github.com/gossiplimit/gossiplimit/node/sim"
 )
 
 // BenchmarkMemory gives the heap that a key takes on each of twenty simulated nodes. All of
@@ -21,9 +23,17 @@ func BenchmarkMemory(b *testing.B) {
 // 50,000 checks/s over 100,000 keys.
 func BenchmarkZones(b *testing.B) {
 	t := Traffic{Nodes: 20, Keys: 100_000, Rate: 50_000}
-	with, err := t.BetweenZones(true)
+	with, err := t.betweenZones(true)
 	load.Must(b, err)
-	without, err := t.BetweenZones(false)
+	without, err := t.betweenZones(false)
 	load.Must(b, err)
 	load.Report(b, map[string]float64{"B/check": with, "B/check-without-zone-flag": without})
+}
+
+// betweenZones returns the bytes that cross between three zones for each check, with
+// or without -zone.
+func (t Traffic) betweenZones(zoneFlag bool) (float64, error) {
+	zones := sim.Network{Delay: 150 * time.Microsecond, Jitter: 200 * time.Microsecond, Zones: 3, ZoneDelay: 500 * time.Microsecond}
+	before, after, err := t.simulate(sim.Config{Nodes: t.Nodes, Network: zones, NoZoneFlag: !zoneFlag})
+	return float64(after.ZoneBytes-before.ZoneBytes) / float64(trafficSeconds*t.Rate), err
 }

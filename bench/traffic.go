@@ -3,7 +3,6 @@ package bench
 import (
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/bench/accuracy"
 	"github.com/gossiplimit/gossiplimit/node/sim"
 )
 
@@ -18,13 +17,6 @@ func (t Traffic) Run() (bytes, packets float64, err error) {
 	before, after, err := t.simulate(sim.Config{Nodes: t.Nodes})
 	nodeSeconds := float64(trafficSeconds * t.Nodes)
 	return float64(after.Bytes-before.Bytes) / nodeSeconds, float64(after.Packets-before.Packets) / nodeSeconds, err
-}
-
-// BetweenZones returns the bytes that cross between three zones for each check, with
-// or without -zone.
-func (t Traffic) BetweenZones(zoneFlag bool) (float64, error) {
-	before, after, err := t.simulate(sim.Config{Nodes: t.Nodes, Network: accuracy.Zones(), NoZoneFlag: !zoneFlag})
-	return float64(after.ZoneBytes-before.ZoneBytes) / float64(trafficSeconds*t.Rate), err
 }
 
 func (t Traffic) simulate(cfg sim.Config) (before, after sim.Stats, err error) {

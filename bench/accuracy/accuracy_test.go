@@ -1,6 +1,8 @@
 package accuracy
 
 import (
+	"flag"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -8,6 +10,37 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/node"
 )
+
+var (
+	nodes   = flag.Int("nodes", 0, "run TestFullSize, on a cluster of this size")
+	seed    = flag.Uint64("seed", 1, "for the requests and the network of TestFullSize")
+	maxHold = flag.Duration("max-hold", 0, "a hard cap on each wait in TestFullSize (default auto)")
+)
+
+// TestFullSize scores every workload on every network. To choose some, give -run FullSize/NETWORK/WORKLOAD.
+func TestFullSize(t *testing.T) {
+	if *nodes == 0 {
+		t.Skip("it takes minutes: run make accuracy, or give -nodes")
+	}
+	for _, network := range Networks() {
+		t.Run(network.Name, func(t *testing.T) {
+			trial := Trial{Nodes: *nodes, Network: network, Seed: *seed, MaxHold: *maxHold}
+			fmt.Printf("%s, %d nodes, seed %d\n%s\n", network.Name, trial.Nodes, trial.Seed, Heading)
+			for _, w := range Workloads() {
+				t.Run(w.Name, func(t *testing.T) {
+					s, err := trial.Run(w)
+					if err != nil {
+						t.Fatal(err)
+					}
+					fmt.Println(s)
+					if len(s.Misses) > 0 {
+						t.Errorf("short: %v", s.Misses)
+					}
+				})
+			}
+		})
+	}
+}
 
 // shortCut keeps each client's habits, but has fewer clients, and less time for the busiest.
 func shortCut(w Workload) Workload {
