@@ -18,11 +18,8 @@ import (
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
-const (
-	pollEvery = 10 * time.Millisecond
-	// maxBacklog caps what waits for a paused member.
-	maxBacklog = 1 << 20
-)
+// maxBacklog caps what waits for a paused member.
+const maxBacklog = 1 << 20
 
 // member is one run of one node. It drives its replica as package node does.
 type member struct {
@@ -151,15 +148,6 @@ func (m *member) every(interval time.Duration, work func()) {
 		}
 	}
 	m.After(m.between(0, interval), tick)
-}
-
-// poll calls then once done has come true or the patience has ended.
-func (m *member) poll(patience time.Duration, done func() bool, then func()) {
-	if patience <= 0 || done() {
-		then()
-		return
-	}
-	m.after(pollEvery, func() { m.poll(patience-pollEvery, done, then) })
 }
 
 func (m *member) flushBy(at int64) {

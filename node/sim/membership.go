@@ -21,33 +21,6 @@ type view struct {
 	changes int // a notice that is overtaken by a later change is void
 }
 
-// introduce makes a new member known. It and its seed swap lists of members, and the
-// others learn of it by gossip.
-func (c *Cluster) introduce(m *member) {
-	swap, seeded := 4*c.cfg.Network.Delay, false
-	for _, peer := range c.members {
-		if peer == m || peer.dead {
-			continue
-		}
-		ours, theirs := &view{of: peer}, &view{of: m}
-		m.views, peer.views = append(m.views, ours), append(peer.views, theirs)
-		switch {
-		case !c.together(m, peer):
-			continue
-		case peer.paused:
-			peer.notify(theirs, true, 0)
-			m.notify(ours, true, swap) // it is on the seed's list
-			continue
-		case seeded:
-			peer.notify(theirs, true, c.between(swap, swap+spreadWithin))
-		default:
-			peer.notify(theirs, true, swap)
-		}
-		m.notify(ours, true, swap)
-		seeded = true
-	}
-}
-
 // reconsider sets going the notices that a fault, or its end, will lead to.
 func (c *Cluster) reconsider() {
 	for _, m := range c.members {

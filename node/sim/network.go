@@ -53,22 +53,6 @@ func (c *Cluster) Heal() {
 	c.reconsider()
 }
 
-// Record starts to keep the messages that are delivered, up to a million. The
-// function that it returns stops that, and delivers them all again.
-func (c *Cluster) Record() (replay func()) {
-	tape := new([]packet)
-	c.tape = tape
-	return func() {
-		if c.tape == tape {
-			c.tape = nil
-		}
-		for _, p := range *tape {
-			// A packet goes to an address, whichever run of the node is there now.
-			c.members[p.to].deliver(0, p.msg)
-		}
-	}
-}
-
 type packet struct {
 	to  int
 	msg []byte

@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
@@ -48,4 +49,19 @@ func (m *member) finishBy(deadline int64, f *replica.Finish, done func(error)) {
 	m.callMembers(wire.TopicFinish, body, replica.CallPatience, []store.ID{to}, func(replies []gossip.Reply) {
 		tried(replica.FinishError(replies[0]))
 	})
+}
+
+// callMembers asks some members, and passes on their replies once all have come or the
+// patience has ended.
+func (m *member) callMembers(topic wire.Topic, body []byte, patience time.Duration, to []store.ID, then func([]gossip.Reply)) {
+	call := m.engine.Call(m.now(), topic, body, to...)
+	done := func() bool {
+		select {
+		case <-call.Done():
+			return true
+		default:
+			return false
+		}
+	}
+	m.poll(patience, done, func() { then(m.engine.EndCall(call)) })
 }
