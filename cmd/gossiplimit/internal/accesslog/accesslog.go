@@ -19,12 +19,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
-const (
-	namedSkips = 5
-	// blockSize entries are gathered at a time, because regrowing one slice
-	// would copy a large log several times over.
-	blockSize = 4096
-)
+const namedSkips = 5
 
 // Entry is one request. What the log does not say is zero. Entries share
 // their strings and digests.
@@ -84,7 +79,6 @@ func Read(r io.Reader, opts Options) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	var entries blocks
 	log := new(Log)
 	p := newParser(opts, log)
 	limit := cmp.Or(opts.maxRequests, defaultMaxRequests)
@@ -100,11 +94,11 @@ func Read(r io.Reader, opts Options) (*Log, error) {
 			log.skip(in.number, err)
 			continue
 		}
-		if uint(entries.len) == limit {
+		if uint(len(log.Entries)) == limit {
 			return nil, fmt.Errorf("the log has more than %d requests; split it, or raise -max-requests if memory allows", limit)
 		}
 		e.Line = in.number
-		entries.add(&e)
+		log.Entries = append(log.Entries, e)
 	}
 	if err := in.err(); err != nil {
 		return nil, err
@@ -112,7 +106,7 @@ func Read(r io.Reader, opts Options) (*Log, error) {
 	for range p.unwrapper.pieces {
 		log.skip(in.number, errUnfinished)
 	}
-	if entries.len == 0 {
+	if len(log.Entries) == 0 {
 		return nil, log.unreadable()
 	}
 	if err := p.names.checkChosenFields(); err != nil {
@@ -120,7 +114,7 @@ func Read(r io.Reader, opts Options) (*Log, error) {
 	}
 	log.Prefixes = p.unwrapper.seen
 	log.Missing = p.missing()
-	log.Entries = entries.sorted()
+	slices.SortFunc(log.Entries, func(a, b Entry) int { return cmp.Or(a.Time.Compare(b.Time), a.Line-b.Line) })
 	return log, nil
 }
 
@@ -146,40 +140,4 @@ func (l *Log) unreadable() error {
 		}
 	}
 	return fmt.Errorf("no readable line among %d; %v", l.Skipped, likely)
-}
-
-// blocks holds entries in file order.
-type blocks struct {
-	all []*[blockSize]Entry
-	len int
-}
-
-func (b *blocks) at(i int) *Entry { return &b.all[i/blockSize][i%blockSize] }
-
-func (b *blocks) add(e *Entry) {
-	if b.len%blockSize == 0 {
-		b.all = append(b.all, new([blockSize]Entry))
-	}
-	*b.at(b.len) = *e
-	b.len++
-}
-
-// sorted orders small keys, so that each entry moves once.
-func (b *blocks) sorted() []Entry {
-	type key struct {
-		nanos int64
-		index int
-	}
-	keys := make([]key, b.len)
-	for i := range keys {
-		keys[i] = key{b.at(i).Time.UnixNano(), i}
-	}
-	slices.SortFunc(keys, func(x, y key) int {
-		return cmp.Or(cmp.Compare(x.nanos, y.nanos), x.index-y.index)
-	})
-	entries := make([]Entry, b.len)
-	for i, k := range keys {
-		entries[i] = *b.at(k.index)
-	}
-	return entries
 }
