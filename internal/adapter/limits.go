@@ -95,6 +95,17 @@ func (g *Gate) Watcher(req *node.Request) string {
 	return ""
 }
 
+// LimitNames returns the limits that a request names or matches, listed in the policy or not.
+func LimitNames(p *compiled.Policy, req *node.Request) []string {
+	names := slices.Concat(req.Limits, req.Also)
+	if len(req.Limits) == 0 {
+		for _, hit := range p.Match(nil, req.Method, req.Host, req.Path).Hits {
+			names = append(names, p.Limit(hit.Limit).Name())
+		}
+	}
+	return names
+}
+
 // LimitsOf yields the policy's limits that a request names or matches.
 func LimitsOf(p *compiled.Policy, req *node.Request) iter.Seq[*compiled.Limit] {
 	return func(yield func(*compiled.Limit) bool) {

@@ -2,9 +2,8 @@ package api
 
 import (
 	"context"
-	"slices"
 
-	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/internal/jsonapi"
 	"github.com/gossiplimit/gossiplimit/node"
 )
@@ -24,7 +23,7 @@ func (h *handler) adjust(ctx context.Context, body *checkBody, change func(conte
 	if err := h.request(p, body, &req); err != nil {
 		return err
 	}
-	limits := limitsMet(p, &req)
+	limits := adapter.LimitNames(p, &req)
 	if len(limits) == 0 && !p.Match(nil, req.Method, req.Host, req.Path).Exempt {
 		return jsonapi.Invalid("limits", "no limit applies, so the cost would count nowhere; name one, or give a method and path that one matches")
 	}
@@ -35,15 +34,4 @@ func (h *handler) adjust(ctx context.Context, body *checkBody, change func(conte
 		h.auditClient(p, &req, name)
 	}
 	return nil
-}
-
-// limitsMet returns the names of the limits that a request names or matches.
-func limitsMet(p *compiled.Policy, req *node.Request) []string {
-	names := slices.Concat(req.Limits, req.Also)
-	if len(req.Limits) == 0 {
-		for _, hit := range p.Match(nil, req.Method, req.Host, req.Path).Hits {
-			names = append(names, p.Limit(hit.Limit).Name())
-		}
-	}
-	return names
 }

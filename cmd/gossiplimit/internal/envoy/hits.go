@@ -1,6 +1,7 @@
 package envoy
 
 import (
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 )
@@ -21,7 +22,7 @@ func (s *service) learn(p *compiled.Policy, d *descriptor) {
 	if d.req.Cost != node.NoCost {
 		return
 	}
-	for _, name := range limitsOf(p, &d.req) {
+	for _, name := range adapter.LimitNames(p, &d.req) {
 		if err := s.node.MarkPostpaid(name); err != nil {
 			s.node.ReportMistake(unmarkedBudget, name, "hits at a stream's end may be dropped; send charge=always with them: "+err.Error())
 		}
@@ -34,20 +35,10 @@ func (s *service) spent(p *compiled.Policy, d *descriptor) bool {
 	if d.charge != "" || d.req.Cost <= 1 {
 		return d.charge == chargeAlways && d.req.Cost > 0
 	}
-	for _, name := range limitsOf(p, &d.req) {
+	for _, name := range adapter.LimitNames(p, &d.req) {
 		if !s.node.Postpaid(name) {
 			return false
 		}
 	}
 	return true
-}
-
-func limitsOf(p *compiled.Policy, req *node.Request) (names []string) {
-	if len(req.Limits) > 0 {
-		return req.Limits
-	}
-	for _, hit := range p.Match(nil, req.Method, req.Host, req.Path).Hits {
-		names = append(names, p.Limit(hit.Limit).Name())
-	}
-	return names
 }

@@ -10,6 +10,7 @@ import (
 	kind "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -28,12 +29,11 @@ func (d *descriptor) takeOwnLimit(p *compiled.Policy) {
 	names := d.req.Limits
 	switch {
 	case d.describes():
-		hits := p.Match(nil, d.req.Method, d.req.Host, d.req.Path).Hits
-		if len(hits) != 1 {
+		names = adapter.LimitNames(p, &d.req)
+		if len(names) != 1 {
 			d.ownLimitFault = "it does not match just one limit, so name the one that is meant, with descriptor_key: limit"
 			return
 		}
-		names = []string{p.Limit(hits[0].Limit).Name()}
 	case !d.understood() && d.keyed && p.CallSiteLimits():
 		names = []string{d.callSiteName()}
 		d.req.Limits = names
@@ -87,7 +87,7 @@ func shareTerms(all []descriptor) {
 func rateOf(own *common.RateLimitDescriptor_RateLimitOverride) policy.Rate {
 	amount := int64(own.GetRequestsPerUnit())
 	units := int64(max(1, own.GetUnitMultiplier().GetValue()))
-	length := lengthOf(own.GetUnit())
+	length := unitLengths[own.GetUnit()]
 	switch {
 	case length == 0 || units > math.MaxInt64/int64(length):
 		return policy.Rate{}
@@ -97,21 +97,11 @@ func rateOf(own *common.RateLimitDescriptor_RateLimitOverride) policy.Rate {
 	return policy.Per(amount, time.Duration(units)*length)
 }
 
-func lengthOf(unit kind.RateLimitUnit) time.Duration {
-	switch unit {
-	case kind.RateLimitUnit_SECOND:
-		return time.Second
-	case kind.RateLimitUnit_MINUTE:
-		return time.Minute
-	case kind.RateLimitUnit_HOUR:
-		return time.Hour
-	case kind.RateLimitUnit_DAY:
-		return bucket.Day
-	case kind.RateLimitUnit_MONTH:
-		return bucket.Month
-	case kind.RateLimitUnit_YEAR:
-		return 365 * bucket.Day
-	default:
-		return 0
-	}
+var unitLengths = map[kind.RateLimitUnit]time.Duration{
+	kind.RateLimitUnit_SECOND: time.Second,
+	kind.RateLimitUnit_MINUTE: time.Minute,
+	kind.RateLimitUnit_HOUR:   time.Hour,
+	kind.RateLimitUnit_DAY:    bucket.Day,
+	kind.RateLimitUnit_MONTH:  bucket.Month,
+	kind.RateLimitUnit_YEAR:   365 * bucket.Day,
 }
