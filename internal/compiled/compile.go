@@ -60,7 +60,6 @@ func (c *Policy) add(l *Limit) {
 	c.limits = append(c.limits, l)
 	c.byName[l.Name()] = l
 	for _, d := range l.dimensions {
-		c.kinds |= 1 << d.Kind
 		c.byHostHeader = c.byHostHeader || d == Dimension{DimensionHeader, "Host"}
 	}
 	c.watchesStatus = c.watchesStatus || l.WatchesStatus()

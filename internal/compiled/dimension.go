@@ -68,9 +68,5 @@ func (l *Limit) Dimension(i int) Dimension { return l.dimensions[i] }
 // Param returns the value of a wildcard that the limit counts by, as [routing.Params.Value] does.
 func (l *Limit) Param(name, method, path string) string { return l.params.Value(name, method, path) }
 
-// CountsBy reports whether any limit has a dimension of this kind, so that an
-// adapter can skip reading what none needs.
-func (c *Policy) CountsBy(kind DimensionKind) bool { return c.kinds&(1<<kind) != 0 }
-
 // CountsByHostHeader reports whether any limit counts by header:Host.
 func (c *Policy) CountsByHostHeader() bool { return c.byHostHeader }

@@ -26,8 +26,6 @@ type Policy struct {
 	plans map[string]bool
 	// topPriority is the highest that the policy sets anywhere, or unset.
 	topPriority policy.Priority
-	// kinds has a bit for each DimensionKind in use.
-	kinds uint16
 	// These are set if any limit counts by the Host header, and if any goes by the status.
 	byHostHeader, watchesStatus bool
 }

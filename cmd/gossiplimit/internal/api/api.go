@@ -19,10 +19,7 @@ const (
 	rereadEvery = time.Second
 )
 
-type handler struct {
-	node  *node.Node
-	terms *termsCache
-}
+type handler struct{ node *node.Node }
 
 // routes has what answers a POST to each path.
 func (h *handler) routes() map[string]http.Handler {
@@ -36,7 +33,7 @@ func (h *handler) routes() map[string]http.Handler {
 
 // Handler serves the API to callers that bear the token in a file.
 func Handler(n *node.Node, tokenFile string) (http.Handler, error) {
-	h := &handler{node: n, terms: newTermsCache()}
+	h := &handler{node: n}
 	mux := http.NewServeMux()
 	for path, route := range h.routes() {
 		mux.Handle("POST "+path, route)

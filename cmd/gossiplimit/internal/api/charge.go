@@ -20,7 +20,7 @@ func (h *handler) refund(ctx context.Context, body *checkBody) (done, error) {
 func (h *handler) adjust(ctx context.Context, body *checkBody, change func(context.Context, ...node.Request) error) error {
 	var req node.Request
 	p := h.node.Policy()
-	if err := h.request(p, body, &req); err != nil {
+	if err := body.read(p, &req); err != nil {
 		return err
 	}
 	limits := adapter.LimitNames(p, &req)

@@ -41,7 +41,7 @@ type responseHeaders struct {
 func (h *handler) check(ctx context.Context, body *checkBody) (*checkAnswer, error) {
 	var req node.Request
 	p := h.node.Policy()
-	if err := h.request(p, body, &req); err != nil {
+	if err := body.read(p, &req); err != nil {
 		return nil, err
 	}
 	res, err := h.node.Check(ctx, req)

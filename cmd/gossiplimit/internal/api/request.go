@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/internal/jsonapi"
@@ -43,8 +41,8 @@ type checkBody struct {
 	DefaultRates entries[string] `json:"default_rates"`
 }
 
-// request reads a body under a policy.
-func (h *handler) request(p *compiled.Policy, b *checkBody, req *node.Request) error {
+// read fills in a request from the body, under a policy.
+func (b *checkBody) read(p *compiled.Policy, req *node.Request) error {
 	*req = node.Request{
 		Limits: b.Limits, Also: b.Also, Method: b.Method, Host: b.Host, Key: b.Key, Client: b.Client, Plan: b.Plan, Attrs: b.Attrs,
 	}
@@ -79,7 +77,7 @@ func (h *handler) request(p *compiled.Policy, b *checkBody, req *node.Request) e
 	if err := readDefaultRates(b.DefaultRates, req); err != nil {
 		return err
 	}
-	if err := h.readTerms(b.Terms, req); err != nil {
+	if err := readTerms(b.Terms, req); err != nil {
 		return err
 	}
 	nameUnlisted(p, req, req.Terms)
@@ -103,7 +101,7 @@ func (b *checkBody) readSender(p *compiled.Policy, req *node.Request) error {
 		}
 		req.TokenDigest = (*policy.TokenDigest)(raw)
 	}
-	if len(b.Header) > 0 || b.Host != "" && p.CountsBy(compiled.DimensionHeader) {
+	if len(b.Header) > 0 || b.Host != "" && p.CountsByHostHeader() {
 		header := make(http.Header, len(b.Header)+1)
 		for name, value := range b.Header {
 			header.Set(name, value)
@@ -141,14 +139,14 @@ func readDefaultRates(texts map[string]string, req *node.Request) error {
 	return nil
 }
 
-func (h *handler) readTerms(texts map[string]json.RawMessage, req *node.Request) error {
+func readTerms(texts map[string]json.RawMessage, req *node.Request) error {
 	if len(texts) == 0 {
 		return nil
 	}
 	req.Terms = make(map[string]policy.Terms, len(texts))
 	for name, text := range texts {
-		terms, err := h.terms.parse(text)
-		if err != nil {
+		var terms policy.Terms
+		if err := json.Unmarshal(text, &terms); err != nil {
 			return jsonapi.Invalid(termsField(name), err.Error())
 		}
 		req.Terms[name] = terms
@@ -159,28 +157,3 @@ func (h *handler) readTerms(texts map[string]json.RawMessage, req *node.Request)
 func termsField(limit string) string { return fmt.Sprintf("terms.%.64s", limit) }
 
 func defaultRateField(limit string) string { return fmt.Sprintf("default_rates.%.64s", limit) }
-
-// termsCache remembers terms by their JSON, since reading a rate takes longer than a check.
-type termsCache struct {
-	known *lru.Cache[string, policy.Terms]
-}
-
-const cachedTerms, longestCachedTerms = 4096, 256
-
-func newTermsCache() *termsCache {
-	known, _ := lru.New[string, policy.Terms](cachedTerms) // it refuses only a size below 1
-	return &termsCache{known}
-}
-
-func (c *termsCache) parse(text json.RawMessage) (policy.Terms, error) {
-	key := string(text)
-	terms, known := c.known.Get(key)
-	if known {
-		return terms, nil
-	}
-	err := json.Unmarshal(text, &terms)
-	if err == nil && len(key) <= longestCachedTerms {
-		c.known.Add(key, terms)
-	}
-	return terms, err
-}
