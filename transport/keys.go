@@ -9,7 +9,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -17,15 +16,12 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/gossiplimit/gossiplimit/internal/textfile"
 )
 
-const (
-	maxKeyFile = 64 << 10
-	// Each key costs one more decryption of every foreign packet.
-	maxKeys = 16
-)
+// maxKeys is few, since each key costs one more decryption of every foreign packet.
+const maxKeys = 16
 
 // GenerateKey returns a new 256-bit key as a line of a key file, without the newline.
 func GenerateKey() string {
@@ -131,19 +127,11 @@ func readKeys(path string) ([][]byte, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, errors.New("not a regular file: name the file that holds the keys")
 	}
-	f, err := os.Open(path)
+	text, err := textfile.Load(path)
 	if err != nil {
 		return nil, fmt.Errorf("%w; `gossiplimit keygen` prints a key to put there", err)
 	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxKeyFile+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > maxKeyFile {
-		return nil, fmt.Errorf("larger than %d KiB, so not a key file", maxKeyFile>>10)
-	}
-	return parseKeys(string(text))
+	return parseKeys(text)
 }
 
 func parseKeys(text string) ([][]byte, error) {

@@ -9,8 +9,7 @@ import (
 	"io"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/gossiplimit/gossiplimit/internal/textfile"
 )
 
 const (
@@ -43,7 +42,7 @@ func openLines(r io.Reader) (*lines, error) {
 			return nil, l.explain(err)
 		}
 	}
-	l.scanner = bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	l.scanner = bufio.NewScanner(textfile.Decoded(r))
 	l.scanner.Buffer(make([]byte, 64<<10), 2*maxLine)
 	l.scanner.Split(l.split)
 	return l, nil

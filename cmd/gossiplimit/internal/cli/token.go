@@ -3,11 +3,10 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 	"strings"
-)
 
-const maxToken = 64 << 10
+	"github.com/gossiplimit/gossiplimit/internal/textfile"
+)
 
 // ReadToken returns the client's token in a file, or on standard input for "-".
 func (std IO) ReadToken(file string) (string, error) {
@@ -17,13 +16,13 @@ func (std IO) ReadToken(file string) (string, error) {
 		return "", fmt.Errorf("-token-file: %w", errors.Unwrap(err))
 	}
 	defer in.Close()
-	data, err := io.ReadAll(io.LimitReader(in, maxToken+1))
+	text, err := textfile.Read(in)
 	if err != nil {
 		return "", fmt.Errorf("-token-file: %w", err)
 	}
-	token := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
-	if token == "" || len(data) > maxToken || strings.ContainsAny(token, "\r\n\x00") {
-		return "", errors.New("-token-file must hold one token, on one line of UTF-8, of at most 64 KiB")
+	token := strings.TrimSpace(text)
+	if token == "" || strings.ContainsAny(token, "\r\n\x00") {
+		return "", errors.New("-token-file must hold one token, on one line")
 	}
 	return token, nil
 }

@@ -8,11 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 	"github.com/gossiplimit/gossiplimit/internal/adminapi"
+	"github.com/gossiplimit/gossiplimit/internal/textfile"
 	"github.com/gossiplimit/gossiplimit/node/why"
 )
 
@@ -66,7 +64,7 @@ func readClients(file string, std cli.IO) (clients []string, err error) {
 		return nil, err
 	}
 	defer in.Close()
-	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
+	lines := bufio.NewScanner(textfile.Decoded(in))
 	for lines.Scan() {
 		if name := strings.TrimSpace(lines.Text()); name != "" {
 			clients = append(clients, name)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/gossiplimit/gossiplimit/internal/textfile"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/node/sqlplans"
 )
@@ -73,11 +73,11 @@ func readDSN(file string) (*pgx.ConnConfig, error) {
 	if strings.Contains(file, "://") || strings.Contains(file, "password=") {
 		return nil, errors.New("give the name of a file that holds the DSN, not the DSN")
 	}
-	data, err := os.ReadFile(file)
+	content, err := textfile.Load(file)
 	if err != nil {
 		return nil, err
 	}
-	dsn := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	dsn := strings.TrimSpace(content)
 	if dsn == "" {
 		return nil, fmt.Errorf("%s is empty", file)
 	}

@@ -6,8 +6,9 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
-	"os"
 	"strings"
+
+	"github.com/gossiplimit/gossiplimit/internal/textfile"
 )
 
 // shortestSecret is the specification's, in bytes.
@@ -21,12 +22,12 @@ func ReadSecrets(file string) (secrets Secrets, err error) {
 	if file == "" {
 		return nil, nil
 	}
-	data, err := os.ReadFile(file)
+	content, err := textfile.Load(file)
 	if err != nil {
 		return nil, fmt.Errorf("-notify-secret-file: %w", err)
 	}
 	const remedy = "put whsec_ and the output of openssl rand -base64 32 on one line"
-	for i, text := range strings.Fields(strings.TrimPrefix(string(data), "\ufeff")) {
+	for i, text := range strings.Fields(content) {
 		secret, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(text, "whsec_"))
 		if err != nil || len(secret) < shortestSecret {
 			return nil, fmt.Errorf("-notify-secret-file %q: secret %d is not the base64 of %d bytes or more: %s", file, i+1, shortestSecret, remedy)
