@@ -110,7 +110,7 @@ func (a *Admission) judge(c *store.Charge, h *Hold, i int) standing {
 	case c.Mode != store.Enforce || !replicated(c):
 		return settled
 	// A process that has been stopped may find a strict grant that the home has taken back.
-	case p.answer == granted && !(late && c.Limit.Shape.Strict):
+	case p.answer == granted && (!late || !c.Limit.Shape.Strict):
 		grant(c, p)
 		return settled
 	case p.answer == refused:
