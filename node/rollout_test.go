@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bytes"
 	"testing"
 	"time"
 
@@ -67,7 +68,9 @@ func TestChangeOutlivesACrash(t *testing.T) {
 	cfg.StateDir, cfg.SnapshotInterval = t.TempDir(), time.Hour
 	r := startRig(t, cfg)
 	liveSet(t, r, liveText(50))
-	awaitEqual(t, "a snapshot", true, func() bool { return r.metric("snapshots_total", "written") > 0 })
+	awaitEqual(t, "a snapshot with the change", true, func() bool {
+		return r.metric("snapshots_total", "written") > 0 && bytes.Contains(storedSnapshot(t, cfg.StateDir), []byte("rate: 50/"))
+	})
 	cfg.StateDir = folderWithSnapshot(t, storedSnapshot(t, cfg.StateDir))
 	liveJoin(t, cfg, 50)
 }

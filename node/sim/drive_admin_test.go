@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"errors"
+	"maps"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
@@ -109,7 +110,9 @@ func (c *Cluster) Decisions(number int) []node.LimitStatus {
 	return c.members[number].replica.Operator.Decisions()
 }
 
-// Mistakes returns what gossiplimit_mistakes_total would show for a node, by kind.
+// Mistakes returns what gossiplimit_mistakes_total would show for a node, of each kind that it has met.
 func (c *Cluster) Mistakes(number int) map[string]uint64 {
-	return c.members[number].replica.Mistakes.Counts()
+	counts := c.members[number].replica.Mistakes.Counts()
+	maps.DeleteFunc(counts, func(_ string, n uint64) bool { return n == 0 })
+	return counts
 }

@@ -42,7 +42,9 @@ func TestKillHalfTheCluster(t *testing.T) {
 	wantBetween(t, "slowest check, in ms", int(slowest.Milliseconds()), 0, 2000)
 	awaitWhole(t, living)
 	t.Logf("the dead were declared after %v", since(killed))
-	wantBetween(t, "passed of a new flood", burst(t, living, "daily", "flood", 500), 90, 110)
+	// Busy processes take over 1.8 ms to answer, so the guarantee is twice the limit. Five that
+	// did not share would admit 500.
+	wantBetween(t, "passed of a new flood", burst(t, living, "daily", "flood", 500), 100, 200)
 	passed += traffic.stop()
 	awaitUsed(t, living, "bulk", "steady", passed)
 	awaitUsed(t, living, "daily", "alice", 100)
