@@ -75,8 +75,8 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 		return nil, errors.Join(err, n.release())
 	}
 	n.run()
-	if testHost == nil {
-		n.file.startWatching(n.log, n.closing, n.takeFile)
+	if testHost == nil && n.file.regular {
+		n.watchFile()
 	}
 	return n, nil
 }
@@ -259,7 +259,6 @@ func (n *Node) shutDown() error {
 	n.outbox.interrupt()
 	n.loops.stop()
 	n.outbox.wait()
-	n.file.watching.Wait()
 	n.replica.NoteStart(n.now()) // if it never became ready
 	if n.snapshots != nil {
 		err = errors.Join(err, n.snapshots.save())

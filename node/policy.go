@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bytes"
 	"errors"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
@@ -47,7 +48,7 @@ func (n *Node) SetPolicy(p *policy.Policy, ifVersion string) (PolicyInfo, error)
 // error, which is also logged, the old policy stays. Call it on SIGHUP.
 func (n *Node) ReloadPolicy() error {
 	if n.file.regular {
-		p, fault := n.file.compile(n.file.read())
+		p, fault := n.file.compile(n.file.read(new(bytes.Buffer)))
 		return n.takeFile(p, fault, true)
 	}
 	if n.closed.Load() {
