@@ -106,7 +106,7 @@ func patience(ctx context.Context) time.Duration {
 
 // sleep returns nil once the node's clock reads until, or when it is woken. If until is
 // 0, only being woken will do.
-func (n *Node) sleep(ctx context.Context, until int64, wake signal) error {
+func (n *Node) sleep(ctx context.Context, until int64, wake host.Signal) error {
 	var due <-chan time.Time
 	if until != 0 {
 		timer := n.source.Timer(n.timeAt(until))

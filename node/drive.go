@@ -30,7 +30,7 @@ func (h handler) Gone(m transport.Member)   { h.engine.Gone(m.ID) }
 // send drops what it cannot send. The transport counts that, and the engine
 // repairs it like any other loss.
 func (n *Node) send(to uint64, msg []byte, reliable bool) {
-	if !isClosed(n.connected) {
+	if !host.IsClosed(n.connected) {
 		return
 	}
 	if reliable {
@@ -122,7 +122,7 @@ func (n *Node) rejected() bool {
 }
 
 func (n *Node) caughtUp() bool {
-	if !n.replica.CaughtUp(isClosed(n.transport.SeedsTried())) {
+	if !n.replica.CaughtUp(host.IsClosed(n.transport.SeedsTried())) {
 		return false
 	}
 	return n.plans == nil || n.plans.fromPeers.Step(n.now())

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -8,17 +9,18 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/internal/host"
 )
 
-// loops owns a node's background work. None of it begins once stopping is closed.
+// loops owns a node's background work. None of it begins once ctx has ended.
 type loops struct {
-	clock    *clock
-	stopping <-chan struct{}
-	all      []host.Loop
+	clock  *clock
+	ctx    context.Context // ends when the node has handed over
+	cancel context.CancelFunc
+	all    []host.Loop
 }
 
 // start runs some work as host.Clock's Loop does.
 func (ls *loops) start(first time.Duration, work func() (again time.Duration)) host.Loop {
 	l := ls.clock.source.Loop(first, func() time.Duration {
-		if isClosed(ls.stopping) {
+		if ls.ctx.Err() != nil {
 			return host.Never
 		}
 		return work()
@@ -56,14 +58,5 @@ type waker struct{ loop atomic.Pointer[host.Loop] }
 func (w *waker) wake() {
 	if l := w.loop.Load(); l != nil {
 		(*l).Wake()
-	}
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
 	}
 }

@@ -51,11 +51,10 @@ type Node struct {
 	// rejectedAt is when catchUp last found the node rejected, or 0.
 	rejectedAt int64
 
-	ready    chan struct{}
-	closed   atomic.Bool
-	closing  chan struct{} // closed when Close begins
-	stopping chan struct{} // closed when the node has handed over
-	close    func() error
+	ready   chan struct{}
+	closed  atomic.Bool
+	closing chan struct{} // closed when Close begins
+	close   func() error
 }
 
 // Start starts a node, which can decide requests at once. It joins its peers and
@@ -90,9 +89,9 @@ func newNode(cfg Config) *Node {
 		connected: make(chan struct{}),
 		ready:     make(chan struct{}),
 		closing:   make(chan struct{}),
-		stopping:  make(chan struct{}),
 	}
-	n.loops = loops{clock: &n.clock, stopping: n.stopping}
+	n.loops.clock = &n.clock
+	n.loops.ctx, n.loops.cancel = context.WithCancel(context.Background())
 	n.metrics = newMetrics(n.figures)
 	n.close = sync.OnceValue(n.shutDown)
 	return n
@@ -251,12 +250,8 @@ func (n *Node) shutDown() error {
 	defer cancel()
 	n.handOver()
 	n.engine.NoteStop()
-	close(n.stopping)
-	if n.keeper != nil {
-		n.keeper.cancel()
-	}
+	n.loops.cancel()
 	err := n.transport.Close(ctx)
-	n.outbox.interrupt()
 	n.loops.stop()
 	n.outbox.wait()
 	n.replica.NoteStart(n.now()) // if it never became ready

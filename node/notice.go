@@ -1,7 +1,6 @@
 package node
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -23,7 +22,6 @@ type outbox struct {
 	waiting []*ops.Announcement
 
 	sending errgroup.Group
-	abort   context.CancelFunc // nil unless it runs
 }
 
 func (o *outbox) add(a *ops.Announcement) {
@@ -36,12 +34,10 @@ func (o *outbox) add(a *ops.Announcement) {
 // run gives the notices to the application: to OnNotice one at a time, and to SendNotice
 // side by side.
 func (o *outbox) run(ls *loops, cfg *Config) {
-	ctx, abort := context.WithCancel(context.Background())
-	o.abort = abort
 	o.sending.SetLimit(mostSending)
 	ls.whenWoken(&o.waker, func() time.Duration {
 		for _, a := range o.take() {
-			if isClosed(ls.stopping) {
+			if ls.ctx.Err() != nil {
 				break // another member takes over
 			}
 			if cfg.OnNotice != nil && !a.Retry {
@@ -52,7 +48,7 @@ func (o *outbox) run(ls *loops, cfg *Config) {
 				continue
 			}
 			o.sending.Go(func() error {
-				pause, err := cfg.SendNotice(ctx, a.Notice)
+				pause, err := cfg.SendNotice(ls.ctx, a.Notice)
 				a.Attempted(ls.clock.now(), pause, err)
 				return nil
 			})
@@ -67,13 +63,6 @@ func (o *outbox) take() []*ops.Announcement {
 	waiting := o.waiting
 	o.waiting = nil
 	return waiting
-}
-
-// interrupt cuts short the attempts that are under way, of which the loop may wait for one.
-func (o *outbox) interrupt() {
-	if o.abort != nil {
-		o.abort()
-	}
 }
 
 // wait returns once every attempt has ended. The loop has stopped.

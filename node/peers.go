@@ -6,6 +6,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/node/internal/admit"
 	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
+	"github.com/gossiplimit/gossiplimit/node/internal/host"
 	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
@@ -20,7 +21,7 @@ func (n *Node) await(ctx context.Context, hold *admit.Hold) error {
 		// On a busy machine, a peer's silence may be only this node's own backlog.
 		now := n.now()
 		n.transport.Drain(hold.Done())
-		if !isClosed(hold.Done()) { // else some of the backlog is left, which other checks may need
+		if !host.IsClosed(hold.Done()) { // else some of the backlog is left, which other checks may need
 			n.engine.Flush(max(now, hold.Deadline))
 			n.flusher.wake() // so that it learns when it is next due
 		}
@@ -28,7 +29,7 @@ func (n *Node) await(ctx context.Context, hold *admit.Hold) error {
 		if n.engine.Admission.Cancel(n.now(), hold) {
 			return ctx.Err()
 		}
-	case <-n.stopping:
+	case <-n.loops.ctx.Done():
 		if n.engine.Admission.Cancel(n.now(), hold) {
 			return ErrClosed
 		}
@@ -49,7 +50,7 @@ func (n *Node) callMembers(ctx context.Context, topic wire.Topic, body []byte, p
 	case <-timer.C:
 	case <-ctx.Done():
 		err = ctx.Err()
-	case <-n.stopping:
+	case <-n.loops.ctx.Done():
 		err = ErrClosed
 	}
 	return n.engine.EndCall(call), err

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/check"
+	"github.com/gossiplimit/gossiplimit/node/internal/host"
 	"github.com/gossiplimit/gossiplimit/node/internal/store"
 )
 
@@ -14,16 +15,6 @@ const (
 	// mostCounted keeps the sum of a line's costs from overflowing.
 	mostCounted = 1 << 48
 )
-
-// signal wakes one goroutine, and never blocks.
-type signal chan struct{}
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
 
 // queues orders the calls that wait on a node. The zero value is ready.
 type queues struct {
@@ -43,7 +34,7 @@ type queue struct {
 }
 
 type waiter struct {
-	wake       signal
+	wake       host.Signal
 	cost       int64
 	line, slot seat
 	// asking is set while its cost may be in the counters already.
@@ -112,7 +103,7 @@ func (qs *queues) leave(w *waiter) {
 	qs.waiters--
 	q.cost -= w.cost
 	if wasHead && q.Len() > 0 {
-		q.head().wake.raise()
+		q.head().wake.Raise()
 	}
 }
 
@@ -145,7 +136,7 @@ func (qs *queues) freed(receipts []check.Receipt) {
 		if q := qs.slots[receipts[i].Key]; q != nil {
 			w := q.head()
 			qs.unwatch(w)
-			w.wake.raise()
+			w.wake.Raise()
 		}
 	}
 }

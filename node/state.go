@@ -58,8 +58,7 @@ type keeper struct {
 	results  *prometheus.CounterVec
 
 	saver   waker
-	cancel  context.CancelFunc // ends the attempt under way
-	unsaved atomic.Bool        // something has changed that should not wait for the interval
+	unsaved atomic.Bool // something has changed that should not wait for the interval
 	// whole says that the table has what the database had, from there or through a peer.
 	whole atomic.Bool
 	fault atomic.Pointer[error] // of the last attempt
@@ -159,8 +158,6 @@ func (k *keeper) saveSoon() {
 }
 
 func (k *keeper) run(ls *loops) {
-	var ctx context.Context
-	ctx, k.cancel = context.WithCancel(context.Background())
 	// Each member waits differently for a writer that has failed, so that one takes over.
 	delay := k.interval/8 + rand.N(k.interval/8+1)
 	ls.whenWoken(&k.saver, func() time.Duration {
@@ -174,7 +171,7 @@ func (k *keeper) run(ls *loops) {
 			}
 			work = k.save
 		}
-		k.attempt(ctx, work)
+		k.attempt(ls.ctx, work)
 		return 0
 	})
 }

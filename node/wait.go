@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/check"
+	"github.com/gossiplimit/gossiplimit/node/internal/host"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 )
 
@@ -51,7 +52,7 @@ func (n *Node) waitInLine(ctx context.Context, ck *check.Check, req *Request) (t
 		return 0, err
 	}
 	ck.Repeat()
-	w := &waiter{wake: make(signal, 1)}
+	w := &waiter{wake: make(host.Signal, 1)}
 	defer n.queues.leave(w)
 	if line, waits := ck.Line(); waits {
 		if err := n.reachHead(ctx, w, &line); err != nil {

@@ -108,7 +108,7 @@ func (m *machine) next() func() {
 		if first == nil || a.at < first.at {
 			first = a
 		}
-		if a.brief && !isClosed(a.done) {
+		if a.brief && !host.IsClosed(a.done) {
 			until = max(until, a.at)
 		}
 	}
@@ -151,15 +151,6 @@ func (m *machine) skip() {
 		if a.periodic {
 			a.at += gap
 		}
-	}
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
 	}
 }
 

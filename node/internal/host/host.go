@@ -40,6 +40,27 @@ type Loop interface {
 	Stop()
 }
 
+// Signal wakes one goroutine. It needs a capacity of 1.
+type Signal chan struct{}
+
+// Raise never blocks.
+func (s Signal) Raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// IsClosed is for a channel that nothing is sent on.
+func IsClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
 // Network is a node's end of the cluster. Its methods are a transport.Transport's.
 type Network interface {
 	Send(to uint64, msg []byte) error

@@ -10,7 +10,7 @@ const briefWait = 5 * time.Millisecond
 
 // Loop implements Clock, with a goroutine.
 func (s System) Loop(first time.Duration, work func() time.Duration) Loop {
-	l := &loop{wake: make(chan struct{}, 1), rang: make(chan struct{}, 1), stop: make(chan struct{})}
+	l := &loop{wake: make(Signal, 1), rang: make(Signal, 1), stop: make(chan struct{})}
 	l.running.Go(func() {
 		timer := time.NewTimer(first)
 		defer timer.Stop()
@@ -24,7 +24,7 @@ func (s System) Loop(first time.Duration, work func() time.Duration) Loop {
 			if punctual == nil && s.Punctual && again < briefWait {
 				punctual = newAlarm()
 				defer punctual.close()
-				l.running.Go(func() { punctual.listen(func() { signal(l.rang) }) })
+				l.running.Go(func() { punctual.listen(l.rang.Raise) })
 			}
 			// A long wait needs the alarm too: whoever has work just after its end does not wake the loop.
 			if punctual != nil {
@@ -36,8 +36,9 @@ func (s System) Loop(first time.Duration, work func() time.Duration) Loop {
 }
 
 type loop struct {
-	wake, rang, stop chan struct{}
-	running          sync.WaitGroup
+	wake, rang Signal
+	stop       chan struct{}
+	running    sync.WaitGroup
 }
 
 // wait reports false once the loop is stopped. It ignores an alarm for an earlier wait.
@@ -57,14 +58,7 @@ func (l *loop) wait(timer *time.Timer, began time.Time, length time.Duration) bo
 	}
 }
 
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-func (l *loop) Wake() { signal(l.wake) }
+func (l *loop) Wake() { l.wake.Raise() }
 
 func (l *loop) Stop() {
 	close(l.stop)
