@@ -36,7 +36,7 @@ func (c *Config) RegisterFlagsWithPrefix(prefix string, fs *flag.FlagSet) {
 	text(&c.ClusterName, "cluster-name", "`name` that keeps clusters apart on one network")
 	text(&c.Zone, "zone", "`name` of this node's availability zone, so that counts cross to each other zone only once")
 	duration(&c.SyncInterval, "sync-interval", "`time` between sends of changed counters")
-	fs.Var(&holdFlag{waitFlag{durationFlag{value: &c.MaxHold}}}, prefix+"max-hold",
+	fs.Var(&durationFlag{value: &c.MaxHold, takesZero: true, takesAuto: true}, prefix+"max-hold",
 		"longest `time` a check waits for another node; 0 never waits, and auto follows the round trips")
 	duration(&c.MaxAutoHold, "max-auto-hold", "longest `time` that -"+prefix+"max-hold auto may come to")
 	duration(&c.StrictHold, "strict-hold", "longest `time` a strict limit's check waits, before it is refused")
@@ -50,7 +50,7 @@ func (c *Config) RegisterFlagsWithPrefix(prefix string, fs *flag.FlagSet) {
 	duration(&c.ReceiptTTL, "receipt-ttl", "`time` after which the slots of a receipt that was not finished are freed")
 	duration(&c.PlanTTL, "plan-ttl", "`age` at which a plan from a plan source is refreshed")
 	number(&c.PlanLookups, "plan-lookups", "`number` of new tokens a second that a plan source may be asked about")
-	fs.Var(&waitFlag{durationFlag{value: &c.PlanWait}}, prefix+"plan-wait", "longest `time` a check waits for the lookup of a new token; 0 never waits")
+	fs.Var(&durationFlag{value: &c.PlanWait, takesZero: true}, prefix+"plan-wait", "longest `time` a check waits for the lookup of a new token; 0 never waits")
 }
 
 func (c *Config) setCallSiteLimits(text string) error {
@@ -64,13 +64,19 @@ func (c *Config) setCallSiteLimits(text string) error {
 	return err
 }
 
-// durationFlag refuses a typed 0, which would silently mean the default, as it does in
-// a Config.
-type durationFlag struct{ value *time.Duration }
+// durationFlag is a positive time. A typed 0 must not mean the default, as it does in a Config.
+type durationFlag struct {
+	value *time.Duration
+	// These let "0" stand for NoHold, and "auto" for AutoHold.
+	takesZero, takesAuto bool
+}
 
 func (f *durationFlag) String() string {
-	if f.value == nil {
+	switch {
+	case f.value == nil:
 		return ""
+	case f.takesAuto && *f.value == AutoHold:
+		return "auto"
 	}
 	return max(0, *f.value).String()
 }
@@ -78,41 +84,16 @@ func (f *durationFlag) String() string {
 func (f *durationFlag) Set(text string) error {
 	d, err := time.ParseDuration(text)
 	switch {
+	case f.takesAuto && strings.EqualFold(text, "auto"):
+		d = AutoHold
 	case err != nil:
 		return errors.New("give a time with its unit, such as 200ms or 5s")
+	case f.takesZero && d == 0:
+		d = NoHold
 	case d <= 0:
 		return errors.New("give a positive time")
 	}
 	*f.value = d
-	return nil
-}
-
-// waitFlag is a durationFlag that also takes 0.
-type waitFlag struct{ durationFlag }
-
-func (f *waitFlag) Set(text string) error {
-	if d, err := time.ParseDuration(text); err != nil || d != 0 {
-		return f.durationFlag.Set(text)
-	}
-	*f.value = NoHold
-	return nil
-}
-
-// holdFlag is a waitFlag that also takes auto.
-type holdFlag struct{ waitFlag }
-
-func (f *holdFlag) String() string {
-	if f.value != nil && *f.value == AutoHold {
-		return "auto"
-	}
-	return f.durationFlag.String()
-}
-
-func (f *holdFlag) Set(text string) error {
-	if !strings.EqualFold(text, "auto") {
-		return f.waitFlag.Set(text)
-	}
-	*f.value = AutoHold
 	return nil
 }
 
