@@ -148,7 +148,7 @@ type refusingRegisterer struct {
 
 func (r *refusingRegisterer) Register(c prometheus.Collector) error {
 	if m, ok := c.(*metrics); ok {
-		r.gossipAddr = m.figures().addr
+		r.gossipAddr = m.GossipAddr()
 	}
 	return errors.New("refused")
 }

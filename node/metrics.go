@@ -20,7 +20,7 @@ const metricPrefix = "gossiplimit_"
 // metrics is the node's collector. Most figures are read from their owners at each
 // scrape, so that a check pays for none. No label ever holds a client or a token.
 type metrics struct {
-	figures    func() *figures
+	node       *Node
 	registerer prometheus.Registerer // nil unless it has the metrics
 
 	checkTime, holdTime prometheus.Histogram
@@ -34,15 +34,6 @@ type figures struct {
 	*replica.Figures
 	transport transport.Stats
 	plans     plancache.Stats
-
-	addr               string
-	ready              bool
-	members, reachable int64
-	maxKeys            int64
-	maxHold            time.Duration
-	limits             []*check.Limit
-	problems           []Problem
-	mistakes           map[string]uint64
 }
 
 // reading is a metric whose samples come from the figures.
@@ -54,8 +45,8 @@ type reading struct {
 
 type sampler func(value float64, labels ...string)
 
-func newMetrics(figures func() *figures) *metrics {
-	m := &metrics{figures: figures}
+func newMetrics(n *Node) *metrics {
+	m := &metrics{node: n}
 	m.checkTime = m.histogram("check_duration_seconds", "Time of one check in 64, with any hold.",
 		250e-9, 1e-6, 4e-6, 16e-6, 100e-6, 500e-6, 1e-3, 2e-3, 10e-3, 100e-3)
 	m.holdTime = m.histogram("hold_duration_seconds", "Time that checks waited for a key's home.",
@@ -116,15 +107,15 @@ func (m *metrics) counter(name, help string, read func(*figures) uint64) {
 }
 
 func (m *metrics) addDecisions() {
-	m.add(prometheus.CounterValue, "decisions_total", "Decisions, by limit and result.", func(f *figures, sample sampler) {
-		for _, l := range f.limits {
+	m.add(prometheus.CounterValue, "decisions_total", "Decisions, by limit and result.", func(_ *figures, sample sampler) {
+		for _, l := range m.node.rules().Limits() {
 			for r := range check.Reasons {
 				sample(float64(l.Counts().Load(r)), l.Name(), r.String())
 			}
 		}
 	}, "limit", "result")
 	m.gauge("keys", "Keys in the table.", func(f *figures) float64 { return float64(f.Keys) })
-	m.gauge("max_keys", "Size of the key table.", func(f *figures) float64 { return float64(f.maxKeys) })
+	m.gauge("max_keys", "Size of the key table.", func(*figures) float64 { return float64(m.node.cfg.MaxKeys) })
 	m.counter("overflows_total", "Charges that fell on a coarse local counter, because the table was full.",
 		func(f *figures) uint64 { return f.Overflows })
 	m.gauge("overshoot_ratio", "The most that any key has lately been over its limit, as a fraction of it.",
@@ -132,10 +123,12 @@ func (m *metrics) addDecisions() {
 }
 
 func (m *metrics) addCluster() {
-	m.gauge("ready", "1 if the node is ready.", func(f *figures) float64 { return one(f.ready) })
-	m.gauge("cluster_members", "Live members, this one included.", func(f *figures) float64 { return float64(f.members) })
-	m.gauge("cluster_reachable_members", "Members that have lately answered, this one included.",
-		func(f *figures) float64 { return float64(f.reachable) })
+	m.gauge("ready", "1 if the node is ready.", func(*figures) float64 { return one(m.node.Ready()) })
+	m.gauge("cluster_members", "Live members, this one included.", func(*figures) float64 { return float64(m.node.Members()) })
+	m.gauge("cluster_reachable_members", "Members that have lately answered, this one included.", func(*figures) float64 {
+		reachable, _ := m.node.engine.Side()
+		return float64(reachable)
+	})
 	m.add(prometheus.CounterValue, "sync_bytes_total", "Bytes of sync messages, by direction.", func(f *figures, sample sampler) {
 		sample(float64(f.BytesSent), "sent")
 		sample(float64(f.BytesReceived), "received")
@@ -173,7 +166,7 @@ func (m *metrics) addAdmission() {
 		return f.Worst(func(p gossip.PeerStats) time.Duration { return p.RTT }).Seconds()
 	})
 	m.gauge("max_hold_seconds", "The longest that a check waits for its key's home.",
-		func(f *figures) float64 { return f.maxHold.Seconds() })
+		func(*figures) float64 { return m.node.cfg.longestWait().Seconds() })
 	m.gauge("waiting_checks", "Checks that wait for a home now.", func(f *figures) float64 { return float64(f.Waiting) })
 	m.counter("holds_total", "Checks that waited for a home.", func(f *figures) uint64 { return f.Holds })
 	m.counter("slow_holds_total", "Checks that waited for over 2 ms.", func(f *figures) uint64 { return f.Slow })
@@ -207,12 +200,13 @@ func (m *metrics) addSettings() {
 	}, "version", "source", "own_version")
 	m.gauge("overrides", "Temporary overrides and blocks in force.", func(f *figures) float64 { return float64(f.Settings.Overrides) })
 	m.add(prometheus.GaugeValue, "problem", "1 while the node has a problem of that kind.", func(f *figures, sample sampler) {
+		problems := m.node.replica.Diagnose(f.Figures)
 		for _, kind := range replica.Kinds() {
-			sample(one(slices.ContainsFunc(f.problems, func(p Problem) bool { return p.Kind == kind })), string(kind))
+			sample(one(slices.ContainsFunc(problems, func(p Problem) bool { return p.Kind == kind })), string(kind))
 		}
 	}, "kind")
-	m.add(prometheus.CounterValue, "mistakes_total", "Wrong input that was served all the same, by kind.", func(f *figures, sample sampler) {
-		for kind, count := range f.mistakes {
+	m.add(prometheus.CounterValue, "mistakes_total", "Wrong input that was served all the same, by kind.", func(_ *figures, sample sampler) {
+		for kind, count := range m.node.replica.Mistakes.Counts() {
 			sample(float64(count), kind)
 		}
 	}, "kind")
@@ -240,7 +234,7 @@ func (m *metrics) Collect(ch chan<- prometheus.Metric) {
 	for _, c := range m.collectors {
 		c.Collect(ch)
 	}
-	f := m.figures()
+	f := m.node.figures()
 	for _, r := range m.readings {
 		r.read(f, func(value float64, labels ...string) {
 			ch <- prometheus.MustNewConstMetric(r.desc, r.kind, value, labels...)

@@ -92,7 +92,7 @@ func newNode(cfg Config) *Node {
 	}
 	n.loops.clock = &n.clock
 	n.loops.ctx, n.loops.cancel = context.WithCancel(context.Background())
-	n.metrics = newMetrics(n.figures)
+	n.metrics = newMetrics(n)
 	n.close = sync.OnceValue(n.shutDown)
 	return n
 }

@@ -55,34 +55,23 @@ type MemberStatus struct {
 // Status reports on the node and its peers, and says what is wrong.
 func (n *Node) Status() Status {
 	f := n.figures()
-	st := Status{
-		Ready:         f.ready,
+	return Status{
+		Ready:         n.Ready(),
 		UptimeSeconds: n.since(0).Seconds(),
 		Policy:        f.Settings.PolicyInfo,
 		Keys:          f.Keys,
-		MaxKeys:       f.maxKeys,
+		MaxKeys:       int64(n.cfg.MaxKeys),
 		Overrides:     f.Settings.Overrides,
 		Waits:         Waits{Checks: f.Holds, Over2ms: f.Slow, HomesPassedOver: f.PassedOver, DecidedAlone: f.Alone},
 		Members:       n.memberStatus(f),
 		Limits:        n.replica.Operator.Decisions(),
-		Problems:      f.problems,
+		Problems:      n.replica.Diagnose(f.Figures),
 		Gaps:          n.Gaps(),
 	}
-	return st
 }
 
 func (n *Node) figures() *figures {
-	f := &figures{
-		transport: n.transport.Stats(),
-		addr:      n.GossipAddr(),
-		ready:     n.Ready(),
-		members:   int64(n.Members()),
-		maxKeys:   int64(n.cfg.MaxKeys),
-		maxHold:   n.cfg.longestWait(),
-		limits:    n.rules().Limits(),
-		mistakes:  n.replica.Mistakes.Counts(),
-	}
-	f.reachable, _ = n.engine.Side()
+	f := &figures{transport: n.transport.Stats()}
 	if n.plans != nil {
 		f.plans = n.plans.Stats()
 	}
@@ -93,7 +82,6 @@ func (n *Node) figures() *figures {
 		StateFault:   n.keeper.failure(),
 		PlansFailing: f.plans.Failing,
 	})
-	f.problems = n.replica.Diagnose(f.Figures)
 	return f
 }
 
@@ -108,7 +96,7 @@ func (n *Node) ReportMistake(kind, value, advice string) {
 func (n *Node) memberStatus(f *figures) []MemberStatus {
 	addrs := n.memberAddrs()
 	members := []MemberStatus{{
-		Addr: f.addr, Self: true, Ready: f.ready, PolicyVersion: f.Settings.Version, OwnVersion: f.Settings.OwnVersion,
+		Addr: n.GossipAddr(), Self: true, Ready: n.Ready(), PolicyVersion: f.Settings.Version, OwnVersion: f.Settings.OwnVersion,
 	}}
 	for _, p := range f.Peers {
 		m := MemberStatus{

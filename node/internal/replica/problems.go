@@ -121,7 +121,7 @@ func clusterCheckups() []checkup {
 		func(r *Replica, f *Figures) (bool, string) {
 			hold := neededHold(f.Peers)
 			longest := r.cfg.Engine.MaxHold
-			return longest > 0 && hold > longest, fmt.Sprintf("it is %v; set -max-hold %v", longest, roundUp(2*hold))
+			return longest > 0 && hold > longest, fmt.Sprintf("it is %v; set -max-hold %v", longest, (2*hold + time.Millisecond - 1).Truncate(time.Millisecond))
 		},
 	}, {
 		"sync_lag", warnNever,

@@ -49,23 +49,8 @@ func neededHold(peers []gossip.PeerStats) time.Duration {
 	return trip + trip/4
 }
 
-// roundUp returns the next time of 1, 2 or 5 times a power of ten.
-func roundUp(d time.Duration) time.Duration {
-	for power := time.Microsecond; ; power *= 10 {
-		for _, digit := range [...]time.Duration{1, 2, 5} {
-			if digit*power >= d {
-				return digit * power
-			}
-		}
-	}
-}
-
 // ClockSkew returns how far this node's wall clock is from the cluster's time, or
 // from any peer's wall clock.
 func (f *Figures) ClockSkew() time.Duration {
-	skew := f.Drift.Abs()
-	for _, p := range f.Peers {
-		skew = max(skew, p.Skew.Abs())
-	}
-	return skew
+	return max(f.Drift.Abs(), f.Worst(func(p gossip.PeerStats) time.Duration { return p.Skew.Abs() }))
 }
