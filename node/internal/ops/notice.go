@@ -255,7 +255,7 @@ func (ns *Notices) reach(now int64, w *watch, percent int, used int64) {
 
 	a := &storedNotice{Key: key, Known: w.Known, Notice: api.Notice{
 		Limit:   w.Limit.Name(),
-		Subject: whoOf(&w.Counter).describe(w.Limit.Rules()),
+		Subject: describe(w.Limit.Rules(), &w.Counter),
 		Client:  w.Client,
 		Digest:  hex.EncodeToString(w.Digest[:]),
 		Secret:  w.Kind == check.KindToken || w.Kind == check.KindValue,

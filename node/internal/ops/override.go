@@ -62,42 +62,43 @@ func (o *storedOverride) active(rules *check.Rules) api.ActiveOverride {
 	a := api.ActiveOverride{ID: o.idOf(o.Digest), Subject: o.Label, Until: time.Unix(0, o.Until).UTC(), Override: o.Override}
 	if o.Kind != check.KindGlobal && o.Kind != check.KindAddress && !strings.HasPrefix(o.Label, "client ") {
 		a.ID = o.idOf(rules.Keyed(o.Digest))
-		a.Subject = who{Subject: o.subject()}.describe(rules)
+		a.Subject = describe(rules, &check.Counter{Subject: o.subject()})
 	}
 	return a
 }
 
 // overridden returns whom an override applies to, or why the policy cannot take it.
-func overridden(ctx context.Context, rules *check.Rules, o *api.Override, req *api.Request) (who, error) {
+func overridden(ctx context.Context, rules *check.Rules, o *api.Override, req *api.Request) (*check.Counter, error) {
 	switch rate, slots := !o.Rate.IsZero(), o.Concurrency != 0; {
 	case isToken(rules, req.Client):
-		return who{}, ErrTokenAsClient
+		return nil, ErrTokenAsClient
 	case o.Block == (rate || slots), rate && slots:
-		return who{}, errors.New("an override has one of a block, a rate and a concurrency")
+		return nil, errors.New("an override has one of a block, a rate and a concurrency")
 	case o.Burst != 0 && !rate:
-		return who{}, errors.New("a burst goes with a rate: give both")
+		return nil, errors.New("a burst goes with a rate: give both")
 	case o.Concurrency < 0 && o.Concurrency != policy.NoSlots:
-		return who{}, errors.New("a concurrency cannot be negative")
+		return nil, errors.New("a concurrency cannot be negative")
 	case o.Limit == "" && o.Block:
 		return blockedEverywhere(rules, req)
 	case o.Limit == "":
-		return who{}, errors.New("name the limit: only a block can apply to all of them")
+		return nil, errors.New("name the limit: only a block can apply to all of them")
 	}
 	l, err := findLimit(rules, o.Limit)
 	if err != nil {
-		return who{}, err
+		return nil, err
 	}
 	// Under a list it names the first dimension, and applies to each of its combinations.
 	c, err := l.Locate(ctx, req)
 	if err != nil {
-		return who{}, fmt.Errorf("limit %q %w", o.Limit, err)
+		return nil, fmt.Errorf("limit %q %w", o.Limit, err)
 	}
-	return firstOf(&c), l.Takes(o)
+	c.Limit = nil // or it would be described by all of the dimensions
+	return &c, l.Takes(o)
 }
 
 // blockedEverywhere returns whom a block under every limit applies to. A token stands for
 // itself and not its account, so that one that has leaked can be stopped alone.
-func blockedEverywhere(rules *check.Rules, req *api.Request) (who, error) {
+func blockedEverywhere(rules *check.Rules, req *api.Request) (*check.Counter, error) {
 	var named []check.Counter
 	if req.Token != "" {
 		named = append(named, check.Counter{Subject: rules.UsualToken(req.Token)})
@@ -112,9 +113,9 @@ func blockedEverywhere(rules *check.Rules, req *api.Request) (who, error) {
 		named = append(named, check.Counter{Subject: rules.AddressSubject(addr), Addr: addr})
 	}
 	if len(named) != 1 {
-		return who{}, errors.New("a block under every limit names just one of a client, a token, an address and a key")
+		return nil, errors.New("a block under every limit names just one of a client, a token, an address and a key")
 	}
-	return firstOf(&named[0]), nil
+	return &named[0], nil
 }
 
 // SetOverride gives a client other terms on every member, for a time.
@@ -126,11 +127,11 @@ func (s *Settings) SetOverride(ctx context.Context, now int64, of api.Subject, t
 		return set, fmt.Errorf("a reason has at most %d bytes, not %d", maxReason, len(terms.Reason))
 	}
 	rules := s.Rules()
-	w, err := overridden(ctx, rules, &terms, requestOf(of))
+	c, err := overridden(ctx, rules, &terms, requestOf(of))
 	if err != nil {
 		return set, err
 	}
-	o := storedOverride{Override: terms, Kind: w.Kind, Digest: w.Digest, Label: w.describe(rules), Until: s.engine.Time(now) + int64(lasts)}
+	o := storedOverride{Override: terms, Kind: c.Kind, Digest: c.Digest, Label: describe(rules, c), Until: s.engine.Time(now) + int64(lasts)}
 	value, err := json.Marshal(&o)
 	if err != nil {
 		return set, err

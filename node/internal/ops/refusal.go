@@ -189,7 +189,7 @@ func (r *refusal) show(rules *check.Rules, client string) why.Refusal {
 	}
 	shown := why.Refusal{
 		Limit:   r.Limit,
-		Subject: whoOf(&c).describe(rules),
+		Subject: describe(rules, &c),
 		Reason:  r.Reason.String(),
 		Shadow:  r.Shadow,
 		Terms:   r.Terms.shown(),

@@ -40,7 +40,7 @@ func (o *Operator) BeginReset(ctx context.Context, now int64, limit string, of a
 	reset := &Reset{Inquiry: in, Unplaced: unplaced, limit: limit, done: make(map[counterID]bool)}
 	for i := range found {
 		c := &found[i].Counter
-		o.forgive(now, reset, counterID{c.Limit.Name(), c.Subject}, whoOf(c).describe(rules))
+		o.forgive(now, reset, counterID{c.Limit.Name(), c.Subject}, describe(rules, c))
 	}
 	return reset, nil
 }

@@ -150,7 +150,7 @@ func (rk *Ranking) counter(now int64, l *check.Limit, key store.Key) (_ check.Co
 	c, _ := l.Rules().CounterAt(now, l.Name(), who.Subject)
 	c.Name = who.Name
 	c.Addr = who.Addr
-	subject = whoOf(&c).describe(l.Rules())
+	subject = describe(l.Rules(), &c)
 	if c.Key() != key {
 		return l.Anonymous(key), subject + ", before a ban"
 	}

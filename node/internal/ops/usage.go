@@ -18,7 +18,7 @@ func (o *Operator) Usage(ctx context.Context, now int64, limit string, of api.Su
 	var all []api.Usage
 	for i := range found {
 		r := &found[i]
-		all = append(all, o.usageOf(now, r, whoOf(&r.Counter).describe(rules), gaps))
+		all = append(all, o.usageOf(now, r, describe(rules, &r.Counter), gaps))
 	}
 	return all, err
 }
