@@ -1,12 +1,14 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/admit"
 	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
 	"github.com/gossiplimit/gossiplimit/node/internal/host"
+	"github.com/gossiplimit/gossiplimit/node/internal/ops"
 	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
@@ -54,6 +56,14 @@ func (n *Node) callMembers(ctx context.Context, topic wire.Topic, body []byte, p
 		err = ErrClosed
 	}
 	return n.engine.EndCall(call), err
+}
+
+// askAll puts an operator's question to every member. Hear gets the replies, and a way to name a member.
+func (n *Node) askAll(ctx context.Context, topic wire.Topic, body []byte, hear func([]gossip.Reply, func(store.ID) string)) error {
+	addrs := n.memberAddrs()
+	replies, err := n.callMembers(ctx, topic, body, ops.InquiryPatience, n.engine.MemberIDs()...)
+	hear(replies, func(id store.ID) string { return cmp.Or(addrs[id], "a new member") })
+	return err
 }
 
 func (n *Node) memberAddrs() map[store.ID]string {

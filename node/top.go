@@ -1,12 +1,9 @@
 package node
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/gossiplimit/gossiplimit/node/api"
-	"github.com/gossiplimit/gossiplimit/node/internal/ops"
-	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -27,13 +24,10 @@ func (n *Node) Top(ctx context.Context, limit string, count int) (Top, error) {
 	if err != nil {
 		return Top{}, err
 	}
-	addrs := n.memberAddrs()
 	for _, body := range ranking.Questions() {
-		replies, err := n.callMembers(ctx, wire.TopicIdentities, body, ops.InquiryPatience, n.engine.MemberIDs()...)
-		if err != nil {
+		if err := n.askAll(ctx, wire.TopicIdentities, body, ranking.Hear); err != nil {
 			return Top{}, err
 		}
-		ranking.Hear(replies, func(id store.ID) string { return cmp.Or(addrs[id], "a new member") })
 	}
 	return n.replica.Operator.Top(n.now(), ranking, n.knownGaps()), nil
 }

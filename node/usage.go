@@ -1,13 +1,10 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"net/netip"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/node/internal/ops"
-	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/node/why"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
@@ -39,7 +36,7 @@ func (n *Node) Reset(ctx context.Context, limit string, of Subject) (why.Report,
 	if err != nil || reset.Inquiry == nil {
 		return why.Report{}, err
 	}
-	if err := n.hear(ctx, reset.Inquiry); err != nil {
+	if err := n.askAll(ctx, wire.TopicRefusals, reset.Body, reset.Hear); err != nil {
 		return why.Report{}, err
 	}
 	if err := n.replica.Operator.EndReset(n.now(), reset); err != nil {
@@ -64,19 +61,12 @@ func (n *Node) Why(ctx context.Context, limit string, of Subject, since time.Dur
 	}
 	in, err := n.replica.Operator.Inquire(ctx, n.now(), limit, of, since)
 	if err == nil {
-		err = n.hear(ctx, in)
+		err = n.askAll(ctx, wire.TopicRefusals, in.Body, in.Hear)
 	}
 	if err != nil {
 		return why.Report{}, err
 	}
 	return n.replica.Operator.Report(n.now(), in), nil
-}
-
-func (n *Node) hear(ctx context.Context, in *ops.Inquiry) error {
-	addrs := n.memberAddrs()
-	replies, err := n.callMembers(ctx, wire.TopicRefusals, in.Body, ops.InquiryPatience, n.engine.MemberIDs()...)
-	in.Hear(replies, func(id store.ID) string { return cmp.Or(addrs[id], "a new member") })
-	return err
 }
 
 // AddressGroup returns the addresses that count as one client with addr: an IPv6 prefix of

@@ -29,7 +29,7 @@ func (ck *Check) Admitted() bool {
 // The decision is that of the limit which asks for the longest wait, or, if all
 // admit the request, of the one with the least left.
 func (ck *Check) End(overall *api.Decision, each *[]api.Decision) {
-	if ck.bans && ck.Charged() {
+	if ck.bans && ck.charged() {
 		ck.followBans()
 	}
 	admitted := ck.Admitted()
@@ -219,17 +219,14 @@ func (ck *Check) overall(parts []Part) api.Decision {
 	return overall
 }
 
-// Notable reports whether a check that has ended is of interest to what watches checks.
-func (ck *Check) Notable() bool { return ck.refusing || ck.marked }
-
 // Refusing reports whether End has found a limit that refuses or, as a shadow, would have.
 func (ck *Check) Refusing() bool { return ck.refusing }
 
-// Marked reports whether the check has charges under a limit with marks of notify_at.
-func (ck *Check) Marked() bool { return ck.marked }
+// Marked reports whether the check has verdicts that stand under a limit with marks of notify_at.
+func (ck *Check) Marked() bool { return ck.marked && ck.charged() }
 
-// Charged reports whether the check's charges have verdicts that stand.
-func (ck *Check) Charged() bool { return ck.decided && !ck.late }
+// charged reports whether the check's charges have verdicts that stand.
+func (ck *Check) charged() bool { return ck.decided && !ck.late }
 
 // Sampled reports whether a check that has ended is one of the sample. That follows no
 // period, so periodic traffic cannot hide a key.

@@ -112,13 +112,15 @@ func (in *Inquiry) heard() (all []*refusal) {
 
 // Report sums up an inquiry that has heard the members.
 func (o *Operator) Report(now int64, in *Inquiry) why.Report {
-	lost := lostIn(in.answers)
 	var since time.Time
 	if kept := keptSince(in.answers); kept > in.from {
 		since = time.Unix(0, kept).UTC()
 	}
+	var lost loss
 	var noLookup int64
 	for _, a := range in.answers {
+		lost.note(true, a.Lost.Known)
+		lost.note(false, a.Lost.Strangers)
 		noLookup += a.NoLookup
 	}
 	return why.Report{

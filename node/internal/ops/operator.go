@@ -23,14 +23,26 @@ type Operator struct {
 	engine   *engine.Engine
 	settings *Settings
 	log      *slog.Logger
+	refusals record
 }
 
-// NewOperator returns an Operator, and lets those of other members ask what the watcher has seen.
-func NewOperator(e *engine.Engine, s *Settings, w *Watcher, log *slog.Logger) *Operator {
-	e.Handle(wire.TopicRefusals, w.answer)
+// NewOperator returns an Operator, and lets those of other members ask what it has seen.
+func NewOperator(e *engine.Engine, s *Settings, log *slog.Logger) *Operator {
 	o := &Operator{engine: e, settings: s, log: log}
+	e.Handle(wire.TopicRefusals, o.answer)
 	e.Handle(wire.TopicIdentities, o.identify)
 	return o
+}
+
+// Record keeps the refusals of a check that has ended.
+func (o *Operator) Record(ck *check.Check) {
+	minute := minuteOf(o.engine.Time(ck.Began()))
+	for i := range ck.Parts {
+		if pt := &ck.Parts[i]; pt.RefusedAs != api.Allowed {
+			b := briefOf(ck, pt)
+			o.refusals.add(minute, b, func() refusal { return refusalOf(ck, pt, b) })
+		}
+	}
 }
 
 // Decisions returns what each limit has decided.

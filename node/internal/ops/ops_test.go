@@ -22,7 +22,6 @@ type lone struct {
 	now      int64
 	engine   *engine.Engine
 	settings *Settings
-	watcher  *Watcher
 	operator *Operator
 }
 
@@ -44,8 +43,7 @@ func newLone(t testing.TB, rate string, accept func(*compiled.Policy) error) *lo
 	}
 	s.Settle(1)
 	e.SetReady(1)
-	w := NewWatcher(e, NewNotices(e, shared.Mistakes, 0, nil))
-	return &lone{t: t, now: 1, engine: e, settings: s, watcher: w, operator: NewOperator(e, s, w, log)}
+	return &lone{t: t, now: 1, engine: e, settings: s, operator: NewOperator(e, s, log)}
 }
 
 // send checks a request, and reports whether it was one of the sample.
@@ -57,8 +55,8 @@ func (l *lone) send(req *api.Request, watched bool) (sampled bool) {
 	}
 	ck.Submit()
 	ck.End(new(api.Decision), nil)
-	if watched {
-		l.watcher.Observe(ck)
+	if watched && ck.Refusing() {
+		l.operator.Record(ck)
 	}
 	return ck.Sampled()
 }

@@ -63,7 +63,7 @@ type series struct {
 }
 
 // answer answers a member's call on wire.TopicRefusals.
-func (w *Watcher) answer(_ int64, body []byte) ([]byte, error) {
+func (o *Operator) answer(_ int64, body []byte) ([]byte, error) {
 	var q query
 	if err := json.Unmarshal(body, &q); err != nil {
 		return nil, err
@@ -71,8 +71,8 @@ func (w *Watcher) answer(_ int64, body []byte) ([]byte, error) {
 	if len(q.Tags) > maxTags {
 		return nil, wire.ErrOversized
 	}
-	a := w.refusals.find(&q)
-	a.Started, a.LostPeer = w.engine.Witness()
+	a := o.refusals.find(&q)
+	a.Started, a.LostPeer = o.engine.Witness()
 	return json.Marshal(a)
 }
 
@@ -128,14 +128,6 @@ func (s *shard) find(dst []row, a *answer, q *query) []row {
 		}
 	}
 	return dst
-}
-
-// lostIn returns what any of some answers has lost.
-func lostIn(answers []answer) (lost loss) {
-	for _, a := range answers {
-		lost.merge(a.Lost)
-	}
-	return lost
 }
 
 // keptSince returns the Time from which the members that have answered have seen every

@@ -74,11 +74,6 @@ func (l *loss) note(known bool, minute uint32) {
 	}
 }
 
-func (l *loss) merge(other loss) {
-	l.note(true, other.Known)
-	l.note(false, other.Strangers)
-}
-
 // minuteOf returns the minute of a time in Unix nanoseconds, which is never 0.
 func minuteOf(clock int64) uint32 { return uint32(max(1, clock/int64(time.Minute))) }
 

@@ -56,7 +56,7 @@ func (f *flood) fromNextAddress() {
 	f.req.Addr = f.req.Addr.Next()
 }
 
-// BenchmarkRecord times checks with the watcher and without, in turns, and gives the median ratio.
+// BenchmarkRecord times checks with the record and without, in turns, and gives the median ratio.
 func BenchmarkRecord(b *testing.B) {
 	keys := make([]string, 1<<18)
 	for i := range keys {
@@ -119,7 +119,7 @@ func BenchmarkRecordUnderAnHourOfFlood(b *testing.B) {
 			b.Errorf("of 15 refusals an hour ago, these are left: %+v", got)
 		}
 		full := liveHeap()
-		f.watcher.refusals = record{}
+		f.operator.refusals = record{}
 		b.ReportMetric((full-liveHeap())/1e6, "MB")
 		runtime.KeepAlive(f)
 	}

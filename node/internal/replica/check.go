@@ -11,8 +11,11 @@ import (
 // End ends a check, as its own End does, and shows it to all that watches checks.
 func (r *Replica) End(ck *check.Check, overall *api.Decision, each *[]api.Decision) {
 	ck.End(overall, each)
-	if ck.Notable() {
-		r.Watcher.Observe(ck)
+	if ck.Marked() {
+		r.Notices.Observe(ck)
+	}
+	if ck.Refusing() {
+		r.Operator.Record(ck)
 	}
 }
 

@@ -69,7 +69,6 @@ type Replica struct {
 	Engine   *engine.Engine
 	Settings *ops.Settings
 	Operator *ops.Operator
-	Watcher  *ops.Watcher
 	Notices  *ops.Notices
 	Mistakes *mistakes.Log
 
@@ -118,8 +117,7 @@ func New(cfg Config, now, wall int64) (r *Replica, err error) {
 		return nil, err
 	}
 	r.Notices = ops.NewNotices(r.Engine, r.Mistakes, cfg.Engine.SyncInterval, cfg.Announce)
-	r.Watcher = ops.NewWatcher(r.Engine, r.Notices)
-	r.Operator = ops.NewOperator(r.Engine, r.Settings, r.Watcher, cfg.Logger)
+	r.Operator = ops.NewOperator(r.Engine, r.Settings, cfg.Logger)
 	r.Engine.Handle(wire.TopicFinish, r.onFinish)
 	return r, nil
 }
