@@ -15,6 +15,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/internal/check"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/host"
+	"github.com/gossiplimit/gossiplimit/node/internal/ops"
 	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/node/internal/statedir"
@@ -158,23 +159,25 @@ func (n *Node) newReplica(own *compiled.Policy) (err error) {
 			Changed:      n.follower.wake,
 			Zone:         time.LoadLocation,
 		},
-		Policy:       own,
-		PolicyFile:   n.cfg.PolicyFile,
-		AcceptPolicy: n.cfg.AcceptPolicy,
-		OnPartition:  n.cfg.OnPartition,
-		Logger:       n.log,
-		ReceiptTTL:   n.cfg.ReceiptTTL,
-		Freed:        n.queues.freed,
-		Unsaved:      n.saveSoon,
-		KeepsState:   n.cfg.keepsState(),
-		Placeless:    !n.cfg.placeChosen(),
-		KeepOwn:      func(string) {},
+		SettingsConfig: ops.SettingsConfig{
+			Check:   check.Config{OnPartition: n.cfg.OnPartition},
+			Own:     own,
+			OwnFile: n.cfg.PolicyFile,
+			Accept:  n.cfg.AcceptPolicy,
+			Logger:  n.log,
+			Unsaved: n.saveSoon,
+			KeepOwn: func(string) {},
+		},
+		ReceiptTTL: n.cfg.ReceiptTTL,
+		Freed:      n.queues.freed,
+		KeepsState: n.cfg.keepsState(),
+		Placeless:  !n.cfg.placeChosen(),
 	}
 	_, _ = cryptorand.Read(cfg.Secret[:]) // it never fails
 	if n.plans != nil {
-		cfg.Accounts = n.plans.Lookup
-		cfg.Now = n.now
-		_, cfg.Contracts = n.cfg.Plans.(policy.ContractSource)
+		cfg.Check.Accounts = n.plans.Lookup
+		cfg.Check.Now = n.now
+		_, cfg.Check.Contracts = n.cfg.Plans.(policy.ContractSource)
 	}
 	if n.snapshots != nil {
 		cfg.KeepOwn = n.snapshots.keepOwnVersion

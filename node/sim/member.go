@@ -12,6 +12,7 @@ import (
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
+	"github.com/gossiplimit/gossiplimit/node/internal/ops"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -59,12 +60,15 @@ func (c *Cluster) newMember(number int, own *compiled.Policy) (*member, error) {
 			Wake:    func() { m.flushBy(m.now()) },
 			Changed: m.followSoon,
 		},
-		Policy: own, OnPartition: c.cfg.OnPartition, Logger: c.cfg.Logger.With("node", number),
-		Unsaved: func() {}, KeepOwn: func(version string) { m.ownVersion = version },
+		SettingsConfig: ops.SettingsConfig{
+			Own: own, Logger: c.cfg.Logger.With("node", number),
+			Unsaved: func() {}, KeepOwn: func(version string) { m.ownVersion = version },
+		},
 	}
+	cfg.Check.OnPartition = c.cfg.OnPartition
 	if c.cfg.Plans != nil {
-		cfg.Accounts, cfg.Now = m.account, m.now
-		_, cfg.Contracts = c.cfg.Plans.(policy.ContractSource)
+		cfg.Check.Accounts, cfg.Check.Now = m.account, m.now
+		_, cfg.Check.Contracts = c.cfg.Plans.(policy.ContractSource)
 	}
 	_, _ = rand.NewChaCha8(sha256.Sum256(binary.AppendUvarint(nil, m.id))).Read(cfg.Secret[:]) // it never fails
 	cfg.ReceiptTTL = node.DefaultReceiptTTL

@@ -31,6 +31,6 @@ func (s *Settings) takeSalt(doc *gossip.Document) {
 func (s *Settings) shareSalt(now int64) {
 	if s.saltName == "" {
 		s.saltName = fmt.Sprintf("%s%020d", saltPrefix, s.engine.Time(now))
-		s.share(now, s.saltName, ownSalt(s.cfg.Secret))
+		s.share(now, s.saltName, ownSalt(s.cfg.Secret[:]))
 	}
 }

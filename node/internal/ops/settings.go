@@ -34,8 +34,8 @@ type SettingsConfig struct {
 	// Accept, if set, may refuse a policy.
 	Accept func(*compiled.Policy) error
 	Logger *slog.Logger
-	// Secret is random, and gives the cluster its salt if it has none.
-	Secret []byte
+	// Secret is random, and gives the cluster its salt and its receipts' seal if it has none.
+	Secret [20]byte
 	// Unsaved says that a change should reach the snapshot soon. It must not block.
 	Unsaved func()
 	// KeepOwn stores the version of the own policy, for Recall in the next run.
@@ -91,7 +91,7 @@ func NewSettings(cfg SettingsConfig) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	rules.SetSalt(ownSalt(cfg.Secret))
+	rules.SetSalt(ownSalt(cfg.Secret[:]))
 	s.setOwn(cfg.Own)
 	s.enforce(rules, s.revisionAtStart())
 	return s, nil

@@ -17,17 +17,14 @@ package replica
 
 import (
 	"io"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/check"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/mistakes"
 	"github.com/gossiplimit/gossiplimit/node/internal/ops"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -37,27 +34,14 @@ const TickInterval = time.Second
 // Config is what a replica needs from its driver.
 type Config struct {
 	Engine engine.Config
-	// Policy is the replica's own. PolicyFile names its file, unless it is in code.
-	Policy     *compiled.Policy
-	PolicyFile string
-	// These are as in node.Config. AcceptPolicy may be nil.
-	AcceptPolicy func(*compiled.Policy) error
-	OnPartition  policy.OnPartition
-	Logger       *slog.Logger
-	// These are as in check.Config, and may be zero.
-	Accounts  check.Accounts
-	Contracts bool
-	Now       func() int64
+	// New fills in the Engine, Mistakes and Misses of its Check.
+	ops.SettingsConfig
 	// Announce is as in ops.NewNotices.
 	Announce func(*ops.Announcement)
-	// ReceiptTTL is as in node.Config. Secret is random, and seals receipts if the cluster has no seal yet.
+	// ReceiptTTL is as in node.Config.
 	ReceiptTTL time.Duration
-	Secret     [20]byte
 	// Freed, if set, is told of the slots that this replica frees.
 	Freed func([]check.Receipt)
-	// Unsaved and KeepOwn are as in ops.SettingsConfig.
-	Unsaved func()
-	KeepOwn func(version string)
 	// KeepsState says that the driver saves snapshots, and Placeless that its user has not said
 	// where. Unread, if set, reports whether there is one that it has yet to read.
 	KeepsState, Placeless bool
@@ -95,24 +79,10 @@ func New(cfg Config, now, wall int64) (r *Replica, err error) {
 	r.tickets.open = make(map[uint64]ticket)
 	r.Engine = engine.New(cfg.Engine, now, wall)
 	r.Mistakes = mistakes.New(cfg.Logger)
-	r.Settings, err = ops.NewSettings(ops.SettingsConfig{
-		Check: check.Config{
-			Engine:      r.Engine,
-			Mistakes:    r.Mistakes,
-			OnPartition: cfg.OnPartition,
-			Accounts:    cfg.Accounts,
-			Contracts:   cfg.Contracts,
-			Misses:      &r.misses,
-			Now:         cfg.Now,
-		},
-		Own:     cfg.Policy,
-		OwnFile: cfg.PolicyFile,
-		Accept:  cfg.AcceptPolicy,
-		Logger:  cfg.Logger,
-		Secret:  cfg.Secret[:],
-		Unsaved: cfg.Unsaved,
-		KeepOwn: cfg.KeepOwn,
-	})
+	cfg.Check.Engine = r.Engine
+	cfg.Check.Mistakes = r.Mistakes
+	cfg.Check.Misses = &r.misses
+	r.Settings, err = ops.NewSettings(cfg.SettingsConfig)
 	if err != nil {
 		return nil, err
 	}

@@ -34,7 +34,7 @@ func newLone(t *testing.T) lone {
 			ID: wire.FirstID, SyncInterval: 200 * time.Millisecond, MaxHold: time.Millisecond, MaxKeys: 1000, Zone: time.LoadLocation,
 			Send: func(store.ID, []byte, bool) {}, Wake: func() {}, Changed: func() {},
 		},
-		Policy: own, Logger: slog.New(slog.NewTextHandler(log, nil)), Unsaved: func() {}, KeepOwn: func(string) {},
+		SettingsConfig: ops.SettingsConfig{Own: own, Logger: slog.New(slog.NewTextHandler(log, nil)), Unsaved: func() {}, KeepOwn: func(string) {}},
 	}, 1, time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC).UnixNano())
 	if err != nil {
 		t.Fatal(err)
