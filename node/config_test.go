@@ -148,7 +148,7 @@ type refusingRegisterer struct {
 
 func (r *refusingRegisterer) Register(c prometheus.Collector) error {
 	if m, ok := c.(*metrics); ok {
-		r.gossipAddr = m.GossipAddr()
+		r.gossipAddr = m.node.GossipAddr()
 	}
 	return errors.New("refused")
 }
