@@ -12,13 +12,12 @@ import (
 // tinyCache has tokens of one byte, in order, and exports one at a time. It cannot read a 0.
 type tinyCache []byte
 
-func (c *tinyCache) Export(from policy.TokenDigest, _ int) (chunk []byte, next policy.TokenDigest, more bool) {
+func (c *tinyCache) Export(from policy.TokenDigest, _ int) (chunk []byte, next policy.TokenDigest) {
 	i, _ := slices.BinarySearch(*c, from[0])
-	more = i+1 < len(*c)
-	if more {
+	if i+1 < len(*c) {
 		next[0] = (*c)[i+1]
 	}
-	return (*c)[i:min(i+1, len(*c))], next, more
+	return (*c)[i:min(i+1, len(*c))], next
 }
 
 func (c *tinyCache) Import(chunk []byte) (added int, err error) {

@@ -68,13 +68,10 @@ type ownTerms struct {
 func (s *Sender) applyTerms(pt *Part, req *api.Request) error {
 	var own ownTerms
 	changed, err := s.layTerms(&own, pt, req)
+	if err == nil && (changed || pt.given == FromOperator) {
+		err = pt.takeOwn(&own)
+	}
 	if err != nil {
-		return fmt.Errorf("%w: %w", ErrBadTerms, err)
-	}
-	if !changed && pt.given != FromOperator {
-		return nil
-	}
-	if err := pt.takeOwn(&own); err != nil {
 		return fmt.Errorf("%w: %w", ErrBadTerms, err)
 	}
 	return nil

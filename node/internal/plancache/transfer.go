@@ -30,10 +30,10 @@ type record struct {
 }
 
 // Export returns a chunk of the known tokens for a peer's Import, of at most size
-// bytes and at most maxChunk. Begin from the zero digest, and while there is more,
-// go on from next. The cache keeps no state between calls. A token that alone
+// bytes and at most maxChunk. Begin from the zero digest, and go on from next
+// until that is zero again. The cache keeps no state between calls. A token that alone
 // would not fit in a chunk is left out, for the peer to look up.
-func (c *Cache) Export(from policy.TokenDigest, size int) (chunk []byte, next policy.TokenDigest, more bool) {
+func (c *Cache) Export(from policy.TokenDigest, size int) (chunk []byte, next policy.TokenDigest) {
 	size = min(size, maxChunk)
 	for i := shardOf(from); i < shardCount; i++ {
 		for _, token := range c.shards[i].knownFrom(from) {
@@ -46,12 +46,12 @@ func (c *Cache) Export(from policy.TokenDigest, size int) (chunk []byte, next po
 				continue
 			}
 			if len(chunk)+len(line) >= size {
-				return chunk, token, true
+				return chunk, token
 			}
 			chunk = append(append(chunk, line...), '\n')
 		}
 	}
-	return chunk, policy.TokenDigest{}, false
+	return chunk, policy.TokenDigest{}
 }
 
 // Import adds the tokens of a peer's chunk that are not known here, while there

@@ -17,7 +17,8 @@ func transfer(t testing.TB, from, to *Cache, size int) (chunks int) {
 	t.Helper()
 	for next, more := (policy.TokenDigest{}), true; more; chunks++ {
 		var chunk []byte
-		chunk, next, more = from.Export(next, size)
+		chunk, next = from.Export(next, size)
+		more = next != policy.TokenDigest{}
 		if _, err := to.Import(chunk); err != nil || len(chunk) > size {
 			t.Fatalf("a chunk of %d bytes: %v", len(chunk), err)
 		}
@@ -69,7 +70,7 @@ func TestImportKeepsWhatIsKnown(t *testing.T) {
 		transfer(t, old, fresh, maxChunk)
 		expect(t, fresh, "alice", "max", 0)
 
-		chunk, _, _ := old.Export(policy.TokenDigest{}, maxChunk)
+		chunk, _ := old.Export(policy.TokenDigest{}, maxChunk)
 		for _, bad := range []string{"{\n", `{"d":"AA=="}` + "\n", strings.Replace(string(chunk), `"a":0`, `"a":-1`, 1)} {
 			c, _ := start(t, db, Options{})
 			if added, err := c.Import(append([]byte(bad), chunk...)); added != 1 || err == nil {

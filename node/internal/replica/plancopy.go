@@ -23,7 +23,7 @@ const (
 
 // PlanCache is the part of a plancache.Cache by which it travels.
 type PlanCache interface {
-	Export(from policy.TokenDigest, size int) (chunk []byte, next policy.TokenDigest, more bool)
+	Export(from policy.TokenDigest, size int) (chunk []byte, next policy.TokenDigest)
 	Import(chunk []byte) (added int, err error)
 }
 
@@ -51,7 +51,7 @@ func (r *Replica) SharePlans(cache PlanCache) *PlanCopy {
 		if len(body) < len(policy.TokenDigest{}) {
 			return nil, wire.ErrMalformed
 		}
-		chunk, next, _ := cache.Export(policy.TokenDigest(body), planChunk)
+		chunk, next := cache.Export(policy.TokenDigest(body), planChunk)
 		return append(next[:], chunk...), nil
 	})
 	return &PlanCopy{replica: r, cache: cache}

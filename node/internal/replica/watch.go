@@ -24,7 +24,7 @@ func (w *Warner) Look(r *Replica, f *Figures) {
 	if w.warned == nil {
 		w.warned = make(map[api.ProblemKind]bool)
 	}
-	for _, c := range checkups() {
+	for _, c := range checkups {
 		if c.warn == warnNever || c.warn == warnOnce && w.warned[c.kind] {
 			continue
 		}
