@@ -87,10 +87,9 @@ func TestValidHalfOfAFileNeverTakesEffect(t *testing.T) {
 	}
 }
 
-func TestFileIsPolledWhereNoEventComes(t *testing.T) {
+func TestAWriteThroughAHardLinkIsSeen(t *testing.T) {
 	t.Parallel()
 	cfg := liveFile(t, 10)
-	// A write through a hard link in another folder sends this one no event.
 	other := filepath.Join(t.TempDir(), "other")
 	if err := os.Link(cfg.PolicyFile, other); err != nil {
 		t.Skip(err)
