@@ -97,9 +97,9 @@ func TestOnlookersAndColdCachesLeaveAProClientItsRate(t *testing.T) {
 		return policy.Account{Plan: plan}, plan != "", nil
 	})
 	s := newStory(t, sim.Config{
-		Nodes: 3, Plans: source, PlanDelay: 3 * time.Millisecond, PlanTTL: 5 * time.Second,
+		Nodes:  3,
 		Policy: parsed(t, "limits: [{name: api, by: token, rate: 10/s, algorithm: token-bucket, plans: {pro: 100/s}}]"),
-	})
+	}.WithPlans(&sim.Plans{Source: source, Delay: 3 * time.Millisecond, TTL: 5 * time.Second}))
 	req := node.Request{Token: "t"}
 	send := func(requests int, meanwhile func()) (last sim.Outcome) {
 		for i := range requests {
@@ -139,13 +139,13 @@ func TestMisspeltNamesAreCountedAndWarnedOfOnce(t *testing.T) {
 	source := policy.SourceFunc(func(context.Context, policy.TokenDigest) (policy.Account, bool, error) {
 		return policy.Account{Plan: "Pro"}, true, nil
 	})
-	s := newStory(t, sim.Config{Logger: slog.New(slog.NewTextHandler(&log, nil)), Plans: source, Policy: parsed(t, `
+	s := newStory(t, sim.Config{Logger: slog.New(slog.NewTextHandler(&log, nil)), Policy: parsed(t, `
 clients: {default_plan: free}
 priorities: [{plan: gold, match: {path: /pay}, priority: high}]
 limits:
   - {name: api, rate: 100/min, plans: {pro: 1000/min}}
   - {name: export, match: {path: /export}, rate: 100/min}
-  - {name: slots, concurrency: 99, reserved: [{plan: staff, slots: 1}]}`)})
+  - {name: slots, concurrency: 99, reserved: [{plan: staff, slots: 1}]}`)}.WithPlans(&sim.Plans{Source: source}))
 	for _, plan := range []string{"", "free", "pro", "gold", "staff", "por", "por"} {
 		s.check(0, node.Request{Plan: plan}).Finish()
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/internal/admit"
 	"github.com/gossiplimit/gossiplimit/node/internal/check"
-	"github.com/gossiplimit/gossiplimit/node/internal/ops"
 )
 
 // Outcome is the end of a check.
@@ -162,23 +161,4 @@ func (m *member) outcome(ch *call) Outcome {
 		out.bill.receipts = ch.Receipts(out.bill.first[:0])
 	}
 	return out
-}
-
-// sender is a Listener that also stands for [node.Config.SendNotice].
-type sender interface {
-	send(node.Notice) (retryAfter time.Duration, err error)
-}
-
-// announce gives the application a notice, after the replica's own step as in a node.
-func (m *member) announce(a *ops.Announcement) {
-	m.after(0, func() {
-		if !a.Retry {
-			m.cfg.Notices.Notice(m.number, a.Notice)
-		}
-		pause, err := time.Duration(0), error(nil)
-		if s, sends := m.cfg.Notices.(sender); sends {
-			pause, err = s.send(a.Notice)
-		}
-		m.do(func() { a.Attempted(m.now(), pause, err) })
-	})
 }

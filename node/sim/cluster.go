@@ -1,6 +1,6 @@
 // Package sim runs many nodes on a seeded virtual network and clock. Each node's counts,
-// settings, decisions and messages are the production code's; only sockets, timers, the
-// plan cache and the membership protocol are modelled.
+// settings, decisions and messages are the production code's; only sockets, timers
+// and the membership protocol are modelled.
 //
 // Work takes no virtual time. The same Config and calls give the same run.
 //
@@ -18,6 +18,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -42,20 +43,11 @@ type Config struct {
 	MaxKeys, ClusterSize              int
 	OnPartition                       policy.OnPartition
 
-	// Plans finds the accounts of tokens that the policy does not list. Each node asks it
-	// on first meeting a token, and again after PlanTTL, by default a minute. An answer
-	// takes PlanDelay, and until the first one the token has no account.
-	Plans              policy.Source
-	PlanDelay, PlanTTL time.Duration
-	// Notices stands for [node.Config.OnNotice].
-	Notices Listener
 	// Logger takes the nodes' logs. If it is nil they are dropped.
 	Logger *slog.Logger
-}
 
-// Listener hears the notices of every node, with the number of the one that gives each.
-type Listener interface {
-	Notice(number int, n node.Notice)
+	// equip, if set, adds to each node what a test's application would, such as a plan source.
+	equip func(*member, *replica.Config)
 }
 
 // Cluster is a simulated cluster. Its nodes are numbered from 0.
@@ -82,7 +74,6 @@ func New(cfg Config) (*Cluster, error) {
 	cfg.MaxHold = max(0, cfg.MaxHold)
 	cfg.StrictHold = cmp.Or(cfg.StrictHold, node.DefaultStrictHold)
 	cfg.MaxKeys = cmp.Or(cfg.MaxKeys, node.DefaultMaxKeys)
-	cfg.PlanTTL = cmp.Or(cfg.PlanTTL, time.Minute)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	cfg.Network.Delay = cmp.Or(cfg.Network.Delay, defaultDelay)
 	if cfg.Start.IsZero() {

@@ -13,7 +13,7 @@ import (
 )
 
 // These are an operator's calls on one node. Those that return an error give
-// [node.ErrClosed] for a node that is not [Cluster.Running]. None waits for Config.Plans.
+// [node.ErrClosed] for a node that is not [Cluster.Running]. None waits for a plan source.
 
 // operate does some work on a node that takes it.
 func (c *Cluster) operate(number int, work func(r *replica.Replica, now int64) error) (err error) {

@@ -15,7 +15,6 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/internal/ops"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/node/internal/store"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
@@ -39,15 +38,15 @@ type member struct {
 	engine  *engine.Engine // the replica's
 	own     *compiled.Policy
 	// ownVersion is what the node has noted in its state folder.
-	ownVersion string
-	plans      planCache
-	flushAt    int64 // when the next Flush is due, by the member's clock
-	changed    bool  // settings have come, and Follow is due
-	waiting    []*call
-	holdsEnded uint64 // when waiting was last looked through
-	warner     replica.Warner
-	spare      *call
-	zoneBytes  uint64 // sent to other zones
+	ownVersion   string
+	plansFailing bool  // its last lookup of a plan failed
+	flushAt      int64 // when the next Flush is due, by the member's clock
+	changed      bool  // settings have come, and Follow is due
+	waiting      []*call
+	holdsEnded   uint64 // when waiting was last looked through
+	warner       replica.Warner
+	spare        *call
+	zoneBytes    uint64 // sent to other zones
 }
 
 func (c *Cluster) newMember(number int, own *compiled.Policy) (*member, error) {
@@ -66,14 +65,10 @@ func (c *Cluster) newMember(number int, own *compiled.Policy) (*member, error) {
 		},
 	}
 	cfg.Check.OnPartition = c.cfg.OnPartition
-	if c.cfg.Plans != nil {
-		cfg.Check.Accounts, cfg.Check.Now = m.account, m.now
-		_, cfg.Check.Contracts = c.cfg.Plans.(policy.ContractSource)
-	}
 	_, _ = rand.NewChaCha8(sha256.Sum256(binary.AppendUvarint(nil, m.id))).Read(cfg.Secret[:]) // it never fails
 	cfg.ReceiptTTL = node.DefaultReceiptTTL
-	if c.cfg.Notices != nil {
-		cfg.Announce = m.announce
+	if c.cfg.equip != nil {
+		c.cfg.equip(m, &cfg)
 	}
 	var err error
 	m.replica, err = replica.New(cfg, m.now(), m.wall())
@@ -168,5 +163,5 @@ func (m *member) flushBy(at int64) {
 }
 
 func (m *member) figures() *replica.Figures {
-	return m.replica.Figures(m.now(), replica.Surroundings{HasSeeds: m.Nodes() > 1, PlansFailing: m.plans.failing})
+	return m.replica.Figures(m.now(), replica.Surroundings{HasSeeds: m.Nodes() > 1, PlansFailing: m.plansFailing})
 }

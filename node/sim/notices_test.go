@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/internal/ops"
+	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -39,10 +41,23 @@ func (b *budget) Notice(number int, n node.Notice) {
 	b.onHeard(number)
 }
 
+// announce gives the application a notice, after the replica's own step as in a node.
+func (b *budget) announce(m *member, a *ops.Announcement) {
+	m.after(0, func() {
+		if !a.Retry {
+			b.Notice(m.number, a.Notice)
+		}
+		pause, err := b.send(a.Notice)
+		m.do(func() { a.Attempted(m.now(), pause, err) })
+	})
+}
+
 func startBudget(t *testing.T, cfg Config, text string) *budget {
 	t.Helper()
 	b := &budget{onHeard: func(int) {}, taken: map[string]int{}}
-	cfg.Notices = b
+	cfg.equip = func(m *member, own *replica.Config) {
+		own.Announce = func(a *ops.Announcement) { b.announce(m, a) }
+	}
 	b.tenancy = startTenancy(t, cfg, text)
 	return b
 }

@@ -29,6 +29,7 @@ var (
 // take turns, and every verdict and reading is compared with the model's.
 type service struct {
 	*trial
+	planSource Plans
 	size       int // the nodes that take requests; a canary comes after them
 	algorithms [2]bucket.Algorithm
 	accounts   []*account
@@ -65,11 +66,11 @@ func newService(r *rand.Rand) (*service, error) {
 	s.deployed = s.newFile()
 	s.standing = standing{s.deployed, s.deployed}
 	var err error
+	s.planSource = Plans{Source: policy.SourceFunc(s.lookUp), Delay: 3 * time.Millisecond, TTL: planTTL}
 	s.Cluster, err = New(Config{
 		Nodes: s.size, Seed: r.Uint64(), Network: drawNetwork(r), Policy: s.policyOf(s.deployed),
 		Start: time.Date(2026, time.March, 1, 10, 0, 0, 0, time.UTC).Add(time.Duration(r.Int64N(int64(time.Hour)))),
-		Plans: policy.SourceFunc(s.lookUp), PlanDelay: 3 * time.Millisecond, PlanTTL: planTTL,
-	})
+	}.WithPlans(&s.planSource))
 	if err != nil {
 		return nil, err
 	}
@@ -183,7 +184,7 @@ func (s *service) request(a *account, number int, limits []int, cost int64, cold
 		}
 	}
 	if cold {
-		s.members[number].plans = planCache{}
+		s.planSource.forget(s.members[number])
 	}
 	var admitted *openRequest
 	s.must(s.Check(number, req, func(o Outcome) {

@@ -110,7 +110,7 @@ func TestTermsFollowTheOrderOfPrecedence(t *testing.T) {
 		}
 		return contract, true, nil
 	})
-	c := startTenancy(t, Config{Nodes: 3, Plans: plans}, "limits: [{name: api, rate: 2/hour, plans: {pro: 3/hour}, overrides: {acme: 5/hour}}]")
+	c := startTenancy(t, Config{Nodes: 3}.WithPlans(&Plans{Source: plans}), "limits: [{name: api, rate: 2/hour, plans: {pro: 3/hour}, overrides: {acme: 5/hour}}]")
 	c.expectAdmitted("the limit", 2, node.Request{Client: "other"})
 	c.expectAdmitted("the plan", 1, node.Request{Client: "other", Plan: "pro"})
 	req := node.Request{Client: "acme", Plan: "pro"}
