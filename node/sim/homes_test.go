@@ -154,7 +154,8 @@ func (t *traffic) suffer(u upset) error {
 	struck, mend := t.Now(), u.strike(t, home)
 	t.excused = func(c *customer) bool {
 		since := t.Now().Sub(struck)
-		if u.joins {
+		// A move takes three round trips, which on slow links is more than a strict check waits.
+		if u.joins || u.planned && 3*t.weather.roundTrip() > t.cfg.StrictHold {
 			return since <= time.Second+4*t.weather.roundTrip()
 		}
 		return u.disputed || u.silent && since <= 2*time.Second && slices.Contains(t.homesOf(c, twin), home)
