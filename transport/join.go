@@ -97,7 +97,7 @@ func (j *joiner) alone() bool { return len(j.roster.peers()) == 0 }
 
 // redial starts an attempt on an address that is not known to be a seed.
 func (j *joiner) redial(addr netip.AddrPort) {
-	j.wg.Go(func() { j.report(addr, j.attempt(addr, false)) })
+	j.wg.Go(func() { _ = j.report(addr, j.attempt(addr, false)) }) // no one waits for the outcome
 }
 
 // trySeeds tries all seeds in parallel, waits for them, and returns one of the failures.

@@ -96,7 +96,7 @@ func readDescriptor(p *compiled.Policy, source *common.RateLimitDescriptor, call
 	var keys []string
 	for _, e := range source.GetEntries() {
 		key, value := e.GetKey(), e.GetValue()
-		if d.fill(p, key, value) {
+		if d.fill(key, value) {
 			continue
 		}
 		l, found := p.LimitNamed(value)
@@ -147,7 +147,7 @@ func costOf(source *common.RateLimitDescriptor, callHits uint32) int64 {
 }
 
 // fill reports whether an entry describes the request, and if so notes it.
-func (d *descriptor) fill(p *compiled.Policy, key, value string) bool {
+func (d *descriptor) fill(key, value string) bool {
 	switch key {
 	case "remote_address":
 		d.req.Addr = adapter.ParsePeer(strings.TrimSpace(value))
