@@ -54,7 +54,7 @@ func TestInstallFromAClone(t *testing.T) {
 
 	installed := filepath.Join(bin, "gossiplimit")
 	t.Log(strings.TrimSpace(run(t, bin, installed, "version")))
-	p := serve(t, installed, newCluster(t, ratePolicy).flags...)
+	p := serve(t, installed, append(newCluster(t, ratePolicy).flags, "-state-dir", "none")...)
 	wantBetween(t, "passed of 150", p.spend("daily", "alice", 150), 100, 100)
 	terminate(t, p)
 }
