@@ -53,22 +53,14 @@ func (r release) testSnapshot(t *testing.T) {
 	}
 	old.spend("added", "alice", 5)
 	old.spend("window", "bob", 4)
-	stored := map[string]map[string]string{}
-	for _, path := range []string{"/v1/policy", "/v1/overrides"} {
-		stored[path] = map[string]string{}
-		for field, value := range leaves(old.api("GET", path, "")) {
-			stored[path][field] = value.String()
-		}
-	}
+	stored := settingsOf(old)
 	terminate(t, old)
 
 	p := c.join(nil)
-	for path, fields := range stored {
-		now := leaves(p.api("GET", path, ""))
-		for field, was := range fields {
-			if now[field].String() != was {
-				t.Errorf("%s: %s is %q, and was %q", path, field, now[field], was)
-			}
+	now := settingsOf(p)
+	for field, was := range stored {
+		if now[field] != was {
+			t.Errorf("%s is %q, and was %q", field, now[field], was)
 		}
 	}
 	used := func(limit, token string, want int) {
@@ -87,6 +79,9 @@ func (r release) testSnapshot(t *testing.T) {
 	if get(t, p.Listen, "/window/", "mallory").status == http.StatusOK {
 		t.Error("a blocked token passed")
 	}
+	block := p.api("GET", "/v1/overrides", "").Get("overrides.#(block==true).id")
+	p.api("DELETE", "/v1/overrides/"+block.String(), "")
+	wantBetween(t, "passed once the block was removed", p.spend("window", "mallory", 1), 1, 1)
 	files, err := os.ReadDir(dir)
 	must(t, err)
 	for _, f := range files {
@@ -94,6 +89,23 @@ func (r release) testSnapshot(t *testing.T) {
 			t.Errorf("the snapshot was set aside as %s", f.Name())
 		}
 	}
+}
+
+// settingsOf returns the fields of a node's policy and overrides. An override goes by its limit,
+// since its ID and the digits of its subject are keyed, and only its effect can be compared.
+func settingsOf(p *process) map[string]string {
+	fields := map[string]string{}
+	for field, value := range leaves(p.api("GET", "/v1/policy", "")) {
+		fields["the policy's "+field] = value.String()
+	}
+	for _, override := range p.api("GET", "/v1/overrides", "").Get("overrides").Array() {
+		for field, value := range override.Map() {
+			if field != "id" && field != "subject" {
+				fields[fmt.Sprintf("%s of the override of %q", field, override.Get("limit"))] = value.String()
+			}
+		}
+	}
+	return fields
 }
 
 // mixed starts five nodes, old ones at even places. Each joins through the one before,
