@@ -31,6 +31,7 @@ type asker struct {
 	refundedAt, refundedFrom int64
 
 	share, shareUntil int64 // the most that the home allows, and until when
+	used              int64 // what the home had counted at its last ruling
 	// crowdedOut is the Withheld of a class that has no room and keeps a higher one waiting, or 0.
 	crowdedOut int64
 	backedUp   int64 // spent, at the last backUp

@@ -144,6 +144,9 @@ func (a *Admission) allowance(c *store.Charge, k *contest) allowance {
 	told := int64(never)
 	if k != nil && a.now < k.shareUntil {
 		told = k.share
+		if c.Withheld > 0 { // the home has sized that by the whole limit
+			told = min(told, share(c.Limit, c.Ceiling(), c.Ceiling()-k.used, int64(len(a.homes.members))))
+		}
 	}
 	return a.allowanceOf(a.homes.view, c, told)
 }

@@ -30,6 +30,7 @@ func (a *Admission) takeRuling(k *contest, from ID, r *wire.Ruling) {
 		return
 	}
 	k.ruled = r.Number
+	k.used = r.Used
 	k.share = r.Share
 	k.shareUntil = a.now + a.newsLife
 	k.crowdedOut = 0
