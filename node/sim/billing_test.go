@@ -266,19 +266,29 @@ func (l *ledger) agrees(now time.Time, u *node.Usage) error {
 	return nil
 }
 
-func TestSearchBilling(t *testing.T) {
-	searchSeeds(t, 4, func(r *rand.Rand) (*trial, error) {
-		s, err := newShop(r)
-		if err != nil {
-			return nil, err
+func TestSearchBilling(t *testing.T) { searchSeeds(t, 4, tryBilling) }
+
+// Each of these seeds has a kill whose node had told only some peers, or none, of a charge.
+func TestHardSeedsOfTheSearchOfBilling(t *testing.T) {
+	t.Parallel()
+	for _, seed := range []uint64{27, 48, 61, 78, 112} {
+		if _, err := tryBilling(rand.New(rand.NewPCG(seed, 1))); err != nil {
+			t.Errorf("seed %d: %v", seed, err)
 		}
-		steps := []func(){
-			s.sell, s.sell, s.sell, s.finish, s.finish, s.finish, s.wait, s.wait, s.wait, s.wait, s.wait, s.wait,
-			s.scaleDown, s.scaleUp, s.scaleUp, s.deploy, s.restartAll, s.override, s.reset,
-		}
-		for end := s.Now().AddDate(0, 3, 0); s.Now().Before(end) && s.err == nil; s.audit() {
-			oneOf(r, steps...)()
-		}
-		return s.trial, s.err
-	})
+	}
+}
+
+func tryBilling(r *rand.Rand) (*trial, error) {
+	s, err := newShop(r)
+	if err != nil {
+		return nil, err
+	}
+	steps := []func(){
+		s.sell, s.sell, s.sell, s.finish, s.finish, s.finish, s.wait, s.wait, s.wait, s.wait, s.wait, s.wait,
+		s.scaleDown, s.scaleUp, s.scaleUp, s.deploy, s.restartAll, s.override, s.reset,
+	}
+	for end := s.Now().AddDate(0, 3, 0); s.Now().Before(end) && s.err == nil; s.audit() {
+		oneOf(r, steps...)()
+	}
+	return s.trial, s.err
 }
