@@ -58,6 +58,9 @@ func TestGuaranteeTimedClient(t *testing.T) {
 						}
 					})
 					c.Run(10 * time.Millisecond)
+					for c.members[0].engine.Admission.Waits().Waiting > 1000 {
+						c.Run(time.Millisecond) // the next burst needs all the room that a node has for waiting checks
+					}
 					c.After(aloneAfter, func() { got.add(w.total) })
 				}
 				c.Run(aloneAfter)
@@ -67,7 +70,7 @@ func TestGuaranteeTimedClient(t *testing.T) {
 			}
 			t.Logf("%s, limit %d: %v admitted", s.name, limit, got)
 			if !got.within(spread{limit * 95 / 100, bound}) {
-				t.Errorf("want at most %d", bound)
+				t.Errorf("want %d to %d", limit*95/100, bound)
 			}
 		}
 	}

@@ -126,7 +126,7 @@ func TestGuaranteeFlood(t *testing.T) {
 	for _, over := range sized([]int{5}, []int{1, 5, 20}) {
 		for _, a := range []assault{{300, 100, over}, {1000, 1000, over}, {sized(2000, 15_000), 50_000, over}, {4000, 0, over}} {
 			expectRow(t, policy.Limit{Rate: policy.PerMinute(100)}, a, settings[:sized(5, len(settings))], func(s setting) spread {
-				if s == slowLinks {
+				if s == slowLinks || s == deadPeer { // some answers are slow
 					return spread{95, s.bound(100)}
 				}
 				return spread{95, 119} // an untimed flood stays well within the bound
