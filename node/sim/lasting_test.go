@@ -1,0 +1,58 @@
+package sim
+
+import (
+	"bytes"
+	"testing"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node"
+)
+
+func TestOnlyBudgetsLastInADatabase(t *testing.T) {
+	const text = "limits: [{name: api, rate: 1000/hour}, {name: spend, rate: 9000/month}]"
+	before, after := throttleCluster(t, 1, 1, text), throttleCluster(t, 3, 2, text)
+	spendAs(t, before, 0, "acme", 70)
+	var saved bytes.Buffer
+	writer, reader := before.members[0], after.members[0]
+	if err := writer.engine.WriteLasting(writer.now(), &saved); err != nil {
+		t.Fatal(err)
+	}
+	after.Run(time.Minute)
+	if _, err := reader.engine.ReadLasting(reader.now(), bytes.NewReader(saved.Bytes()[:saved.Len()-1]), true); err == nil {
+		t.Error("a state that is cut short gave no error")
+	}
+	if _, err := reader.engine.ReadLasting(reader.now(), &saved, true); err != nil {
+		t.Fatal(err)
+	}
+	after.Run(5 * time.Second)
+	for number := range after.Nodes() {
+		for limit, want := range map[string]int64{"api": 0, "spend": 70} {
+			if used, err := after.Usage(number, limit, node.Request{Client: "acme"}); err != nil || used != want {
+				t.Errorf("node %d has %d of %s used, want %d: %v", number, used, limit, want, err)
+			}
+		}
+	}
+}
+
+func TestAKilledClusterKnowsWhatItMayLack(t *testing.T) {
+	for _, stopped := range []bool{false, true} {
+		c := throttleCluster(t, 1, 1, "limits: [{name: spend, rate: 9000/month}]")
+		spendAs(t, c, 0, "acme", 70)
+		if stopped {
+			c.members[0].engine.NoteStop()
+		}
+		snapshot := c.Snapshot(0)
+		c.Run(time.Minute)
+		if err := c.Restart(0, snapshot); err != nil {
+			t.Fatal(err)
+		}
+		m := c.members[0]
+		if err := m.engine.NoteStart(m.now()); err != nil {
+			t.Fatal(err)
+		}
+		c.Run(time.Second)
+		if gaps := m.replica.Gaps(m.now()); (len(gaps) == 0) != stopped {
+			t.Errorf("stopped %v: gaps are %v", stopped, gaps)
+		}
+	}
+}
