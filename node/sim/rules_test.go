@@ -223,6 +223,20 @@ func TestAFrozenHomeIsWaitedFor(t *testing.T) {
 	s.want("a guess", s.send(s.askers[1], 1), limited, 120*ms, silentAfter)
 }
 
+// The two freezes together outlast the silence, and the answer comes during the second.
+func TestAMembersOwnFreezeIsNotItsHomesSilence(t *testing.T) {
+	s := newStage(t, Config{Network: links(ms), SyncInterval: 10 * time.Second}, "limits: [{name: login, rate: 5/min}]")
+	s.await(s.send(s.askers[0], 5))
+	s.Pause(s.home)
+	s.After(50*ms, func() { s.Pause(s.askers[1]) })
+	s.After(100*ms, func() { s.Resume(s.home) })
+	s.After(150*ms, func() { s.Resume(s.askers[1]) })
+	s.want("a guess", s.send(s.askers[1], 1), limited, 150*ms, 160*ms)
+	if passed := s.members[s.askers[1]].engine.Admission.Waits().PassedOver; passed != 0 {
+		t.Errorf("%d homes were passed over", passed)
+	}
+}
+
 func TestACheckThatNobodyAnswersIsDecidedAlone(t *testing.T) {
 	s := newStage(t, Config{Network: links(ms)}, "limits: [{name: login, rate: 5/min}]")
 	s.Partition(s.askers[0])

@@ -94,6 +94,7 @@ func (a *Admission) Flush(now int64) (next int64) {
 	a.begin(now)
 	defer a.end()
 	cs := &a.contests
+	a.homes.excuse(now, now-cs.flushAt)
 	cs.flushAt = 0
 	passed := a.homes.passOverSilent(now)
 	a.waits.PassedOver += passed

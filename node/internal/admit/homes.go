@@ -167,6 +167,16 @@ func (m *member) owe(now int64) {
 	}
 }
 
+// excuse takes the time for which this member has stalled off the silence of the others. Their
+// answers may be waiting to be read.
+func (hs *homes) excuse(now, stalled int64) {
+	for _, m := range hs.members {
+		if m.owedSince != 0 && stalled > 0 {
+			m.owedSince = min(now, m.owedSince+stalled)
+		}
+	}
+}
+
 // passOverSilent passes over the members that have owed an answer for too long, and counts them.
 func (hs *homes) passOverSilent(now int64) (passed uint64) {
 	for _, m := range hs.members {
