@@ -34,9 +34,9 @@ type State struct {
 type Checkpoint struct {
 	// Through is the last such slice.
 	Through int64
-	// Carry is the level after that slice, rounded down so that passing it to and
-	// fro cannot raise it.
-	Carry int64
+	// Carry is the level after that slice, in whole tokens. Part is the rest, in parts of
+	// which a token has as many as the window has slices.
+	Carry, Part int64
 }
 
 // past is kept apart from State because most keys never need one.
@@ -56,7 +56,7 @@ func (s *State) Checkpoint() Checkpoint {
 	if s.past == nil {
 		return Checkpoint{}
 	}
-	return Checkpoint{Through: s.past.folded.slice, Carry: s.past.folded.whole}
+	return Checkpoint{Through: s.past.folded.slice, Carry: s.past.folded.whole, Part: s.past.folded.part}
 }
 
 // Clone returns a copy that shares no memory with s. Reading a state under a rule
@@ -129,12 +129,12 @@ func (m *Meter) current(s *State, now, slice int64) bool {
 // for slices that can no longer be compared, so the higher one is kept: that
 // may miss counts, and never repeats one. A window has no use for one.
 func (m *Meter) MergeCheckpoint(s *State, c Checkpoint) {
-	if !m.rule.Algorithm.drains() || c.Through <= 0 || c.Through > lastTime/m.width || c.Carry < 0 {
+	if !m.rule.Algorithm.drains() || c.Through <= 0 || c.Through > lastTime/m.width || c.Carry < 0 || c.Part < 0 || c.Part >= m.span {
 		return
 	}
 	m.fold(s, c.Through)
 	ours := m.drain(s.past.folded, c.Through)
-	theirs := m.drain(level{slice: c.Through, whole: c.Carry}, ours.slice)
+	theirs := m.drain(level{slice: c.Through, whole: c.Carry, part: c.Part}, ours.slice)
 	s.past.folded = ours
 	if theirs.above(ours) {
 		s.past.folded = theirs

@@ -57,9 +57,7 @@ func TestCheckpointsNeitherRefillNorChargeTwice(t *testing.T) {
 				joiner.Merge(&joiner.state, now, c)
 			}
 			joiner.MergeCheckpoint(&joiner.state, b.state.Checkpoint())
-			if short := b.used(now) - joiner.used(now); short < 0 || short > 1 {
-				t.Fatalf("a new replica is %d tokens short", short)
-			}
+			equal(t, "the level of a new replica", joiner.used(now), b.used(now))
 			a = joiner
 		}
 	}
@@ -147,7 +145,7 @@ func TestAbsurdCellsAndCheckpoints(t *testing.T) {
 			for range 20 {
 				k.Merge(&k.state, now, crdt.Cell{Slice: pick(), Replica: crdt.Replica(rng.IntN(7) | rng.IntN(2)<<15), Count: pick()})
 				if rng.IntN(4) == 0 {
-					k.MergeCheckpoint(&k.state, Checkpoint{Through: pick(), Carry: pick()})
+					k.MergeCheckpoint(&k.state, Checkpoint{Through: pick(), Carry: pick(), Part: pick()})
 				}
 				if v := k.take(now, 2); v.RetryAfter < 0 || v.ResetAfter < 0 || v.Delay < 0 || v.Remaining < 0 || v.Remaining > 3 {
 					t.Fatalf("%+v from %v and %+v", v, k.cells(), k.state.Checkpoint())

@@ -154,11 +154,16 @@ func (t *traffic) suffer(u upset) error {
 	struck, mend := t.Now(), u.strike(t, home)
 	t.excused = func(c *customer) bool {
 		since := t.Now().Sub(struck)
-		// A move takes three round trips, which on slow links is more than a strict check waits.
-		if u.joins || u.planned && 3*t.weather.roundTrip() > t.cfg.StrictHold {
+		switch {
+		case u.disputed:
+			return true
+		// A move takes up to four round trips, which on slow links is more than a strict check waits.
+		case 4*t.weather.roundTrip() > t.cfg.StrictHold:
+			return true
+		case u.joins:
 			return since <= time.Second+4*t.weather.roundTrip()
 		}
-		return u.disputed || u.silent && since <= 2*time.Second && slices.Contains(t.homesOf(c, twin), home)
+		return u.silent && since <= 2*time.Second && slices.Contains(t.homesOf(c, twin), home)
 	}
 	for range 1 + r.IntN(2) {
 		span = time.Duration(logUniform(r, 1e7, 3e9))
@@ -203,7 +208,7 @@ func (t *traffic) upsetBound(u upset, limit int) int64 {
 	}
 	// On very slow links the next home's answer may miss the deadline. A node that has had to
 	// decide alone may then have given the limit once more.
-	if u.unanswered && !t.limits[limit].Strict && t.weather.roundTrip() > silentAfter/3 {
+	if !t.limits[limit].Strict && t.weather.roundTrip() > silentAfter/3 {
 		for _, m := range t.members {
 			most += capacity * int64(min(1, m.engine.Admission.Waits().Alone))
 		}

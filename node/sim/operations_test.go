@@ -346,22 +346,36 @@ func (s *service) compare() {
 	}
 }
 
-func TestSearchOperations(t *testing.T) {
+func TestSearchOperations(t *testing.T) { searchSeeds(t, 30, tryOperations) }
+
+// Each of these once failed.
+func TestHardSeedsOfTheSearchOfOperations(t *testing.T) {
+	t.Parallel()
+	for _, seed := range []uint64{
+		495937, // a check was granted under terms that had ended
+		496695, // a copy of the table dropped a part of a token
+		500316, // a refund was lost
+	} {
+		if _, err := tryOperations(rand.New(rand.NewPCG(seed, 1))); err != nil {
+			t.Errorf("seed %d: %v", seed, err)
+		}
+	}
+}
+
+func tryOperations(r *rand.Rand) (*trial, error) {
 	steps := []func(*service, *account){
 		(*service).stream, (*service).stream, (*service).stream, (*service).estimate, (*service).finish, (*service).longRequest,
 		(*service).longRequest, (*service).reset, (*service).override, (*service).changePlan,
 		(*service).setPolicy, (*service).toggleCanary, (*service).toggleCanary, (*service).deploy,
 	}
-	searchSeeds(t, 30, func(r *rand.Rand) (*trial, error) {
-		s, err := newService(r)
-		if err != nil {
-			return nil, err
-		}
-		for left := 4 + r.IntN(12); left > 0 && s.err == nil; left-- {
-			oneOf(r, steps...)(s, oneOf(r, s.accounts[0], s.accounts[0], s.accounts[1]))
-			s.pass(synced)
-			s.compare()
-		}
-		return s.trial, s.err
-	})
+	s, err := newService(r)
+	if err != nil {
+		return nil, err
+	}
+	for left := 4 + r.IntN(12); left > 0 && s.err == nil; left-- {
+		oneOf(r, steps...)(s, oneOf(r, s.accounts[0], s.accounts[0], s.accounts[1]))
+		s.pass(synced)
+		s.compare()
+	}
+	return s.trial, s.err
 }

@@ -510,3 +510,54 @@ func TestACheckWaitsLongerForASlotAtANewHome(t *testing.T) {
 	s.After(50*ms, holder.Finish)
 	s.want("the next", s.send(s.askers[1], 1), allowed, silentAfter, aloneAfter)
 }
+
+func TestOnlySoManyChecksWait(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: api, rate: 20000/min, strict: true}]")
+	all := s.burst(10_001, s.askers[0])
+	s.want("one too many", all[10_000], unconfirmed, 0, 0)
+	s.wantAdmitted("the rest", all[:10_000], 10_000, 10_000)
+}
+
+func TestRepeatsToASilentHomeSlowDown(t *testing.T) {
+	s := newStage(t, Config{Network: links(ms / 10)}, "limits: [{name: login, rate: 5/min}]")
+	s.Pause(s.home)
+	s.await(s.send(s.askers[0], 1))
+	if sent := s.members[s.askers[0]].engine.Admission.Waits().Statements; sent > 25 {
+		t.Errorf("%d statements for one check", sent)
+	}
+}
+
+// The estimate is from a slice that every node has long had, and syncs are too rare to help.
+func TestAStatementCarriesARefundOfAnOldCharge(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip), SyncInterval: time.Second}, "limits: [{name: tokens, rate: 10/min}]")
+	r := s.send(s.askers[0], 10)
+	s.Run(20 * time.Second)
+	r.FinishWith(node.Cost{Limit: "tokens"})
+	s.Run(trip)
+	s.want("at the home", s.send(s.home, 10), allowed, 0, 0)
+}
+
+// The first ruling allows a whole share, and is overtaken by one that allows next to none.
+func TestALateRulingDoesNotUndoANewerOne(t *testing.T) {
+	s := newQuietStage(t, ms, "limits: [{name: api, rate: 1000/min}]")
+	s.send(s.askers[0], 15)
+	s.SetNetwork(links(4 * trip))
+	s.Run(ms * 3 / 4)
+	s.SetNetwork(links(ms))
+	s.await(s.send(s.home, 850))
+	s.Run(3 * trip)
+	s.want("a whole share", s.send(s.askers[0], 20), allowed, ms, ms)
+}
+
+// The class may use 850, and only the home knows that 800 are spent.
+func TestALowClassHasNoShareOfRoomThatItMayNotUse(t *testing.T) {
+	s := newQuietStage(t, ms, `
+priorities: [{plan: free, priority: low}, {plan: vital, priority: critical}]
+limits: [{name: site, by: global, rate: 1000/min}]`)
+	s.request.Plan = "vital"
+	s.await(s.send(s.home, 800))
+	s.request.Plan = "free"
+	s.await(s.send(s.askers[0], 10))
+	s.Run(2 * ms)
+	s.want("a third of what is left to the class", s.send(s.askers[0], 15), allowed, ms, 3*ms)
+}

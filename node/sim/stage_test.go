@@ -46,6 +46,14 @@ func newStage(t *testing.T, cfg Config, text string) *stage {
 	return s
 }
 
+// newQuietStage has long been running, and syncs so seldom that only statements tell what is spent.
+func newQuietStage(t *testing.T, roundTrip time.Duration, text string) *stage {
+	t.Helper()
+	s := newStage(t, Config{Network: links(roundTrip), SyncInterval: 10 * time.Second}, text)
+	s.Run(2 * time.Minute)
+	return s
+}
+
 // sent is a request, and its outcome once it has ended.
 type sent struct {
 	Outcome

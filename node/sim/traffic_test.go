@@ -154,12 +154,20 @@ func (t *traffic) judge(c *customer, m *member, cost int64, o Outcome) {
 		t.admit(c, m, cost, o)
 	case !c.honest, late:
 	case o.Reason == node.ReasonUnconfirmed:
-		if !t.excused(c) {
+		sleptThrough := m == t.silenced && t.now-int64(o.Waited) <= t.silencedAt
+		if !sleptThrough && !t.excused(c) {
 			t.fail("unconfirmed", "%s was not confirmed by %s on node %d after %v", c.key, o.Name, m.number, o.Waited)
 		}
-	case !o.Concurrent || !t.lostSlots(c):
+	case !c.waitedForASlot(o) || !t.lostSlots(c):
 		t.fail("refusal", "%s was refused %d by %s on node %d after %v", c.key, cost, o.Name, m.number, o.Waited)
 	}
+}
+
+// waitedForASlot reports whether a refusal may be for want of a slot. One that comes at the
+// last moment leaves no time to ask again under a limit that the check has yielded.
+func (c *customer) waitedForASlot(o Outcome) bool {
+	slots := func(i int) bool { return c.oracles[i].rule.Algorithm == bucket.Concurrency }
+	return o.Concurrent || o.Waited >= aloneAfter && slices.ContainsFunc(c.limits, slots)
 }
 
 // lostSlots reports whether the release of a customer's slot may have been lost: in the
@@ -257,11 +265,13 @@ func (t *traffic) checkPeaks(of []*customer, bound func(limit int) int64) {
 }
 
 // checkLedgers wants every node to count all that was admitted, once. A killed node may
-// take with it what it admitted in its last two sync intervals, or eight on lossy links.
+// take with it what it admitted in its last two sync intervals, or eight on lossy links,
+// where a batch may also have to be asked for several times.
 func (t *traffic) checkLedgers() {
 	unsentFor := 2 * int64(t.cfg.SyncInterval)
 	if t.weather.Loss > 0 {
 		unsentFor *= 4
+		t.Run(time.Duration(unsentFor))
 	}
 	for _, c := range slices.Concat(t.greedy, t.honest) {
 		var total, unsent int64

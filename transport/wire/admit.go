@@ -9,17 +9,20 @@ type Statement struct {
 	Spent int64
 	// Want is the cost of its checks that wait.
 	Want int64
-	// Withheld is the most of the limit that any of those checks may not use.
-	Withheld int64
+	// Ceiling is the highest usage at which all of those checks may leave the key. It is below
+	// the limit for a low class or in a partition, and holds whichever terms the home last saw.
+	Ceiling int64
 	// RollCall repeats the last that this home has sent, or is 0.
 	RollCall int64
+	// StandIn says that the member has given up on another, which would be the key's home.
+	StandIn bool
 }
 
 // Ruling is what a key's home says to a member.
 type Ruling struct {
 	// These are those of the statement that it answers. A Number of 0 makes it a warning,
 	// which answers none.
-	Number, Spent, Withheld int64
+	Number, Spent, Ceiling int64
 	// Granted is how much of the statement's Want the member may admit.
 	Granted int64
 	// Used is the usage that the home has counted.
@@ -35,9 +38,10 @@ type Ruling struct {
 }
 
 func (c *coder) statement(s *Statement) {
-	c.count(&s.Number, &s.Spent, &s.Want, &s.Withheld, &s.RollCall)
+	c.count(&s.Number, &s.Spent, &s.Want, &s.Ceiling, &s.RollCall)
+	c.flag(&s.StandIn)
 }
 
 func (c *coder) ruling(r *Ruling) {
-	c.count(&r.Number, &r.Spent, &r.Withheld, &r.Granted, &r.Used, &r.Ahead, &r.Turn, &r.Share, &r.RollCall)
+	c.count(&r.Number, &r.Spent, &r.Ceiling, &r.Granted, &r.Used, &r.Ahead, &r.Turn, &r.Share, &r.RollCall)
 }

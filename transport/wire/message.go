@@ -147,6 +147,8 @@ type Vitals struct {
 	Protocol int64
 	// Zone is the node's availability zone, if it has been given one.
 	Zone string
+	// Head, in a Pong, is the node's last batch.
+	Head int64
 }
 
 // Position says that all of an origin's batches up to Seq have been merged.
@@ -258,11 +260,14 @@ func (c *coder) vitals(v *Vitals) {
 	c.flag(&v.Ready)
 	c.id(&v.Documents)
 	c.name(&v.Note)
-	if c.optional(v.Protocol != 0 || v.Zone != "") {
+	if c.optional(v.Protocol != 0 || v.Zone != "" || v.Head != 0) {
 		c.count(&v.Protocol)
 	}
-	if c.optional(v.Zone != "") {
+	if c.optional(v.Zone != "" || v.Head != 0) {
 		c.name(&v.Zone)
+	}
+	if c.optional(v.Head != 0) {
+		c.count(&v.Head)
 	}
 }
 

@@ -37,8 +37,8 @@ type Record struct {
 	Key   Key
 	Shape *Shape
 	Cells []Cell
-	// Through and Carry are the key's checkpoint, if Through is not 0.
-	Through, Carry int64
+	// These are the key's bucket.Checkpoint, if Through is not 0.
+	Through, Carry, Part int64
 	// Reset says that the usage behind the checkpoint is forgiven.
 	Reset bool
 	// Ahead, in a Chunk, says that the record may have cells that no batch has carried.
@@ -71,6 +71,7 @@ const (
 	hasAnchor
 	hasFinished
 	hasLabel
+	hasPart
 	moreEnd
 )
 
@@ -153,5 +154,8 @@ func (c *coder) later(r *Record, bits int64) {
 	}
 	if bits&hasLabel != 0 {
 		c.count(&r.Shape.Label)
+	}
+	if bits&hasPart != 0 {
+		c.count(&r.Part)
 	}
 }

@@ -81,8 +81,15 @@ func TestBadShortFormsAreRefused(t *testing.T) {
 	}
 }
 
+func TestACheckpointKeepsItsPart(t *testing.T) {
+	want := []Record{{Shape: &Shape{Algorithm: 3, Amount: 10, Window: 1000}, Through: 17, Carry: 4, Part: 9999}}
+	if got, err := new(Reader).Records(payload(new(Writer), want), origin); err != nil || !sameRecords(got, want) {
+		t.Errorf("got %+v, %v; want %+v", got, err, want)
+	}
+}
+
 func TestOptionalVitals(t *testing.T) {
-	for _, want := range []Vitals{{Protocol: Protocol, Zone: "eu-west-1a"}, {Protocol: Protocol}} {
+	for _, want := range []Vitals{{Protocol: Protocol, Zone: "eu-west-1a"}, {Protocol: Protocol}, {Protocol: Protocol, Head: 812}} {
 		if m, err := decode(encode(Message{Kind: Ping, Vitals: want})); err != nil || m.Vitals != want {
 			t.Errorf("got %+v, %v; want %+v", m.Vitals, err, want)
 		}

@@ -72,9 +72,9 @@ func samples() []sample {
 		{"relay", Message{Kind: Relay, Head: 812, Ack: 790, Seq: 811}, short},
 		{"relayed", Message{Kind: Relayed, Origin: origin, Seq: 811}, short},
 		{"admit", Message{Kind: Admit, Echo: 79}, []Record{
-			{Key: key(1), Shape: minute, Cells: deltas[0].Cells, Statement: &Statement{Number: 5000, Spent: 3, Want: 30, Withheld: 5, RollCall: 9}},
+			{Key: key(1), Shape: minute, Cells: deltas[0].Cells, Statement: &Statement{Number: 5000, Spent: 3, Want: 30, Ceiling: 5, RollCall: 9, StandIn: true}},
 			{Key: key(2), Shape: month, Ruling: &Ruling{
-				Number: 5000, Spent: 3, Withheld: 5, Granted: 8, Used: 3, Ahead: 80, Turn: 1000, Share: 2, RollCall: 10,
+				Number: 5000, Spent: 3, Ceiling: 5, Granted: 8, Used: 3, Ahead: 80, Turn: 1000, Share: 2, RollCall: 10,
 			}},
 		}},
 	}
@@ -133,7 +133,7 @@ func TestGoldenFiles(t *testing.T) {
 			}
 		}
 		golden := s.golden(t)
-		longer := slices.Concat(golden, []byte{0, 0xa0, 0x2a, 0xa1, 'x'}) // no Protocol, no Zone, and later fields
+		longer := slices.Concat(golden, []byte{0, 0xa0, 0, 0x2a, 0xa1, 'x'}) // no Protocol, Zone or Head, and later fields
 		for _, data := range [][]byte{golden, longer, encode(s.message)} {
 			m, err := decode(data)
 			records, bad := new(Reader).Records(m.Payload, origin)

@@ -157,5 +157,8 @@ func moreBits(r *Record) (bits int64) {
 	if r.Finished != nil {
 		bits |= hasFinished
 	}
+	if r.Part != 0 {
+		bits |= hasPart
+	}
 	return bits
 }

@@ -32,7 +32,7 @@ type asker struct {
 
 	share, shareUntil int64 // the most that the home allows, and until when
 	used              int64 // what the home had counted at its last ruling
-	// crowdedOut is the Withheld of a class that has no room and keeps a higher one waiting, or 0.
+	// Checks whose ceiling is below crowdedOut have no room, and keep a higher class waiting.
 	crowdedOut int64
 	backedUp   int64 // spent, at the last backUp
 }
@@ -154,7 +154,14 @@ func (a *Admission) state(k *contest, home *member, news bool) {
 	if home != a.homes.self() {
 		home.owe(a.now)
 	}
-	a.deliver(k, home, &wire.Statement{Number: k.sent, Spent: k.spent, Want: k.want, Withheld: k.withheld(), RollCall: k.rollCall})
+	a.deliver(k, home, &wire.Statement{
+		Number:   k.sent,
+		Spent:    k.spent,
+		Want:     k.want,
+		Ceiling:  k.ceiling(),
+		RollCall: k.rollCall,
+		StandIn:  a.homes.standsIn(home, k.entry.Key(), a.now),
+	})
 }
 
 func (a *Admission) nextNumber() int64 {
@@ -174,15 +181,19 @@ func (a *Admission) deliver(k *contest, to *member, st *wire.Statement) {
 	a.waits.Statements++
 }
 
-// withheld is that of the lowest priority that waits. What the home grants under it serves
-// any check, and a higher one that it does not serve asks again.
-func (k *asker) withheld() (most int64) {
+// ceiling is the lowest among the checks that wait, or else the limit of a locked contest. What
+// the home grants under it serves any check, and a higher one that it does not serve asks again.
+func (k *contest) ceiling() int64 {
+	lowest := int64(never)
 	for _, p := range k.waiting {
-		if p.contest != nil {
-			most = max(most, p.withheld)
+		if p.contest == k {
+			lowest = min(lowest, p.ceiling)
 		}
 	}
-	return most
+	if lowest == never {
+		return k.entry.Limit().Capacity()
+	}
+	return lowest
 }
 
 // unstatedFrom returns the first slice in which the home may lack this member's cells.

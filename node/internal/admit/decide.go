@@ -116,7 +116,7 @@ func (a *Admission) judge(c *store.Charge, h *Hold, i int) standing {
 	case p.answer == refused:
 		refuse(c, p.ahead)
 		return settled
-	case k.wants() > 0 && k.crowdedOut > 0 && c.Withheld >= k.crowdedOut:
+	case k.wants() > 0 && c.Ceiling() < k.crowdedOut:
 		refuse(c, 0)
 		return settled
 	case len(a.homes.members) == 1 || c.Refuses() && certain(c):
@@ -143,10 +143,8 @@ func (a *Admission) judge(c *store.Charge, h *Hold, i int) standing {
 func (a *Admission) allowance(c *store.Charge, k *contest) allowance {
 	told := int64(never)
 	if k != nil && a.now < k.shareUntil {
-		told = k.share
-		if c.Withheld > 0 { // the home has sized that by the whole limit
-			told = min(told, share(c.Limit, c.Ceiling(), c.Ceiling()-k.used, int64(len(a.homes.members))))
-		}
+		// The home has the later count, and only this member knows the check's ceiling.
+		told = min(k.share, share(c.Limit, c.Ceiling(), c.Ceiling()-k.used, int64(len(a.homes.members))))
 	}
 	return a.allowanceOf(a.homes.view, c, told)
 }

@@ -26,11 +26,11 @@ func (h *Hold) Done() <-chan struct{} { return h.done }
 
 // part is what a waiting check has asked of one key, and been told.
 type part struct {
-	hold           *Hold
-	contest        *contest // nil unless it is asking
-	cost, withheld int64
-	refundable     bool
-	asked          int64 // a statement with this number or a higher one has it
+	hold          *Hold
+	contest       *contest // nil unless it is asking
+	cost, ceiling int64
+	refundable    bool
+	asked         int64 // a statement with this number or a higher one has it
 
 	answer answer
 	// postponedAt is when the home first had no room for it.
@@ -64,7 +64,7 @@ func (a *Admission) ask(now int64, charges []store.Charge) *Hold {
 		done:    make(chan struct{}),
 	}
 	for i := range charges {
-		h.parts[i] = part{hold: h, cost: charges[i].Cost, withheld: charges[i].Withheld, refundable: charges[i].Refundable}
+		h.parts[i] = part{hold: h, cost: charges[i].Cost, ceiling: charges[i].Ceiling(), refundable: charges[i].Refundable}
 		h.Deadline = max(h.Deadline, a.now+a.patience(charges[i].Limit))
 	}
 	a.waits.Waiting++

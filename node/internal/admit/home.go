@@ -5,13 +5,17 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/crdt"
-	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
 	"github.com/gossiplimit/gossiplimit/node/internal/store"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
 
-// latestSlices is how many of a key's newest slices go with a ruling that finds no room.
-const latestSlices = 32
+const (
+	// latestSlices is how many of a key's newest slices go with a ruling that finds no room.
+	latestSlices = 32
+	// claimLife is how long a claim outlasts its last statement. It is as long as a check waits
+	// by default, so a later check outlasts a grant that will never be used.
+	claimLife = 2 * silence
+)
 
 // home is what a member keeps of a key that it is asked about. It has no timer, and stores
 // nothing that lasts: a grant only reserves room until a statement brings the counts.
@@ -24,13 +28,14 @@ type home struct {
 // claim is a member's last statement, and what it has been granted.
 type claim struct {
 	wire.Statement
-	from    ID
-	at      int64
-	granted int64 // at most Want
+	from      ID
+	began, at int64 // when its first statement came, and its last
+	granted   int64 // at most Want
+	outbid    bool  // its member has been told that others have the rest of the room
 }
 
 // hear takes in a statement whose cells have been merged, and answers it. It also answers
-// the other members to whom more can now be granted. The contest is locked.
+// the other members for which there is news: more room, or that none is left. The contest is locked.
 func (a *Admission) hear(k *contest, from ID, st *wire.Statement) {
 	h, l := &k.home, k.entry.Limit()
 	h.claims = slices.DeleteFunc(h.claims, func(c *claim) bool { return a.lapsed(c, l) })
@@ -44,30 +49,39 @@ func (a *Admission) hear(k *contest, from ID, st *wire.Statement) {
 		wanted = crdt.Sum(wanted, c.Want)
 		reserved = crdt.Sum(reserved, c.granted)
 	}
-	left := max(0, l.Capacity()-crdt.Sum(reading.Used, min(heard.Withheld, l.Capacity())))
+	left := max(0, heard.Ceiling-reading.Used)
 	room := max(0, left-wanted)
 	allowed, keptBack := a.warn(k, left, room)
-	if wanted > 0 && !a.mayGrant(k) {
-		keptBack = l.Capacity()
+	if !a.mayGrant(k) {
+		allowed = 0
+		keptBack = never
 	}
 
 	for _, c := range h.claims {
-		unused := max(0, l.Capacity()-c.Withheld) - reading.Used
-		more := min(c.Want-c.granted, max(0, unused)-crdt.Sum(reserved, keptBack))
-		if more > 0 && !a.misdirected(k, c) {
+		unused := max(0, c.Ceiling-reading.Used)
+		more := min(c.Want-c.granted, unused-crdt.Sum(reserved, keptBack))
+		news := more > 0 && !a.misdirected(k, c)
+		if news {
 			c.granted += more
 			reserved += more
-		} else if c != heard {
+		}
+		outbid := c.granted < c.Want && reserved >= unused
+		news = news || outbid && !c.outbid
+		c.outbid = outbid
+		if !news && c != heard {
 			continue
 		}
 		r := &wire.Ruling{
-			Number:   c.Number,
-			Spent:    c.Spent,
-			Withheld: c.Withheld,
-			Granted:  c.granted,
-			Used:     reading.Used,
-			Ahead:    crdt.Sum(reading.Used, reserved-c.granted),
-			Share:    allowed,
+			Number:  c.Number,
+			Spent:   c.Spent,
+			Ceiling: c.Ceiling,
+			Granted: c.granted,
+			Used:    reading.Used,
+			Ahead:   crdt.Sum(reading.Used, reserved-c.granted),
+			Share:   allowed,
+		}
+		if a.misdirected(k, c) {
+			r.Share = 0
 		}
 		if l.Queues() {
 			r.Turn = int64(k.entry.Decide(&reading, bucket.Demand{Promised: r.Ahead - reading.Used}).Delay)
@@ -77,23 +91,27 @@ func (a *Admission) hear(k *contest, from ID, st *wire.Statement) {
 	a.backUp(k, heard)
 }
 
-// lapsed reports whether a claim has ended. A member that has gone cannot withdraw its own,
-// but may yet use a strict grant.
+// lapsed reports whether a claim has ended. A member that has gone or is cut off cannot withdraw
+// its own, but may yet use a strict grant.
 func (a *Admission) lapsed(c *claim, l *store.Limit) bool {
-	return a.now > c.at+a.life(l) || !l.Shape.Strict && a.homes.find(c.from) == nil
+	if l.Shape.Strict {
+		return a.now > c.at+a.life(l)
+	}
+	return a.now > c.at+claimLife
 }
 
-// misdirected reports whether a claim has come here only because its member is starting,
-// and has yet to hear from the key's home.
+// misdirected reports whether a claim seems to be on its way to another home, and so gets
+// nothing here: one of the two members has yet to hear of a join or a leave. A member that
+// has given up on its home is served at once, and one that keeps asking in the end.
 func (a *Admission) misdirected(k *contest, c *claim) bool {
-	m := a.homes.find(c.from)
-	return m != nil && m.Rank == gossip.Starting && a.homes.of(k.entry, a.now) != a.homes.self()
+	recent := a.now < c.began+a.patience(k.entry.Limit())/2
+	return recent && !c.StandIn && a.homes.of(k.entry, a.now) != a.homes.self()
 }
 
 // restate makes a statement its member's claim, and returns that. It returns nil if a later
 // one has come first.
 func (h *home) restate(from ID, st *wire.Statement, now int64) *claim {
-	c := &claim{from: from}
+	c := &claim{from: from, began: now}
 	if i := slices.IndexFunc(h.claims, func(c *claim) bool { return c.from == from }); i >= 0 {
 		c = h.claims[i]
 	}

@@ -126,6 +126,14 @@ func (hs *homes) of(en *store.Entry, now int64) *member {
 	return hs.first(en.Key(), func(m *member) bool { return !strict && now < m.passedUntil })
 }
 
+// standsIn reports whether a key has its home only because one that comes before it is silent.
+func (hs *homes) standsIn(home *member, key *store.Key, now int64) bool {
+	return slices.ContainsFunc(hs.members, func(m *member) bool {
+		silent := m.Away || now < m.passedUntil
+		return silent && score(m.ID, key) > score(home.ID, key)
+	})
+}
+
 // first returns the member that comes first for a key, by rank and then by score, or nil if
 // all are left out.
 func (hs *homes) first(key *store.Key, leftOut func(*member) bool) (best *member) {

@@ -16,7 +16,7 @@ type rollCall struct {
 }
 
 // mayGrant reports whether this member knows enough to grant a locked key. If the key has
-// just moved here it calls the roll, and grants nothing until that is over.
+// just moved here it calls the roll, and until that is over it allows no grant and no share.
 //
 // A strict key does so after any move, for as long as it takes. Other keys must not wait for
 // a fault to end. They call the roll only after a join or a leave, and for half of the time

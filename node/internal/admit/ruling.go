@@ -67,8 +67,8 @@ func (a *Admission) takeRuling(k *contest, from ID, r *wire.Ruling) {
 		default:
 			p.postpone(a.now)
 			k.blocked = true
-			if p.withheld < r.Withheld && crdt.Sum(p.ahead, p.cost) > l.Capacity()-r.Withheld {
-				k.crowdedOut = r.Withheld
+			if p.ceiling > r.Ceiling && crdt.Sum(p.ahead, p.cost) > r.Ceiling {
+				k.crowdedOut = r.Ceiling + 1
 			}
 		}
 		if p.answer == granted || p.answer == postponed && p.cost == 1 { // a costlier one may be refused, and leave its room
@@ -88,7 +88,7 @@ func (a *Admission) takeRuling(k *contest, from ID, r *wire.Ruling) {
 // reviewLowClass has the checks reviewed that must make way for a higher class.
 func (k *contest) reviewLowClass() {
 	for _, p := range k.waiting {
-		if p.contest == k && p.withheld >= k.crowdedOut {
+		if p.contest == k && p.ceiling < k.crowdedOut {
 			p.hold.reviewAt = 0
 			k.reviewAt = 0
 		}
@@ -106,15 +106,14 @@ func (p *part) postpone(now int64) {
 // that the home has counted, and the cost that waits before it here. Room that other members
 // have been granted may come back, and so for a while may usage that is given back.
 func (a *Admission) hopeless(k *contest, p *part, used, before int64) bool {
-	room := k.entry.Limit().Capacity() - p.withheld
 	if mayFall(k.entry, p.refundable) {
-		taken := crdt.Sum(p.ahead, p.cost) > room // and not merely kept back
+		taken := crdt.Sum(p.ahead, p.cost) > p.ceiling // and not merely kept back
 		if taken && p.answer == postponed && a.now >= a.releasesHeardBy(p) {
 			return true
 		}
 		used = k.entry.OwnSlots()
 	}
-	return crdt.Sum(used, crdt.Sum(before, p.cost)) > room
+	return crdt.Sum(used, crdt.Sum(before, p.cost)) > p.ceiling
 }
 
 // releasesHeardBy returns when the home will have had word of all that was given back before

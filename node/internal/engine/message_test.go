@@ -213,10 +213,10 @@ func TestExtremeStatementsAndRulings(t *testing.T) {
 			m.begin(t, i, spec, 1+r.Int64N(10))
 			rec := wire.Record{Shape: &mustLimit(t, e, spec).Shape}
 			if r.IntN(2) == 0 {
-				rec.Statement = &wire.Statement{Number: n(), Spent: n(), Want: n(), Withheld: n(), RollCall: n()}
+				rec.Statement = &wire.Statement{Number: n(), Spent: n(), Want: n(), Ceiling: n(), RollCall: n()}
 			} else {
 				rec.Ruling = &wire.Ruling{
-					Number: n(), Spent: n(), Withheld: n(), Granted: n(), Used: 3, Ahead: n(), Turn: n(), Share: n(), RollCall: n(),
+					Number: n(), Spent: n(), Ceiling: n(), Granted: n(), Used: 3, Ahead: n(), Turn: n(), Share: n(), RollCall: n(),
 				}
 			}
 			var w wire.Writer

@@ -138,12 +138,16 @@ func (g *Gossip) SetReady(now int64) {
 }
 
 // CaughtUp reports whether this member has copied a peer's table, and is known to every
-// peer that answers. A home that does not know it would not hear its statements.
+// peer that answers, and has the batches that each sent before that. A home that does not
+// know it would not hear its statements.
 func (g *Gossip) CaughtUp() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	unaware := func(p *peer) bool { return p.pongSent == 0 && !p.away }
-	return g.transfer.caughtUp && !slices.ContainsFunc(g.peers.list, unaware)
+	awaited := func(p *peer) bool {
+		met := p.pongSent != 0 && g.stream.origin(p.id).have >= p.metAt
+		return !met && !p.away
+	}
+	return g.transfer.caughtUp && !slices.ContainsFunc(g.peers.list, awaited)
 }
 
 // Behind reports whether the replica has yet to copy a table that it needs.

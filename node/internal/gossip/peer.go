@@ -41,6 +41,9 @@ type peer struct {
 	pingedAt   int64
 	pongSent   int64 // the Sent of its last pong, or 0
 	vitals     wire.Vitals
+	// metAt is its last batch as of its first pong. It may have sent those up to there
+	// before it knew this replica.
+	metAt int64
 	// offset is how far its clock is ahead of the driver's, if timed, to
 	// within offsetError.
 	offsetError int64
@@ -195,6 +198,7 @@ func (g *Gossip) vitals(now int64) wire.Vitals {
 		Note:      g.peers.note,
 		Protocol:  wire.Protocol,
 		Zone:      g.cfg.OwnZone,
+		Head:      g.stream.own.have,
 	}
 }
 
@@ -207,6 +211,11 @@ func (g *Gossip) onPong(s *step, p *peer) {
 	rtt := s.now - m.Echo
 	p.measure(m.Echo, s.now)
 	p.introduced = true
+	if p.pongSent == 0 {
+		p.metAt = m.Vitals.Head
+		o := g.stream.origin(p.id)
+		o.known = max(o.known, p.metAt)
+	}
 	p.pongSent = m.Sent
 	p.answeredAt = m.Echo
 	p.vitals = m.Vitals

@@ -62,6 +62,7 @@ func (c *Copier) add(s *Store, en *Entry) {
 		Cells:   slices.Clip(c.wired[start:]),
 		Through: past.Through,
 		Carry:   past.Carry,
+		Part:    past.Part,
 		Ahead:   en.has(flagDirty) || en.ahead > 0,
 	})
 }

@@ -139,7 +139,7 @@ func (m *merger) follow(shape *wire.Shape, likely *Entry) {
 
 func (m *merger) mergeState(en *Entry, rec *wire.Record) (changed bool) {
 	if rec.Through != 0 && rec.Through <= m.latest {
-		m.limit.MergeCheckpoint(&en.state, bucket.Checkpoint{Through: rec.Through, Carry: rec.Carry})
+		m.limit.MergeCheckpoint(&en.state, bucket.Checkpoint{Through: rec.Through, Carry: rec.Carry, Part: rec.Part})
 	}
 	if rec.Reset {
 		m.limit.ResetCheckpoint(&en.state)
