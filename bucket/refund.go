@@ -15,6 +15,8 @@ type Spend struct {
 	At, Forgiven int64
 	// Reset says that the key has been reset since, which a folded slice no longer shows.
 	Reset bool
+	// Missed says that no replica had it until now, so no reset has given it back.
+	Missed bool
 }
 
 // Spend returns the charge that was made on the reading, at the given cost.
@@ -36,7 +38,7 @@ func (m *Meter) Refund(s *State, r *Reading, replica crdt.Replica, spend Spend, 
 		from, _ = m.Renew(s, r, replica)
 		m.Add(s, r.now, r.Slice, replica.Refunds(), min(n, s.counts.Spent(replica, r.Slice)))
 		return from, replica
-	case !sealed && s.counts.Forgiven(spend.Slice) > spend.Forgiven:
+	case !sealed && !spend.Missed && s.counts.Forgiven(spend.Slice) > spend.Forgiven:
 		return r.Slice, replica // a reset has given the charge back
 	case m.rule.Algorithm.drains() && (sealed || !m.keptEverywhere(s, r, spend.Slice)):
 		if !spend.Reset {

@@ -266,12 +266,13 @@ func (l *ledger) agrees(now time.Time, u *node.Usage) error {
 	return nil
 }
 
-func TestSearchBilling(t *testing.T) { searchSeeds(t, 4, tryBilling) }
+// A seed takes ten times as long as another search's, so it gets a tenth of those that are asked for.
+func TestSearchBilling(t *testing.T) { search(t, cmp.Or((*seedsFlag+9)/10, 4), tryBilling) }
 
-// Each of these seeds has a kill whose node had told only some peers, or none, of a charge.
+// Each of these seeds has a kill whose node had told only some peers, or none, of a charge or a refund.
 func TestHardSeedsOfTheSearchOfBilling(t *testing.T) {
 	t.Parallel()
-	for _, seed := range []uint64{27, 48, 61, 78, 112} {
+	for _, seed := range []uint64{27, 48, 61, 78, 112, 1479} {
 		if _, err := tryBilling(rand.New(rand.NewPCG(seed, 1))); err != nil {
 			t.Errorf("seed %d: %v", seed, err)
 		}

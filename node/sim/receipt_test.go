@@ -288,3 +288,18 @@ func TestABucketDoesNotRefundWhatAResetHasGivenBack(t *testing.T) {
 		}
 	}
 }
+
+// The node that resets has yet to hear of the refund, and forgives the whole estimate.
+func TestARefundJustBeforeAResetDoesNotComeOffLaterRequests(t *testing.T) {
+	for resetter := range 4 {
+		c := startTenancy(t, Config{Nodes: 4}, "limits: [{name: tokens, rate: 1000/month, algorithm: fixed-window}]")
+		receipt := c.receiptFrom(0, job)
+		c.Run(time.Second)
+		c.finishAtOnce(0, receipt, 100)
+		c.must(c.ResetUsage(resetter, "tokens", node.Subject{Client: job.Client}))
+		c.Run(time.Second)
+		c.receiptFrom(1, job)
+		c.Run(time.Second)
+		c.expectUsed(fmt.Sprint("after a reset on node ", resetter), job.Cost, 0)
+	}
+}

@@ -561,3 +561,12 @@ limits: [{name: site, by: global, rate: 1000/min}]`)
 	s.Run(2 * ms)
 	s.want("a third of what is left to the class", s.send(s.askers[0], 15), allowed, ms, 3*ms)
 }
+
+func TestAnOverdraftShrinksWithTheRoom(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: api, rate: 600/min}]")
+	s.await(s.send(s.home, 300))
+	s.Run(time.Second)
+	s.want("a sixth of the room", s.send(s.askers[0], 50), allowed, promptWithin, promptWithin)
+	s.Run(time.Second)
+	s.want("more", s.send(s.askers[1], 50), allowed, trip, trip)
+}

@@ -13,13 +13,18 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
-// searchSeeds runs a trial for each seed, and says how to replay those that fail.
-func searchSeeds(t *testing.T, seeds int, run func(*rand.Rand) (*trial, error)) {
+// searchSeeds is search over as many seeds as are asked for, or else the usual number.
+func searchSeeds(t *testing.T, usual int, run func(*rand.Rand) (*trial, error)) {
 	t.Helper()
-	if *seedFlag >= 0 {
+	search(t, cmp.Or(*seedsFlag, usual), run)
+}
+
+// search runs a trial for each seed, and says how to replay those that fail.
+func search(t *testing.T, seeds int, run func(*rand.Rand) (*trial, error)) {
+	t.Helper()
+	if *seedFlag >= 0 && *seedsFlag == 0 {
 		seeds = 1
 	}
-	seeds = cmp.Or(*seedsFlag, seeds)
 	t.Parallel()
 	failures := 0
 	for i := range uint64(seeds) {

@@ -3,7 +3,7 @@
 // The invariant: every unit that a member admits either lies in a grant, which the key's home
 // makes only from room that nothing else has been counted or granted in, or is unconfirmed.
 // A member's unconfirmed units are at most its share, or, once an answer is overdue, at most
-// the limit over the number of members. So a slow answer costs a burst some time, and costs
+// the room over the number of members. So a slow answer costs a burst some time, and costs
 // the bound nothing.
 //
 //   - Within its share a member admits at once (share.go).

@@ -149,11 +149,12 @@ func (a *Admission) allowance(c *store.Charge, k *contest) allowance {
 	return a.allowanceOf(a.homes.view, c, told)
 }
 
-// mayOverdraw keeps all members' unconfirmed spending together within the limit, so a
-// burst waits whole.
+// mayOverdraw keeps all members' unconfirmed spending together within the room that they
+// last knew of, so a burst waits whole.
 func (a *Admission) mayOverdraw(c *store.Charge, k *contest) bool {
 	w := a.allowance(c, k)
-	most := c.Ceiling() / int64(len(a.homes.members))
+	confirmed := max(k.used, c.Used()-w.unconfirmed)
+	most := (c.Ceiling() - confirmed) / int64(len(a.homes.members))
 	return c.Verdict.Allowed && w.share > 0 && crdt.Sum(w.unconfirmed, k.want) <= most
 }
 

@@ -1,8 +1,6 @@
 package store
 
 import (
-	"math"
-
 	"github.com/gossiplimit/gossiplimit/node/internal/fields"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
@@ -61,9 +59,7 @@ func (s *Store) Redeem(now int64, giver ID, c *Carried) (r Receipt, err error) {
 		{Slice: r.spend.Slice, Replica: giver, Count: c.refunded, Refunds: true},
 	}}
 	r.Restored = r.Limit.Rule().Budget() && s.lacks(&r, giver, c.charged)
-	if r.Restored {
-		r.spend.Forgiven = math.MaxInt64 // no reset has given back a charge that was missing
-	}
+	r.spend.Missed = r.Restored
 	s.send(rec)
 	return r, s.Merge(now, []wire.Record{rec}, false)
 }

@@ -84,13 +84,19 @@ func (s *Store) announce(en *Entry, forgiven []crdt.Cell) wire.Record {
 	return rec
 }
 
-// Unsynced returns this replica's cells of a key that a peer's Reset may not have covered.
+// Unsynced returns this replica's cells of a key that a peer's Reset may not have covered. Of a
+// budget it adds those of others, if it has any from a member that may have died unheard.
 func (s *Store) Unsynced(key *Key) (records []wire.Record) {
 	sh, _ := s.lock(key)
 	defer sh.Unlock()
 	sh.each(key, func(en *Entry) {
-		if !en.limit.Holds() {
-			records = append(records, s.OwnCells(en, s.UnconfirmedFrom(en.limit)))
+		from := s.UnconfirmedFrom(en.limit)
+		switch {
+		case en.limit.Holds():
+		case en.ahead > 0 && en.limit.Rule().Budget():
+			records = append(records, s.record(en, en.state.Counts().Cells(nil, from)))
+		default:
+			records = append(records, s.OwnCells(en, from))
 		}
 	})
 	return records
@@ -118,23 +124,52 @@ func (r *Reset) Extend(now int64, records []wire.Record) (news []wire.Record) {
 
 // forgiveCells forgives the part of a peer's cells that the reset has not covered, and
 // reports whether there was any.
+//
+// A refund that it has not covered was forgiven as well. What is forgiven cannot be lowered, so
+// this replica charges it again, or it would come off the client's later requests.
 func (r *Reset) forgiveCells(now int64, en *Entry, cells []wire.Cell) (some bool) {
-	known := new(crdt.Counter)
-	if i := slices.IndexFunc(r.covered, func(c covered) bool { return c.limit.SameSlices(en.limit.Meter) }); i >= 0 {
-		known = &r.covered[i].counts
-	}
+	s, known := r.store, r.countsOf(en.limit)
+	var more int64 // in the present cell's slice
 	for i, cell := range cells {
-		replica, named := r.store.names.name(cell.Replica)
-		if cell.Refunds || !named {
+		more += r.cover(known, cell)
+		if i+1 < len(cells) && cells[i+1].Slice == cell.Slice {
 			continue
 		}
-		more := cell.Count - known.Get(cell.Slice, replica)
-		// A slice's refunds follow its charges.
-		if i+1 < len(cells) && cells[i+1].Refunds && cells[i+1].Slice == cell.Slice && cells[i+1].Replica == cell.Replica {
-			more -= max(0, cells[i+1].Count-known.Get(cell.Slice, replica.Refunds()))
+		if more > 0 {
+			en.limit.Add(&en.state, s.Time(now), cell.Slice, crdt.Forgiven, more)
+			some = true
 		}
-		en.limit.Add(&en.state, r.store.Time(now), cell.Slice, crdt.Forgiven, more)
-		some = some || more > 0
+		if more < 0 {
+			en.limit.Add(&en.state, s.Time(now), cell.Slice, self, -more)
+			s.markDirty(en, cell.Slice)
+		}
+		more = 0
 	}
 	return some
+}
+
+// countsOf returns what the reset has covered under a limit.
+func (r *Reset) countsOf(l *Limit) *crdt.Counter {
+	i := slices.IndexFunc(r.covered, func(c covered) bool { return c.limit.SameSlices(l.Meter) })
+	if i < 0 {
+		i = len(r.covered)
+		r.covered = append(r.covered, covered{limit: l})
+	}
+	return &r.covered[i].counts
+}
+
+// cover merges a member's cell into what is known, and returns by how much that changes the usage.
+func (r *Reset) cover(known *crdt.Counter, cell wire.Cell) int64 {
+	column, named := r.store.names.name(cell.Replica)
+	if !named || column < crdt.FirstReplica {
+		return 0
+	}
+	sign := int64(1)
+	if cell.Refunds {
+		column = column.Refunds()
+		sign = -1
+	}
+	news := max(0, cell.Count-known.Get(cell.Slice, column))
+	known.Merge(crdt.Cell{Slice: cell.Slice, Replica: column, Count: cell.Count})
+	return sign * news
 }
