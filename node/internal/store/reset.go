@@ -91,12 +91,11 @@ func (s *Store) Unsynced(key *Key) (records []wire.Record) {
 	defer sh.Unlock()
 	sh.each(key, func(en *Entry) {
 		from := s.UnconfirmedFrom(en.limit)
-		switch {
-		case en.limit.Holds():
-		case en.ahead > 0 && en.limit.Rule().Budget():
-			records = append(records, s.record(en, en.state.Counts().Cells(nil, from)))
-		default:
+		if !en.limit.Holds() {
 			records = append(records, s.OwnCells(en, from))
+		}
+		if en.ahead > 0 && en.limit.Rule().Budget() {
+			records = append(records, s.record(en, en.state.Counts().Cells(nil, from)))
 		}
 	})
 	return records
