@@ -69,13 +69,8 @@ func (m *merger) mergeGroup(records []wire.Record) {
 			break
 		}
 	}
-	for _, en := range likely[:len(records)] {
-		if en != nil {
-			read += int(en.key[0]) + int(en.shard) // its first byte and its last
-		}
-	}
 	runtime.KeepAlive(read)
-	prefetchCounts(likely[:len(records)])
+	prefetch(likely[:len(records)])
 	for i := range records {
 		m.mergeRecord(&records[i], hashes[i], likely[i])
 	}

@@ -71,3 +71,24 @@ func BenchmarkMerge(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkTakeChanges gives what a sync takes for each changed key, in a table larger than the caches.
+func BenchmarkTakeChanges(b *testing.B) {
+	const keys = 500_000
+	s := newStore(2 * keys)
+	charges := []Charge{{Limit: mustLimit(b, s, 1_000_000, time.Minute), Cost: 1}}
+	r := rand.New(rand.NewPCG(1, 2))
+	for b.Loop() {
+		b.StopTimer()
+		for _, key := range r.Perm(keys) {
+			var locks Locks
+			binary.LittleEndian.PutUint64(charges[0].Key[:], uint64(key)*0x9e3779b97f4a7c15)
+			s.Lock(1, charges, &locks)
+			s.Conclude(charges)
+			s.Unlock(charges, &locks)
+		}
+		b.StartTimer()
+		s.TakeChanges(func(*wire.Record) {})
+	}
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N)/keys, "ns/key")
+}

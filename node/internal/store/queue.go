@@ -76,12 +76,19 @@ func (sh *shard) drain(q queue, visit func(change) (stays bool)) {
 	if cap(list) > 4*len(list)+pageSize {
 		sh.queues[q] = nil // a busier past has left that memory
 	}
-	for _, c := range list {
-		c.entry.flags &^= q.flag()
-		if visit(c) {
-			sh.store.enqueue(q, c.entry, c.from)
+	for group := range slices.Chunk(list, groupSize) {
+		var entries [groupSize]*Entry
+		for i, c := range group {
+			entries[i] = c.entry
 		}
-		sh.removeIfIdle(c.entry)
+		prefetch(entries[:])
+		for _, c := range group {
+			c.entry.flags &^= q.flag()
+			if visit(c) {
+				sh.store.enqueue(q, c.entry, c.from)
+			}
+			sh.removeIfIdle(c.entry)
+		}
 	}
 }
 

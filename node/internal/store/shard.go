@@ -201,7 +201,7 @@ func (sh *shard) scanPage(n int, visit func(*Entry)) bool {
 	for used := sh.used[n]; used != 0; used &= used - 1 {
 		entries = append(entries, &sh.pages[n].entries[bits.TrailingZeros64(used)])
 	}
-	prefetchCounts(entries)
+	prefetch(entries)
 	for _, en := range entries {
 		visit(en)
 		sh.removeIfIdle(en)
@@ -209,9 +209,15 @@ func (sh *shard) scanPage(n int, visit func(*Entry)) bool {
 	return true
 }
 
-// prefetchCounts starts the cache misses of some entries, so that they overlap.
-func prefetchCounts(entries []*Entry) {
+// prefetch starts the cache misses of some entries, and then those of their counts, so that
+// they overlap. An entry may be nil.
+func prefetch(entries []*Entry) {
 	var read int64
+	for _, en := range entries {
+		if en != nil {
+			read += int64(en.key[0]) + int64(en.shard) // its first byte and its last
+		}
+	}
 	for _, en := range entries {
 		if en != nil {
 			read += int64(en.state.Counts().Prefetch())
