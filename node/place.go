@@ -23,13 +23,12 @@ func (c *Config) requirePlace(p *compiled.Policy) error {
 	if c.placeChosen() {
 		return nil
 	}
-	for i := range p.NumLimits() {
-		l := p.Limit(i)
-		for j := range l.NumTiers() {
-			if t := l.Tier(j); !t.Unlimited && t.Rule.Budget() {
+	for _, l := range p.Limits {
+		for _, t := range l.Tiers {
+			if !t.Unlimited && t.Rule.Budget() {
 				return fmt.Errorf("limit %q is a budget, as its window is longer than a day, and a stop of every node would erase its usage. "+
 					"Start the node with one of: -state-dsn-file FILE (Config.State) to keep it in PostgreSQL; "+
-					"-state-dir FOLDER (Config.StateDir) to keep it on disk; -state-dir none to accept the loss", l.Name())
+					"-state-dir FOLDER (Config.StateDir) to keep it on disk; -state-dir none to accept the loss", l.Name)
 			}
 		}
 	}

@@ -37,7 +37,7 @@ func liveFile(t *testing.T, amount int64) Config {
 	return Config{PolicyFile: path}
 }
 
-func liveAmount(n *Node) int64 { return n.Policy().Limit(0).Tier(0).Rule.Amount }
+func liveAmount(n *Node) int64 { return n.Policy().Limits[0].Tiers[0].Rule.Amount }
 
 func liveAwait(t *testing.T, amount int64, rigs ...*rig) {
 	t.Helper()
@@ -158,7 +158,7 @@ func TestVetoHoldsForEverySource(t *testing.T) {
 	veto := errors.New("too generous")
 	cfg := liveFile(t, 1000)
 	cfg.AcceptPolicy = func(p *compiled.Policy) error {
-		if p.Limit(0).Tier(0).Rule.Amount >= 1000 {
+		if p.Limits[0].Tiers[0].Rule.Amount >= 1000 {
 			return veto
 		}
 		return nil

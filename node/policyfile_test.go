@@ -78,7 +78,7 @@ func TestValidHalfOfAFileNeverTakesEffect(t *testing.T) {
 		time.Sleep(stillFor / 8) // a slow writer, which takes twice stillFor in all
 		slowest = max(slowest, time.Since(began))
 	}
-	awaitEqual(t, "limits", limits+1, func() int { return r.Policy().NumLimits() })
+	awaitEqual(t, "limits", limits+1, func() int { return len(r.Policy().Limits) })
 	if slowest >= stillFor {
 		t.Skipf("the machine held the writer up for %v", slowest)
 	}

@@ -102,12 +102,12 @@ func TestSamplesHaveNoWarnings(t *testing.T) {
 
 // admitted returns how many of one address's requests each limit admits, if each has a token.
 func admitted(t *testing.T, text string, p *compiled.Policy, token func(i int) string) (counts []int) {
-	for l := range p.NumLimits() {
+	for _, l := range p.Limits {
 		n := nodetest.New(t, nodetest.Config{Policy: text, Node: node.Config{Logger: slog.New(slog.DiscardHandler)}}).Node(0)
-		req := node.Request{Limits: []string{p.Limit(l).Name()}, Addr: netip.MustParseAddr("198.51.100.7")}
+		req := node.Request{Limits: []string{l.Name}, Addr: netip.MustParseAddr("198.51.100.7")}
 		count := 0
 		// Charge and Peek do not queue. A large cost reaches the end of a large limit.
-		req.Cost = 1 + p.Limit(l).Tier(0).Rule.Capacity()/100
+		req.Cost = 1 + l.Tiers[0].Rule.Capacity()/100
 		for i := range 300 {
 			req.Token = token(i)
 			dec, err := n.Peek(t.Context(), req)

@@ -45,7 +45,7 @@ func formOf(header string) addressForm {
 
 // clientAddr returns the client's address or, with a fault, that of the nearest proxy.
 func clientAddr(p *compiled.Policy, r *http.Request) (netip.Addr, addressFault) {
-	peer, values := ParsePeer(r.RemoteAddr), r.Header[p.AddressHeader()]
+	peer, values := ParsePeer(r.RemoteAddr), r.Header[p.Clients.AddressHeader]
 	switch {
 	case !peer.IsValid():
 		return peer, noPeer
@@ -68,7 +68,7 @@ func Forwarded(p *compiled.Policy, peer netip.Addr, line string) netip.Addr {
 
 // forwardedAddr reads the lines, at least one, of a trusted peer's address header.
 func forwardedAddr(p *compiled.Policy, peer netip.Addr, values []string) (netip.Addr, addressFault) {
-	form := formOf(p.AddressHeader())
+	form := formOf(p.Clients.AddressHeader)
 	if form == formList || form == formForwarded {
 		return form.firstUntrusted(p, peer, values)
 	}

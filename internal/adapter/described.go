@@ -13,8 +13,8 @@ func TellsApart(p *compiled.Policy, l *compiled.Limit, req *node.Request) bool {
 	if req.Addr.IsValid() {
 		return true
 	}
-	for i := range l.NumDimensions() {
-		if (i > 0 || req.Key == "") && !gives(p, l.Dimension(i), req) {
+	for i, d := range l.Dimensions {
+		if (i > 0 || req.Key == "") && !gives(p, d, req) {
 			return false
 		}
 	}

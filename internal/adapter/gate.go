@@ -49,10 +49,10 @@ func (g *Gate) report(fault addressFault, p *compiled.Policy, addr netip.Addr, n
 		g.node.ReportMistake("untrusted_proxy", addr.String(), "an address that is not trusted forwards requests, so all clients "+
 			"behind it share a counter; if it is your proxy, list it under clients.trusted_proxies in the policy")
 	case unreadableHeader:
-		g.node.ReportMistake("unreadable_address", p.AddressHeader(), "a trusted proxy sends an address that cannot be read, "+
+		g.node.ReportMistake("unreadable_address", p.Clients.AddressHeader, "a trusted proxy sends an address that cannot be read, "+
 			"so such clients share the proxy's; check what the proxy writes in this header")
 	case missingHeader:
-		g.node.ReportMistake("missing_address", p.AddressHeader(), "a trusted proxy sends X-Forwarded-For but not the policy's "+
+		g.node.ReportMistake("missing_address", p.Clients.AddressHeader, "a trusted proxy sends X-Forwarded-For but not the policy's "+
 			"clients.address_header, so its clients share its address; have the proxy send this header, or name another")
 	case noPeer:
 		if !named {

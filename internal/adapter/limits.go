@@ -73,7 +73,7 @@ func (g *Gate) usable(ctx context.Context, req *node.Request, names []string) (u
 // Meets reports whether a request names a limit, or matches it.
 func (g *Gate) Meets(req *node.Request, name string) bool {
 	for l := range LimitsOf(g.node.Policy(), req) {
-		if l.Name() == name {
+		if l.Name == name {
 			return true
 		}
 	}
@@ -84,12 +84,12 @@ func (g *Gate) Meets(req *node.Request, name string) bool {
 // reset_status, or "" if there is none.
 func (g *Gate) Watcher(req *node.Request) string {
 	p := g.node.Policy()
-	if !p.WatchesStatus() {
+	if !p.WatchesStatus {
 		return ""
 	}
 	for l := range LimitsOf(p, req) {
 		if l.WatchesStatus() {
-			return l.Name()
+			return l.Name
 		}
 	}
 	return ""
@@ -100,7 +100,7 @@ func LimitNames(p *compiled.Policy, req *node.Request) []string {
 	names := slices.Concat(req.Limits, req.Also)
 	if len(req.Limits) == 0 {
 		for _, hit := range p.Match(nil, req.Method, req.Host, req.Path).Hits {
-			names = append(names, p.Limit(hit.Limit).Name())
+			names = append(names, p.Limits[hit.Limit].Name)
 		}
 	}
 	return names
@@ -121,7 +121,7 @@ func LimitsOf(p *compiled.Policy, req *node.Request) iter.Seq[*compiled.Limit] {
 		}
 		var room [8]compiled.Hit
 		for _, hit := range p.Match(room[:0], req.Method, req.Host, req.Path).Hits {
-			if !yield(p.Limit(hit.Limit)) {
+			if !yield(p.Limits[hit.Limit]) {
 				return
 			}
 		}

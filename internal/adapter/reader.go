@@ -42,13 +42,13 @@ func Describe(p *compiled.Policy, r *http.Request) node.Request {
 
 func describe(p *compiled.Policy, req *node.Request, r *http.Request, route Route) (fault addressFault) {
 	req.Header, req.Query = r.Header, r.URL.RawQuery
-	if values := r.Header[p.TokenHeader()]; len(values) > 0 {
+	if values := r.Header[p.Clients.TokenHeader]; len(values) > 0 {
 		req.Token = scheme.Token(values[0])
 	}
 	req.Addr, fault = clientAddr(p, r)
 	req.Method, req.Host, req.Path = route(r)
 	// net/http keeps Host apart from the other headers.
-	if p.CountsByHostHeader() {
+	if p.CountsByHostHeader {
 		req.Header = make(map[string][]string, len(r.Header)+1)
 		maps.Copy(req.Header, r.Header)
 		req.Header["Host"] = []string{routing.CleanHost(req.Host)} // or each spelling would have a counter

@@ -14,10 +14,6 @@ const callSiteIndex = -1
 
 var errNoAmount = errors.New("the policy does not list it, so its terms need a rate or a concurrency")
 
-// CallSiteLimits reports whether a request may name a limit that the policy does
-// not list, and give its terms.
-func (c *Policy) CallSiteLimits() bool { return c.source.CallSiteLimits }
-
 // AlgorithmOf returns the algorithm of a limit that has only these terms: concurrency
 // for slots, a token bucket with a burst, a fixed window for a month or with an anchor,
 // and otherwise a sliding window, as in a policy file.
@@ -37,7 +33,7 @@ func AlgorithmOf(t policy.Terms) bucket.Algorithm {
 // is -1, and its one tier is unlimited: [Limit.TierWith] gives it terms.
 // It allocates, so keep it for each name and [AlgorithmOf].
 func (c *Policy) CallSiteLimit(name string, algorithm bucket.Algorithm) (*Limit, error) {
-	if !c.CallSiteLimits() {
+	if !c.CallSiteLimits {
 		return nil, fmt.Errorf("the policy has no limit %s; list it, or set call_site_limits", wording.Quote(name))
 	}
 	in := policy.Limit{Name: name, Rate: policy.Unlimited(), Algorithm: algorithm}
@@ -49,6 +45,6 @@ func (c *Policy) CallSiteLimit(name string, algorithm bucket.Algorithm) (*Limit,
 		return nil, err
 	}
 	l := newLimit(alone, 0)
-	l.index = callSiteIndex
+	l.Index = callSiteIndex
 	return l, nil
 }

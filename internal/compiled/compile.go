@@ -31,13 +31,16 @@ func Compile(p *policy.Policy) (*Policy, error) {
 		return nil, err
 	}
 	c := &Policy{
+		Clients:        source.Clients,
+		Exemptions:     newExemptions(source.Exempt),
+		CallSiteLimits: source.CallSiteLimits,
+
 		source:     source,
 		text:       text,
 		byName:     map[string]*Limit{},
 		accounts:   map[policy.TokenDigest]policy.Account{},
 		plans:      map[string]bool{"": true, source.Clients.DefaultPlan: true},
 		proxies:    netrange.NewSet(source.Clients.TrustedProxies),
-		exempt:     newExemptions(source.Exempt),
 		routes:     newRoutes(source),
 		priorities: newPriorities(source.Priorities),
 	}
@@ -47,7 +50,7 @@ func Compile(p *policy.Policy) (*Policy, error) {
 		c.accounts[digest] = account
 	}
 	for _, r := range source.Priorities {
-		c.topPriority = max(c.topPriority, r.Priority)
+		c.notePriority(r.Priority)
 		c.plans[r.Plan] = true
 	}
 	for i := range source.Limits {
@@ -57,18 +60,24 @@ func Compile(p *policy.Policy) (*Policy, error) {
 }
 
 func (c *Policy) add(l *Limit) {
-	c.limits = append(c.limits, l)
-	c.byName[l.Name()] = l
-	for _, d := range l.dimensions {
-		c.byHostHeader = c.byHostHeader || d == Dimension{DimensionHeader, "Host"}
+	c.Limits = append(c.Limits, l)
+	c.byName[l.Name] = l
+	for _, d := range l.Dimensions {
+		c.CountsByHostHeader = c.CountsByHostHeader || d == Dimension{DimensionHeader, "Host"}
 	}
-	c.watchesStatus = c.watchesStatus || l.WatchesStatus()
-	for _, t := range l.tiers {
-		c.topPriority = max(c.topPriority, t.Priority)
+	c.WatchesStatus = c.WatchesStatus || l.WatchesStatus()
+	for _, t := range l.Tiers {
+		c.notePriority(t.Priority)
 		c.plans[t.Plan] = true
 	}
-	for _, r := range l.source.Reserved {
+	for _, r := range l.Reserved {
 		c.plans[r.Plan] = true
+	}
+}
+
+func (c *Policy) notePriority(p policy.Priority) {
+	if p != 0 {
+		c.TopPriority = max(c.TopPriority, p, policy.PriorityNormal)
 	}
 }
 
@@ -76,11 +85,11 @@ func (c *Policy) add(l *Limit) {
 func newLimit(p *policy.Policy, i int) *Limit {
 	source := &p.Limits[i]
 	l := &Limit{
-		source:     *source,
-		index:      i,
-		dimensions: dimensionsOf(source.By),
-		header:     HeaderOf(source.By),
-		exempt:     newExemptions(source.Exempt),
+		Limit:      *source,
+		Index:      i,
+		Dimensions: dimensionsOf(source.By),
+		Header:     HeaderOf(source.By),
+		Exemptions: newExemptions(source.Exempt),
 		ipv6Prefix: p.Clients.IPv6Prefix,
 		plans:      map[string]int{},
 		names:      map[string]int{},
@@ -90,7 +99,7 @@ func newLimit(p *policy.Policy, i int) *Limit {
 	if source.Timezone != "" {
 		l.zone, _ = time.LoadLocation(source.Timezone)
 	}
-	if slices.ContainsFunc(l.dimensions, func(d Dimension) bool { return d.Kind == DimensionParam }) {
+	if slices.ContainsFunc(l.Dimensions, func(d Dimension) bool { return d.Kind == DimensionParam }) {
 		l.params = routing.NewParams(patternsOf(source.Match.Paths), p.ExactPaths)
 	}
 	// Tiers follow the sorted keys, so that every node numbers them alike.
@@ -115,7 +124,7 @@ func (l *Limit) addOverride(key string, tier int) {
 		l.addresses[client.Addr()] = tier
 	}
 	// Under a limit by ip, a request's key may be an address too.
-	if !isAddress || l.dimensions[0].Kind == DimensionIP {
+	if !isAddress || l.Dimensions[0].Kind == DimensionIP {
 		l.names[key] = tier
 	}
 }

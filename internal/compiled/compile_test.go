@@ -46,14 +46,14 @@ func checkRoundTrip(t *testing.T, c *Policy) {
 	if !bytes.Equal(again.Marshal(), c.Marshal()) || !reflect.DeepEqual(again.source, c.source) {
 		t.Fatalf("%s\nbecame\n%s", c.Marshal(), again.Marshal())
 	}
-	for i, l := range c.limits {
-		for _, tier := range l.tiers {
+	for i, l := range c.Limits {
+		for _, tier := range l.Tiers {
 			if err := tier.Rule.Validate(); err != nil && !tier.Unlimited {
 				t.Fatal(err)
 			}
 		}
-		if !reflect.DeepEqual(l.tiers, again.limits[i].tiers) {
-			t.Fatalf("tiers %v became %v", l.tiers, again.limits[i].tiers)
+		if !reflect.DeepEqual(l.Tiers, again.Limits[i].Tiers) {
+			t.Fatalf("tiers %v became %v", l.Tiers, again.Limits[i].Tiers)
 		}
 	}
 }
@@ -62,9 +62,9 @@ const oneLimit = "limits:\n  - name: a\n    rate: 1/s\n"
 
 func TestAnchors(t *testing.T) {
 	c := mustCompile(t, "limits:\n- &a {name: a, rate: 1/s, plans: &p {pro: 7/s}}\n- {<<: *a, name: b}\n- {name: c, rate: 2/s, plans: *p}\n")
-	for _, l := range c.limits {
-		if got := l.Tier(l.PlanTier("pro")).Rule.Amount; got != 7 {
-			t.Errorf("%s gives pro %d", l.Name(), got)
+	for _, l := range c.Limits {
+		if got := l.Tiers[l.PlanTier("pro")].Rule.Amount; got != 7 {
+			t.Errorf("%s gives pro %d", l.Name, got)
 		}
 	}
 }
@@ -91,7 +91,7 @@ func TestRules(t *testing.T) {
 		paced + ", plans: {pro: 9223372036854775807/s}, max_delay: 1h": leaky(math.MaxInt64, math.MaxInt64),
 	} {
 		c := mustCompile(t, "limits: [{name: a, "+keys+"}]")
-		if got := c.Limit(0).Tier(c.Limit(0).PlanTier("pro")); got.Rule != want || got.Unlimited || got.Cost != 1 {
+		if got := c.Limits[0].Tiers[c.Limits[0].PlanTier("pro")]; got.Rule != want || got.Unlimited || got.Cost != 1 {
 			t.Errorf("%s: got %+v, want %+v", keys, got, want)
 		}
 		checkRoundTrip(t, c)
@@ -106,20 +106,20 @@ func TestLookups(t *testing.T) {
 		}
 	}
 	api, _ := c.LimitNamed("api")
-	tier := func(i int, _ bool) Tier { return api.Tier(i) }
+	tier := func(i int, _ bool) Tier { return api.Tiers[i] }
 	addr := netip.MustParseAddr
 	monthly, _ := c.LimitNamed("monthly")
 	for what, ok := range map[string]bool{
-		"plan":             api.Tier(api.PlanTier("pro")).Priority == policy.PriorityHigh && api.PlanTier("free") == 0,
+		"plan":             api.Tiers[api.PlanTier("pro")].Priority == policy.PriorityHigh && api.PlanTier("free") == 0,
 		"name override":    tier(api.KeyOverride("acme")).Rule.Amount == 5000,
 		"token override":   tier(api.TokenOverride(policy.DigestToken("tok-solo"))).Unlimited,
 		"address override": tier(api.AddressOverride(addr("2001:db8::99"))).Rule.Amount == 0,
 		"other /64":        tier(api.AddressOverride(addr("2001:db8:0:1::1"))).Rule.Amount == 60,
-		"zone":             monthly.Tier(0).Rule.Location.String() == "Europe/Berlin" && monthly.Shadow() && monthly.By() == policy.ByClient,
+		"zone":             monthly.Tiers[0].Rule.Location.String() == "Europe/Berlin" && monthly.Shadow && monthly.By == policy.ByClient,
 		"proxy":            c.Trusts(addr("::ffff:10.1.2.3")) && !c.Trusts(addr("11.0.0.0")) && !c.Trusts(netip.Addr{}),
-		"exempt address":   c.Exempt().Address(addr("192.0.2.255")) && !c.Exempt().Address(addr("192.0.1.255")),
-		"exempt client":    c.Exempt().Client("monitor") && !c.Exempt().Client("") && !api.Exempt().Client("monitor"),
-		"priority":         c.UsesPriority() && !mustCompile(t, oneLimit).UsesPriority(),
+		"exempt address":   c.Exemptions.Address(addr("192.0.2.255")) && !c.Exemptions.Address(addr("192.0.1.255")),
+		"exempt client":    c.Exemptions.Client("monitor") && !c.Exemptions.Client("") && !api.Exemptions.Client("monitor"),
+		"priority":         c.TopPriority != 0 && mustCompile(t, oneLimit).TopPriority == 0,
 	} {
 		if !ok {
 			t.Errorf("wrong %s", what)
@@ -153,18 +153,18 @@ limits:
 `)
 	kept := fmt.Sprintf("%s %+v %+v %q", c.Marshal(), *c, *c.source, c.Warnings())
 	for i, key := range []string{"SECRET1", "SECRET2", "SECRET4", "SECRET5", "SECRET6", "SECRET7"} {
-		kept += fmt.Sprintf("%+v", *c.Limit(i))
-		if _, ok := c.Limit(i).KeyOverride(key); !ok {
+		kept += fmt.Sprintf("%+v", *c.Limits[i])
+		if _, ok := c.Limits[i].KeyOverride(key); !ok {
 			t.Errorf("%s has no override", key)
 		}
-		if _, ok := c.Limit(i).KeyOverride("sha256:" + policy.DigestToken(key).Hex()); ok {
+		if _, ok := c.Limits[i].KeyOverride("sha256:" + policy.DigestToken(key).Hex()); ok {
 			t.Errorf("the digest of %s passes for the token", key)
 		}
 	}
 	if strings.Contains(kept, "SECRET") {
 		t.Errorf("a token is in %s", kept)
 	}
-	if !c.Exempt().Token(policy.DigestToken("SECRET1")) || !c.Limit(1).Exempt().Token(policy.DigestToken("SECRET3")) {
+	if !c.Exemptions.Token(policy.DigestToken("SECRET1")) || !c.Limits[1].Exemptions.Token(policy.DigestToken("SECRET3")) {
 		t.Error("a token lost its exemption")
 	}
 	checkRoundTrip(t, c)
@@ -179,7 +179,7 @@ func TestCompiledIsACopy(t *testing.T) {
 		t.Fatal(err)
 	}
 	methods[0], reserved[0].Slots, c.Marshal()[0] = "PUT", 2, '!'
-	if len(c.Match(nil, "POST", "", "/").Hits) != 1 || c.Limit(0).ReservedSlots(0) != 1 {
+	if len(c.Match(nil, "POST", "", "/").Hits) != 1 || c.Limits[0].Reserved[0].Slots != 1 {
 		t.Error("a change to the Policy reached the Compiled")
 	}
 	checkRoundTrip(t, c)

@@ -59,14 +59,5 @@ func HeaderOf(by policy.By) string {
 	return name
 }
 
-// NumDimensions returns how many things the limit counts by: 1 to 8.
-func (l *Limit) NumDimensions() int { return len(l.dimensions) }
-
-// Dimension returns dimension i, in the order written. Overrides name values of dimension 0.
-func (l *Limit) Dimension(i int) Dimension { return l.dimensions[i] }
-
 // Param returns the value of a wildcard that the limit counts by, as [routing.Params.Value] does.
 func (l *Limit) Param(name, method, path string) string { return l.params.Value(name, method, path) }
-
-// CountsByHostHeader reports whether any limit counts by header:Host.
-func (c *Policy) CountsByHostHeader() bool { return c.byHostHeader }

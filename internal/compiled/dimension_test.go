@@ -19,13 +19,13 @@ func TestDimensions(t *testing.T) {
 		t.Fatal(err)
 	}
 	checkRoundTrip(t, c)
-	l := c.Limit(0)
+	l := c.Limits[0]
 	want := []Dimension{
 		{DimensionHeader, "X-Org"}, {DimensionClient, ""}, {DimensionAttr, "Model"}, {DimensionQuery, "user[email]"},
 		{DimensionCookie, "sid"}, {DimensionParam, "id"}, {DimensionHost, ""},
 	}
-	if !slices.Equal(l.dimensions, want) || l.Header() != "" {
-		t.Errorf("got %v and header %q", l.dimensions, l.Header())
+	if !slices.Equal(l.Dimensions, want) || l.Header != "" {
+		t.Errorf("got %v and header %q", l.Dimensions, l.Header)
 	}
 	for text, same := range map[string]string{"[ip]": "ip", "Client, ATTR:m": "[client, attr:m]"} {
 		if !bytes.Equal(mustCompile(t, oneLimit+"    by: "+text).Marshal(), mustCompile(t, oneLimit+"    by: "+same).Marshal()) {
@@ -34,7 +34,7 @@ func TestDimensions(t *testing.T) {
 	}
 	hosts := mustCompile(t, oneLimit+"    by: host\n    overrides: {API.example.com.: 2/s}")
 	checkRoundTrip(t, hosts)
-	if _, ok := hosts.Limit(0).KeyOverride(routing.CleanHost("api.example.com:443")); !ok {
+	if _, ok := hosts.Limits[0].KeyOverride(routing.CleanHost("api.example.com:443")); !ok {
 		t.Error("a host has no override")
 	}
 }
@@ -49,7 +49,7 @@ func byParam(t *testing.T, paths ...string) *Policy {
 }
 
 func TestParam(t *testing.T) {
-	l := byParam(t, "/users/{id}/", "/users/by-name/{id}", "POST /keys/{id}.{format}", "/files/{id...}", "/get/{id}/{$}").Limit(0)
+	l := byParam(t, "/users/{id}/", "/users/by-name/{id}", "POST /keys/{id}.{format}", "/files/{id...}", "/get/{id}/{$}").Limits[0]
 	for path, want := range map[string]string{
 		"/users/Ann/x?a=b": "Ann", "/USERS/ann": "ann", "/users/a%20b/": "a b", "/users/%61nn/": "ann", "/users/a%2Fb/x": "a/b",
 		"/users/x/../ann/": "ann", "/users/x/%2e%2e/ann/": "ann", "/users/x%2f..%2fann/": "ann", "/users/ann;x/": "ann", "/users/%2561/": "%61",
@@ -76,7 +76,7 @@ func TestEverySpellingGivesOneParam(t *testing.T) {
 		c := byParam(t, route.pattern)
 		for id := range 300 {
 			path := respell(rng, fmt.Sprintf(route.path, id), strings.HasSuffix(route.pattern, ".{format}"))
-			if got := c.Limit(0).Param("id", "GET", path); got != fmt.Sprint(id) || !meets(c.Match(nil, "GET", "", path), 0) {
+			if got := c.Limits[0].Param("id", "GET", path); got != fmt.Sprint(id) || !meets(c.Match(nil, "GET", "", path), 0) {
 				t.Fatalf("%s against %s gives %q", path, route.pattern, got)
 			}
 		}

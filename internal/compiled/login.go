@@ -21,27 +21,21 @@ const (
 
 // WatchesStatus reports whether any status has an effect other than [StatusCounts].
 func (l *Limit) WatchesStatus() bool {
-	return len(l.source.CountStatus)+len(l.source.ResetStatus) > 0
+	return len(l.CountStatus)+len(l.ResetStatus) > 0
 }
-
-// WatchesStatus reports whether any limit does.
-func (c *Policy) WatchesStatus() bool { return c.watchesStatus }
 
 // OnStatus returns what a response's HTTP status does.
 func (l *Limit) OnStatus(status int) StatusEffect {
-	_, resets := slices.BinarySearch(l.source.ResetStatus, status)
-	_, counts := slices.BinarySearch(l.source.CountStatus, status)
+	_, resets := slices.BinarySearch(l.ResetStatus, status)
+	_, counts := slices.BinarySearch(l.CountStatus, status)
 	switch {
 	case resets:
 		return StatusResets
-	case counts || len(l.source.CountStatus) == 0:
+	case counts || len(l.CountStatus) == 0:
 		return StatusCounts
 	}
 	return StatusGivesBack
 }
-
-// Ban returns the limit's ban, with UpTo filled in, and whether it has one.
-func (l *Limit) Ban() (policy.Ban, bool) { return l.source.Ban, l.source.Ban.For > 0 }
 
 // BanLength returns how long a ban lasts that begins a time after the key's last one
 // ended. The last lasted 0 if there was none.

@@ -179,11 +179,11 @@ func TestLookupsDoNotAllocate(t *testing.T) {
 		var buf [8]Hit
 		r := c.Match(buf[:], "POST", "mail.example.com:443", "/export")
 		c.Match(buf[:], "GET", "", "/Export/0123456789ABCDEF0123456789ABCDEF0123")
-		l := c.Limit(r.Hits[0].Limit)
+		l := c.Limits[r.Hits[0].Limit]
 		unrouted.Match(buf[:], "GET", "", "/")
 		c.Priority(r, "pro")
 		c.Account(policy.DigestToken(token))
-		c.Exempt().Address(addr)
+		c.Exemptions.Address(addr)
 		l.KeyOverride(token)
 		l.AddressOverride(addr)
 	}); n != 0 {

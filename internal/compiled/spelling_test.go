@@ -85,7 +85,7 @@ func TestExactPaths(t *testing.T) {
 }
 
 func TestSpellingsOfAParameter(t *testing.T) {
-	l := mustCompile(t, `limits: [{name: a, rate: 1/s, by: "param:id", match: {paths: ["/users/{id}.{format}", "/users/{id}/keys.{format}"]}}]`).Limit(0)
+	l := mustCompile(t, `limits: [{name: a, rate: 1/s, by: "param:id", match: {paths: ["/users/{id}.{format}", "/users/{id}/keys.{format}"]}}]`).Limits[0]
 	for path, want := range map[string]string{
 		"/users/7.csv.json": "7", "/users/7.csv.": "7", "/users/7\xa0": "7", "//u@a/users/7": "7", "/users/7/keys.tar.gz": "7", "/users/voilà": "voilà",
 	} {

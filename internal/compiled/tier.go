@@ -34,12 +34,6 @@ type Tier struct {
 	OnPartition policy.OnPartition
 }
 
-// NumTiers returns how many tiers there are: the default, then the plans, then the overrides.
-func (l *Limit) NumTiers() int { return len(l.tiers) }
-
-// Tier returns tier i. Tier 0 is the default.
-func (l *Limit) Tier(i int) Tier { return l.tiers[i] }
-
 // SetsAmount reports whether tier i is a plan or an override with a rate or a
 // concurrency of its own, in place of the limit's.
 func (l *Limit) SetsAmount(i int) bool { return hasAmount(&l.terms[i]) }
@@ -52,30 +46,30 @@ func (l *Limit) TierWith(i int, terms policy.Terms) (Tier, error) {
 	all := terms.Or(l.terms[i])
 	// The tier's anchor need not suit a new rate, but a new anchor must suit the tier's rate.
 	terms.Rate, terms.Concurrency = all.Rate, all.Concurrency
-	err := l.source.CheckTerms(terms)
-	if err == nil && l.index == callSiteIndex && !hasAmount(&all) {
+	err := l.CheckTerms(terms)
+	if err == nil && l.Index == callSiteIndex && !hasAmount(&all) {
 		err = errNoAmount
 	}
 	if err != nil {
-		return Tier{}, fmt.Errorf("limit %s: %w", wording.Quote(l.Name()), err)
+		return Tier{}, fmt.Errorf("limit %s: %w", wording.Quote(l.Name), err)
 	}
-	return l.newTier(all, l.terms[i].Rate, l.tiers[i].Plan, l.tiers[i].Override), nil
+	return l.newTier(all, l.terms[i].Rate, l.Tiers[i].Plan, l.Tiers[i].Override), nil
 }
 
 // addTier returns the index of a new tier.
 func (l *Limit) addTier(terms policy.Terms, plan, override string) int {
-	l.tiers = append(l.tiers, l.newTier(terms, terms.Rate, plan, override))
+	l.Tiers = append(l.Tiers, l.newTier(terms, terms.Rate, plan, override))
 	l.terms = append(l.terms, terms)
-	return len(l.tiers) - 1
+	return len(l.Tiers) - 1
 }
 
 // newTier lays terms that suit the limit over its own. Beneath is the rate of the policy's tier.
 func (l *Limit) newTier(terms policy.Terms, beneath policy.Rate, plan, override string) Tier {
-	terms = terms.Or(l.source.Terms())
+	terms = terms.Or(l.Terms())
 	t := Tier{
 		Plan:        plan,
 		Override:    override,
-		Rule:        bucket.Rule{Algorithm: l.source.Algorithm},
+		Rule:        bucket.Rule{Algorithm: l.Algorithm},
 		Unlimited:   terms.Rate.IsUnlimited() || terms.Concurrency == policy.UnlimitedSlots,
 		Cost:        cmp.Or(terms.Cost, 1),
 		Priority:    terms.Priority,
@@ -84,10 +78,10 @@ func (l *Limit) newTier(terms policy.Terms, beneath policy.Rate, plan, override 
 	if !t.Unlimited {
 		l.fillRule(&t.Rule, &terms)
 	}
-	for _, rate := range [...]policy.Rate{terms.Rate, beneath, l.source.Rate} {
+	for _, rate := range [...]policy.Rate{terms.Rate, beneath, l.Rate} {
 		if (bucket.Rule{Window: rate.Window()}).Budget() {
 			terms.Rate = rate
-			t.Budget.Algorithm = l.source.Algorithm
+			t.Budget.Algorithm = l.Algorithm
 			l.fillRule(&t.Budget, &terms)
 			break
 		}
@@ -104,7 +98,7 @@ func (l *Limit) fillRule(r *bucket.Rule, t *policy.Terms) {
 		r.Amount = count(t.Concurrency)
 		r.Window = Lease
 	case r.Algorithm == bucket.LeakyBucket && r.Burst == 0:
-		r.Burst = 1 + waiting(t.Rate, l.source.Queue, l.source.MaxDelay)
+		r.Burst = 1 + waiting(t.Rate, l.Queue, l.MaxDelay)
 	case r.Algorithm == bucket.FixedWindow:
 		r.CalendarMonth = t.Rate.IsMonthly()
 		r.Anchor = anchorIn(r, t.Anchor)

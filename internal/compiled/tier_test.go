@@ -50,7 +50,7 @@ func TestTierWith(t *testing.T) {
 		{monthly, policy.Terms{Rate: policy.PerHour(1), Anchor: date(1, 9)}, bucket.Rule{}, "anchor needs"},
 		{tokens, policy.Terms{Burst: -1}, bucket.Rule{}, "negative"},
 	} {
-		l := mustCompile(t, "limits: [{name: a, "+tc.keys+"}]").Limit(0)
+		l := mustCompile(t, "limits: [{name: a, "+tc.keys+"}]").Limits[0]
 		got, err := l.TierWith(l.PlanTier("pro"), tc.terms)
 		if got.Rule != tc.want || got.Unlimited || (err != nil) != (tc.err != "") || err != nil && !strings.Contains(err.Error(), tc.err) {
 			t.Errorf("%s with %+v: got %+v, %v", tc.keys, tc.terms, got, err)
@@ -61,10 +61,10 @@ func TestTierWith(t *testing.T) {
 func TestNoTermsChangeNothing(t *testing.T) {
 	for _, c := range []*Policy{full(t), tenants(t)} {
 		checkRoundTrip(t, c)
-		for _, l := range c.limits {
-			for i, want := range l.tiers {
+		for _, l := range c.Limits {
+			for i, want := range l.Tiers {
 				if got, err := l.TierWith(i, policy.Terms{}); got != want || err != nil {
-					t.Errorf("%s: tier %+v became %+v, %v", l.Name(), want, got, err)
+					t.Errorf("%s: tier %+v became %+v, %v", l.Name, want, got, err)
 				}
 			}
 		}
@@ -108,7 +108,7 @@ func TestLoginsAndBudgets(t *testing.T) {
 			t.Errorf("%d has effect %d, want %d", status, got, want)
 		}
 	}
-	ban, _ := login.Ban()
+	ban := login.Ban
 	for _, tc := range [][3]time.Duration{
 		{0, 0, time.Minute}, {time.Minute, 24 * time.Hour, 2 * time.Minute}, {time.Hour, 25 * time.Hour, time.Minute}, {17 * time.Hour, 0, 24 * time.Hour},
 	} {
@@ -117,11 +117,11 @@ func TestLoginsAndBudgets(t *testing.T) {
 		}
 	}
 	for capacity, want := range map[int64]int64{5000000: 4000000, 7: 6, math.MaxInt64: 7378697629483820646} {
-		if percent, used := spend.NotifyAt(0, capacity); percent != 80 || used != want {
+		if percent, used := spend.NotifyAt[0], UsageAt(spend.NotifyAt[0], capacity); percent != 80 || used != want {
 			t.Errorf("%d%% of %d is %d, want %d", percent, capacity, used, want)
 		}
 	}
-	if r := c.Match(nil, "POST", "", "/login"); meets(r, spend.Index()) || !meets(r, login.Index()) {
+	if r := c.Match(nil, "POST", "", "/login"); meets(r, spend.Index) || !meets(r, login.Index) {
 		t.Errorf("a login meets %+v", r.Hits)
 	}
 	table := NewTermsTable(map[string]policy.Terms{"spend": {Anchor: date(3, 3)}, "tokens": {Rate: policy.PerMinute(1)}})

@@ -60,7 +60,7 @@ func split(value string) (scheme, credentials string) {
 func Usual(p *compiled.Policy, value string) string {
 	scheme, credentials := split(value)
 	// In a header such as X-API-Key, a first word is part of the secret.
-	if scheme == "" || credentials == "" || !strings.HasSuffix(p.TokenHeader(), "Authorization") {
+	if scheme == "" || credentials == "" || !strings.HasSuffix(p.Clients.TokenHeader, "Authorization") {
 		return value
 	}
 	usual, known := usualScheme(scheme)
@@ -121,11 +121,11 @@ func usualBase64(text string) string {
 func listed(p *compiled.Policy, token string) bool {
 	digest := policy.DigestToken(token)
 	_, found := p.Account(digest)
-	found = found || p.Exempt().Token(digest)
-	for i := 0; i < p.NumLimits() && !found; i++ {
-		l := p.Limit(i)
+	found = found || p.Exemptions.Token(digest)
+	for i := 0; i < len(p.Limits) && !found; i++ {
+		l := p.Limits[i]
 		_, found = l.TokenOverride(digest)
-		found = found || l.Exempt().Token(digest)
+		found = found || l.Exemptions.Token(digest)
 	}
 	return found
 }

@@ -24,7 +24,7 @@ func (a api) subject(t adminapi.Target) (node.Subject, error) {
 	if s.Addr, err = netip.ParseAddr(t.Address); err != nil {
 		// The text is not echoed, in case it is a token in the wrong field.
 		return s, fmt.Errorf("address: expected one address, such as 203.0.113.7, or the IPv6 /%d of one client; "+
-			"a NAT64 or Teredo prefix holds many", a.node.Policy().IPv6Prefix())
+			"a NAT64 or Teredo prefix holds many", a.node.Policy().Clients.IPv6Prefix)
 	}
 	return s, nil
 }

@@ -82,11 +82,10 @@ var byName = []compiled.DimensionKind{compiled.DimensionGlobal, compiled.Dimensi
 // needingKey names the limits that count by a value or a list, and have no row.
 func (a api) needingKey(rows []adminapi.Usage) (names []string) {
 	p := a.node.Policy()
-	for i := range p.NumLimits() {
-		l := p.Limit(i)
-		keyed := l.NumDimensions() > 1 || !slices.Contains(byName, l.Dimension(0).Kind)
-		if keyed && !slices.ContainsFunc(rows, func(u adminapi.Usage) bool { return u.Limit == l.Name() }) {
-			names = append(names, l.Name())
+	for _, l := range p.Limits {
+		keyed := len(l.Dimensions) > 1 || !slices.Contains(byName, l.Dimensions[0].Kind)
+		if keyed && !slices.ContainsFunc(rows, func(u adminapi.Usage) bool { return u.Limit == l.Name }) {
+			names = append(names, l.Name)
 		}
 	}
 	return names

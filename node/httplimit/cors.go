@@ -51,7 +51,7 @@ func preflightLimits(p *compiled.Policy, req *node.Request) []string {
 	var names []string
 	for _, hit := range p.Match(nil, req.Method, req.Host, req.Path).Hits {
 		if !slices.ContainsFunc(general, func(h compiled.Hit) bool { return h.Limit == hit.Limit }) {
-			names = append(names, p.Limit(hit.Limit).Name())
+			names = append(names, p.Limits[hit.Limit].Name)
 		}
 	}
 	return names

@@ -18,7 +18,7 @@ var (
 )
 
 // ruleOf returns the rule of a policy's first limit.
-func ruleOf(c *Cluster) bucket.Rule { return c.policy.Limit(0).Tier(0).Rule }
+func ruleOf(c *Cluster) bucket.Rule { return c.policy.Limits[0].Tiers[0].Rule }
 
 func policyOf(limits ...policy.Limit) *policy.Policy { return &policy.Policy{Limits: limits} }
 
@@ -42,8 +42,8 @@ type witness struct {
 
 func newWitness(c *Cluster, key string) *witness {
 	w := &witness{cluster: c, oracle: oracle{rule: ruleOf(c)}, request: node.Request{Key: key}}
-	for i := range c.policy.NumLimits() {
-		w.request.Limits = append(w.request.Limits, c.policy.Limit(i).Name())
+	for _, l := range c.policy.Limits {
+		w.request.Limits = append(w.request.Limits, l.Name)
 	}
 	return w
 }

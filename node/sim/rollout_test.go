@@ -79,7 +79,7 @@ func (s story) wantAmount(want int64, numbers ...int) {
 	s.t.Helper()
 	for number := range s.Nodes() {
 		chosen := s.Running(number) && (len(numbers) == 0 || slices.Contains(numbers, number))
-		if got := s.PolicyInfo(number).Policy.Limit(0).Tier(0).Rule.Amount; chosen && got != want {
+		if got := s.PolicyInfo(number).Policy.Limits[0].Tiers[0].Rule.Amount; chosen && got != want {
 			s.t.Fatalf("node %d allows %d, want %d", number, got, want)
 		}
 	}

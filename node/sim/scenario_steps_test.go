@@ -13,7 +13,7 @@ import (
 )
 
 func (s *script) request() node.Request {
-	req := node.Request{Limits: []string{s.text("limit", s.policy.Limit(0).Name())}, Token: s.text("token", "")}
+	req := node.Request{Limits: []string{s.text("limit", s.policy.Limits[0].Name)}, Token: s.text("token", "")}
 	if req.Token == "" {
 		req.Key = s.text("key", "alice")
 	}

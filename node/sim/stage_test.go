@@ -31,7 +31,7 @@ func newStage(t *testing.T, cfg Config, text string) *stage {
 		cfg.Nodes = 6
 	}
 	s := &stage{tenancy: startTenancy(t, cfg, text)}
-	limit := s.policy.Limit(0).Name()
+	limit := s.policy.Limits[0].Name
 	s.request = node.Request{Key: "client", Limits: []string{limit}}
 	twin, err := newTwin(s.Cluster)
 	s.must(err)

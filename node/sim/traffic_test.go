@@ -85,7 +85,7 @@ func newTraffic(r *rand.Rand, fewestNodes int, anyWeather bool) (*traffic, error
 	return t, nil
 }
 
-func (t *traffic) rule(limit int) bucket.Rule { return t.policy.Limit(limit).Tier(0).Rule }
+func (t *traffic) rule(limit int) bucket.Rule { return t.policy.Limits[limit].Tiers[0].Rule }
 
 func (t *traffic) newCustomer(key string, honest bool) *customer {
 	r, n := t.dice, len(t.limits)

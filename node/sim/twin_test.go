@@ -16,8 +16,8 @@ func newTwin(of *Cluster) (twin, error) {
 	cfg := of.cfg
 	cfg.Policy, cfg.MaxHold = new(policy.Policy), 0
 	cfg.Network = Network{}
-	for i := range of.policy.NumLimits() {
-		cfg.Policy.Limits = append(cfg.Policy.Limits, policy.Limit{Name: of.policy.Limit(i).Name(), Rate: policy.PerSecond(1)})
+	for _, l := range of.policy.Limits {
+		cfg.Policy.Limits = append(cfg.Policy.Limits, policy.Limit{Name: l.Name, Rate: policy.PerSecond(1)})
 	}
 	c, err := New(cfg)
 	return twin{c}, err

@@ -49,7 +49,7 @@ func (r *Rules) Group(addr netip.Addr) netip.Prefix {
 	if pooled || !client.Is6() {
 		return netip.PrefixFrom(client, client.BitLen())
 	}
-	prefix, _ := client.Prefix(r.policy.IPv6Prefix()) // the policy's length is valid
+	prefix, _ := client.Prefix(r.policy.Clients.IPv6Prefix) // the policy's length is valid
 	return prefix
 }
 

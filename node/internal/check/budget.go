@@ -31,7 +31,7 @@ const boundless = math.MaxInt64 / 4
 // have without an operator's override. Key is nil for terms that many clients share.
 func (l *Limit) metersOf(key *store.Key, enforced, own *compiled.Tier, known bool, b basis) (m meters, err error) {
 	apart := own.Budget.Budget() && !sameWindow(&enforced.Rule, &own.Budget)
-	spec := store.LimitSpec{Name: l.name, Known: known, Strict: l.Strict()}
+	spec := store.LimitSpec{Name: l.name, Known: known, Strict: l.Strict}
 	if apart {
 		spec.Rule = budgetOf(own)
 		spec.Label = int64(b)

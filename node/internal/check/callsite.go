@@ -32,7 +32,7 @@ type callSite []*Limit
 
 func (site callSite) under(algorithm bucket.Algorithm) *Limit {
 	for _, l := range site {
-		if l.Algorithm() == algorithm {
+		if l.Algorithm == algorithm {
 			return l
 		}
 	}
@@ -44,9 +44,9 @@ func (site callSite) under(algorithm bucket.Algorithm) *Limit {
 func newCallSites(r *Rules, from *Sources, previous *callSites) *callSites {
 	cs := &callSites{rules: r}
 	switch {
-	case from.Policy.CallSiteLimits():
+	case from.Policy.CallSiteLimits:
 		cs.policy = from.Policy
-	case from.Own != nil && from.Own.CallSiteLimits():
+	case from.Own != nil && from.Own.CallSiteLimits:
 		cs.policy = from.Own
 	default:
 		return cs
@@ -54,7 +54,7 @@ func newCallSites(r *Rules, from *Sources, previous *callSites) *callSites {
 	kept := make(map[string]callSite)
 	for name, site := range previous.all() {
 		for _, earlier := range site {
-			l, err := cs.newLimit(name, earlier.Algorithm(), earlier)
+			l, err := cs.newLimit(name, earlier.Algorithm, earlier)
 			if err == nil && r.listed(name) == nil {
 				kept[name] = append(kept[name], l)
 			}

@@ -121,9 +121,9 @@ func (ck *Check) reserve(pt *Part) {
 	barred := pt.barred(ck.Sender.Plan)
 	for set := barred; set != 0; set = (set - 1) & barred {
 		var reserved int64
-		for i := range l.NumReservations() {
+		for i, r := range l.Reserved {
 			if set&(1<<i) != 0 {
-				reserved += l.ReservedSlots(i)
+				reserved += r.Slots
 			}
 		}
 		*ck.addCharge() = store.Charge{
@@ -138,7 +138,7 @@ func (ck *Check) reserve(pt *Part) {
 
 // barred has a bit for each reservation that the request may not use.
 func (pt *Part) barred(plan string) (set byte) {
-	for i := range pt.Limit.NumReservations() {
+	for i := range pt.Limit.Reserved {
 		if !pt.Limit.Entitled(i, pt.hit, plan) {
 			set |= 1 << i
 		}

@@ -66,7 +66,7 @@ func (l *lone) ask(req api.Request) (dec api.Decision, receipts []Receipt) {
 		l.t.Fatal("a lone replica has made a check wait")
 	}
 	var each []api.Decision
-	if l.check.End(&dec, &each); len(each) > l.policy.NumLimits() {
+	if l.check.End(&dec, &each); len(each) > len(l.policy.Limits) {
 		l.t.Fatalf("a counter that is no limit shows in %+v", each)
 	}
 	return dec, l.check.Receipts(nil)

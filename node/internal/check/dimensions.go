@@ -39,7 +39,7 @@ func (l *Limit) valueOf(dim compiled.Dimension, req *api.Request) string {
 func (s *Sender) combine(pt *Part, req *api.Request) {
 	var room [8 * (1 + len(store.Key{}))]byte
 	all := pt.appendTo(room[:0])
-	for i := 1; i < pt.Limit.NumDimensions(); i++ {
+	for i := 1; i < len(pt.Limit.Dimensions); i++ {
 		next, known := s.subjectIn(pt.Limit, i, req)
 		if next.Kind == KindGlobal && pt.missing == 0 {
 			pt.missing = uint8(i + 1)
@@ -59,7 +59,7 @@ func (s *Subject) appendTo(dst []byte) []byte {
 // subjectIn returns the subject in a later dimension of a list, or the zero one if the
 // request lacks its value.
 func (s *Sender) subjectIn(l *Limit, i int, req *api.Request) (_ Subject, known bool) {
-	dim := l.Dimension(i)
+	dim := l.Dimensions[i]
 	switch by := KindOf(dim); {
 	case by == KindValue:
 		value := l.valueOf(dim, req)
@@ -81,7 +81,7 @@ func (s *Sender) subjectIn(l *Limit, i int, req *api.Request) (_ Subject, known 
 // verifies reports whether a stranger cannot make up the dimension's values. An attribute is the
 // application's word, but a limit on logins is asked before anyone knows that the account exists.
 func (l *Limit) verifies(dim compiled.Dimension) bool {
-	_, bans := l.Ban()
+	bans := l.Ban.For > 0
 	return dim.Kind == compiled.DimensionAttr && !bans && !l.WatchesStatus()
 }
 

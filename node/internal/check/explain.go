@@ -20,7 +20,7 @@ type Explanation struct {
 	Client string
 	// Addr is the address that is counted, if any, before [Rules.Group] widens it.
 	Addr netip.Addr
-	// Tier is the index of the terms, for [compiled.Limit.Tier].
+	// Tier is the index of the terms, in [compiled.Limit.Tiers].
 	Tier int
 	// Cost is what the request is charged, unless it is exempt or the tier is unlimited.
 	Cost int64
@@ -50,7 +50,7 @@ func (r *Rules) Explain(ctx context.Context, dst []Explanation, req *api.Request
 			continue // it is not the policy's
 		}
 		s.aim(pt, req)
-		e := Explanation{Limit: l.Index(), As: pt.countedAs(), Client: pt.Name, Addr: pt.Addr, Tier: int(pt.Tier)}
+		e := Explanation{Limit: l.Index, As: pt.countedAs(), Client: pt.Name, Addr: pt.Addr, Tier: int(pt.Tier)}
 		if l.list {
 			s.combine(pt, req)
 		}
@@ -59,7 +59,7 @@ func (r *Rules) Explain(ctx context.Context, dst []Explanation, req *api.Request
 		e.Exempt = s.exemptFrom(l)
 		e.Counter = pt.Key()
 		if pt.missing != 0 {
-			e.Missing = policy.By(l.Dimension(int(pt.missing) - 1).String())
+			e.Missing = policy.By(l.Dimensions[int(pt.missing)-1].String())
 		}
 		dst = append(dst, e)
 	}
@@ -75,6 +75,6 @@ func (pt *Part) countedAs() policy.By {
 	case KindAddress:
 		return policy.ByIP
 	default:
-		return policy.By(pt.Limit.Dimension(0).String()) // nothing falls back on a value, or on everyone
+		return policy.By(pt.Limit.Dimensions[0].String()) // nothing falls back on a value, or on everyone
 	}
 }

@@ -57,8 +57,8 @@ func (s *Sender) again(req *api.Request, l *Limit) *api.Request {
 	if rate, given := req.DefaultRates[l.name]; given {
 		again.DefaultRates = map[string]policy.Rate{l.name: rate}
 	}
-	for i := range l.NumDimensions() {
-		if dim := l.Dimension(i); dim.Kind == compiled.DimensionAttr {
+	for _, dim := range l.Dimensions {
+		if dim.Kind == compiled.DimensionAttr {
 			if again.Attrs == nil {
 				again.Attrs = make(map[string]string)
 			}
@@ -75,8 +75,8 @@ func (s *Sender) again(req *api.Request, l *Limit) *api.Request {
 // readsRequest reports whether the limit counts by a value in the request's URL or headers.
 // Those may hold a token, so they are never carried to another replica.
 func (l *Limit) readsRequest() bool {
-	for i := range l.NumDimensions() {
-		if dim := l.Dimension(i); KindOf(dim) == KindValue && dim.Kind != compiled.DimensionAttr {
+	for _, dim := range l.Dimensions {
+		if KindOf(dim) == KindValue && dim.Kind != compiled.DimensionAttr {
 			return true
 		}
 	}

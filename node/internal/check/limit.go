@@ -60,29 +60,29 @@ func newLimit(r *Rules, source *compiled.Limit) (*Limit, error) {
 	l := &Limit{
 		Limit:       source,
 		rules:       r,
-		name:        source.Name(),
-		by:          KindOf(source.Dimension(0)),
-		list:        source.NumDimensions() > 1,
-		shadow:      source.Shadow(),
-		hidden:      source.Hidden(),
-		concurrent:  source.Algorithm() == bucket.Concurrency,
-		leaky:       source.Algorithm() == bucket.LeakyBucket,
-		exempts:     !r.policy.Exempt().Empty() || !source.Exempt().Empty(),
-		singlesOut:  source.Tier(source.NumTiers()-1).Override != "",
-		marked:      source.NumNotifications() > 0,
-		reserves:    source.NumReservations() > 0,
-		salts:       saltsOf(source.Name()),
-		defaultTier: source.PlanTier(r.policy.DefaultPlan()),
+		name:        source.Name,
+		by:          KindOf(source.Dimensions[0]),
+		list:        len(source.Dimensions) > 1,
+		shadow:      source.Shadow,
+		hidden:      source.Hidden,
+		concurrent:  source.Algorithm == bucket.Concurrency,
+		leaky:       source.Algorithm == bucket.LeakyBucket,
+		exempts:     !r.policy.Exemptions.Empty() || !source.Exemptions.Empty(),
+		singlesOut:  source.Tiers[len(source.Tiers)-1].Override != "",
+		marked:      len(source.NotifyAt) > 0,
+		reserves:    len(source.Reserved) > 0,
+		salts:       saltsOf(source.Name),
+		defaultTier: source.PlanTier(r.policy.Clients.DefaultPlan),
 		tierByBasis: make(map[basis]int),
-		overrides:   r.tables.of(source.Name()),
+		overrides:   r.tables.of(source.Name),
 		counts:      new(Counts),
 		named:       new(atomic.Bool),
 	}
-	for i := range source.NumDimensions() {
-		l.dimensionNames = append(l.dimensionNames, l.name+" by "+source.Dimension(i).String())
+	for _, dim := range source.Dimensions {
+		l.dimensionNames = append(l.dimensionNames, l.name+" by "+dim.String())
 	}
-	for i := range source.NumTiers() {
-		t, err := l.newTier(source.Tier(i))
+	for i, terms := range source.Tiers {
+		t, err := l.newTier(terms)
 		if err != nil {
 			return nil, err
 		}
@@ -95,8 +95,8 @@ func newLimit(r *Rules, source *compiled.Limit) (*Limit, error) {
 	if l.estimates, err = newEstimates(l); err != nil {
 		return nil, err
 	}
-	if terms, has := source.Ban(); has && !l.shadow {
-		l.bans, err = newBans(l, terms)
+	if source.Ban.For > 0 && !l.shadow {
+		l.bans, err = newBans(l, source.Ban)
 	}
 	return l, err
 }
@@ -159,4 +159,4 @@ func (l *Limit) Marked() bool { return l.marked }
 func (l *Limit) Counts() *Counts { return l.counts }
 
 // fromCallSite reports whether only requests know the limit's terms.
-func (l *Limit) fromCallSite() bool { return l.Index() < 0 }
+func (l *Limit) fromCallSite() bool { return l.Index < 0 }

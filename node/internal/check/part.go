@@ -194,13 +194,13 @@ func (s *Sender) aimCounter(pt *Part, req *api.Request) (tier int, singledOut bo
 	case l.by == KindValue:
 		value := s.key
 		if value == "" {
-			value = l.valueOf(l.Dimension(0), req)
+			value = l.valueOf(l.Dimensions[0], req)
 		}
 		if value != "" {
 			var digest policy.TokenDigest
 			s.rules.digests.sum(&digest, value, s.now)
 			pt.set(KindValue, &digest)
-			pt.Known = s.key == "" && l.verifies(l.Dimension(0))
+			pt.Known = s.key == "" && l.verifies(l.Dimensions[0])
 			return l.tokenOverride(&digest)
 		}
 		pt.missing = 1

@@ -75,8 +75,8 @@ func (l *Limit) locate(s *Sender, req *api.Request) (Counter, error) {
 	case l.by == KindGlobal && NamesClient(req):
 		err = errors.New("counts all clients together, so name none")
 	case pt.Kind != KindAddress || pt.Addr.IsValid():
-	case l.by == KindValue && l.Header() == "":
-		err = fmt.Errorf("counts by %s: give its value as the key", l.Dimension(0))
+	case l.by == KindValue && l.Header == "":
+		err = fmt.Errorf("counts by %s: give its value as the key", l.Dimensions[0])
 	case l.by == KindValue:
 		err = errors.New("counts by a header: give its value as the key")
 	case l.by == KindAddress:
@@ -101,12 +101,12 @@ func (l *Limit) Read(ctx context.Context, now int64, req api.Request) (Reading, 
 	if _, err := l.locate(s, &req); err != nil {
 		return Reading{}, err
 	}
-	for i := 1; i < l.NumDimensions(); i++ {
+	for i := 1; i < len(l.Dimensions); i++ {
 		switch subject, _ := s.subjectIn(l, i, &req); {
 		case subject.Kind == KindGlobal:
-			return Reading{}, fmt.Errorf("counts by %s too: give the list's values as the key, with commas between", l.Dimension(i))
+			return Reading{}, fmt.Errorf("counts by %s too: give the list's values as the key, with commas between", l.Dimensions[i])
 		case subject.Kind == KindAddress && !s.Addr.IsValid():
-			return Reading{}, fmt.Errorf("counts by %s too: give that", l.Dimension(i))
+			return Reading{}, fmt.Errorf("counts by %s too: give that", l.Dimensions[i])
 		}
 	}
 	return l.read(s, &req)
@@ -126,12 +126,12 @@ func (l *Limit) spreadKey(req *api.Request) (values []string) {
 	if l.by == KindValue || onlyKey {
 		wanted = append(wanted, 0)
 	}
-	for i := 1; i < l.NumDimensions(); i++ {
-		if KindOf(l.Dimension(i)) == KindValue {
+	for i := 1; i < len(l.Dimensions); i++ {
+		if KindOf(l.Dimensions[i]) == KindValue {
 			wanted = append(wanted, i)
 		}
 	}
-	values = make([]string, l.NumDimensions())
+	values = make([]string, len(l.Dimensions))
 	for i, value := range strings.SplitN(req.Key, ",", len(wanted)) {
 		values[wanted[i]] = value
 	}

@@ -81,7 +81,7 @@ func New(cfg Config, from Sources) (*Rules, error) {
 		policy: from.Policy,
 		own:    from.Own,
 		byName: make(map[string]*Limit),
-		top:    from.Policy.TopPriority(),
+		top:    from.Policy.TopPriority,
 	}
 	previous := from.Previous
 	if previous == nil {
@@ -96,9 +96,9 @@ func New(cfg Config, from Sources) (*Rules, error) {
 	for i, source := range limitsOf(from.Policy, from.Own) {
 		l, err := newLimit(r, source)
 		if err != nil {
-			return nil, fmt.Errorf("limit %q: %w", source.Name(), err)
+			return nil, fmt.Errorf("limit %q: %w", source.Name, err)
 		}
-		l.onlyOwn = i >= from.Policy.NumLimits()
+		l.onlyOwn = i >= len(from.Policy.Limits)
 		l.succeed(previous.byName[l.name])
 		r.limits = append(r.limits, l)
 		r.byName[l.name] = l
@@ -109,12 +109,10 @@ func New(cfg Config, from Sources) (*Rules, error) {
 
 // limitsOf returns the limits of p, and then those that only own has. Own may be nil.
 func limitsOf(p, own *compiled.Policy) (all []*compiled.Limit) {
-	for i := range p.NumLimits() {
-		all = append(all, p.Limit(i))
-	}
-	for i := 0; own != nil && i < own.NumLimits(); i++ {
-		if _, shared := p.LimitNamed(own.Limit(i).Name()); !shared {
-			all = append(all, own.Limit(i))
+	all = append(all, p.Limits...)
+	for i := 0; own != nil && i < len(own.Limits); i++ {
+		if _, shared := p.LimitNamed(own.Limits[i].Name); !shared {
+			all = append(all, own.Limits[i])
 		}
 	}
 	return all

@@ -88,7 +88,7 @@ func (s *Sender) identify(ctx context.Context, req *api.Request, keyIsToken bool
 
 	s.onDefaultPlan = s.Plan == ""
 	if s.onDefaultPlan {
-		s.Plan = s.rules.policy.DefaultPlan()
+		s.Plan = s.rules.policy.Clients.DefaultPlan
 	}
 }
 
@@ -97,7 +97,7 @@ func (s *Sender) findAccount(ctx context.Context) {
 	s.hasToken = true
 	var account policy.Account
 	var found bool
-	if p := s.rules.policy; p.NumTokens() > 0 {
+	if p := s.rules.policy; len(p.Clients.Tokens) > 0 {
 		account, found = p.Account(s.token)
 	}
 	if !found && s.rules.cfg.Accounts != nil {
@@ -232,7 +232,7 @@ func (s *Sender) CountsToken(by Kind) bool {
 
 // exemptFrom reports whether the policy, or one of its limits, exempts the client.
 func (s *Sender) exemptFrom(l *Limit) bool {
-	return s.among(s.rules.policy.Exempt()) || s.among(l.Exempt())
+	return s.among(&s.rules.policy.Exemptions) || s.among(&l.Exemptions)
 }
 
 func (s *Sender) among(e *compiled.Exemptions) bool {

@@ -14,12 +14,12 @@ func describe(rules *check.Rules, c *check.Counter) string {
 	keyed := rules.Keyed(c.Digest)
 	digest := " #" + hex.EncodeToString(keyed[:4])
 	// The digest may be of a list, or of a value that is no header's.
-	other := c.Kind == check.KindValue && c.Limit != nil && c.Limit.Header() == ""
+	other := c.Kind == check.KindValue && c.Limit != nil && c.Limit.Header == ""
 	switch first := nameOrAddress(rules, c); {
 	case other && first != "":
 		return first + digest
 	case other:
-		return string(c.Limit.By()) + digest
+		return string(c.Limit.By) + digest
 	case first != "":
 		return first
 	}

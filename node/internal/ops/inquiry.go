@@ -53,7 +53,7 @@ func (o *Operator) Inquire(ctx context.Context, now int64, limit string, of api.
 // operator need not know whether the application gave some text as a name, a key or a value.
 func want(ctx context.Context, rules *check.Rules, limit string, req *api.Request) (w wanted, client string, err error) {
 	switch {
-	case limit != "" && rules.Find(limit) == nil && !rules.Policy().CallSiteLimits():
+	case limit != "" && rules.Find(limit) == nil && !rules.Policy().CallSiteLimits:
 		return w, "", rules.UnknownLimit()
 	case !check.NamesClient(req):
 		return w, "", errNobody

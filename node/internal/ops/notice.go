@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/api"
 	"github.com/gossiplimit/gossiplimit/node/internal/check"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
@@ -116,11 +117,9 @@ func (ns *Notices) look(now int64, t *check.Trace) {
 		ns.reachAll(now, w, reached, settled)
 	}
 	// Costs seldom add up to just the amount, so a refusal is 100%.
-	if last := w.Limit.NumNotifications() - 1; t.Full {
-		if percent, _ := w.Limit.NotifyAt(last, w.amount); percent == 100 {
-			used, _ := ns.engine.Usage(now, w.Held, key)
-			ns.reachAll(now, w, 1<<last, used)
-		}
+	if last := len(w.Limit.NotifyAt) - 1; t.Full && w.Limit.NotifyAt[last] == 100 {
+		used, _ := ns.engine.Usage(now, w.Held, key)
+		ns.reachAll(now, w, 1<<last, used)
 	}
 }
 
@@ -215,8 +214,8 @@ func (ns *Notices) measure(now int64, w *watch) (settled int64, reached marks) {
 }
 
 func (w *watch) marksAt(level int64) (reached marks) {
-	for i := range w.Limit.NumNotifications() {
-		if _, mark := w.Limit.NotifyAt(i, w.amount); level >= mark && w.amount > 0 {
+	for i, percent := range w.Limit.NotifyAt {
+		if level >= compiled.UsageAt(percent, w.amount) && w.amount > 0 {
 			reached |= 1 << i
 		}
 	}
@@ -225,9 +224,8 @@ func (w *watch) marksAt(level int64) (reached marks) {
 
 // reachAll queues those of some marks that are new.
 func (ns *Notices) reachAll(now int64, w *watch, reached marks, used int64) {
-	for i := range w.Limit.NumNotifications() {
+	for i, percent := range w.Limit.NotifyAt {
 		if reached&^w.reached&(1<<i) != 0 {
-			percent, _ := w.Limit.NotifyAt(i, w.amount)
 			ns.reach(now, w, percent, used)
 		}
 	}

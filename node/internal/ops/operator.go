@@ -137,10 +137,10 @@ func isToken(rules *check.Rules, name string) bool {
 	for _, l := range rules.Limits() {
 		_, overridden := l.TokenOverride(digest)
 		// The override of a value is a digest too, and may well be of a client's name.
-		byValue := check.KindOf(l.Dimension(0)) == check.KindValue
-		if overridden && !byValue || l.Exempt().Token(digest) {
+		byValue := check.KindOf(l.Dimensions[0]) == check.KindValue
+		if overridden && !byValue || l.Exemptions.Token(digest) {
 			return !p.HasClient(name)
 		}
 	}
-	return p.Exempt().Token(digest)
+	return p.Exemptions.Token(digest)
 }

@@ -161,8 +161,8 @@ func tagsOf(s *check.Sender, pt *check.Part, sender tag) tags {
 	}
 	if l := pt.Limit; l.List() {
 		t.First = tagOf(pt.First)
-		for i := range l.NumDimensions() {
-			switch by := check.KindOf(l.Dimension(i)); {
+		for _, dim := range l.Dimensions {
+			switch by := check.KindOf(dim); {
 			case s.CountsToken(by):
 				t.Token = tagOf(s.Token())
 			case by == check.KindAddress:

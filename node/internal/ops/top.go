@@ -59,13 +59,13 @@ func (o *Operator) Rank(now int64, limit string, n int) (*Ranking, error) {
 	counts := make(map[string]int)
 	for _, l := range rk.limits {
 		// Each set of reservations has a key beside the client's, which Top leaves out.
-		counts[l.Name()] = n << l.NumReservations()
+		counts[l.Name()] = n << len(l.Reserved)
 	}
 	rk.heaviest = o.engine.Heaviest(now, counts)
 	return rk, nil
 }
 
-func global(l *check.Limit) bool { return check.KindOf(l.Dimension(0)) == check.KindGlobal }
+func global(l *check.Limit) bool { return check.KindOf(l.Dimensions[0]) == check.KindGlobal }
 
 // Questions returns the bodies of the calls.
 func (rk *Ranking) Questions() (bodies [][]byte) {
@@ -127,7 +127,7 @@ func (o *Operator) Top(now int64, rk *Ranking, gaps []api.Gap) api.Top {
 	for _, l := range rk.limits {
 		first := len(top.Clients)
 		for _, w := range rk.heaviest[l.Name()] {
-			if _, known := rk.identities[w.Key]; !known && l.NumReservations() > 0 {
+			if _, known := rk.identities[w.Key]; !known && len(l.Reserved) > 0 {
 				continue
 			}
 			c, subject := rk.counter(now, l, w.Key)

@@ -37,7 +37,7 @@ func (c *clients) find(r *record) (string, error) {
 	if peer == "" {
 		return "", errClient
 	}
-	if !r.named && c.policy.AddressHeader() != forwardedFor {
+	if !r.named && c.policy.Clients.AddressHeader != forwardedFor {
 		header = ""
 	}
 	if header == "" && !c.trusts(peer) {
@@ -69,7 +69,7 @@ func (c *clients) fromList(list string) (string, error) {
 		return "", errClient
 	case !c.policy.TrustsProxies():
 		c.log.FirstOfList++
-	case c.trusts(client) && c.policy.AddressHeader() == forwardedFor:
+	case c.trusts(client) && c.policy.Clients.AddressHeader == forwardedFor:
 		client = c.behind(client, before)
 	case c.trusts(client):
 		c.log.Unforwarded++

@@ -138,7 +138,7 @@ func (o *Options) namesOf(f field) []string {
 	case o.chosen[f] != "":
 		return []string{o.chosen[f]}
 	case f == fieldForwarded:
-		return headerNames(o.Policy.AddressHeader())
+		return headerNames(o.Policy.Clients.AddressHeader)
 	case f == fieldEnd && o.chosen[fieldDuration] != "":
 		return nil // the end would give another duration
 	}

@@ -112,7 +112,7 @@ func (p *parser) count(r *record, e *Entry) {
 	for f, has := range [...]bool{
 		fieldTime: true, fieldClient: e.Client != "", fieldForwarded: r.text[fieldForwarded] != "", fieldToken: e.TokenDigest != nil,
 		fieldMethod: e.Method != "", fieldHost: e.Host != "", fieldPath: e.Path != "", fieldPlan: e.Plan != "", fieldDuration: r.timed,
-		fieldStatus: e.Status != 0 || !p.opts.Policy.WatchesStatus(),
+		fieldStatus: e.Status != 0 || !p.opts.Policy.WatchesStatus,
 	} {
 		if has {
 			p.found[f] = true

@@ -62,10 +62,9 @@ type values struct {
 
 func newValues(p *compiled.Policy) values {
 	v := values{policy: p, texts: memo[string]{}, addresses: memo[string]{}, digests: memo[*policy.TokenDigest]{}}
-	for i := range p.NumLimits() {
-		l := p.Limit(i)
-		for j := range l.NumDimensions() {
-			if d := l.Dimension(j); d.Kind == compiled.DimensionQuery {
+	for _, l := range p.Limits {
+		for _, d := range l.Dimensions {
+			if d.Kind == compiled.DimensionQuery {
 				v.parameters = append(v.parameters, d.Name)
 			}
 		}
@@ -179,7 +178,7 @@ func (v *values) query(text string) string {
 
 // status returns 0 for what servers log where there was no response, such as - or -1.
 func (v *values) status(text string) int {
-	if !v.policy.WatchesStatus() {
+	if !v.policy.WatchesStatus {
 		return 0
 	}
 	number, _ := cutWord(text) // as in "401 Unauthorized"

@@ -108,7 +108,7 @@ func (h *handler) blame(ctx context.Context, body *checkBody, req node.Request, 
 
 // audit reports a check that meets no limit, or that does not say whom to count.
 func (h *handler) audit(p *compiled.Policy, req *node.Request, res *node.Result) {
-	if len(res.Limits) == 0 && len(req.Limits)+len(req.Also) == 0 && (req.Path == "" || p.NumLimits() == 0) {
+	if len(res.Limits) == 0 && len(req.Limits)+len(req.Also) == 0 && (req.Path == "" || len(p.Limits) == 0) {
 		if route := p.Match(nil, req.Method, req.Host, req.Path); len(route.Hits) == 0 && !route.Exempt {
 			h.node.ReportMistake("api_no_limit", "", "a check through the HTTP API meets no limit; "+
 				"give the method and path that the policy matches on, or limits, or terms")

@@ -101,7 +101,7 @@ func (b *checkBody) readSender(p *compiled.Policy, req *node.Request) error {
 		}
 		req.TokenDigest = (*policy.TokenDigest)(raw)
 	}
-	if len(b.Header) > 0 || b.Host != "" && p.CountsByHostHeader() {
+	if len(b.Header) > 0 || b.Host != "" && p.CountsByHostHeader {
 		header := make(http.Header, len(b.Header)+1)
 		for name, value := range b.Header {
 			header.Set(name, value)
@@ -109,7 +109,7 @@ func (b *checkBody) readSender(p *compiled.Policy, req *node.Request) error {
 		req.Header, req.Host = header, cmp.Or(b.Host, header.Get("Host"))
 		header.Set("Host", routing.CleanHost(req.Host)) // or each spelling would have a counter
 	}
-	if token := cmp.Or(b.Token, http.Header(req.Header).Get(p.TokenHeader())); token != "" {
+	if token := cmp.Or(b.Token, http.Header(req.Header).Get(p.Clients.TokenHeader)); token != "" {
 		req.Token = scheme.Token(token)
 	}
 	return nil

@@ -33,20 +33,19 @@ func explain(w *cli.Page, source *policy.Policy, p *compiled.Policy, req node.Re
 	}
 	matched := unexempted.Match(nil, req.Method, req.Host, req.Path).Hits
 	var meets, skips, also [][]string
-	for i := range p.NumLimits() {
-		l := p.Limit(i)
-		skip := func(because string) { skips = append(skips, []string{l.Name(), because}) }
+	for i, l := range p.Limits {
+		skip := func(because string) { skips = append(skips, []string{l.Name, because}) }
 		switch at := slices.IndexFunc(met, func(e sim.Explanation) bool { return e.Limit == i }); {
 		case at >= 0 && met[at].Exempt:
 			skip("the client or its address is exempt")
 		case at >= 0:
 			meets = append(meets, chargeRow(l, met[at], counter(cluster, l, met[at], req)))
 			if does := consequences(l); len(does) > 0 {
-				also = append(also, []string{l.Name(), strings.Join(does, "; ")})
+				also = append(also, []string{l.Name, strings.Join(does, "; ")})
 			}
 		case len(req.Limits) > 0:
 			skip("the request names other limits")
-		case l.Explicit():
+		case l.Explicit:
 			skip("it is explicit, and the request does not name it (see -also and -limit)")
 		case slices.ContainsFunc(matched, func(h compiled.Hit) bool { return h.Limit == i }):
 			skip("the path is exempt")
@@ -72,12 +71,12 @@ func withoutExemptPaths(p policy.Policy) *policy.Policy {
 
 // counter names whom a limit counts.
 func counter(cluster *sim.Cluster, l *compiled.Limit, e sim.Explanation, req node.Request) string {
-	switch first := l.Dimension(0); {
-	case e.Missing != "" && l.NumDimensions() == 1 && first.Kind != compiled.DimensionHeader:
+	switch first := l.Dimensions[0]; {
+	case e.Missing != "" && len(l.Dimensions) == 1 && first.Kind != compiled.DimensionHeader:
 		return "its address, as it has no " + string(e.Missing)
-	case e.Missing != "" && l.NumDimensions() > 1:
+	case e.Missing != "" && len(l.Dimensions) > 1:
 		return "its " + values(l, req) + ", but it has no " + string(e.Missing)
-	case l.NumDimensions() > 1 || first.Kind > compiled.DimensionIP && first.Kind != compiled.DimensionHeader:
+	case len(l.Dimensions) > 1 || first.Kind > compiled.DimensionIP && first.Kind != compiled.DimensionHeader:
 		return "its " + values(l, req)
 	case e.As == policy.ByGlobal, e.As == policy.ByIP && !e.Addr.IsValid():
 		return "everyone together"
@@ -86,7 +85,7 @@ func counter(cluster *sim.Cluster, l *compiled.Limit, e sim.Explanation, req nod
 	case e.As == policy.ByToken:
 		return "its token"
 	case e.As != policy.ByIP:
-		return "its " + l.Header()
+		return "its " + l.Header
 	}
 	return "address " + netrange.Text(cluster.Group(e.Addr))
 }
@@ -94,8 +93,8 @@ func counter(cluster *sim.Cluster, l *compiled.Limit, e sim.Explanation, req nod
 // values names a limit's dimensions, with the values that the URL shows anyway.
 func values(l *compiled.Limit, req node.Request) string {
 	var all []string
-	for i := range l.NumDimensions() {
-		d, value := l.Dimension(i), ""
+	for _, d := range l.Dimensions {
+		value := ""
 		switch d.Kind {
 		case compiled.DimensionParam:
 			value = l.Param(d.Name, req.Method, req.Path)
@@ -117,7 +116,7 @@ func introduce(w *cli.Page, p *compiled.Policy, req node.Request, r compiled.Rou
 	default:
 		w.Line("Token:    not listed in the policy; if a plan source knows it, give -client and -plan")
 	}
-	plan := cmp.Or(req.Plan, account.Plan, p.DefaultPlan())
+	plan := cmp.Or(req.Plan, account.Plan, p.Clients.DefaultPlan)
 	if plan != "" {
 		w.Linef("Plan:     %s", plan)
 	}
@@ -128,7 +127,7 @@ func introduce(w *cli.Page, p *compiled.Policy, req node.Request, r compiled.Rou
 
 // chargeRow is a limit's row in the table of those that the request meets.
 func chargeRow(l *compiled.Limit, e sim.Explanation, countedAs string) []string {
-	t := l.Tier(e.Tier)
+	t := l.Tiers[e.Tier]
 	text, from, cost := terms(t), "the limit", fmt.Sprint(e.Cost)
 	switch {
 	case t.Plan != "":
@@ -139,12 +138,12 @@ func chargeRow(l *compiled.Limit, e sim.Explanation, countedAs string) []string 
 	switch {
 	case t.Unlimited:
 		cost = "-"
-	case l.Shadow():
+	case l.Shadow:
 		text += ", shadow"
-	case l.Strict():
+	case l.Strict:
 		text += ", strict"
 	}
-	return []string{l.Name(), countedAs, text, from, cost}
+	return []string{l.Name, countedAs, text, from, cost}
 }
 
 // printVerdict gives the request to a lone simulated node.

@@ -83,7 +83,7 @@ func (q *question) request(p *compiled.Policy, std cli.IO) (node.Request, error)
 		if err != nil {
 			return node.Request{}, err
 		}
-		r.Header.Set(p.TokenHeader(), token)
+		r.Header.Set(p.Clients.TokenHeader, token)
 	}
 	req := adapter.Describe(p, r)
 	req.Client, req.Plan, req.Limits, req.Also = q.client, q.plan, q.limits, q.also

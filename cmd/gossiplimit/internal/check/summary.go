@@ -17,14 +17,14 @@ import (
 const mostListed = 4
 
 func summarize(w *cli.Page, source *policy.Policy, p *compiled.Policy) {
-	w.Linef("The policy is valid: %s, %s.", cli.Count(p.NumLimits(), "limit"), cli.Count(p.NumTokens(), "token"))
-	if p.CallSiteLimits() {
+	w.Linef("The policy is valid: %s, %s.", cli.Count(len(p.Limits), "limit"), cli.Count(len(p.Clients.Tokens), "token"))
+	if p.CallSiteLimits {
 		w.Line("A request may name a limit that is not listed, and give its terms.")
 	}
 	var rows [][]string
-	for i := range p.NumLimits() {
-		l, written := p.Limit(i), &source.Limits[i]
-		rows = append(rows, []string{l.Name(), dimensions(l), terms(l.Tier(0)), appliesTo(written), notes(written, l)})
+	for i, l := range p.Limits {
+		written := &source.Limits[i]
+		rows = append(rows, []string{l.Name, dimensions(l), terms(l.Tiers[0]), appliesTo(written), notes(written, l)})
 	}
 	w.Table([]string{"LIMIT", "BY", "TERMS", "APPLIES TO", "NOTES"}, rows)
 }
@@ -71,8 +71,8 @@ func anchor(r bucket.Rule) string {
 
 func dimensions(l *compiled.Limit) string {
 	var all []string
-	for i := range l.NumDimensions() {
-		all = append(all, l.Dimension(i).String())
+	for _, d := range l.Dimensions {
+		all = append(all, d.String())
 	}
 	return strings.Join(all, " + ")
 }
@@ -92,21 +92,20 @@ func consequences(l *compiled.Limit) (all []string) {
 	if resets := statuses(l, compiled.StatusResets); resets != "" {
 		all = append(all, "cleared by "+resets)
 	}
-	switch ban, bans := l.Ban(); {
+	switch ban, bans := l.Ban, l.Ban.For > 0; {
 	case bans && ban.UpTo > ban.For:
 		all = append(all, fmt.Sprintf("bans for %s, doubling up to %s", span(ban.For), span(ban.UpTo)))
 	case bans:
 		all = append(all, "bans for "+span(ban.For))
 	}
 	var marks []string
-	for i := range l.NumNotifications() {
-		percent, _ := l.NotifyAt(i, 0)
+	for _, percent := range l.NotifyAt {
 		marks = append(marks, fmt.Sprintf("%d%%", percent))
 	}
 	if len(marks) > 0 {
 		all = append(all, "notifies at "+list(marks))
 	}
-	if l.Hidden() {
+	if l.Hidden {
 		all = append(all, "hidden")
 	}
 	return all
@@ -145,8 +144,8 @@ func route(m policy.Match) string {
 // notes only counts overrides, since a mistyped one may be a token.
 func notes(source *policy.Limit, l *compiled.Limit) string {
 	var all, plans []string
-	for i := range l.NumTiers() {
-		if t := l.Tier(i); t.Plan != "" {
+	for _, t := range l.Tiers {
+		if t.Plan != "" {
 			plans = append(plans, t.Plan+" "+amount(t))
 		}
 	}
@@ -156,9 +155,9 @@ func notes(source *policy.Limit, l *compiled.Limit) string {
 		}
 	}
 	exemptions := len(source.Exempt.Paths) + len(source.Exempt.Addresses) + len(source.Exempt.Clients)
-	note(l.Shadow(), "shadow")
-	note(l.Strict(), "strict")
-	note(l.Tier(0).Cost > 1, fmt.Sprintf("cost %d", l.Tier(0).Cost))
+	note(l.Shadow, "shadow")
+	note(l.Strict, "strict")
+	note(l.Tiers[0].Cost > 1, fmt.Sprintf("cost %d", l.Tiers[0].Cost))
 	note(len(plans) > 0, list(plans))
 	note(len(source.Overrides) > 0, cli.Count(len(source.Overrides), "override"))
 	note(len(source.Costs) > 0, cli.Count(len(source.Costs), "route cost"))

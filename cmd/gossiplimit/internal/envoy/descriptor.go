@@ -105,7 +105,7 @@ func readDescriptor(p *compiled.Policy, source *common.RateLimitDescriptor, call
 			keys = append(keys, value)
 		}
 		if found {
-			d.req.Limits = append(d.req.Limits, l.Name())
+			d.req.Limits = append(d.req.Limits, l.Name)
 		}
 	}
 	// No header's value holds a NUL, so different lists give different keys.
@@ -126,9 +126,9 @@ func (d *descriptor) nameByPart(p *compiled.Policy, e *common.RateLimitDescripto
 	}
 	switch e.GetKey() {
 	case "remote_address":
-		d.req.Limits = []string{l.Name()}
+		d.req.Limits = []string{l.Name}
 	case "method", "host", "path":
-		d.req.Limits = []string{l.Name()}
+		d.req.Limits = []string{l.Name}
 		d.req.Key, _, _ = strings.Cut(e.GetValue(), "?") // or each query would earn an allowance
 		d.keyed = true
 	}

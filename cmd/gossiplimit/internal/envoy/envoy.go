@@ -142,7 +142,7 @@ func (s *service) refund(ctx context.Context, questions []question) error {
 
 func (s *service) refuseSlots(p *compiled.Policy, names []string) error {
 	for _, name := range names {
-		if l, listed := p.LimitNamed(name); listed && l.Algorithm() == bucket.Concurrency {
+		if l, listed := p.LimitNamed(name); listed && l.Algorithm == bucket.Concurrency {
 			return s.fail(codes.FailedPrecondition,
 				fmt.Sprintf("limit %q counts requests in flight, and Envoy does not say when one ends: name a limit of rate", name))
 		}

@@ -52,11 +52,11 @@ func (s *service) audit(p *compiled.Policy, d *descriptor) {
 
 func (s *service) auditLimit(p *compiled.Policy, l *compiled.Limit, req *node.Request) {
 	if l.WatchesStatus() {
-		s.node.ReportMistake(noStatus, l.Name(), "Envoy does not say how a request ended, so every request counts whatever "+
+		s.node.ReportMistake(noStatus, l.Name, "Envoy does not say how a request ended, so every request counts whatever "+
 			"count_status and reset_status say; use serve -upstream, the HTTP API or the middleware for this limit")
 	}
 	if !adapter.TellsApart(p, l, req) {
-		s.node.ReportMistake(noClient, l.Name(), "Envoy sends no address for this limit to count by, so clients that it cannot "+
+		s.node.ReportMistake(noClient, l.Name, "Envoy sends no address for this limit to count by, so clients that it cannot "+
 			"otherwise tell apart share one counter; add the action remote_address: {}, or write by: global if that is meant")
 	}
 }
@@ -68,7 +68,7 @@ func (d *descriptor) shape(p *compiled.Policy) string {
 	for _, e := range d.source.GetEntries() {
 		entry := e.GetKey()
 		if l, found := p.LimitNamed(e.GetValue()); found && entry != "token" {
-			entry += "=" + l.Name()
+			entry += "=" + l.Name
 		}
 		entries = append(entries, entry)
 	}
@@ -80,12 +80,12 @@ func (d *descriptor) remedy(p *compiled.Policy) string {
 	const shown = 8
 	for _, e := range d.source.GetEntries() {
 		if l, found := p.LimitNamed(e.GetValue()); found && e.GetKey() != "token" {
-			return fmt.Sprintf("to name the limit %q, write descriptor_key: limit in the action that sends that value", l.Name())
+			return fmt.Sprintf("to name the limit %q, write descriptor_key: limit in the action that sends that value", l.Name)
 		}
 	}
-	names := make([]string, min(p.NumLimits(), shown))
+	names := make([]string, min(len(p.Limits), shown))
 	for i := range names {
-		names[i] = p.Limit(i).Name()
+		names[i] = p.Limits[i].Name
 	}
 	return fmt.Sprintf("name one with the action generic_key: {descriptor_value: NAME}, where the policy's names include %q, "+
 		"or use only the keys remote_address, method, host, path, token, client, plan, attr:<name> and header:<Name>, in lower case", names)

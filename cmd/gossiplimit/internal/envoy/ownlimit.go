@@ -34,7 +34,7 @@ func (d *descriptor) takeOwnLimit(p *compiled.Policy) {
 			d.ownLimitFault = "it does not match just one limit, so name the one that is meant, with descriptor_key: limit"
 			return
 		}
-	case !d.understood() && d.keyed && p.CallSiteLimits():
+	case !d.understood() && d.keyed && p.CallSiteLimits:
 		names = []string{d.callSiteName()}
 		d.req.Limits = names
 	case !d.understood():

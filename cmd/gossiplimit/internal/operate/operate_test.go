@@ -185,7 +185,7 @@ func TestAddressesAreGroupedAsTheLimiterDoes(t *testing.T) {
 	} {
 		r.want(Why, typed, want)
 	}
-	pool := fmt.Sprint("64:ff9b::/", r.node.Policy().IPv6Prefix())
+	pool := fmt.Sprint("64:ff9b::/", r.node.Policy().Clients.IPv6Prefix)
 	if _, err := r.run(Block, pool+" -for 1h"); err == nil || !strings.Contains(err.Error(), "NAT64") {
 		t.Errorf("blocking %s gave %v", pool, err)
 	}

@@ -37,8 +37,8 @@ func (r *replay) demand() ([][]*counter, error) {
 		limit   int
 		counter [16]byte
 	}
-	byKey, byLimit := map[key]*counter{}, make([][]*counter, r.policy.NumLimits())
-	r.lacking = make([]lack, r.policy.NumLimits())
+	byKey, byLimit := map[key]*counter{}, make([][]*counter, len(r.policy.Limits))
+	r.lacking = make([]lack, len(r.policy.Limits))
 	var met []sim.Explanation
 	for i := range r.log.Entries {
 		if i%lookEvery == 0 {
@@ -50,8 +50,8 @@ func (r *replay) demand() ([][]*counter, error) {
 		}
 		e := &r.log.Entries[i]
 		for _, m := range met {
-			l := r.policy.Limit(m.Limit)
-			if m.Exempt || l.Tier(m.Tier).Unlimited {
+			l := r.policy.Limits[m.Limit]
+			if m.Exempt || l.Tiers[m.Tier].Unlimited {
 				continue
 			}
 			if before := r.lacking[m.Limit]; m.Missing != "" {

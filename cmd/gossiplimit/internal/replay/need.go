@@ -113,7 +113,7 @@ func (g *gauge) bucketAt(amount int64) (*bucket.Meter, error) {
 	if err != nil {
 		return nil, err
 	}
-	m, err := bucket.NewMeter(ready.Limit(0).Tier(0).Rule)
+	m, err := bucket.NewMeter(ready.Limits[0].Tiers[0].Rule)
 	if err == nil && len(g.meters) < maxMeters {
 		g.meters[amount] = m
 	}

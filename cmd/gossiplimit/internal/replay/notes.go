@@ -31,8 +31,8 @@ func (r *replay) notes(rep *report, durations bool) []string {
 	methods := some(func(e accesslog.Entry) bool { return e.Method != "" })
 
 	for i, limit := range rep.Limits {
-		l, name := r.policy.Limit(i), "Limit "+limit.Name
-		if l.Explicit() {
+		l, name := r.policy.Limits[i], "Limit "+limit.Name
+		if l.Explicit {
 			note("%s is explicit, and a log does not say which requests name it, so it was not tested.", name)
 			continue
 		}
@@ -46,14 +46,14 @@ func (r *replay) notes(rep *report, durations bool) []string {
 			continue
 		}
 		switch {
-		case l.Header() != "":
+		case l.Header != "":
 			note("%s counts by a header, which a log lacks, so it counted by address. If the log has the value, use -token-field and by: token.", name)
 		case firstDimension(l) == policy.ByToken && tokens == 0:
 			note("%s counts by token, and the log has none, so it counted by address.", name)
 		case firstDimension(l) == policy.ByClient && unlisted > 0:
 			note("%s counts tokens that the policy does not list by address: %s in the log. If a database knows them, try by: token.", name, cli.Count(unlisted, "request"))
 		}
-		if lack := r.lacking[i]; lack.requests > 0 && l.Header() == "" {
+		if lack := r.lacking[i]; lack.requests > 0 && l.Header == "" {
 			outcome := "counted by address"
 			if lack.dimension != firstDimension(l) {
 				outcome = "counted as having one and the same"
@@ -66,10 +66,10 @@ func (r *replay) notes(rep *report, durations bool) []string {
 		if l.WatchesStatus() && durations {
 			note("%s charges a request until its status is known. Its peak leaves out those that were in flight and then given back.", name)
 		}
-		if l.Algorithm() == bucket.Concurrency && !durations {
+		if l.Algorithm == bucket.Concurrency && !durations {
 			note("%s counts requests in flight, and the log has no durations, so each request ended at once and the limit was not tested.", name)
 		}
-		if l.NumReservations() > 0 || l.By() == policy.ByGlobal && r.policy.UsesPriority() {
+		if len(l.Reserved) > 0 || l.By == policy.ByGlobal && r.policy.TopPriority != 0 {
 			note("%s may keep room for some requests, by reservation or priority. Its peak leaves that room out.", name)
 		}
 		for _, t := range limit.Tiers {
@@ -79,7 +79,7 @@ func (r *replay) notes(rep *report, durations bool) []string {
 			}
 		}
 	}
-	if r.policy.CallSiteLimits() {
+	if r.policy.CallSiteLimits {
 		note("The policy lets the application give limits at the call site. A log does not have them, so they were not tested.")
 	}
 	if nowhere > 0 && r.roster.finest != policy.ByToken {
@@ -114,7 +114,7 @@ func (r *replay) readingNotes() []string {
 		note("The forwarded address of %s was ignored, as it would be live, because the peer is not in trusted_proxies.", cli.Count(n, "request"))
 	}
 	if n := r.log.Unforwarded; n > 0 {
-		note("The log has no readable %s for %s from trusted_proxies, so the proxy counted as the client.", r.policy.AddressHeader(), cli.Count(n, "request"))
+		note("The log has no readable %s for %s from trusted_proxies, so the proxy counted as the client.", r.policy.Clients.AddressHeader, cli.Count(n, "request"))
 	}
 	if n := r.log.FirstOfList; n > 0 {
 		note("The log has a list of addresses as the client of %s. The first was taken, which a client can forge. With trusted_proxies, the list is read as it would be live.", cli.Count(n, "request"))

@@ -146,10 +146,10 @@ func (r *replay) shadowsRefusing(entry int) (names []string) {
 }
 
 func (r *replay) countLimit(index int) limitReport {
-	l := r.policy.Limit(index)
-	rep := limitReport{Name: l.Name(), By: string(l.By()), Algorithm: l.Algorithm().String(), Shadow: l.Shadow()}
+	l := r.policy.Limits[index]
+	rep := limitReport{Name: l.Name, By: string(l.By), Algorithm: l.Algorithm.String(), Shadow: l.Shadow}
 	verdicts := r.verdicts
-	if l.Shadow() {
+	if l.Shadow {
 		verdicts = r.shadowed[index]
 	}
 	clients := map[subject]bool{}

@@ -83,16 +83,16 @@ func newRoster(p *compiled.Policy, cluster *sim.Cluster) *roster {
 		tokens: map[string]string{},
 		rand:   rand.New(rand.NewPCG(0, 0)),
 	}
-	for i := range p.NumLimits() {
-		by := firstDimension(p.Limit(i))
-		if !p.Limit(i).Explicit() && (by == policy.ByToken || by == policy.ByClient && ro.finest != policy.ByToken) {
-			ro.finest, ro.finestLimit = by, []string{p.Limit(i).Name()}
+	for _, l := range p.Limits {
+		by := firstDimension(l)
+		if !l.Explicit && (by == policy.ByToken || by == policy.ByClient && ro.finest != policy.ByToken) {
+			ro.finest, ro.finestLimit = by, []string{l.Name}
 		}
 	}
 	return ro
 }
 
-func firstDimension(l *compiled.Limit) policy.By { return policy.By(l.Dimension(0).String()) }
+func firstDimension(l *compiled.Limit) policy.By { return policy.By(l.Dimensions[0].String()) }
 
 // identify returns the sender of each entry.
 func (ro *roster) identify(entries []accesslog.Entry) ([]*sender, error) {
@@ -196,24 +196,23 @@ func (ro *roster) candidate(attempt int) netip.Addr {
 }
 
 func (ro *roster) singledOut(addr netip.Addr) bool {
-	for i := range ro.policy.NumLimits() {
-		l := ro.policy.Limit(i)
-		if _, overridden := l.AddressOverride(addr); overridden || l.Exempt().Address(addr) {
+	for _, l := range ro.policy.Limits {
+		if _, overridden := l.AddressOverride(addr); overridden || l.Exemptions.Address(addr) {
 			return true
 		}
 	}
-	return ro.policy.Exempt().Address(addr)
+	return ro.policy.Exemptions.Address(addr)
 }
 
 // owner names a counter by the first request that meets it. A value other than a host
 // may be a secret, so its sender stands for it.
 func (ro *roster) owner(s *sender, host string, m sim.Explanation) subject {
-	l := ro.policy.Limit(m.Limit)
+	l := ro.policy.Limits[m.Limit]
 	switch {
-	case l.By() == policy.ByHost && m.Missing == "":
-		return subject{l.By(), routing.CleanHost(host)}
-	case l.NumDimensions() > 1, l.Dimension(0).Kind > compiled.DimensionIP && m.Missing == "":
-		return subject{l.By(), string(l.By()) + " of " + s.client.name}
+	case l.By == policy.ByHost && m.Missing == "":
+		return subject{l.By, routing.CleanHost(host)}
+	case len(l.Dimensions) > 1, l.Dimensions[0].Kind > compiled.DimensionIP && m.Missing == "":
+		return subject{l.By, string(l.By) + " of " + s.client.name}
 	}
 	return s.as(m.As)
 }

@@ -38,7 +38,7 @@ type inFlightReport struct {
 
 // size reports on each tier of a limit that had any traffic.
 func (r *replay) size(limit int, counters []*counter, durations bool) ([]tierReport, error) {
-	byTier := make([][]*counter, r.policy.Limit(limit).NumTiers())
+	byTier := make([][]*counter, len(r.policy.Limits[limit].Tiers))
 	for _, c := range counters {
 		for _, tier := range c.tiers() {
 			byTier[tier] = append(byTier[tier], c)
@@ -49,7 +49,7 @@ func (r *replay) size(limit int, counters []*counter, durations bool) ([]tierRep
 		if len(counters) == 0 {
 			continue
 		}
-		terms := r.policy.Limit(limit).Tier(tier)
+		terms := r.policy.Limits[limit].Tiers[tier]
 		g, err := newGauge(&r.source.Limits[limit], tier, terms.Rule)
 		if err != nil {
 			return nil, err

@@ -58,12 +58,12 @@ func (c *config) acceptPolicy(p *compiled.Policy) error {
 // refuseUnseen keeps a limit from seeming to work that needs to see a request end.
 func refuseUnseen(p *compiled.Policy) error {
 	const remedy = "give -upstream to run as a proxy, or -api-listen for the HTTP API, or remove the limit"
-	for i := range p.NumLimits() {
-		switch l := p.Limit(i); {
-		case l.Algorithm() == bucket.Concurrency:
-			return fmt.Errorf("limit %q has concurrency, and forward-auth cannot see a request end: %s", l.Name(), remedy)
+	for _, l := range p.Limits {
+		switch {
+		case l.Algorithm == bucket.Concurrency:
+			return fmt.Errorf("limit %q has concurrency, and forward-auth cannot see a request end: %s", l.Name, remedy)
 		case l.WatchesStatus():
-			return fmt.Errorf("limit %q has count_status or reset_status, and forward-auth cannot see a response: %s", l.Name(), remedy)
+			return fmt.Errorf("limit %q has count_status or reset_status, and forward-auth cannot see a response: %s", l.Name, remedy)
 		}
 	}
 	return nil

@@ -144,7 +144,7 @@ func (p *proxy) rewrite(pr *httputil.ProxyRequest) {
 		maps.DeleteFunc(out, func(name string, _ []string) bool {
 			// CGI and its heirs read an underscore as a hyphen.
 			name = http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
-			return strings.HasPrefix(name, "X-Forwarded-") || name == "X-Real-Ip" || name == policy.AddressHeader() ||
+			return strings.HasPrefix(name, "X-Forwarded-") || name == "X-Real-Ip" || name == policy.Clients.AddressHeader ||
 				p.cfg.gatewayHeaders.has(name)
 		})
 		pr.SetXForwarded()
