@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"github.com/gossiplimit/gossiplimit/node/internal/ops"
+	"github.com/gossiplimit/gossiplimit/node/internal/plancache"
 	"github.com/gossiplimit/gossiplimit/node/internal/replica"
+	"github.com/gossiplimit/gossiplimit/transport"
 )
 
 // Status is how the cluster looks from one node. It holds no token.
@@ -68,6 +70,13 @@ func (n *Node) Status() Status {
 		Problems:      n.replica.Diagnose(f.Figures),
 		Gaps:          n.Gaps(),
 	}
+}
+
+// figures is one reading of all that the status and the metrics show.
+type figures struct {
+	*replica.Figures
+	transport transport.Stats
+	plans     plancache.Stats
 }
 
 func (n *Node) figures() *figures {
