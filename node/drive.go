@@ -102,7 +102,7 @@ func (n *Node) catchUp() (again time.Duration) {
 		n.log.Warn("serving before catching up with the cluster; raise -ready-timeout if peers are slow or the plan cache is large",
 			"waited", n.cfg.ReadyTimeout)
 		if n.plans != nil {
-			n.plans.fromPeers.Abandon()
+			n.planCopy.Abandon()
 		}
 	}
 	n.setReady()
@@ -125,7 +125,7 @@ func (n *Node) caughtUp() bool {
 	if !n.replica.CaughtUp(host.IsClosed(n.transport.SeedsTried())) {
 		return false
 	}
-	return n.plans == nil || n.plans.fromPeers.Step(n.now())
+	return n.plans == nil || n.planCopy.Step(n.now())
 }
 
 func (n *Node) setReady() {

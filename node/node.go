@@ -45,9 +45,10 @@ type Node struct {
 	outbox            outbox
 	metrics           *metrics
 	file              policyFile
-	plans             *accounts  // nil without Config.Plans
-	snapshots         *snapshots // nil without Config.StateDir
-	keeper            *keeper    // nil without Config.State
+	plans             *plancache.Cache  // nil without Config.Plans
+	planCopy          *replica.PlanCopy // nil likewise
+	snapshots         *snapshots        // nil without Config.StateDir
+	keeper            *keeper           // nil without Config.State
 
 	// rejectedAt is when catchUp last found the node rejected, or 0.
 	rejectedAt int64
@@ -110,7 +111,7 @@ func (n *Node) open(ctx context.Context, testHost *host.Host) error {
 	}
 	if cfg.Plans != nil {
 		opts := plancache.Options{TTL: cfg.PlanTTL, PerSecond: cfg.PlanLookups, Wait: cfg.PlanWait, Logger: n.log, BadAccount: n.reportBadAccount}
-		n.plans = &accounts{Cache: plancache.New(cfg.Plans, opts), source: cfg.Plans, closing: n.closing}
+		n.plans = plancache.New(cfg.Plans, opts)
 	}
 	if cfg.hasFolder() {
 		dir, err := statedir.Open(cfg.StateDir)
@@ -129,7 +130,7 @@ func (n *Node) open(ctx context.Context, testHost *host.Host) error {
 		return err
 	}
 	if n.plans != nil {
-		n.plans.fromPeers = n.replica.SharePlans(n.plans)
+		n.planCopy = n.replica.SharePlans(n.plans)
 	}
 	if n.snapshots != nil {
 		n.snapshots.restore(n.replica)

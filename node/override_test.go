@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -157,6 +158,22 @@ func TestUsageWaitsForASlowPlanSource(t *testing.T) {
 	liveOverride(t, r, Subject{Token: "tok-other"}, Override{Block: true}, time.Hour)
 	if d := liveCheck(t, r, Request{Token: "tok-other"}); d.Reason != ReasonBlocked {
 		t.Errorf("a token blocked with the source down got %+v", d)
+	}
+}
+
+func TestUsageFindsATokenThatWasUnknownJustBefore(t *testing.T) {
+	t.Parallel()
+	var issued atomic.Bool
+	cfg := liveLayered(t)
+	cfg.Plans = policy.SourceFunc(func(context.Context, policy.TokenDigest) (policy.Account, bool, error) {
+		return policy.Account{Client: "globex"}, issued.Load(), nil
+	})
+	r := startRig(t, cfg)
+	liveCheck(t, r, Request{Token: "tok-new"}) // the cache now has it as unknown
+	issued.Store(true)
+	all, err := r.Usage(t.Context(), "api", Subject{Token: "tok-new"})
+	if err != nil || all[0].Subject != "client globex" {
+		t.Errorf("got %+v, %v", all, err)
 	}
 }
 

@@ -72,14 +72,3 @@ func (n *Node) Why(ctx context.Context, limit string, of Subject, since time.Dur
 // AddressGroup returns the addresses that count as one client with addr: an IPv6 prefix of
 // the policy's length, the IPv4 client that NAT64 or Teredo has put in addr, or addr alone.
 func (n *Node) AddressGroup(addr netip.Addr) netip.Prefix { return n.rules().Group(addr.Unmap()) }
-
-// awaitAccount comes before an operator's call that may name a token.
-func (n *Node) awaitAccount(ctx context.Context, token string) error {
-	if n.closed.Load() {
-		return ErrClosed
-	}
-	if token == "" || n.plans == nil {
-		return nil
-	}
-	return n.plans.await(ctx, n.Policy(), token)
-}

@@ -120,6 +120,21 @@ func (c *Cache) Lookup(ctx context.Context, token policy.TokenDigest) (policy.Ac
 	return e.account, e.terms, e.answer
 }
 
+// Fetch is Lookup for a caller that must not go on without the answer. Unless the cache has
+// the token's account it asks the source, outside the lanes, and keeps one that it finds.
+func (c *Cache) Fetch(ctx context.Context, token policy.TokenDigest) (found bool, err error) {
+	if _, _, answer := c.Lookup(ctx, token); answer == Found {
+		return true, nil
+	}
+	contract, found, err := compiled.LookupContract(ctx, c.source.plans, token)
+	e := c.entryFor(contract, found, err)
+	if e.answer != Found {
+		return false, err
+	}
+	c.shards[shardOf(token)].put(token, e)
+	return true, nil
+}
+
 // enqueue offers a lookup to its lane, and reports whether there was room.
 func (c *Cache) enqueue(token policy.TokenDigest, known bool) (queued bool) {
 	if known {
@@ -157,19 +172,23 @@ func (c *Cache) await(ctx context.Context, lookup flight) {
 
 // resolve asks the source about one token and records the outcome.
 func (c *Cache) resolve(token policy.TokenDigest) {
-	contract, found, err := c.source.ask(token)
-	s, now := &c.shards[shardOf(token)], c.now()
+	e := c.entryFor(c.source.ask(token))
+	c.shards[shardOf(token)].end(token, e)
+}
+
+// entryFor returns what to keep of the source's answer, and reports a bad account.
+func (c *Cache) entryFor(contract policy.Contract, found bool, err error) *entry {
 	bad := errors.Is(err, policy.ErrBadAccount)
 	if bad && c.badAccount != nil {
 		c.badAccount(err)
 	}
-	switch {
+	switch now := c.now(); {
 	case found && (err == nil || bad):
-		s.end(token, c.foundAt(now, contract))
+		return c.foundAt(now, contract)
 	case err != nil:
-		s.end(token, &entry{answer: Pending, due: now + retryDelay})
+		return &entry{answer: Pending, due: now + retryDelay}
 	default:
-		s.end(token, &entry{answer: Absent, due: now + absentTTL})
+		return &entry{answer: Absent, due: now + absentTTL}
 	}
 }
 

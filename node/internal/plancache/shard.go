@@ -93,6 +93,15 @@ func (s *shard) begin(token policy.TokenDigest, now time.Duration, enqueue func(
 
 // end records the outcome of the token's lookup, and wakes those who wait for it.
 func (s *shard) end(token policy.TokenDigest, e *entry) {
+	s.put(token, e)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(s.flights[token].done)
+	delete(s.flights, token)
+}
+
+// put records what the source has said of a token.
+func (s *shard) put(token policy.TokenDigest, e *entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch last := s.find(token); {
@@ -105,8 +114,6 @@ func (s *shard) end(token policy.TokenDigest, e *entry) {
 		delete(s.known, token)
 		s.unknown.put(token, e, maxUnknown)
 	}
-	close(s.flights[token].done)
-	delete(s.flights, token)
 }
 
 // adopt keeps a peer's entry, unless the token is known or the table is full.
