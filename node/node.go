@@ -49,6 +49,7 @@ type Node struct {
 	planCopy          *replica.PlanCopy // nil likewise
 	snapshots         *snapshots        // nil without Config.StateDir
 	keeper            *keeper           // nil without Config.State
+	savers            []*saver          // of those two
 
 	// rejectedAt is when catchUp last found the node rejected, or 0.
 	rejectedAt int64
@@ -113,30 +114,23 @@ func (n *Node) open(ctx context.Context, testHost *host.Host) error {
 		opts := plancache.Options{TTL: cfg.PlanTTL, PerSecond: cfg.PlanLookups, Wait: cfg.PlanWait, Logger: n.log, BadAccount: n.reportBadAccount}
 		n.plans = plancache.New(cfg.Plans, opts)
 	}
-	if cfg.hasFolder() {
-		dir, err := statedir.Open(cfg.StateDir)
-		if err != nil {
-			return err
-		}
-		n.snapshots = &snapshots{folder: cfg.StateDir, dir: dir, clock: &n.clock, log: n.log, results: n.metrics.snapshots}
-	}
-	if cfg.State != nil {
-		n.keeper = &keeper{
-			state: cfg.State, cluster: cfg.ClusterName, interval: cfg.SnapshotInterval,
-			clock: &n.clock, log: n.log, results: n.metrics.snapshots,
-		}
-	}
 	if err := n.newReplica(own); err != nil {
 		return err
 	}
 	if n.plans != nil {
 		n.planCopy = n.replica.SharePlans(n.plans)
 	}
-	if n.snapshots != nil {
-		n.snapshots.restore(n.replica)
+	if cfg.hasFolder() {
+		dir, err := statedir.Open(cfg.StateDir)
+		if err != nil {
+			return err
+		}
+		n.snapshots = &snapshots{saver: n.newSaver(), dir: dir}
+		n.snapshots.restore(cfg.StateDir)
 	}
-	if n.keeper != nil {
-		n.keeper.restore(ctx, n.replica)
+	if cfg.State != nil {
+		n.keeper = &keeper{saver: n.newSaver(), state: cfg.State, cluster: cfg.ClusterName, interval: cfg.SnapshotInterval}
+		n.keeper.restore(ctx)
 	}
 	if err := n.connect(ctx, testHost); err != nil {
 		return err
@@ -167,7 +161,7 @@ func (n *Node) newReplica(own *compiled.Policy) (err error) {
 			Accept:  n.cfg.AcceptPolicy,
 			Logger:  n.log,
 			Unsaved: n.saveSoon,
-			KeepOwn: func(string) {},
+			KeepOwn: n.keepOwnVersion,
 		},
 		ReceiptTTL: n.cfg.ReceiptTTL,
 		Freed:      n.queues.freed,
@@ -180,10 +174,7 @@ func (n *Node) newReplica(own *compiled.Policy) (err error) {
 		cfg.Check.Now = n.now
 		_, cfg.Check.Contracts = n.cfg.Plans.(policy.ContractSource)
 	}
-	if n.snapshots != nil {
-		cfg.KeepOwn = n.snapshots.keepOwnVersion
-	}
-	if n.keeper != nil {
+	if n.cfg.State != nil {
 		cfg.Unread = func() bool { return !n.keeper.whole.Load() }
 	}
 	if n.cfg.takesNotices() {
@@ -239,49 +230,6 @@ func (n *Node) GossipAddr() string { return n.transport.Addr() }
 
 // Members returns how many nodes are live, this one included.
 func (n *Node) Members() int { return n.engine.Members() }
-
-// Close hands unsent counts to the peers and leaves the cluster, within
-// LeaveTimeout, and then writes a last snapshot; to Config.State only if no peer stays,
-// within ten seconds more. Checks that begin afterwards fail
-// with [ErrClosed]. It is safe to repeat. No goroutine outlives it, but for
-// memberlist's probe of a silent peer, which ends within eight seconds.
-func (n *Node) Close() error { return n.close() }
-
-func (n *Node) shutDown() error {
-	n.closed.Store(true)
-	close(n.closing)
-	ctx, cancel := context.WithTimeout(context.Background(), n.cfg.LeaveTimeout)
-	defer cancel()
-	n.handOver()
-	n.engine.NoteStop()
-	n.loops.cancel()
-	err := n.transport.Close(ctx)
-	n.loops.stop()
-	n.outbox.wait()
-	n.replica.NoteStart(n.now()) // if it never became ready
-	if n.snapshots != nil {
-		err = errors.Join(err, n.snapshots.save())
-	}
-	if n.keeper != nil {
-		err = errors.Join(err, n.keeper.saveLast())
-	}
-	return errors.Join(err, n.release())
-}
-
-// release frees what open has acquired.
-func (n *Node) release() (err error) {
-	n.metrics.unregister()
-	if n.transport != nil {
-		err = n.transport.Close(context.Background())
-	}
-	if n.plans != nil {
-		n.plans.Close()
-	}
-	if n.snapshots != nil {
-		err = errors.Join(err, n.snapshots.dir.Close())
-	}
-	return err
-}
 
 // policyVersions lets the transport tell this service from another on the same network.
 func (n *Node) policyVersions() []string {

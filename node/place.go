@@ -43,13 +43,3 @@ func (n *Node) KeepsState() bool { return n.cfg.keepsState() }
 // every node was killed after the last save, when the nodes started from old snapshots, and
 // for as long as Config.State has not been read.
 func (n *Node) Gaps() []Gap { return n.replica.Gaps(n.now()) }
-
-// saveSoon is told of a change that a crash should not undo.
-func (n *Node) saveSoon() {
-	if n.snapshots != nil {
-		n.snapshots.saveSoon()
-	}
-	if n.keeper != nil {
-		n.keeper.saveSoon()
-	}
-}

@@ -6,17 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
-	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/node/internal/statedir"
 )
 
@@ -37,8 +33,6 @@ const (
 	startPatience = 5 * time.Second
 	closePatience = 10 * time.Second
 	writePatience = 30 * time.Second
-	// stateRest is the least time between a member's attempts.
-	stateRest = time.Second
 )
 
 var errOvertaken = errors.New("another member has written meanwhile")
@@ -49,30 +43,22 @@ var errOvertaken = errors.New("another member has written meanwhile")
 // the rest, who would write a little later. A write replaces only the revision that its member
 // has merged, so nothing is lost when two write, as the sides of a partition do.
 type keeper struct {
+	*saver
 	state    State
 	cluster  string
 	interval time.Duration
-	replica  *replica.Replica // from restore on
-	clock    *clock
-	log      *slog.Logger
-	results  *prometheus.CounterVec
 
-	saver   waker
-	unsaved atomic.Bool // something has changed that should not wait for the interval
 	// whole says that the table has what the database had, from there or through a peer.
 	whole atomic.Bool
-	fault atomic.Pointer[error] // of the last attempt
 
 	// The rest belongs to Start, then to the loop, and then to Close.
-	read      bool
-	revision  int64 // the last that was merged or written
-	size      int   // of that revision
-	notBefore int64
+	read     bool
+	revision int64 // the last that was merged or written
+	size     int   // of that revision
 }
 
 // restore merges the database. If that is down the node starts without, and goes on trying.
-func (k *keeper) restore(ctx context.Context, r *replica.Replica) {
-	k.replica = r
+func (k *keeper) restore(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, startPatience)
 	defer cancel()
 	k.report(k.merge(ctx))
@@ -130,18 +116,8 @@ func (k *keeper) save(ctx context.Context) error {
 	return nil
 }
 
-// report warns once for each run of failures.
 func (k *keeper) report(err error) {
-	if err == nil {
-		if k.fault.Swap(nil) != nil {
-			k.log.Info("the state database works again")
-		}
-		return
-	}
-	k.results.WithLabelValues("failed").Inc()
-	if k.fault.Swap(&err) == nil {
-		k.log.Warn("the state database is failing; checks are not affected, and nothing is lost while a node runs", "error", err)
-	}
+	k.note(err, "the state database is failing; checks are not affected, and nothing is lost while a node runs", "the state database works again")
 }
 
 // setReady comes just before the node is ready.
@@ -152,18 +128,10 @@ func (k *keeper) setReady() {
 	}
 }
 
-func (k *keeper) saveSoon() {
-	k.unsaved.Store(true)
-	k.saver.wake()
-}
-
 func (k *keeper) run(ls *loops) {
 	// Each member waits differently for a writer that has failed, so that one takes over.
 	delay := k.interval/8 + rand.N(k.interval/8+1)
-	ls.whenWoken(&k.saver, func() time.Duration {
-		if wait := -k.clock.since(k.notBefore); wait > 0 {
-			return wait
-		}
+	k.whenRested(ls, func() time.Duration {
 		work := k.merge
 		if k.read {
 			if wait := k.untilDue(delay); wait > 0 {
