@@ -1,129 +1,63 @@
 package adapter
 
 import (
-	"context"
-	"errors"
-	"iter"
-	"maps"
-	"slices"
-
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
+	"github.com/gossiplimit/gossiplimit/internal/scheme"
 	"github.com/gossiplimit/gossiplimit/node"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
-// Check asks the node about a request. Terms and names of the application's that the node
-// cannot apply are reported and taken out of req, so that they do not turn its limits off.
-func (g *Gate) Check(ctx context.Context, req *node.Request, res *node.Result) error {
-	if req.Cost < 0 && req.Cost != node.NoCost {
-		req.Cost = 0 // such as an unknown ContentLength, which would be an error, and so pass for free
+// UsualLimits is room enough for the limits of most requests, so that they can be listed on the stack.
+const UsualLimits = 8
+
+// LimitNames appends to dst the limits that a request names or matches, listed in the policy or not.
+func LimitNames(dst []string, p *compiled.Policy, req *node.Request) []string {
+	dst = append(dst, req.Limits...)
+	dst = append(dst, req.Also...)
+	if len(req.Limits) > 0 {
+		return dst
 	}
-	err := g.node.CheckInto(ctx, *req, res)
-	if !errors.Is(err, node.ErrBadTerms) && !errors.Is(err, node.ErrUnknownLimit) {
-		return err
+	var room [UsualLimits]compiled.Hit
+	for _, hit := range p.Match(room[:0], req.Method, req.Host, req.Path).Hits {
+		dst = append(dst, p.Limits[hit.Limit].Name)
 	}
-	bare := *req
-	bare.Terms = nil // or their faults would be taken for a default rate's
-	req.DefaultRates = usableTerms(ctx, g, &bare, req.DefaultRates)
-	req.Terms = usableTerms(ctx, g, req, req.Terms)
-	limits, also := g.usable(ctx, req, req.Limits), g.usable(ctx, req, req.Also)
-	if len(limits) == 0 && len(req.Limits) > 0 {
-		// A request that names no limit would meet all those that match.
-		limits = also
-		if len(limits) == 0 {
-			return err
-		}
-	}
-	req.Limits, req.Also = limits, also
-	return g.node.CheckInto(ctx, *req, res)
+	return dst
 }
 
-// try returns the error of a request that names only one limit.
-func (g *Gate) try(ctx context.Context, req node.Request, name string) error {
-	req.Limits, req.Also = []string{name}, nil
-	_, err := g.node.Peek(ctx, req)
-	return err
+// TellsApart reports whether a request is sure to have a counter of its own under a limit.
+// One that a node is only told of, as by Envoy or the HTTP API, may leave out what the
+// limit counts by. The node itself reports a value that is missing, but for a lone header's.
+func TellsApart(p *compiled.Policy, l *compiled.Limit, req *node.Request) bool {
+	if req.Addr.IsValid() {
+		return true
+	}
+	for i, d := range l.Dimensions {
+		if (i > 0 || req.Key == "") && !gives(p, d, req) {
+			return false
+		}
+	}
+	return true
 }
 
-// usableTerms returns those of a request's terms or default rates that suit their limits.
-func usableTerms[T policy.Terms | policy.Rate](ctx context.Context, g *Gate, req *node.Request, given map[string]T) map[string]T {
-	usable := maps.Clone(given)
-	for name := range given {
-		if err := g.try(ctx, *req, name); errors.Is(err, node.ErrBadTerms) {
-			g.node.ReportMistake("unusable_terms", name, "the application gives terms that are not applied: "+err.Error())
-			delete(usable, name)
-		}
+// gives reports whether a request with no address has a value for a dimension.
+func gives(p *compiled.Policy, d compiled.Dimension, req *node.Request) bool {
+	switch d.Kind {
+	case compiled.DimensionIP:
+		return false
+	case compiled.DimensionToken:
+		return req.Token != "" || req.TokenDigest != nil || req.Client != ""
+	case compiled.DimensionClient:
+		return req.Client != "" || hasAccount(p, req)
+	case compiled.DimensionHeader:
+		return len(req.Header[d.Name]) > 0 && req.Header[d.Name][0] != ""
 	}
-	return usable
+	return true
 }
 
-// usable returns those of some limits that the node can apply to a request.
-func (g *Gate) usable(ctx context.Context, req *node.Request, names []string) (usable []string) {
-	for _, name := range names {
-		if err := g.try(ctx, *req, name); err != nil {
-			g.node.ReportMistake("unusable_limit", name, "the application names a limit that does not apply; list it in the "+
-				"policy, or give it terms and set call_site_limits: true there: "+err.Error())
-			continue
-		}
-		usable = append(usable, name)
+func hasAccount(p *compiled.Policy, req *node.Request) (listed bool) {
+	if req.TokenDigest != nil {
+		_, listed = p.Account(*req.TokenDigest)
+		return listed
 	}
-	return usable
-}
-
-// Meets reports whether a request names a limit, or matches it.
-func (g *Gate) Meets(req *node.Request, name string) bool {
-	for l := range LimitsOf(g.node.Policy(), req) {
-		if l.Name == name {
-			return true
-		}
-	}
-	return slices.Contains(req.Limits, name) || slices.Contains(req.Also, name)
-}
-
-// Watcher returns the name of a limit of the request's that has count_status or
-// reset_status, or "" if there is none.
-func (g *Gate) Watcher(req *node.Request) string {
-	p := g.node.Policy()
-	if !p.WatchesStatus {
-		return ""
-	}
-	for l := range LimitsOf(p, req) {
-		if l.WatchesStatus() {
-			return l.Name
-		}
-	}
-	return ""
-}
-
-// LimitNames returns the limits that a request names or matches, listed in the policy or not.
-func LimitNames(p *compiled.Policy, req *node.Request) []string {
-	names := slices.Concat(req.Limits, req.Also)
-	if len(req.Limits) == 0 {
-		for _, hit := range p.Match(nil, req.Method, req.Host, req.Path).Hits {
-			names = append(names, p.Limits[hit.Limit].Name)
-		}
-	}
-	return names
-}
-
-// LimitsOf yields the policy's limits that a request names or matches.
-func LimitsOf(p *compiled.Policy, req *node.Request) iter.Seq[*compiled.Limit] {
-	return func(yield func(*compiled.Limit) bool) {
-		for _, names := range [...][]string{req.Limits, req.Also} {
-			for _, name := range names {
-				if l, listed := p.LimitNamed(name); listed && !yield(l) {
-					return
-				}
-			}
-		}
-		if len(req.Limits) > 0 {
-			return
-		}
-		var room [8]compiled.Hit
-		for _, hit := range p.Match(room[:0], req.Method, req.Host, req.Path).Hits {
-			if !yield(p.Limits[hit.Limit]) {
-				return
-			}
-		}
-	}
+	_, listed = p.Account(scheme.Digest(p, req.Token))
+	return listed
 }

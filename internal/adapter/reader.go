@@ -41,7 +41,8 @@ func Describe(p *compiled.Policy, r *http.Request) node.Request {
 }
 
 func describe(p *compiled.Policy, req *node.Request, r *http.Request, route Route) (fault addressFault) {
-	req.Header, req.Query = r.Header, r.URL.RawQuery
+	req.Header = r.Header
+	req.Query = r.URL.RawQuery
 	if values := r.Header[p.Clients.TokenHeader]; len(values) > 0 {
 		req.Token = scheme.Token(values[0])
 	}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/httplimit"
 )
 
 // UnaryServerInterceptor limits unary calls by whichever policy n has in force.
@@ -97,6 +98,15 @@ func (l *limiter) serve(ctx context.Context, method string, handle func(context.
 	err = handle(bill)
 	adapter.SetStatus(bill, httpStatus(err))
 	return err
+}
+
+// httpStatus returns the status that count_status and reset_status see for a handler's error.
+func httpStatus(err error) int {
+	st, isStatus := status.FromError(err)
+	if !isStatus {
+		st = status.FromContextError(err) // as the server does
+	}
+	return httplimit.StatusOfCode(st.Code())
 }
 
 // describe reads a call as the HTTP/2 request that it is, so that a client has one

@@ -66,7 +66,8 @@ func (f *fields) setLimits(h http.Header, limits []node.Decision, d *node.Decisi
 	var buf [256]byte
 	b, ends := buf[:0], make([]int, 0, len(names))
 	if !f.remembers(limits) {
-		b, f.limits = appendPolicies(b, limits), append(f.limits[:0], limits...)
+		b = appendPolicies(b, limits)
+		f.limits = append(f.limits[:0], limits...)
 	}
 	start := len(b)
 	b = appendParameter(appendQuoted(b, d.Name), ";r=", remaining)
@@ -93,7 +94,8 @@ func (f *fields) setLimits(h http.Header, limits []node.Decision, d *node.Decisi
 	}
 	h["Ratelimit-Policy"] = f.value(f.policy)
 	for i, end := range ends {
-		h[names[i]], start = f.value(text[start:end]), end
+		h[names[i]] = f.value(text[start:end])
+		start = end
 	}
 }
 
@@ -102,7 +104,8 @@ func (f *fields) remembers(limits []node.Decision) bool {
 		return false
 	}
 	for i := range limits {
-		if a, b := &limits[i], &f.limits[i]; a.Name != b.Name || a.Limit != b.Limit || a.Window != b.Window || a.Concurrent != b.Concurrent {
+		a, b := &limits[i], &f.limits[i]
+		if a.Name != b.Name || a.Limit != b.Limit || a.Window != b.Window || a.Concurrent != b.Concurrent {
 			return false
 		}
 	}
@@ -115,7 +118,8 @@ func (f *fields) value(text string) []string {
 		f.spare = make([]string, 32)
 	}
 	value := f.spare[:1:1]
-	value[0], f.spare = text, f.spare[1:]
+	value[0] = text
+	f.spare = f.spare[1:]
 	return value
 }
 
@@ -123,8 +127,7 @@ func (f *fields) value(text string) []string {
 // without some slack a quota that ends at midnight would seem to end a second later.
 func resetAt(now time.Time, after time.Duration) int64 {
 	const slack = 5 * time.Millisecond
-	return now.Unix() + int64(after/time.Second) +
-		int64((time.Duration(now.Nanosecond())+after%time.Second+time.Second-1-slack)/time.Second)
+	return now.Add(after).Add(time.Second - 1 - slack).Unix()
 }
 
 // reported returns the limit that the client should pace itself by, of those that it is

@@ -98,7 +98,8 @@ func (l *limiter) wrap(next http.Handler) http.Handler {
 
 // recycle is for a visit that nothing else refers to. No token outlives its request.
 func (v *visit) recycle() {
-	v.request, v.outer = node.Request{}, nil
+	v.request = node.Request{}
+	v.outer = nil
 	v.visits.Put(v)
 }
 
@@ -107,7 +108,8 @@ func (v *visit) serve(w http.ResponseWriter, r *http.Request, next http.Handler)
 	v.describe(r)
 	origin := v.pageOrigin(r)
 	if origin != "" && isPreflight(r, req) {
-		req.Limits, req.Also = preflightLimits(v.node.Policy(), req), nil
+		req.Limits = preflightLimits(v.node.Policy(), req)
+		req.Also = nil
 		if len(req.Limits) == 0 || v.own != nil {
 			v.free = true
 			next.ServeHTTP(w, r.WithContext(v.into(ctx)))
@@ -178,7 +180,7 @@ func (v *visit) admit(w http.ResponseWriter, r *http.Request, next http.Handler)
 		}
 		a.handBack(r)
 	}()
-	if limit := v.gate.Watcher(&v.request); limit != "" {
+	if limit := v.watcher(); limit != "" {
 		watch = &statusWatch{request: &a.request, header: w.Header()}
 		v.serveWatched(w, next, watch, limit)
 		return

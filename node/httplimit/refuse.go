@@ -21,7 +21,9 @@ func Refuse(w http.ResponseWriter, _ *http.Request, res *node.Result) {
 		status, problem = http.StatusServiceUnavailable, reduced
 	}
 	b := append(make([]byte, 0, 256), problem...)
-	b = append(append(append(b, `,"detail":"`...), detail(res)...), `","violated-policies":[`...)
+	b = append(b, `,"detail":`...)
+	b = appendQuoted(b, detail(res))
+	b = append(b, `,"violated-policies":[`...)
 	for i := range res.Limits {
 		if d := &res.Limits[i]; !d.Allowed && !d.Hidden {
 			if b[len(b)-1] != '[' {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"weak"
 
+	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/node"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
@@ -91,7 +92,13 @@ func (v *visit) inherit(r *http.Request) {
 
 // charged reports whether this visit or an earlier one has applied a limit.
 func (v *visit) charged(name string) bool {
-	return v != nil && (v.gate.Meets(&v.request, name) || v.outer.charged(name))
+	var room [adapter.UsualLimits]string
+	for ; v != nil; v = v.outer {
+		if slices.Contains(adapter.LimitNames(room[:0], v.node.Policy(), &v.request), name) {
+			return true
+		}
+	}
+	return false
 }
 
 // narrow makes a request one for the route's limit.

@@ -126,6 +126,22 @@ func (s *statusWatch) hooks() httpsnoop.Hooks {
 	}
 }
 
+// watcher returns the name of a limit of the request's that has count_status or
+// reset_status, or "" if there is none.
+func (v *visit) watcher() string {
+	p := v.node.Policy()
+	if !p.WatchesStatus {
+		return ""
+	}
+	var room [adapter.UsualLimits]string
+	for _, name := range adapter.LimitNames(room[:0], p, &v.request) {
+		if l, listed := p.LimitNamed(name); listed && l.WatchesStatus() {
+			return name
+		}
+	}
+	return ""
+}
+
 // serveWatched serves a request that meets the named limit, which goes by its status.
 func (l *limiter) serveWatched(w http.ResponseWriter, next http.Handler, s *statusWatch, limit string) {
 	unseen := func(cause, remedy string) {

@@ -285,6 +285,15 @@ func TestAnErrorNamesItsField(t *testing.T) {
 	}
 }
 
+func TestOneBodyAlwaysGetsOneError(t *testing.T) {
+	c := start(t, tokens)
+	for range 200 {
+		if got := c.post("/v1/check", `{"limits": ["a"], "also": ["b"]}`); got.Field != "limits[0]" {
+			t.Fatalf("got %q in field %q, want the first that is wrong", got.Error, got.Field)
+		}
+	}
+}
+
 func TestWhatIsNoCall(t *testing.T) {
 	c := start(t, tokens)
 	full := `{"client": "` + strings.Repeat("a", jsonapi.MaxBody-len(`{"client": ""}`)) + `"}`

@@ -23,7 +23,7 @@ func (h *handler) adjust(ctx context.Context, body *checkBody, change func(conte
 	if err := body.read(p, &req); err != nil {
 		return err
 	}
-	limits := adapter.LimitNames(p, &req)
+	limits := adapter.LimitNames(nil, p, &req)
 	if len(limits) == 0 && !p.Match(nil, req.Method, req.Host, req.Path).Exempt {
 		return jsonapi.Invalid("limits", "no limit applies, so the cost would count nowhere; name one, or give a method and path that one matches")
 	}

@@ -81,26 +81,23 @@ func (h *handler) blame(ctx context.Context, body *checkBody, req node.Request, 
 	if !errors.Is(err, node.ErrUnknownLimit) && !errors.Is(err, node.ErrBadTerms) {
 		return unavailable(err)
 	}
-	try := func(name string) error {
-		req.Limits, req.Also = []string{name}, nil
-		_, err := h.node.Peek(ctx, req)
-		return err
-	}
+	type suspect struct{ field, limit string }
+	var suspects []suspect
 	for _, name := range slices.Sorted(maps.Keys(req.Terms)) {
-		if err := try(name); err != nil {
-			return jsonapi.Invalid(termsField(name), err.Error())
-		}
+		suspects = append(suspects, suspect{termsField(name), name})
 	}
 	for _, name := range slices.Sorted(maps.Keys(req.DefaultRates)) {
-		if err := try(name); err != nil {
-			return jsonapi.Invalid(defaultRateField(name), err.Error())
-		}
+		suspects = append(suspects, suspect{defaultRateField(name), name})
 	}
-	for field, names := range map[string][]string{"limits": body.Limits, "also": body.Also} {
-		for i, name := range names {
-			if err := try(name); err != nil {
-				return jsonapi.Invalid(fmt.Sprintf("%s[%d]", field, i), err.Error())
-			}
+	for i, name := range body.Limits {
+		suspects = append(suspects, suspect{fmt.Sprintf("limits[%d]", i), name})
+	}
+	for i, name := range body.Also {
+		suspects = append(suspects, suspect{fmt.Sprintf("also[%d]", i), name})
+	}
+	for _, s := range suspects {
+		if err := adapter.Try(ctx, h.node, req, s.limit); err != nil {
+			return jsonapi.Invalid(s.field, err.Error())
 		}
 	}
 	return err

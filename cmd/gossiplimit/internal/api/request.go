@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -47,7 +48,8 @@ func (b *checkBody) read(p *compiled.Policy, req *node.Request) error {
 		Limits: b.Limits, Also: b.Also, Method: b.Method, Host: b.Host, Key: b.Key, Client: b.Client, Plan: b.Plan, Attrs: b.Attrs,
 	}
 	path, query, _ := strings.Cut(b.Path, "?")
-	req.Path, req.Query = path, cmp.Or(strings.TrimPrefix(b.Query, "?"), query)
+	req.Path = path
+	req.Query = cmp.Or(strings.TrimPrefix(b.Query, "?"), query)
 	switch {
 	case len(b.Limits) > maxEntries:
 		return tooMany("limits")
@@ -74,10 +76,11 @@ func (b *checkBody) read(p *compiled.Policy, req *node.Request) error {
 	if err := b.readSender(p, req); err != nil {
 		return err
 	}
-	if err := readDefaultRates(b.DefaultRates, req); err != nil {
+	var err error
+	if req.DefaultRates, err = parseEach(b.DefaultRates, policy.ParseRate, defaultRateField); err != nil {
 		return err
 	}
-	if err := readTerms(b.Terms, req); err != nil {
+	if req.Terms, err = parseEach(b.Terms, parseTerms, termsField); err != nil {
 		return err
 	}
 	nameUnlisted(p, req, req.Terms)
@@ -106,7 +109,8 @@ func (b *checkBody) readSender(p *compiled.Policy, req *node.Request) error {
 		for name, value := range b.Header {
 			header.Set(name, value)
 		}
-		req.Header, req.Host = header, cmp.Or(b.Host, header.Get("Host"))
+		req.Header = header
+		req.Host = cmp.Or(b.Host, header.Get("Host"))
 		header.Set("Host", routing.CleanHost(req.Host)) // or each spelling would have a counter
 	}
 	if token := cmp.Or(b.Token, http.Header(req.Header).Get(p.Clients.TokenHeader)); token != "" {
@@ -124,34 +128,25 @@ func nameUnlisted[T policy.Terms | policy.Rate](p *compiled.Policy, req *node.Re
 	}
 }
 
-func readDefaultRates(texts map[string]string, req *node.Request) error {
+// parseEach parses an object's entries, which are by the name of a limit. An empty one gives nil.
+func parseEach[Text, T any](texts entries[Text], parse func(Text) (T, error), field func(limit string) string) (map[string]T, error) {
 	if len(texts) == 0 {
-		return nil
+		return nil, nil
 	}
-	req.DefaultRates = make(map[string]policy.Rate, len(texts))
-	for name, text := range texts {
-		rate, err := policy.ParseRate(text)
+	values := make(map[string]T, len(texts))
+	for _, name := range slices.Sorted(maps.Keys(texts)) {
+		value, err := parse(texts[name])
 		if err != nil {
-			return jsonapi.Invalid(defaultRateField(name), err.Error())
+			return nil, jsonapi.Invalid(field(name), err.Error())
 		}
-		req.DefaultRates[name] = rate
+		values[name] = value
 	}
-	return nil
+	return values, nil
 }
 
-func readTerms(texts map[string]json.RawMessage, req *node.Request) error {
-	if len(texts) == 0 {
-		return nil
-	}
-	req.Terms = make(map[string]policy.Terms, len(texts))
-	for name, text := range texts {
-		var terms policy.Terms
-		if err := json.Unmarshal(text, &terms); err != nil {
-			return jsonapi.Invalid(termsField(name), err.Error())
-		}
-		req.Terms[name] = terms
-	}
-	return nil
+func parseTerms(text json.RawMessage) (terms policy.Terms, err error) {
+	err = json.Unmarshal(text, &terms)
+	return terms, err
 }
 
 func termsField(limit string) string { return fmt.Sprintf("terms.%.64s", limit) }

@@ -109,7 +109,8 @@ func readDescriptor(p *compiled.Policy, source *common.RateLimitDescriptor, call
 		}
 	}
 	// No header's value holds a NUL, so different lists give different keys.
-	d.req.Key, d.keyed = strings.Join(keys, "\x00"), len(keys) > 0
+	d.req.Key = strings.Join(keys, "\x00")
+	d.keyed = len(keys) > 0
 	if entries := source.GetEntries(); len(entries) == 1 {
 		d.nameByPart(p, entries[0])
 	}

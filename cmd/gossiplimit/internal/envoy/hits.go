@@ -22,7 +22,7 @@ func (s *service) learn(p *compiled.Policy, d *descriptor) {
 	if d.req.Cost != node.NoCost {
 		return
 	}
-	for _, name := range adapter.LimitNames(p, &d.req) {
+	for _, name := range adapter.LimitNames(nil, p, &d.req) {
 		if err := s.node.MarkPostpaid(name); err != nil {
 			s.node.ReportMistake(unmarkedBudget, name, "hits at a stream's end may be dropped; send charge=always with them: "+err.Error())
 		}
@@ -35,7 +35,7 @@ func (s *service) spent(p *compiled.Policy, d *descriptor) bool {
 	if d.charge != "" || d.req.Cost <= 1 {
 		return d.charge == chargeAlways && d.req.Cost > 0
 	}
-	for _, name := range adapter.LimitNames(p, &d.req) {
+	for _, name := range adapter.LimitNames(nil, p, &d.req) {
 		if !s.node.Postpaid(name) {
 			return false
 		}

@@ -39,12 +39,13 @@ func (s *service) audit(p *compiled.Policy, d *descriptor) {
 		s.node.ReportMistake(unknownDescriptor, d.shape(p), "an Envoy descriptor meets no limit; "+d.remedy(p))
 		return
 	}
-	met := false
-	for l := range adapter.LimitsOf(p, &d.req) {
-		met = true
-		s.auditLimit(p, l, &d.req)
+	names := adapter.LimitNames(nil, p, &d.req)
+	for _, name := range names {
+		if l, listed := p.LimitNamed(name); listed {
+			s.auditLimit(p, l, &d.req)
+		}
 	}
-	if !met && d.describes() && !p.Match(nil, d.req.Method, d.req.Host, d.req.Path).Exempt {
+	if len(names) == 0 && !p.Match(nil, d.req.Method, d.req.Host, d.req.Path).Exempt {
 		s.node.ReportMistake(noLimitMatches, d.shape(p), "an Envoy descriptor matches no limit; "+
 			"send the method, host and path that the policy matches on, or list the route under exempt")
 	}

@@ -29,7 +29,7 @@ func (d *descriptor) takeOwnLimit(p *compiled.Policy) {
 	names := d.req.Limits
 	switch {
 	case d.describes():
-		names = adapter.LimitNames(p, &d.req)
+		names = adapter.LimitNames(nil, p, &d.req)
 		if len(names) != 1 {
 			d.ownLimitFault = "it does not match just one limit, so name the one that is meant, with descriptor_key: limit"
 			return

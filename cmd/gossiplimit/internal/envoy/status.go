@@ -45,7 +45,8 @@ func currentLimit(d node.Decision) *rls.RateLimitResponse_RateLimit {
 		{time.Second, rls.RateLimitResponse_RateLimit_SECOND},
 	} {
 		if d.Window >= u.length && d.Window%u.length == 0 {
-			if limit.Unit = u.unit; d.Window > u.length {
+			limit.Unit = u.unit
+			if d.Window > u.length {
 				limit.UnitMultiplier = wrapperspb.UInt32(uint32(d.Window / u.length))
 			}
 			break
