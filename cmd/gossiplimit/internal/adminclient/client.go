@@ -29,47 +29,38 @@ const (
 // WrongAddress is the question to ask of an answer that is not a node's.
 const WrongAddress = "is -admin the node's admin address, and not the one it serves clients on?"
 
-// Flags is the flags that lead to a node.
-type Flags struct{ address, tokenFile string }
-
-// Register adds them to fs. TokenUsage describes -admin-token-file.
-func (f *Flags) Register(fs *flag.FlagSet, tokenUsage string) {
-	fs.StringVar(&f.address, "admin", "", "a node's admin `address`: a URL, or host:port")
-	fs.StringVar(&f.tokenFile, "admin-token-file", "", tokenUsage)
-}
-
-// Client calls one node. Close it afterwards.
+// Client calls the node that its flags lead to. Call Register, parse the flags, and call Resolve.
 type Client struct {
-	base      *url.URL
-	tokenFile string
-	http      *http.Client
+	address, tokenFile string
+	base               *url.URL
 }
 
-// Client returns a client for the flags, for which the environment may stand in.
-func (f *Flags) Client() (*Client, error) {
-	address := cmp.Or(f.address, os.Getenv("GOSSIPLIMIT_ADMIN"))
-	if address == "" {
-		return nil, cli.Usage(errors.New("give a node's admin address with -admin, such as -admin 127.0.0.1:9090"))
+// Register adds the flags to fs. TokenUsage describes -admin-token-file.
+func (c *Client) Register(fs *flag.FlagSet, tokenUsage string) {
+	fs.StringVar(&c.address, "admin", "", "a node's admin `address`: a URL, or host:port")
+	fs.StringVar(&c.tokenFile, "admin-token-file", "", tokenUsage)
+}
+
+// Resolve lets the environment stand in for the flags, and checks the address.
+func (c *Client) Resolve() (err error) {
+	c.address = cmp.Or(c.address, os.Getenv("GOSSIPLIMIT_ADMIN"))
+	c.tokenFile = cmp.Or(c.tokenFile, os.Getenv("GOSSIPLIMIT_ADMIN_TOKEN_FILE"))
+	if c.address == "" {
+		return cli.Usage(errors.New("give a node's admin address with -admin, such as -admin 127.0.0.1:9090"))
 	}
-	base, err := baseURL(address)
-	if err != nil {
-		return nil, cli.Usage(err)
-	}
-	return &Client{base: base, tokenFile: cmp.Or(f.tokenFile, os.Getenv("GOSSIPLIMIT_ADMIN_TOKEN_FILE")), http: &http.Client{
-		Timeout: patience,
-		// The token is for the address that was given.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}, nil
+	c.base, err = baseURL(c.address)
+	return err
 }
 
 // baseURL also takes an address as serve's -admin does, where no host means all.
 func baseURL(address string) (*url.URL, error) {
-	if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
+	address = strings.TrimSpace(address)
+	if !strings.Contains(address, "://") {
 		address = "http://" + address
 	}
 	u, err := url.Parse(address)
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || strings.Trim(u.Host, "0123456789") == "" {
-		return nil, errors.New("-admin: expected host:port or a URL, such as 127.0.0.1:9090")
+		return nil, cli.Usage(errors.New("-admin: expected host:port or a URL, such as 127.0.0.1:9090"))
 	}
 	if host := u.Hostname(); host == "" || net.ParseIP(host).IsUnspecified() {
 		u.Host = net.JoinHostPort("localhost", u.Port())
@@ -80,9 +71,6 @@ func baseURL(address string) (*url.URL, error) {
 
 // HasToken reports whether a token file was named.
 func (c *Client) HasToken() bool { return c.tokenFile != "" }
-
-// Close frees the client's connections.
-func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // Do sends a request, with the token if there is one, and returns the body of a 200.
 func (c *Client) Do(ctx context.Context, method, path string, body []byte) ([]byte, error) {
@@ -98,7 +86,10 @@ func (c *Client) Do(ctx context.Context, method, path string, body []byte) ([]by
 		}
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
-	resp, err := c.http.Do(req)
+	req.Close = true // so that a Client needs no closing
+	// The token is for the address that was given.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	resp, err := (&http.Client{Timeout: patience, CheckRedirect: stay}).Do(req)
 	if err != nil {
 		return nil, fmt.Errorf("%w; is the node running, with this address as its -admin?", err)
 	}

@@ -29,7 +29,7 @@ var errNoClient = errors.New("name a client or an address, or give -token-file o
 type command struct {
 	std    cli.IO
 	flags  *flag.FlagSet
-	admin  adminclient.Flags
+	admin  adminclient.Client
 	target adminapi.Target
 
 	tokenFile string
@@ -93,12 +93,10 @@ func call[Body, Answer any](ctx context.Context, c *command, route string, body 
 
 // ask sends a request, and prints the answer as JSON or as show writes it.
 func ask[Body, Answer any](ctx context.Context, c *command, route string, body Body, show func(*cli.Page, *Answer)) (answer Answer, err error) {
-	client, err := c.admin.Client()
-	if err != nil {
+	if err := c.admin.Resolve(); err != nil {
 		return answer, err
 	}
-	defer client.Close()
-	if !client.HasToken() {
+	if !c.admin.HasToken() {
 		return answer, cli.Usage(errors.New("give the file of the node's admin token with -admin-token-file"))
 	}
 	data, err := json.Marshal(body)
@@ -106,7 +104,7 @@ func ask[Body, Answer any](ctx context.Context, c *command, route string, body B
 		return answer, err
 	}
 	method, path, _ := strings.Cut(route, " ")
-	if data, err = client.Do(ctx, method, path, data); err != nil {
+	if data, err = c.admin.Do(ctx, method, path, data); err != nil {
 		return answer, err
 	}
 	if err := json.Unmarshal(data, &answer); err != nil {

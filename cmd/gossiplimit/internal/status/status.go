@@ -19,7 +19,7 @@ Shows how the cluster looks from one node, and says what is wrong. -admin and
 as for serve.`
 
 type options struct {
-	admin       adminclient.Flags
+	admin       adminclient.Client
 	watch, json bool
 	every       time.Duration
 }
@@ -36,7 +36,8 @@ func parse(args []string, std cli.IO) (o options, err error) {
 	if o.every <= 0 {
 		return o, cli.Usage(errors.New("-every needs a positive time, such as 2s"))
 	}
-	return o, nil
+	err = o.admin.Resolve()
+	return o, err
 }
 
 // Run runs the subcommand.
@@ -45,43 +46,28 @@ func Run(ctx context.Context, args []string, std cli.IO) error {
 	if err != nil {
 		return err
 	}
-	c, err := o.admin.Client()
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	v, err := look(ctx, c)
-	if err != nil {
-		return err
-	}
-	if err := o.show(std.Out, v, nil); err != nil || !o.watch {
-		return err
-	}
-	return o.follow(ctx, c, v, std)
-}
-
-// follow goes on through errors, since a node that restarts is worth watching.
-func (o options) follow(ctx context.Context, c *adminclient.Client, last *view, std cli.IO) error {
 	ticker := time.NewTicker(o.every)
 	defer ticker.Stop()
+	var last *view
 	for {
+		v, err := look(ctx, &o.admin)
+		switch {
+		case err == nil:
+			if err := o.show(std.Out, v, last); err != nil || !o.watch {
+				return err
+			}
+			last = v
+		case last == nil:
+			return err
+		case ctx.Err() == nil:
+			// A node that restarts is worth watching.
+			fmt.Fprintf(std.Err, "%s %s\n", time.Now().Format(time.TimeOnly), cli.Escape(err.Error()))
+		}
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-ticker.C:
 		}
-		v, err := look(ctx, c)
-		switch {
-		case ctx.Err() != nil:
-			return nil
-		case err != nil:
-			fmt.Fprintf(std.Err, "%s %s\n", time.Now().Format(time.TimeOnly), cli.Escape(err.Error()))
-			continue
-		}
-		if err := o.show(std.Out, v, last); err != nil {
-			return err
-		}
-		last = v
 	}
 }
 
