@@ -119,7 +119,8 @@ func Read(r io.Reader, opts Options) (*Log, error) {
 }
 
 func (l *Log) skip(line int, cause error) {
-	if l.Skipped++; l.Skipped <= namedSkips {
+	l.Skipped++
+	if l.Skipped <= namedSkips {
 		l.FirstSkips = append(l.FirstSkips, Skip{Line: line, Cause: cause.Error()})
 	}
 }
@@ -135,7 +136,8 @@ func (l *Log) unreadable() error {
 		if s.Cause == errUnknown.Error() {
 			continue
 		}
-		if votes[s.Cause]++; votes[s.Cause] > votes[likely.Cause] {
+		votes[s.Cause]++
+		if votes[s.Cause] > votes[likely.Cause] {
 			likely = s
 		}
 	}

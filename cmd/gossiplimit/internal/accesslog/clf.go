@@ -102,7 +102,8 @@ func splitOrigin(head string) (vhost, client string, sure bool) {
 		if word, rest = cutWord(rest); word == "" {
 			break
 		}
-		words, starts = append(words, word), append(starts, len(head)-len(rest)-len(word))
+		words = append(words, word)
+		starts = append(starts, len(head)-len(rest)-len(word))
 	}
 	if len(words) == 0 {
 		return "", "", false
@@ -201,7 +202,8 @@ func readTail(r *record, tail string) {
 			word, tail, _ = cutQuoted(line[1:])
 			quotes++
 			if column == afterAgent && quotes == 3 {
-				r.format, r.text[fieldForwarded] = "nginx main", unlessDash(word)
+				r.format = "nginx main"
+				r.text[fieldForwarded] = unlessDash(word)
 			}
 			continue
 		}

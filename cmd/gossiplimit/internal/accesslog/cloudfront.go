@@ -1,8 +1,6 @@
 package accesslog
 
-import (
-	"strings"
-)
+import "strings"
 
 const (
 	cloudFront = "AWS CloudFront"

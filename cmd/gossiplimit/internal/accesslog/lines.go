@@ -37,7 +37,8 @@ func openLines(r io.Reader) (*lines, error) {
 		return nil, l.explain(err)
 	}
 	r = buffered
-	if l.gzipped = string(magic) == gzipMagic; l.gzipped {
+	l.gzipped = string(magic) == gzipMagic
+	if l.gzipped {
 		if r, err = gzip.NewReader(buffered); err != nil {
 			return nil, l.explain(err)
 		}

@@ -78,7 +78,7 @@ type match struct {
 }
 
 func newNames(opts Options) *names {
-	n := &names{chosen: opts.chosen, unit: opts.durationUnit, known: map[string]*name{}}
+	n := &names{chosen: opts.chosen, unit: units[opts.durationUnit], known: map[string]*name{}}
 	for f := range fieldCount {
 		for rank, path := range opts.namesOf(f) {
 			known := n.learn(path)

@@ -35,7 +35,8 @@ type record struct {
 func (r *record) addDuration(text string, unit time.Duration) {
 	d, ok := parseDuration(text, unit)
 	if ok && r.duration+d >= 0 {
-		r.duration, r.timed = r.duration+d, true
+		r.duration += d
+		r.timed = true
 	}
 }
 
@@ -72,7 +73,8 @@ func (p *parser) entry(r *record) (e Entry, err error) {
 func (p *parser) start(r *record) (time.Time, error) {
 	stamp, endStamp := r.text[fieldTime], r.text[fieldEnd]
 	if stamp == "" {
-		stamp, endStamp, r.stampsEnd = endStamp, "", true
+		stamp, endStamp = endStamp, ""
+		r.stampsEnd = true
 	}
 	at, ok := parseTime(stamp)
 	if !ok {
@@ -82,9 +84,10 @@ func (p *parser) start(r *record) (time.Time, error) {
 	case endStamp != "":
 		r.stampsEnd = false
 		if end, ok := parseTime(endStamp); ok && !end.Before(at) {
-			r.duration, r.timed = end.Sub(at), true
+			r.duration = end.Sub(at)
+			r.timed = true
 		}
-	case p.opts.timeMarks != 0:
+	case p.opts.timeMarks != "":
 		r.stampsEnd = p.opts.timeMarks == marksEnd
 	}
 	switch {

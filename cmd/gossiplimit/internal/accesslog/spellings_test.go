@@ -219,7 +219,7 @@ func TestForwardedAddresses(t *testing.T) {
 }
 
 func TestFlagsOverruleTheFormat(t *testing.T) {
-	opts := Options{Policy: compile(t, "trusted_proxies: [10.0.0.1]"), chosen: [fieldCount]string{fieldForwarded: "via"}, timeMarks: marksEnd, durationUnit: time.Millisecond}
+	opts := Options{Policy: compile(t, "trusted_proxies: [10.0.0.1]"), chosen: [fieldCount]string{fieldForwarded: "via"}, timeMarks: marksEnd, durationUnit: "ms"}
 	got := mustRead(t, `{"time":1740830401500,"ip":"10.0.0.1","via":"192.0.2.1","duration":1500}`, opts).Entries[0]
 	if got.Client != "192.0.2.1" || !got.Time.Equal(noon()) {
 		t.Errorf("got %+v", got)

@@ -151,7 +151,8 @@ func (v *values) target(e *Entry, text string) bool {
 			return false
 		}
 		authority, _, hasPath := strings.Cut(rest, "/")
-		if text = rest[len(authority):]; !hasPath {
+		text = rest[len(authority):]
+		if !hasPath {
 			text = "/"
 		}
 		if e.Host == "" {

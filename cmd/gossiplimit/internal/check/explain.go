@@ -62,7 +62,8 @@ func explain(w *cli.Page, source *policy.Policy, p *compiled.Policy, req node.Re
 
 // withoutExemptPaths returns a copy whose routes tell an exempt path from one that no limit matches.
 func withoutExemptPaths(p policy.Policy) *policy.Policy {
-	p.Exempt.Paths, p.Limits = nil, slices.Clone(p.Limits)
+	p.Exempt.Paths = nil
+	p.Limits = slices.Clone(p.Limits)
 	for i := range p.Limits {
 		p.Limits[i].Exempt.Paths = nil
 	}

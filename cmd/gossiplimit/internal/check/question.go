@@ -61,7 +61,9 @@ func (q *question) setURL(text string) error {
 		return errors.New("after the policy, give a URL such as https://api.example.com/login, or a path such as /login")
 	}
 	end := strings.IndexAny(rest+"/", "/?#")
-	q.host, q.path = cmp.Or(q.host, rest[strings.LastIndexByte(rest[:end], '@')+1:end]), rest[end:]
+	host := rest[strings.LastIndexByte(rest[:end], '@')+1 : end] // without any user
+	q.host = cmp.Or(q.host, host)
+	q.path = rest[end:]
 	return nil
 }
 
@@ -72,7 +74,8 @@ func (q *question) request(p *compiled.Policy, std cli.IO) (node.Request, error)
 	}
 	for _, text := range q.headers {
 		name, value, ok := strings.Cut(text, ":")
-		if name = strings.TrimSpace(name); !ok || name == "" || strings.Contains(name, " ") {
+		name = strings.TrimSpace(name)
+		if !ok || name == "" || strings.Contains(name, " ") {
 			return node.Request{}, cli.Usage(errors.New(`write -header as "Name: value"`))
 		}
 		r.Header.Add(name, strings.TrimSpace(value))
@@ -86,10 +89,12 @@ func (q *question) request(p *compiled.Policy, std cli.IO) (node.Request, error)
 		r.Header.Set(p.Clients.TokenHeader, token)
 	}
 	req := adapter.Describe(p, r)
-	req.Client, req.Plan, req.Limits, req.Also = q.client, q.plan, q.limits, q.also
-	req.Path = "/" + strings.TrimPrefix(q.path[:strings.IndexAny(q.path+"?", "?#")], "/")
+	req.Client, req.Plan = q.client, q.plan
+	req.Limits, req.Also = q.limits, q.also
 	target, _, _ := strings.Cut(q.path, "#")
-	_, req.Query, _ = strings.Cut(target, "?")
+	path, query, _ := strings.Cut(target, "?")
+	req.Path = "/" + strings.TrimPrefix(path, "/")
+	req.Query = query
 	req.Attrs = make(map[string]string)
 	for _, text := range q.attrs {
 		name, value, ok := strings.Cut(text, "=")

@@ -71,7 +71,8 @@ func Parse(fs *flag.FlagSet, args []string, std IO) (rest []string, err error) {
 		if parsed := len(args) - fs.NArg(); fs.NArg() == 0 || parsed > 0 && args[parsed-1] == "--" {
 			return append(rest, fs.Args()...), nil
 		}
-		rest, args = append(rest, fs.Arg(0)), fs.Args()[1:]
+		rest = append(rest, fs.Arg(0))
+		args = fs.Args()[1:]
 	}
 }
 

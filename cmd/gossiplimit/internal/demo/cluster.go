@@ -68,7 +68,8 @@ func (c *cluster) start(ctx context.Context, opts options, s setup) error {
 		}
 		c.nodes = append(c.nodes, n)
 		if s.gossip {
-			cfg.GossipJoin, members = append(slices.Clone(cfg.GossipJoin), n.GossipAddr()), len(c.nodes)
+			cfg.GossipJoin = append(slices.Clone(cfg.GossipJoin), n.GossipAddr())
+			members = len(c.nodes)
 		}
 		if err := c.serve(n); err != nil {
 			return err
@@ -99,7 +100,8 @@ func (c *cluster) serve(n *node.Node) error {
 		Handler: service(n), Protocols: http2(), HTTP2: &http.HTTP2Config{MaxConcurrentStreams: floodFactor * maxLimit},
 		ReadHeaderTimeout: patience, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
 	}
-	c.servers, c.urls = append(c.servers, server), append(c.urls, "http://"+listener.Addr().String())
+	c.servers = append(c.servers, server)
+	c.urls = append(c.urls, "http://"+listener.Addr().String())
 	c.serving.Go(func() { _ = server.Serve(listener) }) // a fault shows as a failed request
 	return nil
 }

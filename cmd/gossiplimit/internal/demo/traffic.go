@@ -55,7 +55,8 @@ func sendTraffic(ctx context.Context, c *cluster, opts options, step func(string
 			mu.Lock()
 			defer mu.Unlock()
 			t := &tallies[client]
-			if t.checks = append(t.checks, a.check); a.allowed {
+			t.checks = append(t.checks, a.check)
+			if a.allowed {
 				t.allowed++
 			}
 			return err

@@ -3,7 +3,6 @@ package replay
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/policy"
@@ -45,7 +44,7 @@ func (r *replay) demand() ([][]*counter, error) {
 			r.bar.show("Finding peaks", int64(i), int64(len(r.log.Entries)))
 		}
 		var err error
-		if met, err = r.explainer.Explain(met[:0], r.request(i)); err != nil {
+		if met, err = r.roster.cluster.Explain(met[:0], r.request(i)); err != nil {
 			return nil, err
 		}
 		e := &r.log.Entries[i]
@@ -108,15 +107,3 @@ func mostInFlight(charges []charge, tier int, weight func(charge) int64) (most i
 func byCost(c charge) int64 { return c.cost }
 
 func byCount(charge) int64 { return 1 }
-
-// load sums up the requests of one tier.
-type load struct {
-	requests      int
-	cost, seconds float64
-}
-
-func (l *load) add(c charge) {
-	l.requests++
-	l.cost += float64(c.cost)
-	l.seconds += time.Duration(c.until - c.at).Seconds()
-}

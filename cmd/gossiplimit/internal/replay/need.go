@@ -61,9 +61,10 @@ func (g *gauge) highWater(m *bucket.Meter, charges []charge, enough int64) (most
 	for _, c := range charges {
 		reading := m.Read(&state, c.at)
 		if c.tier == g.tier {
-			if most = max(most, crdt.Sum(reading.Used, c.cost)); most > enough {
-				break
-			}
+			most = max(most, crdt.Sum(reading.Used, c.cost))
+		}
+		if most > enough {
+			break
 		}
 		switch {
 		case c.effect == compiled.StatusResets:

@@ -19,9 +19,10 @@ func (r *replay) notes(rep *report, durations bool) []string {
 	var tokens, unlisted, nowhere int
 	for _, s := range r.senders {
 		if s.token != nil {
-			if tokens++; !s.listed {
-				unlisted++
-			}
+			tokens++
+		}
+		if s.token != nil && !s.listed {
+			unlisted++
 		}
 		if !s.addr.IsValid() {
 			nowhere++

@@ -93,9 +93,6 @@ type replay struct {
 	policy *compiled.Policy
 	log    *accesslog.Log
 
-	// explainer is only asked how a request is counted, and is never charged.
-	explainer *sim.Cluster
-
 	roster   *roster
 	senders  []*sender
 	verdicts []verdict
@@ -111,7 +108,7 @@ func newReplay(source *policy.Policy, ready *compiled.Policy, log *accesslog.Log
 	if err != nil {
 		return nil, err
 	}
-	r = &replay{opts: opts, bar: bar, source: source, policy: ready, log: log, roster: newRoster(ready, cluster), explainer: cluster}
+	r = &replay{opts: opts, bar: bar, source: source, policy: ready, log: log, roster: newRoster(ready, cluster)}
 	r.senders, err = r.roster.identify(log.Entries)
 	return r, err
 }

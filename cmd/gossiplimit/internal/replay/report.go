@@ -101,7 +101,8 @@ func (r *replay) countClients(rep *report) {
 		who := r.senders[i].client
 		at, ok := index[who]
 		if !ok {
-			at, index[who] = len(clients), len(clients)
+			at = len(clients)
+			index[who] = at
 			clients = append(clients, clientReport{Client: who.label()})
 		}
 		c := &clients[at]
@@ -109,7 +110,8 @@ func (r *replay) countClients(rep *report) {
 		switch {
 		case v.refused:
 			rep.Refused++
-			if c.Refused++; c.Refused == 1 {
+			c.Refused++
+			if c.Refused == 1 {
 				rep.RefusedClients++
 			}
 		case len(r.shadowsRefusing(i)) > 0:
@@ -122,7 +124,8 @@ func (r *replay) countClients(rep *report) {
 			rep.Held++
 		}
 	}
-	rep.Clients, rep.Admitted = len(clients), rep.Requests-rep.Refused
+	rep.Clients = len(clients)
+	rep.Admitted = rep.Requests - rep.Refused
 
 	slices.SortFunc(clients, func(a, b clientReport) int {
 		return cmp.Or(cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Client, b.Client))

@@ -60,7 +60,7 @@ func (s *sender) as(by policy.By) subject {
 // the cluster to say.
 type roster struct {
 	policy  *compiled.Policy
-	cluster *sim.Cluster
+	cluster *sim.Cluster // it is only asked how a request is counted, and is never charged
 	// finest is the closest that any limit looks at a client.
 	finest policy.By
 	// finestLimit names one that looks so closely, unless that is by address.
@@ -86,7 +86,8 @@ func newRoster(p *compiled.Policy, cluster *sim.Cluster) *roster {
 	for _, l := range p.Limits {
 		by := firstDimension(l)
 		if !l.Explicit && (by == policy.ByToken || by == policy.ByClient && ro.finest != policy.ByToken) {
-			ro.finest, ro.finestLimit = by, []string{l.Name}
+			ro.finest = by
+			ro.finestLimit = []string{l.Name}
 		}
 	}
 	return ro
@@ -104,10 +105,11 @@ func (ro *roster) identify(entries []accesslog.Entry) ([]*sender, error) {
 	var firsts []int
 	for i := range entries {
 		key := pair{entries[i].Client, entries[i].TokenDigest}
-		if senders[i] = known[key]; senders[i] == nil {
-			senders[i] = ro.newSender(&entries[i])
-			known[key], firsts = senders[i], append(firsts, i)
+		if known[key] == nil {
+			known[key] = ro.newSender(&entries[i])
+			firsts = append(firsts, i)
 		}
+		senders[i] = known[key]
 	}
 	// Host names come second, so that none is given an address of the log's.
 	for _, i := range firsts {

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"slices"
+	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
@@ -90,26 +91,27 @@ func reachable(need int64) *int64 {
 }
 
 func (t *tierReport) findLoad(tier int, counters []*counter, durations bool) {
-	var sum load
+	var cost, seconds float64
 	for _, c := range counters {
 		for _, ch := range c.charges {
 			if ch.tier == tier {
-				sum.add(ch)
+				t.Requests++
+				cost += float64(ch.cost)
+				seconds += time.Duration(ch.until - ch.at).Seconds()
 			}
 		}
 	}
-	t.Requests = sum.requests
 	if t.rule.Algorithm == bucket.Concurrency {
 		return
 	}
 	t.Window = t.rule.Window.Seconds()
-	if !durations || sum.cost == 0 {
+	if !durations || cost == 0 {
 		return
 	}
 	// Little's law: units a second, times the seconds of work that a unit buys.
 	t.InFlight = &inFlightReport{
-		MeanSeconds: sum.seconds / float64(sum.requests),
-		Implied:     float64(t.Amount) / t.Window * sum.seconds / sum.cost,
+		MeanSeconds: seconds / float64(t.Requests),
+		Implied:     float64(t.Amount) / t.Window * seconds / cost,
 	}
 	for _, c := range counters {
 		t.InFlight.Peak = max(t.InFlight.Peak, mostInFlight(c.charges, tier, byCount))

@@ -4,14 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"strconv"
 	"strings"
 
-	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/internal/adapter"
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
@@ -38,35 +35,6 @@ func forwardAuth(n *node.Node, cfg *config) http.Handler {
 				"it may have let the request pass: keep -max-wait under the gateway's timeout")
 		}
 	})
-}
-
-// acceptPolicy refuses a policy that would only seem to work on this node.
-func (c *config) acceptPolicy(p *compiled.Policy) error {
-	if c.upstream != nil {
-		return nil
-	}
-	if c.listen != "" && !p.TrustsProxies() {
-		return errors.New("forward-auth trusts no gateway, so all clients would share a counter and no route would match: " +
-			"list the gateway in the policy, as in clients: {trusted_proxies: [127.0.0.1]}, or give -upstream to run as a proxy")
-	}
-	if c.apiListen != "" {
-		return nil
-	}
-	return refuseUnseen(p)
-}
-
-// refuseUnseen keeps a limit from seeming to work that needs to see a request end.
-func refuseUnseen(p *compiled.Policy) error {
-	const remedy = "give -upstream to run as a proxy, or -api-listen for the HTTP API, or remove the limit"
-	for _, l := range p.Limits {
-		switch {
-		case l.Algorithm == bucket.Concurrency:
-			return fmt.Errorf("limit %q has concurrency, and forward-auth cannot see a request end: %s", l.Name, remedy)
-		case l.WatchesStatus():
-			return fmt.Errorf("limit %q has count_status or reset_status, and forward-auth cannot see a response: %s", l.Name, remedy)
-		}
-	}
-	return nil
 }
 
 type gateway struct {

@@ -12,8 +12,10 @@ import (
 
 	"github.com/peterbourgon/ff/v3"
 
+	"github.com/gossiplimit/gossiplimit/bucket"
 	"github.com/gossiplimit/gossiplimit/cmd/gossiplimit/internal/cli"
 	"github.com/gossiplimit/gossiplimit/internal/adapter"
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node"
 )
 
@@ -132,7 +134,7 @@ func (c *config) validate() (err error) {
 		return errors.New("no policy: give a file with -policy, or -call-site-limits if requests give their own limits")
 	case (c.apiListen == "") != (c.apiTokenFile == ""):
 		return errors.New("give both -api-listen and -api-token-file, or neither")
-	case c.notifyURL != "" && !isWebURL(c.notifyURL):
+	case c.notifyURL != "" && webURL(c.notifyURL) == nil:
 		return errors.New("-notify-url is not an http or https URL: give one such as https://billing.example.com/notices")
 	case c.notifySecretFile != "" && c.notifyURL == "":
 		return errors.New("-notify-secret-file needs -notify-url")
@@ -164,6 +166,30 @@ func (c *config) validate() (err error) {
 	return err
 }
 
+// acceptPolicy refuses a policy that would only seem to work under these flags.
+func (c *config) acceptPolicy(p *compiled.Policy) error {
+	switch {
+	case c.upstream != nil:
+		return nil
+	case c.listen != "" && !p.TrustsProxies():
+		return errors.New("forward-auth trusts no gateway, so all clients would share a counter and no route would match: " +
+			"list the gateway in the policy, as in clients: {trusted_proxies: [127.0.0.1]}, or give -upstream to run as a proxy")
+	case c.apiListen != "":
+		return nil
+	}
+	// Nothing on this node sees a request end.
+	const remedy = "give -upstream to run as a proxy, or -api-listen for the HTTP API, or remove the limit"
+	for _, l := range p.Limits {
+		switch {
+		case l.Algorithm == bucket.Concurrency:
+			return fmt.Errorf("limit %q has concurrency, and forward-auth cannot see a request end: %s", l.Name, remedy)
+		case l.WatchesStatus():
+			return fmt.Errorf("limit %q has count_status or reset_status, and forward-auth cannot see a response: %s", l.Name, remedy)
+		}
+	}
+	return nil
+}
+
 // mode names what the node is chiefly there for.
 func (c *config) mode() string {
 	switch {
@@ -183,9 +209,13 @@ func (c *config) setsUpGateway() bool {
 	return c.upstreamText != "" || c.refuseStatus != 0 || c.maxWait != defaultMaxWait || len(c.gatewayHeaders)+len(c.corsOrigins) > 0
 }
 
-func isWebURL(text string) bool {
+// webURL returns nil unless text is an http or https URL.
+func webURL(text string) *url.URL {
 	u, err := url.Parse(text)
-	return err == nil && u.Hostname() != "" && (u.Scheme == "http" || u.Scheme == "https")
+	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil
+	}
+	return u
 }
 
 // parseUpstream does not repeat the text in an error, since it may hold a secret.
@@ -193,8 +223,8 @@ func parseUpstream(text string) (*url.URL, error) {
 	if !strings.Contains(text, "://") {
 		text = "http://" + text
 	}
-	switch u, err := url.Parse(text); {
-	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
+	switch u := webURL(text); {
+	case u == nil:
 		return nil, errors.New("-upstream is not an http or https URL: give one such as http://127.0.0.1:3000")
 	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
 		return nil, errors.New("-upstream has a user, a query or a fragment: give only the scheme, the host and any path")

@@ -50,8 +50,7 @@ func (l *refusalLog) observe(ctx context.Context, e node.Event) {
 	if e.Allowed && !e.Shadowed || !l.log.Enabled(ctx, slog.LevelInfo) {
 		return
 	}
-	due := l.takeTurn(&e)
-	if !due {
+	if !l.takeTurn(&e) {
 		l.unlogged.Add(1)
 		return
 	}

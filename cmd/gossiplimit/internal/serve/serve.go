@@ -40,7 +40,8 @@ func Run(ctx context.Context, args []string, std cli.IO) (err error) {
 
 	log, registry := cfg.logger(std.Err), prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	cfg.node.Logger, cfg.node.Registerer = log, registry
+	cfg.node.Logger = log
+	cfg.node.Registerer = registry
 	cfg.node.OnDecision = newRefusalLog(log).observe
 	cfg.node.AcceptPolicy = cfg.acceptPolicy
 	for _, scheme := range cfg.schemes {
@@ -59,12 +60,12 @@ func Run(ctx context.Context, args []string, std cli.IO) (err error) {
 		cfg.node.SendNotice = hook.Send
 	}
 	if cfg.plansDSNFile != "" {
-		db, err := openPlans(cfg.plansDSNFile, cfg.plansQuery, log)
+		plans, closePlans, err := openPlans(cfg.plansDSNFile, cfg.plansQuery, log)
 		if err != nil {
 			return err
 		}
-		defer db.close()
-		cfg.node.Plans = db.source
+		defer closePlans()
+		cfg.node.Plans = plans
 	}
 	if cfg.stateDSNFile != "" {
 		db, err := openPostgres(cfg.stateDSNFile)

@@ -23,37 +23,28 @@ const (
 	probeTimeout = 5 * time.Second
 )
 
-// plans is a plan source in PostgreSQL.
-type plans struct {
-	source policy.Source
-	db     *sql.DB
-	cancel context.CancelFunc
-	probe  sync.WaitGroup
-}
-
 // openPlans does not wait for the database. It tries the query in the background,
 // so that a mistake shows at start and not at the first new token.
-func openPlans(dsnFile, query string, log *slog.Logger) (*plans, error) {
+func openPlans(dsnFile, query string, log *slog.Logger) (source policy.Source, closePlans func(), _ error) {
 	db, err := openPostgres(dsnFile)
 	if err != nil {
-		return nil, fmt.Errorf("-plans-dsn-file: %w", err)
+		return nil, nil, fmt.Errorf("-plans-dsn-file: %w", err)
 	}
+	db.SetMaxIdleConns(planConns)
+	source = sqlplans.New(db, query)
 	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
-	p := &plans{db: db, cancel: cancel}
-	p.db.SetMaxIdleConns(planConns)
-	p.source = sqlplans.New(p.db, query)
-	p.probe.Go(func() {
-		if _, _, err := p.source.Lookup(ctx, policy.TokenDigest{}); err != nil && !errors.Is(ctx.Err(), context.Canceled) {
+	var probe sync.WaitGroup
+	probe.Go(func() {
+		_, _, err := source.Lookup(ctx, policy.TokenDigest{})
+		if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 			log.Warn("cannot look up plans; tokens get the default plan until the database answers", "error", err)
 		}
 	})
-	return p, nil
-}
-
-func (p *plans) close() {
-	p.cancel()
-	p.probe.Wait()
-	p.db.Close()
+	return source, func() {
+		cancel()
+		probe.Wait()
+		db.Close()
+	}, nil
 }
 
 // openPostgres does not wait for the database.
