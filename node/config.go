@@ -38,8 +38,6 @@ const (
 	defaultReadyTimeout     = 30 * time.Second
 	defaultLeaveTimeout     = 5 * time.Second
 	defaultSnapshotInterval = 30 * time.Second
-	defaultPlanTTL          = time.Minute
-	defaultPlanLookups      = 200
 
 	minSyncInterval = 10 * time.Millisecond
 	longestHold     = 10 * time.Second
@@ -158,8 +156,8 @@ func (c Config) withDefaults() Config {
 	c.SnapshotInterval = cmp.Or(c.SnapshotInterval, defaultSnapshotInterval)
 	c.ReadyTimeout = cmp.Or(c.ReadyTimeout, defaultReadyTimeout)
 	c.LeaveTimeout = cmp.Or(c.LeaveTimeout, defaultLeaveTimeout)
-	c.PlanTTL = cmp.Or(c.PlanTTL, defaultPlanTTL)
-	c.PlanLookups = cmp.Or(c.PlanLookups, defaultPlanLookups)
+	c.PlanTTL = cmp.Or(c.PlanTTL, plancache.DefaultTTL)
+	c.PlanLookups = cmp.Or(c.PlanLookups, plancache.DefaultPerSecond)
 	c.PlanWait = cmp.Or(c.PlanWait, plancache.DefaultWait)
 	c.ReceiptTTL = cmp.Or(c.ReceiptTTL, DefaultReceiptTTL)
 	return c

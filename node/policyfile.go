@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
-	"github.com/gossiplimit/gossiplimit/node/internal/ops"
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
@@ -73,7 +72,7 @@ func (f *policyFile) compile(data []byte, readErr error) (*compiled.Policy, erro
 	if readErr != nil {
 		return nil, fmt.Errorf("reading the policy: %w", readErr)
 	}
-	p, err := ops.Compile(data)
+	p, err := compiled.Parse(data)
 	if fault, ok := errors.AsType[*policy.Error](err); ok {
 		fault.File = f.name
 	}

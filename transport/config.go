@@ -81,7 +81,7 @@ type seed struct {
 	ports []uint16
 }
 
-func (c Config) resolve(ctx context.Context) (settings, error) {
+func (c Config) withDefaults() Config {
 	c.Bind = cmp.Or(c.Bind, "127.0.0.1")
 	c.Cluster = cmp.Or(c.Cluster, "gossiplimit")
 	c.usualPort = cmp.Or(c.usualPort, defaultPort)
@@ -96,6 +96,11 @@ func (c Config) resolve(ctx context.Context) (settings, error) {
 	if c.Policies == nil {
 		c.Policies = func() []string { return []string{""} }
 	}
+	return c
+}
+
+func (c Config) resolve(ctx context.Context) (settings, error) {
+	c = c.withDefaults()
 	s := settings{Config: c}
 	if len(c.Cluster) > maxClusterName {
 		return s, fmt.Errorf("-cluster-name has %d bytes: use at most %d", len(c.Cluster), maxClusterName)
@@ -113,7 +118,7 @@ func (c Config) resolve(ctx context.Context) (settings, error) {
 			return s, fmt.Errorf("-gossip-advertise %q names no host: give the address at which peers reach this node", c.Advertise)
 		}
 	}
-	if local := s.bind.Addr().IsLoopback() && s.advertise.Addr().IsLoopback(); !local && c.KeyFile == "" && !c.Insecure {
+	if !s.onLoopback() && c.KeyFile == "" && !c.Insecure {
 		return s, errors.New("gossip off loopback needs a key: make one with `gossiplimit keygen` and pass it " +
 			"with -gossip-key-file, or set -gossip-insecure on a network you trust")
 	}
@@ -152,8 +157,10 @@ func (s settings) parseSeed(text string) (seed, error) {
 
 // outOfReach reports whether a peer at ip could never answer. Joining it would
 // also send state off the host without the key that this requires.
-func (s settings) outOfReach(ip netip.Addr) bool {
-	return s.bind.Addr().IsLoopback() && s.advertise.Addr().IsLoopback() && !ip.IsLoopback()
+func (s settings) outOfReach(ip netip.Addr) bool { return s.onLoopback() && !ip.IsLoopback() }
+
+func (s settings) onLoopback() bool {
+	return s.bind.Addr().IsLoopback() && s.advertise.Addr().IsLoopback()
 }
 
 var (

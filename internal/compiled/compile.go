@@ -19,6 +19,15 @@ import (
 	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
+// Parse is [Compile] for a policy's text.
+func Parse(text []byte) (*Policy, error) {
+	p, err := policy.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	return Compile(p)
+}
+
 // Compile validates p and indexes it. The result shares no memory with p that
 // could change. An error is a [*policy.Error].
 func Compile(p *policy.Policy) (*Policy, error) {

@@ -227,7 +227,8 @@ func (c *checker) token(at place, what, text string) TokenDigest {
 // secret reads a value or its digest. Its errors leave the text out.
 func (c *checker) secret(at place, what, text string) TokenDigest {
 	// Refusing here saves the far greater cost of writing the policy out.
-	if c.digests++; c.digests > maxDigests {
+	c.digests++
+	if c.digests > maxDigests {
 		c.fail(at, tooLargeWritten)
 	}
 	if !isDigest(text) {

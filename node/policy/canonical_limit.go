@@ -256,7 +256,8 @@ func (c *checker) reserved(at place, l *Limit) []Reservation {
 		if r.Slots < 1 || r.Plan == "" && r.Match.IsZero() {
 			c.fail(at, "each of reserved needs 1 or more slots, and a plan or a match, such as {plan: pro, slots: 2}")
 		}
-		if left -= r.Slots; left < 0 {
+		left -= r.Slots
+		if left < 0 {
 			c.fail(at, "more slots are reserved than the concurrency of %d; reserve fewer", slots)
 		}
 		c.optionalName(at.key("plan"), "plan", r.Plan)

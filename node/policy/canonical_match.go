@@ -62,9 +62,10 @@ func (c *checker) method(at place, text string) string {
 func (c *checker) host(at place, text string) string {
 	host := routing.CleanHost(text)
 	name := strings.TrimPrefix(host, "*.")
+	_, err := netip.ParseAddr(host)
+	isAddress := err == nil
 	isName := wording.IsWord(name) && !strings.Contains(name, "*")
-	_, notAddress := netip.ParseAddr(host)
-	if notAddress != nil && !isName || strings.ContainsAny(text, "/%") || len(host) > routing.MaxHost {
+	if !isAddress && !isName || strings.ContainsAny(text, "/%") || len(host) > routing.MaxHost {
 		c.fail(at, "%s is not a host; expected an ASCII name with no scheme, such as api.example.com or *.example.com", wording.Quote(text))
 	}
 	return host

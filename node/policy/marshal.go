@@ -145,12 +145,13 @@ func restyle(key string, entries []*yaml.Node) []*yaml.Node {
 
 // withClasses takes sorted statuses, and writes a whole hundred as its class, such as 4xx.
 func withClasses(statuses []*yaml.Node) (out []*yaml.Node) {
-	for i := 0; i < len(statuses); i++ {
-		n := statuses[i]
-		if last := i + 99; last < len(statuses) && statuses[last].Value[0] == n.Value[0] {
-			n, i = textNode(n.Value[:1]+"xx"), last
+	for len(statuses) > 0 {
+		n, covered := statuses[0], 1
+		if len(statuses) >= 100 && statuses[99].Value[0] == n.Value[0] {
+			n, covered = textNode(n.Value[:1]+"xx"), 100
 		}
 		out = append(out, n)
+		statuses = statuses[covered:]
 	}
 	return out
 }

@@ -25,11 +25,15 @@ func checkSize(data []byte) *Error {
 	}
 	entries := 0
 	for i, c := range data {
-		// A byte outside ASCII may be part of a line break.
-		spaced := i+1 == len(data) || data[i+1] <= ' ' || data[i+1] > '~'
 		// These are the marks with which YAML begins a key, an item, a comment or a document.
-		if c == '[' || c == '{' || c == ',' || c == '#' || spaced && (c == ':' || c == '-' || c == '?') {
+		switch c {
+		case '[', '{', ',', '#':
 			entries++
+		case ':', '-', '?':
+			// They need a space after them. A byte outside ASCII may be part of a line break.
+			if i+1 == len(data) || data[i+1] <= ' ' || data[i+1] > '~' {
+				entries++
+			}
 		}
 	}
 	if entries > maxEntries {

@@ -6,7 +6,6 @@ import (
 	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/api"
 	"github.com/gossiplimit/gossiplimit/node/internal/check"
-	"github.com/gossiplimit/gossiplimit/node/policy"
 )
 
 // adopt puts a revision in force, if this replica can take its policy.
@@ -29,20 +28,11 @@ func (s *Settings) acceptText(r *revision) (*check.Rules, error) {
 	if r.Version == s.ownVersion {
 		return s.accept(s.own)
 	}
-	p, err := Compile(r.text)
+	p, err := compiled.Parse(r.text)
 	if err != nil {
 		return nil, err
 	}
 	return s.accept(p)
-}
-
-// Compile reads a policy's text.
-func Compile(text []byte) (*compiled.Policy, error) {
-	p, err := policy.Parse(text)
-	if err != nil {
-		return nil, err
-	}
-	return compiled.Compile(p)
 }
 
 // accept prepares a policy, unless the program or the node's flags rule it out.
@@ -62,14 +52,16 @@ func (s *Settings) refuse(version string, err error) {
 	if s.refused == version {
 		return
 	}
-	s.refused, s.stats.PeerFault = version, err
+	s.refused = version
+	s.stats.PeerFault = err
 	s.stats.BadPeers++
 	s.cfg.Logger.Error("this node cannot take the cluster's policy; the old policy stays in force here",
 		"error", err, "refused", version, "version", s.Info().Version)
 }
 
 func (s *Settings) enforce(rules *check.Rules, r *revision) {
-	s.refused, s.stats.PeerFault = "", nil
+	s.refused = ""
+	s.stats.PeerFault = nil
 	s.rules.Store(s.keepOwnLimits(rules, r))
 	s.announce(api.PolicyInfo{Policy: rules.Policy(), Version: r.Version, Source: r.Source, Changed: time.Unix(0, max(r.At, r.Resumed)).UTC()})
 }
@@ -98,14 +90,16 @@ func (s *Settings) announce(info api.PolicyInfo) {
 	info.OwnVersion = s.ownVersion
 	old := s.info.Swap(&info)
 	s.engine.SetNote(info.Version + " " + info.OwnVersion)
-	if old == nil || old.Version != info.Version {
+	if old == nil {
 		s.logWarnings(info.Version)
+		return
 	}
-	if old == nil || old.Version == info.Version && old.OwnVersion == info.OwnVersion {
+	if old.Version == info.Version && old.OwnVersion == info.OwnVersion {
 		return
 	}
 	s.cfg.Unsaved()
 	if old.Version != info.Version {
+		s.logWarnings(info.Version)
 		s.stats.Applied++
 		s.cfg.Logger.Info("policy changed", "version", info.Version, "was", old.Version, "source", info.Source)
 	}

@@ -181,7 +181,8 @@ func (ns *Notices) lookAgain(now int64, w *watch, doubt int64) {
 	w.Held = held
 	used, reached := ns.measure(now, w)
 	further := reached &^ w.reached
-	if w.doubted &= further; w.doubted == 0 {
+	w.doubted &= further
+	if w.doubted == 0 {
 		w.doubted = further
 		w.since = now
 	}

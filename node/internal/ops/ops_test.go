@@ -27,7 +27,7 @@ type lone struct {
 
 func newLone(t testing.TB, rate string, accept func(*compiled.Policy) error) *lone {
 	t.Helper()
-	own, err := Compile([]byte("limits: [{name: api, rate: " + rate + "}]"))
+	own, err := compiled.Parse([]byte("limits: [{name: api, rate: " + rate + "}]"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -72,7 +72,7 @@ func overridden(ctx context.Context, rules *check.Rules, o *api.Override, req *a
 	switch rate, slots := !o.Rate.IsZero(), o.Concurrency != 0; {
 	case isToken(rules, req.Client):
 		return nil, ErrTokenAsClient
-	case o.Block == (rate || slots), rate && slots:
+	case o.Block == (rate || slots), rate && slots: // none of the three, or two
 		return nil, errors.New("an override has one of a block, a rate and a concurrency")
 	case o.Burst != 0 && !rate:
 		return nil, errors.New("a burst goes with a rate: give both")

@@ -88,7 +88,9 @@ func (rec *record) find(q *query) (a answer) {
 		r := &rows[i]
 		s, seen := byHash[r.hash]
 		_, counted := s.Counts[r.minute]
-		if !seen && len(byHash) == maxSeries || !counted && minutes == maxMinutes {
+		tooManySeries := !seen && len(byHash) == maxSeries
+		tooManyMinutes := !counted && minutes == maxMinutes
+		if tooManySeries || tooManyMinutes {
 			a.Lost.note(r.Known, r.minute)
 			continue
 		}
@@ -119,7 +121,8 @@ func (s *shard) find(dst []row, a *answer, q *query) []row {
 	for _, g := range s.rings {
 		for i := range g.rows {
 			switch r := &g.rows[i]; {
-			case r.count == 0 || r.minute < q.Since || q.Limit != "" && q.Limit != r.Limit:
+			case r.count == 0 || r.minute < q.Since:
+			case q.Limit != "" && q.Limit != r.Limit:
 			case q.has(&r.Tags):
 				dst = append(dst, *r)
 			case r.Origin == check.FromNoLookup:

@@ -60,7 +60,9 @@ func versionOf(text []byte) string {
 func (r *revision) then(text []byte, source string, at int64) *revision {
 	next := &revision{Version: versionOf(text), Source: source, At: at, text: text}
 	if r != nil {
-		next.At, next.LastFile, next.Files = max(at, r.At+1), r.LastFile, r.Files
+		next.At = max(at, r.At+1)
+		next.LastFile = r.LastFile
+		next.Files = r.Files
 	}
 	if source != SourceAPI {
 		next.LastFile = next.Version
@@ -71,6 +73,9 @@ func (r *revision) then(text []byte, source string, at int64) *revision {
 
 // tentative reports whether the revision lasts only while some member has its file.
 func (r *revision) tentative() bool { return r.Presumed || r.Started }
+
+// first reports whether a node made the revision as it started, and knew of no other file.
+func (r *revision) first() bool { return r.Presumed && len(r.Files) == 1 }
 
 // lapseTo returns the revision that ends r, and puts an earlier one back in force.
 func (r *revision) lapseTo(earlier *revision, clock int64) *revision {
@@ -116,8 +121,11 @@ func mergeFiles(a, b map[string]taken) map[string]taken {
 // What is known of files only grows, and given that knowledge revisions are
 // totally ordered. So the writing back comes to an end.
 func (r *revision) merge(theirs *revision) *revision {
+	if r == nil {
+		return theirs
+	}
 	// Nodes that start together with one file have nothing to settle.
-	if r == nil || r.Presumed && theirs.Presumed && r.Version == theirs.Version && len(r.Files) == 1 && len(theirs.Files) == 1 {
+	if r.first() && theirs.first() && r.Version == theirs.Version {
 		return theirs
 	}
 	files := mergeFiles(r.Files, theirs.Files)

@@ -85,7 +85,8 @@ func (s *Settings) wanted(now int64) *revision {
 	case r.Files[s.ownVersion].Lapsed == r.At:
 		// Members that were cut off from this one took it for stopped.
 		next := r.then(s.own.Marshal(), s.ownSource(), 0)
-		next.Started, next.Resumed = true, s.engine.Time(now)
+		next.Started = true
+		next.Resumed = s.engine.Time(now)
 		return next
 	}
 	return r
@@ -96,13 +97,18 @@ func (s *Settings) wanted(now int64) *revision {
 func (s *Settings) revisionAtStart() *revision {
 	r := s.revision
 	seen := r != nil && r.knows(s.ownVersion)
-	// A node that had the cluster's file, and now has an older one, was rolled back.
-	// A file that has lapsed was a trial, and is now tried again or deployed.
-	if seen && (s.ownVersion == r.LastFile || s.lastRun != r.LastFile && !r.lapsed(s.ownVersion)) {
+	switch {
+	case !seen:
+	case s.ownVersion == r.LastFile:
 		return r
+	case s.lastRun == r.LastFile: // it had the cluster's file and now has an older one, so it was rolled back
+	case r.lapsed(s.ownVersion): // the file was a trial, and is now tried again or deployed
+	default:
+		return r // it is a straggler
 	}
 	next := r.then(s.own.Marshal(), s.ownSource(), s.startedAt())
-	next.Presumed, next.Started = !seen, seen
+	next.Presumed = !seen
+	next.Started = seen
 	return next
 }
 
@@ -217,7 +223,9 @@ func (s *Settings) fallback(peers []gossip.PeerStats) *revision {
 func (s *Settings) lapse(now int64, earlier *revision) {
 	s.cfg.Logger.Info("no member is left with the policy in force as its own; going back to the one before",
 		"version", earlier.Version, "was", s.revision.Version)
-	s.revision, s.abandoned, s.displaced = s.revision.lapseTo(earlier, s.engine.Time(now)), 0, nil
+	s.revision = s.revision.lapseTo(earlier, s.engine.Time(now))
+	s.abandoned = 0
+	s.displaced = nil
 	s.share(now, policyDocument, s.revision.marshal())
 	s.adopt(s.revision)
 }
@@ -229,7 +237,8 @@ func (s *Settings) watchDeployed(now int64) {
 	if !s.deployed.lasts(now, pending && s.allHaveOwn(s.engine.Stats(now).Peers)) {
 		return
 	}
-	s.displaced, s.deployed = nil, 0
+	s.displaced = nil
+	s.deployed = 0
 	if s.storedEdit() != nil {
 		s.share(now, editDocument, nil)
 	}

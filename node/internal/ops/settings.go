@@ -171,7 +171,8 @@ func (s *Settings) TakeFile(now int64, p *compiled.Policy, fault error, force bo
 
 func (s *Settings) takeFile(now int64, p *compiled.Policy, force bool) error {
 	version := versionOf(p.Marshal())
-	if force || version != s.ownVersion && version != s.revision.LastFile {
+	isNews := version != s.ownVersion && version != s.revision.LastFile
+	if force || isNews {
 		return s.change(now, p, s.ownSource())
 	}
 	s.setOwn(p)
@@ -188,7 +189,8 @@ func (s *Settings) ownSource() string {
 }
 
 func (s *Settings) setOwn(p *compiled.Policy) {
-	s.own, s.ownVersion = p, versionOf(p.Marshal())
+	s.own = p
+	s.ownVersion = versionOf(p.Marshal())
 	if s.settled {
 		s.cfg.KeepOwn(s.ownVersion)
 	}
@@ -213,7 +215,8 @@ func (s *Settings) reconcile(now int64, settle bool) {
 		return
 	}
 	if !s.settled && wanted != s.revision {
-		s.claim, before = wanted, s.revision
+		s.claim = wanted
+		before = s.revision
 	}
 	s.revision = wanted
 	s.noteDisplaced(now, before)

@@ -28,6 +28,9 @@ import (
 )
 
 const (
+	// DefaultTTL and DefaultPerSecond are the defaults of their Options.
+	DefaultTTL       = time.Minute
+	DefaultPerSecond = 200
 	// DefaultWait covers a query across regions, or one that has to connect first.
 	DefaultWait = 250 * time.Millisecond
 	// absentTTL is how long "no such token" is believed.
@@ -91,7 +94,7 @@ type Cache struct {
 // New starts a cache in front of a source. The caller must Close it.
 func New(plans policy.Source, opts Options) *Cache {
 	c := &Cache{
-		ttl:        cmp.Or(opts.TTL, time.Minute),
+		ttl:        cmp.Or(opts.TTL, DefaultTTL),
 		wait:       cmp.Or(opts.Wait, DefaultWait),
 		badAccount: opts.BadAccount,
 		epoch:      time.Now(),
@@ -101,7 +104,7 @@ func New(plans policy.Source, opts Options) *Cache {
 		c.shards[i] = newShard()
 	}
 	for _, l := range []*lane{&c.first, &c.repeat, &c.refresh} {
-		*l = c.source.newLane(cmp.Or(opts.PerSecond, 200), c.resolve)
+		*l = c.source.newLane(cmp.Or(opts.PerSecond, DefaultPerSecond), c.resolve)
 	}
 	return c
 }

@@ -162,7 +162,8 @@ func (t table) put(token policy.TokenDigest, e *entry, limit int) {
 			if seen == 0 || held.due < t[victim].due {
 				victim = candidate
 			}
-			if seen++; seen == evictionSample {
+			seen++
+			if seen == evictionSample {
 				break
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/internal/engine"
 	"github.com/gossiplimit/gossiplimit/node/internal/gossip"
 	"github.com/gossiplimit/gossiplimit/node/internal/ops"
@@ -24,7 +25,7 @@ type lone struct {
 
 func newLone(t *testing.T) lone {
 	t.Helper()
-	own, err := ops.Compile([]byte("limits: [{name: api, rate: 1000000/hour}]"))
+	own, err := compiled.Parse([]byte("limits: [{name: api, rate: 1000000/hour}]"))
 	if err != nil {
 		t.Fatal(err)
 	}
