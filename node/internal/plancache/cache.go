@@ -28,8 +28,9 @@ import (
 )
 
 const (
-	// DefaultTTL and DefaultPerSecond are the defaults of their Options.
-	DefaultTTL       = time.Minute
+	// DefaultTTL is the default of Options.TTL.
+	DefaultTTL = time.Minute
+	// DefaultPerSecond is the default of Options.PerSecond.
 	DefaultPerSecond = 200
 	// DefaultWait covers a query across regions, or one that has to connect first.
 	DefaultWait = 250 * time.Millisecond
