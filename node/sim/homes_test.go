@@ -163,7 +163,8 @@ func (t *traffic) suffer(u upset) error {
 		case u.joins:
 			return since <= time.Second+4*t.weather.roundTrip()
 		}
-		return u.silent && since <= 2*time.Second && slices.Contains(t.homesOf(c, twin), home)
+		// A member with nothing to send misses a dead one only at its next ping, two seconds on.
+		return u.silent && since <= 3500*time.Millisecond && slices.Contains(t.homesOf(c, twin), home)
 	}
 	for range 1 + r.IntN(2) {
 		span = time.Duration(logUniform(r, 1e7, 3e9))

@@ -45,7 +45,7 @@ func TestAMemberThatKeepsAskingIsServedInTheEnd(t *testing.T) {
 
 // The roll call leaves no time to ask again, and a check that has not been outbid is admitted at its deadline.
 func TestAHomeSaysAtOnceThatOthersHaveTheRoom(t *testing.T) {
-	s := newQuietStage(t, 100 * ms, "limits: [{name: login, rate: 5/min}]")
+	s := newQuietStage(t, 100*ms, "limits: [{name: login, rate: 5/min}]")
 	s.Stop(s.home)
 	s.Run(time.Second)
 	s.wantAdmitted("the limit on each of three nodes", s.burst(15, s.askers...), 5, 5)

@@ -134,25 +134,6 @@ func TestCountedUsageRefusesInOneRoundTrip(t *testing.T) {
 	s.want("what is left", s.send(s.askers[1], 2), allowed, trip, 2*trip)
 }
 
-// The first asker is granted the last room under one limit, and gives it back when another
-// limit refuses.
-func TestRoomThatIsOnlyGrantedRefusesNobody(t *testing.T) {
-	s := newStage(t, Config{Network: links(trip), SyncInterval: time.Second},
-		"limits: [{name: wide, rate: 10/min}, {name: narrow, rate: 5/min}]")
-	twin, err := newTwin(s.Cluster)
-	s.must(err)
-	narrowHome, err := twin.home("narrow", s.request.Key)
-	s.must(err)
-	askers := slices.DeleteFunc(s.askers, func(number int) bool { return number == narrowHome })
-
-	s.await(s.send(s.home, 5), s.sendAs(narrowHome, node.Request{Key: s.request.Key, Limits: []string{"narrow"}, Cost: 5}))
-	first := s.sendAs(askers[0], node.Request{Key: s.request.Key, Limits: []string{"wide", "narrow"}, Cost: 5})
-	s.Run(ms)
-	second := s.send(askers[1], 5)
-	s.want("under both limits", first, limited, trip, trip)
-	s.want("under the wide one", second, allowed, trip+1, 2*trip)
-}
-
 func TestACheckWaitsEightRoundTripsForASlot(t *testing.T) {
 	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: slots, concurrency: 1}]")
 	holder := s.send(s.askers[0], 1)
@@ -163,16 +144,6 @@ func TestACheckWaitsEightRoundTripsForASlot(t *testing.T) {
 	s.Run(time.Second)
 	s.After(6*trip, holder.Finish)
 	s.want("when it is freed in time", s.send(s.askers[1], 1), allowed, 7*trip, 7*trip)
-}
-
-// Each login fills the limit, for long enough that every node hears of it.
-func TestACheckWaitsForARefundThatIsOnItsWay(t *testing.T) {
-	for _, terms := range []string{"count_status: [401]", "reset_status: [200]"} {
-		s := newStage(t, Config{Network: links(trip)}, "limits: [{name: login, rate: 1/min, "+terms+"}]")
-		if refused := s.serial(20, 300*ms, 200); refused > 0 {
-			t.Errorf("%s: %d of 20 good logins were refused", terms, refused)
-		}
-	}
 }
 
 func TestAFewChecksOverdrawWhenTheAnswerIsSlow(t *testing.T) {
@@ -246,52 +217,6 @@ func TestACheckThatNobodyAnswersIsDecidedAlone(t *testing.T) {
 	s.wantAdmitted("all", all, 5, 5)
 }
 
-func TestAStrictLimitHasNoShareAndNoOverdraft(t *testing.T) {
-	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: api, rate: 1000/min, strict: true}]")
-	s.want("one request", s.send(s.askers[0], 1), allowed, trip, trip)
-}
-
-func TestAStrictCheckThatNobodyAnswersIsRefused(t *testing.T) {
-	s := newStage(t, Config{Network: links(ms)}, "limits: [{name: api, rate: 1000/min, strict: true}]")
-	s.Partition(s.askers[0])
-	s.want("one request", s.send(s.askers[0], 1), unconfirmed, aloneAfter, aloneAfter)
-}
-
-// The key moves at the instant that three of its five are spent, which no sync has yet told.
-func TestANewStrictHomeWaitsForSyncs(t *testing.T) {
-	t.Parallel()
-	moves := map[string]func(*stage){
-		"crash": func(s *stage) { s.Crash(s.home) },
-		"stop":  func(s *stage) { s.Stop(s.home) },
-		"join": func(s *stage) {
-			for range 12 { // so that one is likely to take the key
-				_, err := s.Add()
-				s.must(err)
-			}
-		},
-	}
-	for _, freeze := range []time.Duration{130 * ms, 600 * ms, 2 * time.Second} {
-		moves["a freeze of "+freeze.String()] = func(s *stage) {
-			s.Pause(s.home)
-			s.After(freeze, func() { s.Resume(s.home) })
-		}
-	}
-	for name, move := range moves {
-		for seed := range uint64(4) {
-			s := newStage(t, Config{Seed: seed, Network: links(ms), SyncInterval: time.Second}, "limits: [{name: login, rate: 5/hour, strict: true}]")
-			spender := []int{s.askers[0], s.home}[seed%2]
-			s.wantAdmitted("before "+name, s.burst(3, spender), 3, 3)
-			move(s)
-			var all []*sent
-			for range 100 {
-				all = append(all, s.burst(s.Nodes())...)
-				s.Run(50 * ms)
-			}
-			s.wantAdmitted("after "+name, all, 2, 2)
-		}
-	}
-}
-
 func TestALeakyGrantCarriesItsTurn(t *testing.T) {
 	const apart = 100 * ms
 	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: mail, rate: 10/s, algorithm: leaky-bucket, queue: 30}]")
@@ -321,20 +246,6 @@ limits: [{name: site, by: global, rate: 1000/min, strict: true}]`)
 		s.request.Plan = "vital"
 		s.wantAdmitted("the critical class", s.burst(150), 150, 150)
 		s.wantAdmitted("the low class", low, 700, 850)
-	}
-}
-
-func TestSeveralLimitsAreAskedTogetherAndChargedAllOrNone(t *testing.T) {
-	s := newStage(t, Config{Network: links(trip)},
-		"limits: [{name: a, rate: 7/min}, {name: b, rate: 3/min}, {name: c, concurrency: 5}]")
-	s.request.Limits = []string{"a", "b", "c"}
-	s.want("one request", s.send(s.askers[0], 1), allowed, trip, trip)
-	s.wantAdmitted("one on each of four nodes", s.burst(4), 2, 2)
-	s.Run(time.Second)
-	for _, limit := range s.request.Limits {
-		if used, err := s.Usage(s.askers[1], limit, s.request); used != 3 {
-			t.Errorf("%d of %s used, want 3: %v", used, limit, err)
-		}
 	}
 }
 
@@ -371,27 +282,11 @@ limits: [{name: site, by: global, concurrency: 10}]`)
 	s.want("the critical class", s.send(s.askers[0], 1), allowed, trip, 3*trip)
 }
 
-func TestAClientThatHasBeenRefusedWaitsForNoRefund(t *testing.T) {
-	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: login, rate: 1/min, count_status: [401]}]")
-	s.await(s.send(s.home, 1))
-	s.Run(time.Second)
-	s.want("the first past the limit", s.send(s.askers[0], 1), limited, 8*trip, 15*trip)
-	s.want("the next", s.send(s.askers[0], 1), limited, 0, 0)
-}
-
 func TestMoreChecksThanSlotsOnOneNodeAreRefusedAtOnce(t *testing.T) {
 	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: slots, concurrency: 2}]")
 	s.await(s.burst(2, s.askers[0])...)
 	s.want("a third, where both are held", s.send(s.askers[0], 1), limited, 0, 0)
 	s.want("the third of three elsewhere", s.burst(3, s.askers[1])[2], limited, trip, trip)
-}
-
-func TestACheckThatIsStuckYieldsItsOtherGrants(t *testing.T) {
-	for seed := range uint64(4) {
-		s := newStage(t, Config{Seed: seed, Network: links(ms)}, "limits: [{name: a, rate: 1/min}, {name: b, rate: 1/min}, {name: c, rate: 1/min}]")
-		s.request.Limits = []string{"a", "b", "c"}
-		s.wantAdmitted("one on each node, and so on each home", s.burst(6), 1, 1)
-	}
 }
 
 // The home wakes to the statement of a check that has since been admitted elsewhere.
@@ -454,38 +349,13 @@ func TestWarningsAreLimitedInRate(t *testing.T) {
 	}
 }
 
-// The grant comes while the node is stopped, and lapses before it goes on.
-func TestAStrictGrantLapsesWithItsCheck(t *testing.T) {
-	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: login, rate: 1/hour, strict: true}]")
-	s.Run(5 * time.Second)
-	first := s.send(s.askers[0], 1)
-	s.Run(trip / 2)
-	s.Pause(s.askers[0])
-	s.Run(time.Second)
-	second := s.send(s.askers[1], 1)
-	s.await(second)
-	s.Pause(s.askers[1])
-	s.Resume(s.askers[0])
-	s.wantAdmitted("both", []*sent{first, second}, 1, 1)
-}
-
-func TestAStrictHomeIsNotPassedOver(t *testing.T) {
-	s := newStage(t, Config{Network: links(ms), SyncInterval: 10 * time.Second}, "limits: [{name: login, rate: 5/hour, strict: true}]")
-	s.wantAdmitted("the limit", s.burst(5, s.askers[0]), 5, 5)
+func TestAWithdrawalLeavesTheShares(t *testing.T) {
+	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: api, rate: 1000/min}]")
 	s.Pause(s.home)
-	s.want("on the next in line", s.send(s.line[1], 1), unconfirmed, aloneAfter, aloneAfter)
-}
-
-func TestAKeyThatHasHadARefundWaitsForTheNext(t *testing.T) {
-	s := newStage(t, Config{Network: links(trip)}, "limits: [{name: tokens, rate: 10/min}]")
-	free := node.Cost{Limit: "tokens"}
-	for _, serveFor := range []time.Duration{0, time.Second} {
-		r := s.send(s.askers[0], 10)
-		s.wantAdmitted("an estimate", []*sent{r}, 1, 1)
-		s.Run(serveFor)
-		r.FinishWith(free)
-	}
-	s.want("as the second is given back", s.send(s.askers[1], 10), allowed, trip, trip)
+	s.await(s.send(s.askers[0], 200))
+	s.Resume(s.home)
+	s.Run(2 * trip)
+	s.want("one more elsewhere", s.send(s.askers[1], 1), allowed, 0, 0)
 }
 
 // Eight round trips outlast the check, and no sync has told its node of the holder.
@@ -525,16 +395,6 @@ func TestRepeatsToASilentHomeSlowDown(t *testing.T) {
 	if sent := s.members[s.askers[0]].engine.Admission.Waits().Statements; sent > 25 {
 		t.Errorf("%d statements for one check", sent)
 	}
-}
-
-// The estimate is from a slice that every node has long had, and syncs are too rare to help.
-func TestAStatementCarriesARefundOfAnOldCharge(t *testing.T) {
-	s := newStage(t, Config{Network: links(trip), SyncInterval: time.Second}, "limits: [{name: tokens, rate: 10/min}]")
-	r := s.send(s.askers[0], 10)
-	s.Run(20 * time.Second)
-	r.FinishWith(node.Cost{Limit: "tokens"})
-	s.Run(trip)
-	s.want("at the home", s.send(s.home, 10), allowed, 0, 0)
 }
 
 // The first ruling allows a whole share, and is overtaken by one that allows next to none.

@@ -79,7 +79,7 @@ type Waits struct {
 	Alone, PastBudget uint64
 	// PassedOver counts the times that a silent home was passed over.
 	PassedOver uint64
-	// Statements counts those sent to peers, and Warnings the times that a home told every peer.
+	// Statements counts those sent to peers, and Warnings the times that every peer was told.
 	Statements, Warnings uint64
 }
 
@@ -136,7 +136,7 @@ func (a *Admission) patience(l *store.Limit) int64 {
 	return int64(a.cfg.MaxHold)
 }
 
-// life is how long a statement matters. A strict grant must outlast any check that could use it.
+// life is how long a statement matters. That of a strict key must outlast a roll call.
 func (a *Admission) life(l *store.Limit) int64 {
 	if l.Shape.Strict {
 		return a.newsLife + int64(a.cfg.StrictHold)

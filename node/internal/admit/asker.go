@@ -84,8 +84,7 @@ func (a *Admission) attend(k *contest) (next int64) {
 
 	a.store.Acquire(k.entry)
 	defer a.store.Release(k.entry)
-	// With nothing waiting a statement is given up in the end, as the stream has told.
-	repeats := k.want > 0 || !k.answered() && a.now < k.news+a.life(k.entry.Limit())
+	repeats := k.want > 0 || !k.answered() && a.now < k.news+a.reportLife(k.entry.Limit())
 	changed := k.changed || k.want != k.claimed
 	if !repeats && !changed {
 		return next
@@ -128,7 +127,7 @@ func (a *Admission) findHome(k *contest) *member {
 	k.homeID = home.ID
 	if last != nil && k.claimed > 0 {
 		// Or it would keep room for checks that have gone elsewhere.
-		a.deliver(k, last, &wire.Statement{Number: a.nextNumber(), Spent: k.spent})
+		a.deliver(k, last, &wire.Statement{Number: a.nextNumber(), Spent: k.spent, Ceiling: k.ceiling()})
 	}
 	k.rollCall = 0
 	k.ruled = 0

@@ -130,13 +130,13 @@ func (a *Admission) dropIdle(some []*contest) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, k := range some {
-		if a.now < k.idleAt || k.timed {
-			a.contests.all = append(a.contests.all, k)
-			continue
-		}
-		delete(a.contests.byEntry, k.entry)
 		a.store.Acquire(k.entry)
-		k.entry.Unpin()
+		if a.now < k.idleAt || k.timed || a.keepsGrant(k) {
+			a.contests.all = append(a.contests.all, k)
+		} else {
+			delete(a.contests.byEntry, k.entry)
+			k.entry.Unpin()
+		}
 		a.store.Release(k.entry)
 	}
 }

@@ -66,12 +66,12 @@ func (a *Admission) decide(charges []store.Charge, h *Hold) bool {
 // askHomes puts the open parts of a locked hold to their homes.
 //
 // Checks under several limits could each hold a grant that another waits for. So one that has
-// been outbid on a key for a round trip yields all greater keys, until it has that one.
+// been outbid on a key yields all greater keys, until it has that one.
 func (a *Admission) askHomes(h *Hold, waiting []int) {
 	var stuck *store.Key
 	for _, i := range waiting {
 		p, key := &h.parts[i], &h.Charges[i].Key
-		if p.outbid(&h.Charges[i]) && a.now >= p.postponedAt+a.homes.slowest && (stuck == nil || less(key, stuck)) {
+		if p.outbid(&h.Charges[i]) && (stuck == nil || less(key, stuck)) {
 			stuck = key
 		}
 	}

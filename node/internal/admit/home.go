@@ -92,12 +92,15 @@ func (a *Admission) hear(k *contest, from ID, st *wire.Statement) {
 }
 
 // lapsed reports whether a claim has ended. A member that has gone or is cut off cannot withdraw
-// its own, but may yet use a strict grant.
+// its own, but may have used a strict grant.
 func (a *Admission) lapsed(c *claim, l *store.Limit) bool {
-	if l.Shape.Strict {
-		return a.now > c.at+a.life(l)
+	switch {
+	case !l.Shape.Strict:
+		return a.now > c.at+claimLife
+	case c.granted > 0:
+		return a.now > c.at+strictGrantLife
 	}
-	return a.now > c.at+claimLife
+	return a.now > c.at+a.life(l)
 }
 
 // misdirected reports whether a claim seems to be on its way to another home, and so gets

@@ -46,7 +46,7 @@ func (a *Admission) takeRuling(k *contest, from ID, r *wire.Ruling) {
 	for _, p := range k.waiting {
 		if p.contest == k && p.answer == granted {
 			taken = crdt.Sum(taken, p.cost)
-			before = crdt.Sum(before, p.cost)
+			before = crdt.Sum(before, p.sureCost())
 		}
 	}
 
@@ -71,9 +71,7 @@ func (a *Admission) takeRuling(k *contest, from ID, r *wire.Ruling) {
 				k.crowdedOut = r.Ceiling + 1
 			}
 		}
-		if p.answer == granted || p.answer == postponed && p.cost == 1 { // a costlier one may be refused, and leave its room
-			before = crdt.Sum(before, p.cost)
-		}
+		before = crdt.Sum(before, p.sureCost())
 		if p.answer != was || p.entangled() {
 			p.hold.reviewAt = 0
 			k.reviewAt = 0
@@ -93,6 +91,16 @@ func (k *contest) reviewLowClass() {
 			k.reviewAt = 0
 		}
 	}
+}
+
+// sureCost is what a part will have taken, if there is room for a later one. A part that is not
+// granted may be refused for its size, and an entangled one by another limit.
+func (p *part) sureCost() int64 {
+	fits := p.answer == granted || p.answer == postponed && p.cost == 1
+	if !fits || p.entangled() {
+		return 0
+	}
+	return p.cost
 }
 
 func (p *part) postpone(now int64) {

@@ -11,9 +11,9 @@ func (a *Admission) Settle(now int64, r *store.Receipt, cost int64) {
 		more := [...]store.Charge{r.More(cost - r.Cost)}
 		a.Check(now, more[:])
 	case cost < r.Cost:
-		from, heard := a.store.Refund(now, r, r.Cost-cost)
-		if heard && a.gossip.Members() > 1 {
-			a.tellRefund(now, r, from)
+		refund := a.store.Refund(now, r, r.Cost-cost)
+		if refund.Heard && a.gossip.Members() > 1 {
+			a.tellRefund(now, r, refund)
 		}
 	}
 }
@@ -26,9 +26,9 @@ func (a *Admission) GiveBack(now int64, l *store.Limit, key store.Key, units int
 	}
 }
 
-// tellRefund tells the key's home at once of a change from some slice onward, since the
-// client's next request may be on its way there.
-func (a *Admission) tellRefund(now int64, r *store.Receipt, from int64) {
+// tellRefund tells the key's home of a refund at once, since the client's next request may be
+// on its way there. An unexpected one goes to every member, or it would refuse without asking.
+func (a *Admission) tellRefund(now int64, r *store.Receipt, refund store.Refunded) {
 	a.begin(now)
 	defer a.end()
 	en := a.store.Open(&r.Key, r.Limit)
@@ -37,9 +37,15 @@ func (a *Admission) tellRefund(now int64, r *store.Receipt, from int64) {
 	}
 	defer a.store.Release(en)
 	k := a.contest(en)
-	if k.refundedAt == 0 || from < k.refundedFrom {
-		k.refundedFrom = from
+	if k.refundedAt == 0 || refund.From < k.refundedFrom {
+		k.refundedFrom = refund.From
 	}
 	k.refundedAt = max(1, a.number)
 	a.tell(k)
+	if refund.Unexpected && a.mayWarn() {
+		cells := a.store.OwnCells(en, refund.From)
+		for _, m := range a.homes.members[1:] {
+			a.outbox.add(m.ID, cells)
+		}
+	}
 }

@@ -15,7 +15,7 @@ type Entry struct {
 	// ahead counts down the sweeps during which the entry may hold cells that came outside
 	// their owner's stream, which no one would repair if it died.
 	ahead uint8
-	// refused counts down the sweeps during which a refusal is within the window.
+	// refused counts down the sweeps during which a refusal is within the window. A peer's refund ends that.
 	refused uint8
 	flags   flags
 	shard   uint8
@@ -54,7 +54,7 @@ func (en *Entry) Unpin() { en.flags &^= flagPinned }
 // Pinned reports whether the entry is pinned.
 func (en *Entry) Pinned() bool { return en.has(flagPinned) }
 
-// Refused reports whether this replica has refused the key within its window.
+// Refused reports whether this replica has refused the key within its window, and since a peer's last refund.
 func (en *Entry) Refused() bool { return en.refused > 0 }
 
 // GivesBack reports whether the key's usage may fall by a member's doing, and not only

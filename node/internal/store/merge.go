@@ -109,6 +109,10 @@ func (m *merger) mergeRecord(rec *wire.Record, hash uint64, likely *Entry) {
 	if changed && m.ahead || rec.Ahead {
 		en.ahead = aheadSweeps
 	}
+	// Their owner may die before its next sync, and a strict key's next home must have them.
+	if changed && m.ahead && m.limit.Shape.Strict {
+		m.send(wire.Record{Key: rec.Key, Shape: &m.limit.Shape, Cells: slices.Clone(rec.Cells)})
+	}
 	sh.removeIfIdle(en)
 }
 
@@ -165,5 +169,9 @@ func (m *merger) mergeCell(en *Entry, c *wire.Cell) (changed bool) {
 	if c.Refunds {
 		cell.Replica = cell.Replica.Refunds()
 	}
-	return m.limit.Merge(&en.state, m.clock, cell)
+	changed = m.limit.Merge(&en.state, m.clock, cell)
+	if changed && c.Refunds {
+		en.refused = 0
+	}
+	return changed
 }

@@ -66,33 +66,43 @@ func (s *Store) LatestReceipts(now int64, l *Limit, key Key, units int64) (recei
 	return receipts
 }
 
-// Refund gives back n units of a receipt. It reports whether a peer may have heard of
-// them, and so wants this replica's cells from the returned slice onward.
-func (s *Store) Refund(now int64, c *Receipt, n int64) (from int64, heard bool) {
+// Refunded says what peers need to know of a refund.
+type Refunded struct {
+	// Heard says that a peer may have heard of the charge, and so wants this replica's cells
+	// from the slice From onward.
+	Heard bool
+	From  int64
+	// Unexpected says that the key was over half full, and had had no refund.
+	Unexpected bool
+}
+
+// Refund gives back n units of a receipt.
+func (s *Store) Refund(now int64, c *Receipt, n int64) Refunded {
 	spend := c.spend
 	spend.Reset = s.resetSince(now, c)
 	sh, hash := s.lock(&c.Key)
 	defer sh.Unlock()
 	en := sh.find(hash, &c.Key, c.Limit)
 	if en == nil {
-		return 0, false
+		return Refunded{}
 	}
 	reading := s.Read(now, en)
 	unconfirmed := s.Unconfirmed(en)
 	unsent := en.has(flagDirty) && en.unconfirmed.in(s.epochs.present.Load()) >= n
+	unexpected := !en.GivesBack() && reading.Used > en.limit.Capacity()/2
 	column := en.settleIn(c.carried)
 	from, owner := en.limit.Refund(&en.state, &reading, column, spend, n)
 	s.changed(en)
 	if owner != column {
 		s.sendColumn(en, owner, from)
-		return from, false
+		return Refunded{}
 	}
 	// A dirty entry of slots is queued from its lease, which is never later than the present slice.
 	if !en.has(flagDirty) || !en.limit.Holds() || from < reading.Slice {
 		s.markDirty(en, from)
 	}
 	en.unconfirmed.keep(unconfirmed - n)
-	return from, !c.Overflow && (en.Pinned() || !unsent)
+	return Refunded{Heard: !c.Overflow && (en.Pinned() || !unsent), From: from, Unexpected: unexpected}
 }
 
 // lease keeps the slots that this replica holds from expiring, from now on.
