@@ -165,24 +165,49 @@ func (m *Meter) ResetCheckpoint(s *State) {
 	}
 }
 
-// Inherit converts the usage that another meter has counted in another state.
-// Each charge is dated at the start of its old slice. Repeating the call adds
-// only what is new, and usage that was itself inherited is not passed on, so
-// two states can follow each other.
-func (m *Meter) Inherit(s *State, now int64, from *Meter, old *State) {
-	if m.rule.Algorithm == Concurrency || from.rule.Algorithm == Concurrency {
-		return
-	}
-	cell := crdt.Cell{Replica: crdt.Inherited}
-	for i := range old.counts.Len() {
-		slice := old.counts.Slice(i)
-		if to := m.Slice(from.start(slice)); to != cell.Slice {
-			m.Merge(s, now, cell)
-			cell.Slice, cell.Count = to, 0
+// Source is a state that another meter has counted the same key in.
+type Source struct {
+	Meter *Meter
+	State *State
+}
+
+// Inherit converts the usage that other meters have counted. Each charge is dated at the
+// start of its old slice. Repeating the call adds only what is new, and usage that was
+// itself inherited is not passed on, so states can follow each other.
+//
+// Charges, refunds and what is forgiven pass apart, since only figures that never fall can be merged.
+func (m *Meter) Inherit(s *State, now int64, sources ...Source) {
+	var all crdt.Counter
+	for _, from := range sources {
+		if !m.Holds() && !from.Meter.Holds() {
+			m.convert(&all, s, now, from)
 		}
-		cell.Count = crdt.Sum(cell.Count, max(0, old.counts.Value(i)-old.counts.Get(slice, crdt.Inherited)))
 	}
-	m.Merge(s, now, cell)
+	for _, cell := range all.Cells(nil, 0) {
+		m.Merge(s, now, cell)
+	}
+}
+
+// convert adds a source's charges and refunds to those of the others, in the slices that a
+// state can take. What is forgiven is the same in each, and does not add up.
+func (m *Meter) convert(all *crdt.Counter, s *State, now int64, from Source) {
+	old := &from.State.counts
+	forgiven := crdt.Cell{Replica: crdt.InheritedForgiven}
+	for i := range old.Len() {
+		slice := m.Slice(from.Meter.start(old.Slice(i)))
+		if !m.current(s, now, slice) {
+			continue
+		}
+		charges, refunds := old.Own(i)
+		all.Add(slice, crdt.Inherited, charges)
+		all.Add(slice, crdt.InheritedRefunds, refunds)
+		if slice != forgiven.Slice {
+			forgiven.Slice = slice
+			forgiven.Count = 0
+		}
+		forgiven.Count = crdt.Sum(forgiven.Count, old.Forgiven(old.Slice(i)))
+		all.Merge(forgiven)
+	}
 }
 
 // Tidy lets go of all that the state no longer needs. It changes no verdict.

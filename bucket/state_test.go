@@ -72,8 +72,8 @@ func TestInherit(t *testing.T) {
 		next.take(start, 1)
 		for _, now := range []int64{start, start, start + 3*hour} {
 			next.Tidy(&next.state, now)
-			next.Inherit(&next.state, now, old.Meter, &old.state)
-			old.Inherit(&old.state, now, next.Meter, &next.state)
+			next.Inherit(&next.state, now, Source{old.Meter, &old.state})
+			old.Inherit(&old.state, now, Source{next.Meter, &next.state})
 			equal(t, "used under the new rule", next.used(now), 5)
 			if a != SlidingWindow && a != SlidingLog { // whose slices start the day before
 				equal(t, "used under the old rule", old.used(now), 5)

@@ -27,7 +27,8 @@ func (c *Counter) Merge(cell Cell) bool {
 	return true
 }
 
-// Add counts n more in a column. Only the column's owner may call it.
+// Add counts n more in a column. Only the column's owner may call it. In Forgiven, that is n
+// more than is forgiven now, which may be by inheritance.
 func (c *Counter) Add(slice int64, r Replica, n int64) {
 	if n <= 0 {
 		return
@@ -42,7 +43,13 @@ func (c *Counter) Add(slice int64, r Replica, n int64) {
 	}
 	row, col := c.place(slice, r)
 	old := c.count(row, col)
-	c.raise(row, col, old, Sum(old, n))
+	from := old
+	if r == Forgiven {
+		var p parts
+		c.sum(&p, row)
+		from = p.pardon()
+	}
+	c.raise(row, col, old, Sum(from, n))
 }
 
 func (c *Counter) raise(row, col int, old, count int64) {
@@ -130,9 +137,10 @@ func (c *Counter) Clone() Counter {
 
 // parts is a slice's columns, summed by what they mean.
 type parts struct {
-	charged, refunded            int64 // by the replicas that have columns
-	sealedCharges, sealedRefunds int64
-	added, forgiven              int64
+	charged, refunded                              int64 // by the replicas that have columns
+	sealedCharges, sealedRefunds                   int64
+	debt, forgiven                                 int64
+	inherited, inheritedRefunds, inheritedForgiven int64
 }
 
 func (p *parts) add(r Replica, n int64) {
@@ -147,8 +155,14 @@ func (p *parts) add(r Replica, n int64) {
 		p.sealedRefunds += n
 	case r == Forgiven:
 		p.forgiven += n
+	case r == Inherited:
+		p.inherited += n
+	case r == InheritedRefunds:
+		p.inheritedRefunds += n
+	case r == InheritedForgiven:
+		p.inheritedForgiven += n
 	default:
-		p.added = Sum(p.added, n)
+		p.debt += n
 	}
 }
 
@@ -157,11 +171,26 @@ func (p *parts) add(r Replica, n int64) {
 func (p *parts) charges() int64 { return max(p.sealedCharges, p.charged) }
 func (p *parts) refunds() int64 { return max(p.sealedRefunds, p.refunded) }
 
-func (p *parts) credit() int64 { return max(0, p.refunds()-p.charges()) }
+// net is all charges less all refunds.
+func (p *parts) net() int64 {
+	return Sum(p.charges(), Sum(p.debt, p.inherited)) - Sum(p.refunds(), p.inheritedRefunds)
+}
 
-func (p *parts) value() int64 {
-	spent := max(0, p.charges()-p.refunds())
-	return max(0, Sum(spent, p.added)-p.forgiven)
+func (p *parts) credit() int64 { return max(0, -p.net()) }
+
+// pardon is how much is forgiven. A reset covers every counter of its key, so another's counts
+// here only if this one came later, and then only for what is inherited.
+func (p *parts) pardon() int64 {
+	return max(p.forgiven, min(p.inheritedForgiven, p.inherited-p.inheritedRefunds))
+}
+
+func (p *parts) value() int64 { return max(0, max(0, p.net())-p.pardon()) }
+
+// Own returns the charges and the refunds of the i-th oldest slice, but for those that are inherited.
+func (c *Counter) Own(i int) (charges, refunds int64) {
+	var p parts
+	c.sum(&p, i)
+	return Sum(p.charges(), p.debt), p.refunds()
 }
 
 func (c *Counter) sum(p *parts, row int) {

@@ -16,8 +16,11 @@ const (
 	// Debt is usage that was moved here from an earlier slice. It is found in stored
 	// counts, and nothing adds to it.
 	Debt
-	// Inherited is usage converted from a counter with other slices.
+	// Inherited is the charges of the key's counters that have other slices. InheritedRefunds
+	// is their refunds, and InheritedForgiven the most that a reset has taken off one of them.
 	Inherited
+	InheritedRefunds
+	InheritedForgiven
 
 	// FirstReplica is the lowest name that a real replica may have.
 	FirstReplica
@@ -38,7 +41,9 @@ func (r Replica) Owner() (owner Replica, refunds bool) {
 }
 
 // plain reports whether the column simply adds to its slice.
-func (r Replica) plain() bool { return r >= Debt && r <= LastReplica }
+func (r Replica) plain() bool {
+	return r == Debt || r == Inherited || r >= FirstReplica && r <= LastReplica
+}
 
 // Cell is the count of one column in one slice: the unit that replicas exchange.
 type Cell struct {

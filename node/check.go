@@ -103,22 +103,21 @@ func (n *Node) Peek(ctx context.Context, req Request) (Decision, error) {
 // Charge counts a cost that has been spent already, under each limit of rate and
 // whether or not it fits. It is [Result.Finish] for a caller that has no Result, as
 // when another instance admitted the request. Several descriptions of one request are
-// read as [Node.CheckAll] reads them. An exempt or blocked client is not charged.
+// read as [Node.CheckAll] reads them. A client that is blocked or banned is charged too, and an exempt one is not.
 func (n *Node) Charge(ctx context.Context, reqs ...Request) error {
 	ck := new(check.Room).Check()
-	if err := n.resolve(ctx, ck, reqs...); err != nil {
+	if err := n.resolveSpent(ctx, ck, reqs...); err != nil {
 		return err
 	}
 	n.replica.Spend(ck)
 	return nil
 }
 
-// Refund gives back what [Node.Charge] would count, down to a usage of 0.
+// Refund gives back what [Node.Charge] would count, down to a usage of 0. See [ErrStateUnread].
 func (n *Node) Refund(ctx context.Context, reqs ...Request) error {
 	ck := new(check.Room).Check()
-	if err := n.resolve(ctx, ck, reqs...); err != nil {
+	if err := n.resolveSpent(ctx, ck, reqs...); err != nil {
 		return err
 	}
-	ck.Refund()
-	return nil
+	return n.replica.Refund(ck)
 }

@@ -17,12 +17,21 @@ func (n *Node) usable(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// resolve finds the charges of some requests, for a check that will not be submitted.
-func (n *Node) resolve(ctx context.Context, ck *check.Check, reqs ...Request) error {
+// resolve finds the charges of a request, for a check that will not be submitted.
+func (n *Node) resolve(ctx context.Context, ck *check.Check, req Request) error {
 	if err := n.usable(ctx); err != nil {
 		return err
 	}
 	ck.BeginDry(n.rules(), n.now())
+	return ck.Add(ctx, req)
+}
+
+// resolveSpent finds the charges of some requests, whose cost is to be counted or given back.
+func (n *Node) resolveSpent(ctx context.Context, ck *check.Check, reqs ...Request) error {
+	if err := n.usable(ctx); err != nil {
+		return err
+	}
+	ck.BeginSpent(n.rules(), n.now())
 	return ck.Add(ctx, reqs...)
 }
 

@@ -5,9 +5,14 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 	"github.com/gossiplimit/gossiplimit/node/why"
 	"github.com/gossiplimit/gossiplimit/transport/wire"
 )
+
+// ErrStateUnread is returned for a refund or a reset under a budget while the cluster, having
+// started without [Config.State], has yet to read it. Nothing has changed, so try again.
+var ErrStateUnread = replica.ErrUnread
 
 // Usage returns a subject's usage of a limit or, if that is empty, of every limit
 // that can count the subject. It charges nothing. The terms are those that the subject's
@@ -30,6 +35,9 @@ func (n *Node) knownGaps() []Gap { return append(n.Gaps(), n.replica.OwnGaps(n.n
 // it alone is named. The report is that of [Node.Why] afterwards, and so shows what is left.
 func (n *Node) Reset(ctx context.Context, limit string, of Subject) (why.Report, error) {
 	if err := n.awaitAccount(ctx, of.Token); err != nil {
+		return why.Report{}, err
+	}
+	if err := n.replica.MayReset(limit); err != nil {
 		return why.Report{}, err
 	}
 	reset, err := n.replica.Operator.BeginReset(ctx, n.now(), limit, of)

@@ -65,7 +65,8 @@ func statusOf(err error) int {
 		return http.StatusPreconditionFailed
 	case errors.Is(err, node.ErrNoOverride):
 		return http.StatusNotFound
-	case errors.Is(err, node.ErrClosed), errors.Is(err, node.ErrPlanSource), errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, node.ErrClosed), errors.Is(err, node.ErrPlanSource), errors.Is(err, node.ErrStateUnread),
+		errors.Is(err, context.DeadlineExceeded):
 		return http.StatusServiceUnavailable
 	}
 	return http.StatusBadRequest

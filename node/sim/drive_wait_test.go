@@ -56,7 +56,10 @@ func (l *Lines) WaitFor(number int, req node.Request, patience time.Duration, do
 	w.decided = w.judge
 	var line check.Line
 	var waits bool
-	if err := c.resolve(number, []node.Request{req}, func(ck *check.Check) { line, waits = ck.Line() }); err != nil {
+	if err := c.resolve(number, (*check.Check).BeginDry, []node.Request{req}, func(ck *check.Check) error {
+		line, waits = ck.Line()
+		return nil
+	}); err != nil {
 		return err
 	}
 	var ahead []*waiter

@@ -2,10 +2,12 @@ package sim
 
 import (
 	"bytes"
+	"errors"
 	"testing"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/internal/replica"
 )
 
 func TestOnlyBudgetsLastInADatabase(t *testing.T) {
@@ -54,5 +56,48 @@ func TestAKilledClusterKnowsWhatItMayLack(t *testing.T) {
 		if gaps := m.replica.Gaps(m.now()); (len(gaps) == 0) != stopped {
 			t.Errorf("stopped %v: gaps are %v", stopped, gaps)
 		}
+	}
+}
+
+// The other member may have counted alone before it died.
+func TestAStopIsNotFinalWhileAMemberIsMissing(t *testing.T) {
+	for _, killed := range []bool{false, true} {
+		c := throttleCluster(t, 2, 1, "limits: [{name: spend, rate: 9000/month}]")
+		if killed {
+			c.Crash(1)
+		} else {
+			c.Stop(1)
+		}
+		c.Run(time.Minute)
+		c.members[0].engine.NoteStop()
+		snapshot := c.Snapshot(0)
+		c.Run(time.Minute)
+		if err := c.Restart(0, snapshot); err != nil {
+			t.Fatal(err)
+		}
+		m := c.members[0]
+		if err := m.engine.NoteStart(m.now()); err != nil {
+			t.Fatal(err)
+		}
+		if gaps := m.replica.Gaps(m.now()); (len(gaps) > 0) != killed {
+			t.Errorf("killed %v: gaps are %v", killed, gaps)
+		}
+	}
+}
+
+func TestNothingLowersABudgetWhileTheDatabaseIsUnread(t *testing.T) {
+	const text = "limits: [{name: api, rate: 1000/hour}, {name: spend, rate: 9000/month}]"
+	receipt := startTenancy(t, Config{Seed: 1}, text).receiptFrom(0, job)
+	c := startTenancy(t, Config{equip: func(_ *member, cfg *replica.Config) { cfg.Unread = func() bool { return true } }}, text)
+	for limit, want := range map[string]error{"api": nil, "spend": node.ErrStateUnread} {
+		if err := c.Refund(0, node.Request{Client: "acme", Limits: []string{limit}}); !errors.Is(err, want) {
+			t.Errorf("a refund of %s gives %v, want %v", limit, err, want)
+		}
+		if err := c.members[0].replica.MayReset(limit); !errors.Is(err, want) {
+			t.Errorf("a reset of %s gives %v, want %v", limit, err, want)
+		}
+	}
+	if err := c.finish(0, receipt, 100); !errors.Is(err, node.ErrReceiptLost) {
+		t.Errorf("a receipt from before the start gives %v, want to be told to try again", err)
 	}
 }

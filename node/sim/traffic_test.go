@@ -272,6 +272,8 @@ func (t *traffic) checkLedgers() {
 	if t.weather.Loss > 0 {
 		unsentFor *= 4
 		t.Run(time.Duration(unsentFor))
+	} else if t.weather.freeze > 0 {
+		unsentFor *= 4 // a simulated node skips the syncs that fall in a freeze
 	}
 	for _, c := range slices.Concat(t.greedy, t.honest) {
 		var total, unsent int64

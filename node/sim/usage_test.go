@@ -214,3 +214,33 @@ func TestUsageSaysWhatItMayLack(t *testing.T) {
 	s.Skip(63 * oneDay)
 	s.wantBill(acmeByName, "0 from Mar 1 to Apr 1, 0 before; 1000 left of 1000/month")
 }
+
+func TestACostThatIsSpentCountsForAClientThatIsBlockedOrBanned(t *testing.T) {
+	s := newStory(t, sim.Config{Nodes: 3, Start: time.Date(2026, 3, 10, 9, 0, 0, 0, time.UTC),
+		Policy: parsed(t, billable+"\n  - {name: calls, rate: 1/min, ban: 1h}")})
+	s.bill(0, 1, node.Request{})
+	if out := s.check(1, node.Request{Client: "acme"}); out.Reason != node.ReasonBanned {
+		t.Fatalf("the second call is %v", out.Reason)
+	}
+	s.must(s.Charge(1, node.Request{Client: "acme", Cost: 300}))
+	s.wantBill(acmeByName, "301 from Mar 1 to Apr 1, 0 before; 699 left of 1000/month")
+
+	id, err := s.SetOverride(0, acmeByName, node.Override{Block: true}, oneDay)
+	s.must(err)
+	s.must(s.Charge(0, node.Request{Client: "acme", Cost: 200}))
+	s.must(s.Refund(0, node.Request{Client: "acme", Cost: 50}))
+	s.must(s.RemoveOverride(0, id))
+	s.wantBill(acmeByName, "451 from Mar 1 to Apr 1, 0 before; 549 left of 1000/month")
+}
+
+func TestARefundFindsAChargeThatHasYetToBeSynced(t *testing.T) {
+	for refund, left := range map[int64]int{40: 20, 500: 0} {
+		for number := range 3 {
+			s := newBilling(t)
+			s.must(s.Charge(0, node.Request{Client: "acme", Cost: 60}))
+			s.must(s.Refund(number, node.Request{Client: "acme", Cost: refund}))
+			s.bill(number, 7, node.Request{})
+			s.wantBill(acmeByName, fmt.Sprintf("%d from Mar 1 to Apr 1, 0 before; %d left of 1000/month", left+7, 993-left))
+		}
+	}
+}

@@ -88,6 +88,7 @@ func (r *Reader) record(head int64) {
 	if head&hasMore != 0 {
 		bits := c.more(rec, 0)
 		rec.Reset = bits&hasReset != 0
+		rec.Outdated = bits&hasOutdated != 0
 		if bits >= hasStatement {
 			r.laterParts(rec, bits)
 		}

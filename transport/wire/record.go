@@ -43,6 +43,8 @@ type Record struct {
 	Reset bool
 	// Ahead, in a Chunk, says that the record may have cells that no batch has carried.
 	Ahead bool
+	// Outdated, in a Chunk, says that the key has since been charged under another shape.
+	Outdated bool
 	// Statement and Ruling are for the payload of Admit.
 	Statement *Statement
 	Ruling    *Ruling
@@ -72,6 +74,7 @@ const (
 	hasFinished
 	hasLabel
 	hasPart
+	hasOutdated
 	moreEnd
 )
 

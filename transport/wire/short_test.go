@@ -81,8 +81,8 @@ func TestBadShortFormsAreRefused(t *testing.T) {
 	}
 }
 
-func TestACheckpointKeepsItsPart(t *testing.T) {
-	want := []Record{{Shape: &Shape{Algorithm: 3, Amount: 10, Window: 1000}, Through: 17, Carry: 4, Part: 9999}}
+func TestLaterFieldsOfACopy(t *testing.T) {
+	want := []Record{{Shape: &Shape{Algorithm: 3, Amount: 10, Window: 1000}, Through: 17, Carry: 4, Part: 9999, Outdated: true}}
 	if got, err := new(Reader).Records(payload(new(Writer), want), origin); err != nil || !sameRecords(got, want) {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}

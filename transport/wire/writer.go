@@ -160,5 +160,8 @@ func moreBits(r *Record) (bits int64) {
 	if r.Part != 0 {
 		bits |= hasPart
 	}
+	if r.Outdated {
+		bits |= hasOutdated
+	}
 	return bits
 }

@@ -19,10 +19,15 @@ func (a *Admission) Settle(now int64, r *store.Receipt, cost int64) {
 }
 
 // GiveBack refunds units for which there is no receipt, down to a usage of 0. A
-// window gives back its newest charges first, and a bucket lowers its level.
+// window gives back its newest charges first, and a bucket lowers its level. What is left
+// comes off the charges that peers have yet to sync.
 func (a *Admission) GiveBack(now int64, l *store.Limit, key store.Key, units int64) {
 	for _, r := range a.store.LatestReceipts(now, l, key, units) {
+		units -= r.Cost
 		a.Settle(now, &r, 0)
+	}
+	if units > 0 {
+		a.gossip.RefundUnsynced(now, l, key, units)
 	}
 }
 

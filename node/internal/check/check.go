@@ -28,6 +28,7 @@ type Check struct {
 type progress struct {
 	requests int32
 	dry      bool // it counts no decision
+	spent    bool // its cost has been spent already, so nothing refuses it
 	final    bool // its caller has no way to finish it
 	missed   bool // it has been counted as going without a lookup
 	refused  bool // a part refuses it whatever has been counted
@@ -118,6 +119,13 @@ func (ck *Check) Begin(rules *Rules, now int64) {
 func (ck *Check) BeginDry(rules *Rules, now int64) {
 	ck.Begin(rules, now)
 	ck.dry = true
+}
+
+// BeginSpent is BeginDry for a cost that is to be counted or given back, even if its client
+// is blocked or banned by now.
+func (ck *Check) BeginSpent(rules *Rules, now int64) {
+	ck.BeginDry(rules, now)
+	ck.spent = true
 }
 
 // Repeat says that from now on the check is begun again for the same request, whose mistakes
@@ -225,6 +233,9 @@ func (ck *Check) resolve(ctx context.Context, req *api.Request, route *compiled.
 		pt := &ck.Parts[i]
 		if err := s.place(pt, req); err != nil {
 			return err
+		}
+		if ck.spent {
+			pt.refuse(api.Allowed, 0)
 		}
 		if s.skips(pt) {
 			ck.count(pt, api.Exempt)

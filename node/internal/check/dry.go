@@ -1,11 +1,13 @@
 package check
 
 import (
+	"slices"
+
 	"github.com/gossiplimit/gossiplimit/node/api"
 	"github.com/gossiplimit/gossiplimit/node/internal/store"
 )
 
-// These take the place of Submit and End, for a check that BeginDry has begun.
+// These take the place of Submit and End, for a check that BeginDry or BeginSpent has begun.
 
 // Spend counts the costs under each limit of rate, whether or not they fit.
 func (ck *Check) Spend() {
@@ -32,6 +34,11 @@ func (ck *Check) Refund() {
 			ck.Rules().cfg.Engine.Admission.GiveBack(ck.Began(), c.Limit, c.Key, c.Cost)
 		}
 	}
+}
+
+// MeetsBudget reports whether Spend or Refund would change a budget.
+func (ck *Check) MeetsBudget() bool {
+	return slices.ContainsFunc(ck.charges, func(c store.Charge) bool { return c.Limit.Rule().Budget() })
 }
 
 // rates returns the charges that a part owns, but for its tallies, if its limit is one of rate.

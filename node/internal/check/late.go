@@ -93,14 +93,14 @@ func (r *Receipt) codeLate(f *fields.Coder) {
 	}
 }
 
-// BeginLate is BeginDry and Add for the true cost of a receipt that is Late. It does not wait,
+// BeginLate is BeginSpent and Add for the true cost of a receipt that is Late. It does not wait,
 // and reports whether the account is known by now, and is not the counter that was charged.
 func (ck *Check) BeginLate(rules *Rules, now int64, r *Receipt, units int64) bool {
-	ck.BeginDry(rules, now)
+	ck.BeginSpent(rules, now)
 	ck.missed = true // when it was checked
 	req := *r.Late
 	req.Cost = units
-	if err := ck.Add(impatient, req); err != nil || !ck.Sender.Verified || ck.refused {
+	if err := ck.Add(impatient, req); err != nil || !ck.Sender.Verified {
 		return false
 	}
 	return len(ck.Parts) == 0 || ck.Parts[0].Key() != r.Key

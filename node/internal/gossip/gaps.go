@@ -179,14 +179,14 @@ func (g *Gossip) NarrowGaps(now int64) {
 }
 
 // NoteStop is for a member that has left. If a peer that stays has its counts, it has an heir.
-// If every peer is leaving and has given it all, its snapshots are final from now on.
+// If none is missing, and every peer is leaving and has given it all, its snapshots are final from now on.
 func (g *Gossip) NoteStop() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	h := &g.history
 	h.stopped = true
 	h.heir = slices.ContainsFunc(g.peers.list, func(p *peer) bool { return p.released && p.vitals.Ready && !p.leaving })
-	h.final = !slices.ContainsFunc(g.peers.list, func(p *peer) bool {
+	h.final = reachable(g.peers.list) >= g.size.expected && !slices.ContainsFunc(g.peers.list, func(p *peer) bool {
 		o := g.stream.origin(p.id)
 		return !p.leaving || o.have < o.known
 	})

@@ -12,7 +12,8 @@ import (
 // been synced.
 const maxResets = 1024
 
-// reset collects what peers had counted and not yet synced when they heard of it.
+// reset collects what peers had counted and not yet synced when they heard of it. A refund
+// that has found too little usage does the same.
 type reset struct {
 	*store.Reset
 	key     store.Key
@@ -32,10 +33,23 @@ func (g *Gossip) Reset(now int64, key store.Key) {
 	defer g.mu.Unlock()
 	forgiven, news := g.store.Forgive(now, key)
 	g.sendRecords(s, wire.Message{Kind: wire.Tell}, news, g.peers.list...)
+	g.extendReset(s, key, forgiven)
+}
+
+// RefundUnsynced gives back up to so many units of what peers have charged a key, and not yet synced.
+func (g *Gossip) RefundUnsynced(now int64, l *store.Limit, key store.Key, units int64) {
+	s := g.begin(now)
+	defer g.end(s)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.extendReset(s, key, g.store.OweRefund(l, key, units))
+}
+
+func (g *Gossip) extendReset(s *step, key store.Key, begun *store.Reset) {
 	if len(g.peers.list) == 0 || len(g.resets) == maxResets {
 		return
 	}
-	r := &reset{Reset: forgiven, key: key, stamp: g.rand.Int64(), missing: slices.Clone(g.peers.list), began: now}
+	r := &reset{Reset: begun, key: key, stamp: g.rand.Int64(), missing: slices.Clone(g.peers.list), began: s.now}
 	g.resets = append(g.resets, r)
 	g.collect(s, r)
 	g.cfg.Wake()

@@ -26,6 +26,15 @@ func (r *Replica) Spend(ck *check.Check) {
 	r.Notices.Observe(ck)
 }
 
+// Refund gives back what Spend would count.
+func (r *Replica) Refund(ck *check.Check) error {
+	if r.unread() && ck.MeetsBudget() {
+		return ErrUnread
+	}
+	ck.Refund()
+	return nil
+}
+
 // Finish settles an admitted request by its response's status, unless that is 0, and by
 // its true costs, of which the last for a limit counts.
 // Call it once, and before Free, so that whoever takes a freed slot meets the debt.

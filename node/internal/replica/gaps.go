@@ -1,17 +1,35 @@
 package replica
 
 import (
+	"errors"
+	"slices"
 	"time"
 
+	"github.com/gossiplimit/gossiplimit/internal/compiled"
 	"github.com/gossiplimit/gossiplimit/node/api"
 )
 
 // gapIsNews is how long a gap is a problem. After that only usage tells of it.
 const gapIsNews = 24 * time.Hour
 
+// ErrUnread is node.ErrStateUnread.
+var ErrUnread = errors.New("the database has not been read yet, so a budget cannot be lowered; try again once it is up")
+
+// unread reports whether there is saved state that the cluster lacks.
+func (r *Replica) unread() bool { return r.cfg.Unread != nil && r.cfg.Unread() }
+
+// MayReset returns ErrUnread if a reset of a limit would miss saved usage of a budget.
+func (r *Replica) MayReset(limit string) error {
+	l := r.Settings.Rules().Find(limit)
+	if l != nil && r.unread() && slices.ContainsFunc(l.Tiers, func(t compiled.Tier) bool { return t.Budget.Budget() }) {
+		return ErrUnread
+	}
+	return nil
+}
+
 // Gaps returns the times from which usage may be missing, oldest first.
 func (r *Replica) Gaps(now int64) (gaps []api.Gap) {
-	if r.cfg.Unread != nil && r.cfg.Unread() {
+	if r.unread() {
 		started := time.Unix(0, r.Engine.Time(min(now, r.started))).UTC()
 		gaps = append(gaps, api.Gap{To: started, Cause: "the database has not been read yet"})
 	}

@@ -167,6 +167,9 @@ func (r *Replica) readReceipt(now int64, serial store.Serial, receipt []byte) (t
 	var version uint64
 	fields.Int(&f, &version)
 	fields.Int(&f, &ticket)
+	if !genuine && r.unread() {
+		return 0, nil, ErrReceiptLost // its seal may be in the database
+	}
 	if !genuine || version != receiptVersion {
 		return 0, nil, ErrBadReceipt
 	}

@@ -207,5 +207,5 @@ func (s *Store) charge(en *Entry, r *bucket.Reading, cost int64) {
 	if !en.has(flagDirty) {
 		s.markDirty(en, r.Slice)
 	}
-	s.changed(en)
+	s.changed(en, true)
 }

@@ -57,12 +57,13 @@ func (c *Copier) add(s *Store, en *Entry) {
 	c.wired = s.names.toWire(c.wired, c.cells)
 	past := en.state.Checkpoint()
 	c.records = append(c.records, wire.Record{
-		Key:     en.key,
-		Shape:   &en.limit.Shape,
-		Cells:   slices.Clip(c.wired[start:]),
-		Through: past.Through,
-		Carry:   past.Carry,
-		Part:    past.Part,
-		Ahead:   en.has(flagDirty) || en.ahead > 0,
+		Key:      en.key,
+		Shape:    &en.limit.Shape,
+		Cells:    slices.Clip(c.wired[start:]),
+		Through:  past.Through,
+		Carry:    past.Carry,
+		Part:     past.Part,
+		Outdated: en.has(flagOutdated) && en.has(flagSiblings),
+		Ahead:    en.has(flagDirty) || en.ahead > 0,
 	})
 }

@@ -31,7 +31,7 @@ const (
 	flagSiblings                   // the key has an entry under other slices too
 	flagInherit                    // a sibling has changed
 	flagSettled                    // this replica has written its second column
-	flagOutdated                   // a sibling that it follows has changed since it has
+	flagOutdated                   // a sibling has been charged since it has
 )
 
 func (en *Entry) has(f flags) bool { return en.flags&f != 0 }

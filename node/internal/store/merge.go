@@ -98,9 +98,12 @@ func (m *merger) mergeRecord(rec *wire.Record, hash uint64, likely *Entry) {
 		m.stats.noteNoRoom(m.limit, m.clock)
 		return
 	}
-	changed := m.mergeState(en, rec)
+	if rec.Outdated && en.state.Empty() {
+		en.flags |= flagOutdated
+	}
+	changed, charged := m.mergeState(en, rec)
 	if changed {
-		m.changed(en)
+		m.changed(en, charged && !rec.Outdated)
 	}
 	// New counts show the limit in force, and a record with nothing else is sent to say it.
 	if changed || bare(rec) {
@@ -136,7 +139,8 @@ func (m *merger) follow(shape *wire.Shape, likely *Entry) {
 	}
 }
 
-func (m *merger) mergeState(en *Entry, rec *wire.Record) (changed bool) {
+// mergeState reports whether a record has changed the entry, and whether by a charge.
+func (m *merger) mergeState(en *Entry, rec *wire.Record) (changed, charged bool) {
 	if rec.Through != 0 && rec.Through <= m.latest {
 		m.limit.MergeCheckpoint(&en.state, bucket.Checkpoint{Through: rec.Through, Carry: rec.Carry, Part: rec.Part})
 	}
@@ -144,11 +148,12 @@ func (m *merger) mergeState(en *Entry, rec *wire.Record) (changed bool) {
 		m.limit.ResetCheckpoint(&en.state)
 	}
 	for i := range rec.Cells {
-		if m.mergeCell(en, &rec.Cells[i]) {
+		if c := &rec.Cells[i]; m.mergeCell(en, c) {
 			changed = true
+			charged = charged || !c.Refunds && (c.Replica >= wire.FirstID || c.Replica == ID(crdt.Sealed))
 		}
 	}
-	return changed
+	return changed, charged
 }
 
 func (m *merger) mergeCell(en *Entry, c *wire.Cell) (changed bool) {

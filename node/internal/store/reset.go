@@ -15,6 +15,9 @@ type Reset struct {
 	store   *Store
 	key     Key
 	covered []covered
+	// If refundOf is set, it is no reset but a refund under that limit, of which owed is left.
+	refundOf *Limit
+	owed     int64
 }
 
 // covered is the counts that one entry had at the reset.
@@ -31,6 +34,15 @@ func (s *Store) Forgive(now int64, key Key) (r *Reset, news []wire.Record) {
 		s.noteReset(now, key, c.limit)
 	}
 	return r, news
+}
+
+// OweRefund returns a Reset that forgives nothing, and refunds up to so many units as it is extended.
+func (s *Store) OweRefund(l *Limit, key Key, units int64) *Reset {
+	sh, _ := s.lock(&key)
+	defer sh.Unlock()
+	r := &Reset{store: s, key: key, refundOf: l, owed: units}
+	sh.each(&key, func(en *Entry) { r.covered = append(r.covered, covered{en.limit, en.state.Counts().Clone()}) })
+	return r
 }
 
 // A bucket folds its slices, and then nothing in them says that a reset has given a charge
@@ -114,37 +126,51 @@ func (r *Reset) Extend(now int64, records []wire.Record) (news []wire.Record) {
 			continue
 		}
 		en := sh.find(hash, &r.key, l)
-		if en != nil && r.forgiveCells(now, en, rec.Cells) {
+		if en != nil && r.extendTo(now, en, rec.Cells) {
 			news = append(news, s.announce(en, en.state.Counts().Delta(nil, crdt.Forgiven, 0)))
 		}
 	}
 	return news
 }
 
-// forgiveCells forgives the part of a peer's cells that the reset has not covered, and
-// reports whether there was any.
-//
-// A refund that it has not covered was forgiven as well. What is forgiven cannot be lowered, so
-// this replica charges it again, or it would come off the client's later requests.
-func (r *Reset) forgiveCells(now int64, en *Entry, cells []wire.Cell) (some bool) {
-	s, known := r.store, r.countsOf(en.limit)
-	var more int64 // in the present cell's slice
+// extendTo extends the reset to the part of a peer's cells that it has not covered, and
+// reports whether it has forgiven any.
+func (r *Reset) extendTo(now int64, en *Entry, cells []wire.Cell) (forgave bool) {
+	known := r.countsOf(en.limit)
+	var news int64 // in the present cell's slice
 	for i, cell := range cells {
-		more += r.cover(known, cell)
+		news += r.cover(known, cell)
 		if i+1 < len(cells) && cells[i+1].Slice == cell.Slice {
 			continue
 		}
-		if more > 0 {
-			en.limit.Add(&en.state, s.Time(now), cell.Slice, crdt.Forgiven, more)
-			some = true
+		switch {
+		case r.refundOf != nil:
+			r.refund(now, en, cell.Slice, news)
+		case news > 0:
+			en.limit.Add(&en.state, r.store.Time(now), cell.Slice, crdt.Forgiven, news)
+			forgave = true
+		case news < 0:
+			// A refund was forgiven as well, and would come off the client's later requests.
+			r.store.add(now, en, cell.Slice, self, -news)
 		}
-		if more < 0 {
-			en.limit.Add(&en.state, s.Time(now), cell.Slice, self, -more)
-			s.markDirty(en, cell.Slice)
-		}
-		more = 0
+		news = 0
 	}
-	return some
+	return forgave
+}
+
+// refund pays what is owed, out of some new charges in a slice.
+func (r *Reset) refund(now int64, en *Entry, slice, charged int64) {
+	if units := min(charged, r.owed); units > 0 && en.limit.SameSlices(r.refundOf.Meter) {
+		r.owed -= units
+		r.store.add(now, en, slice, self.Refunds(), units)
+	}
+}
+
+// add counts n more in one of this replica's columns.
+func (s *Store) add(now int64, en *Entry, slice int64, column crdt.Replica, n int64) {
+	en.limit.Add(&en.state, s.Time(now), slice, column, n)
+	s.markDirty(en, slice)
+	s.changed(en, false)
 }
 
 // countsOf returns what the reset has covered under a limit.

@@ -42,7 +42,7 @@ func (s *Store) chargeMore(c *Charge) {
 	if !en.has(flagDirty) || slice < c.reading.Slice {
 		s.markDirty(en, slice)
 	}
-	s.changed(en)
+	s.changed(en, false)
 }
 
 // Receipt returns the receipt of a charge that was Counted.
@@ -92,7 +92,7 @@ func (s *Store) Refund(now int64, c *Receipt, n int64) Refunded {
 	unexpected := !en.GivesBack() && reading.Used > en.limit.Capacity()/2
 	column := en.settleIn(c.carried)
 	from, owner := en.limit.Refund(&en.state, &reading, column, spend, n)
-	s.changed(en)
+	s.changed(en, false)
 	if owner != column {
 		s.sendColumn(en, owner, from)
 		return Refunded{}

@@ -1,5 +1,7 @@
 package store
 
+import "github.com/gossiplimit/gossiplimit/bucket"
+
 // A key has one entry for each slicing that it has been counted under, as after a
 // change of window or algorithm. These are siblings, and follow each other's usage.
 
@@ -27,18 +29,23 @@ func (sh *shard) partSiblings(en *Entry) {
 	}
 }
 
-// changed notes a change in an entry's counts, for its siblings to inherit.
-func (s *Store) changed(en *Entry) {
+// changed notes a change in an entry's counts, for its siblings to inherit. Charged says that
+// it is a charge, which makes the entry the latest.
+func (s *Store) changed(en *Entry, charged bool) {
 	if en.has(flagSiblings) {
-		s.shards[en.shard].tellSiblings(en)
+		s.shards[en.shard].tellSiblings(en, charged)
 	}
 }
 
-func (sh *shard) tellSiblings(en *Entry) {
-	en.flags &^= flagOutdated
+func (sh *shard) tellSiblings(en *Entry, charged bool) {
+	news := flagInherit
+	if charged {
+		en.flags &^= flagOutdated
+		news |= flagOutdated
+	}
 	sh.each(&en.key, func(other *Entry) {
 		if other != en && other.limit.Shape.Group == en.limit.Shape.Group {
-			other.flags |= flagInherit | flagOutdated
+			other.flags |= news
 		}
 	})
 }
@@ -56,22 +63,17 @@ func (sh *shard) latest(key *Key, group uint64) (latest *Entry) {
 // inherit converts the usage that an entry's siblings have gained.
 func (s *Store) inherit(en *Entry, clock int64) {
 	if en.has(flagInherit) {
-		s.shards[en.shard].inheritFromBusiest(en, clock)
+		s.shards[en.shard].inheritFromSiblings(en, clock)
 	}
 }
 
-func (sh *shard) inheritFromBusiest(en *Entry, clock int64) {
+func (sh *shard) inheritFromSiblings(en *Entry, clock int64) {
 	en.flags &^= flagInherit
-	var busiest *Entry
+	sources := make([]bucket.Source, 0, maxWindows)
 	sh.each(&en.key, func(other *Entry) {
-		if other == en || other.limit.Shape.Group != en.limit.Shape.Group {
-			return
-		}
-		if busiest == nil || other.state.Counts().Total() > busiest.state.Counts().Total() {
-			busiest = other
+		if other != en && other.limit.Shape.Group == en.limit.Shape.Group {
+			sources = append(sources, bucket.Source{Meter: other.limit.Meter, State: &other.state})
 		}
 	})
-	if busiest != nil {
-		en.limit.Inherit(&en.state, clock, busiest.limit.Meter, &busiest.state)
-	}
+	en.limit.Inherit(&en.state, clock, sources...)
 }

@@ -33,7 +33,7 @@ func (sh *shard) view(hash uint64, view *Entry, clock int64) *Entry {
 		return en
 	}
 	if en == nil {
-		sh.inheritFromBusiest(view, clock)
+		sh.inheritFromSiblings(view, clock)
 		return view
 	}
 	view.state = en.state.Clone()

@@ -1,0 +1,108 @@
+package sim_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gossiplimit/gossiplimit/node"
+	"github.com/gossiplimit/gossiplimit/node/sim"
+)
+
+// These move a client between terms whose budgets have other windows.
+
+const threeWindows = `
+limits:
+  - name: spend
+    rate: 100000/month
+    algorithm: fixed-window
+    plans: {trial: 90000/week, team: 90000/14d}`
+
+var (
+	onTrial = node.Request{Plan: "trial"}
+	onTeam  = node.Request{Plan: "team"}
+	monthly = node.Request{}
+)
+
+func newWindows(t *testing.T) story {
+	return newStory(t, sim.Config{Nodes: 3, Policy: parsed(t, threeWindows), Start: time.Date(2026, 3, 10, 9, 0, 0, 0, time.UTC)})
+}
+
+// wantMonth adds a node, and wants every node to show so much used in March.
+func (s story) wantMonth(used int) {
+	s.t.Helper()
+	_, err := s.Add()
+	s.must(err)
+	s.Run(5 * time.Second)
+	s.wantBill(acmeByName, fmt.Sprintf("%d from Mar 1 to Apr 1, 0 before; %d left of 100000/month", used, 100_000-used))
+}
+
+func TestATrueCostReplacesItsEstimateInAnotherWindow(t *testing.T) {
+	s := newWindows(t)
+	stream := s.bill(0, 80_000, onTrial)
+	s.bill(1, 300, monthly)
+	stream.FinishWith(node.Cost{Units: 100})
+	s.wantMonth(400)
+}
+
+func TestATrueCostReplacesItsEstimateInAnotherTimeZone(t *testing.T) {
+	s := newWindows(t)
+	stream := s.bill(0, 80_000, monthly)
+	s.must(s.SetPolicy(0, parsed(t, strings.Replace(threeWindows, "    plans", "    timezone: Europe/London\n    plans", 1)), ""))
+	s.Run(time.Second)
+	s.bill(1, 300, monthly)
+	stream.FinishWith(node.Cost{Units: 100})
+	s.wantMonth(400)
+}
+
+func TestARefundComesOffWhatAnotherWindowHasCounted(t *testing.T) {
+	s := newWindows(t)
+	s.bill(0, 600, onTrial)
+	s.bill(1, 300, monthly)
+	s.must(s.Refund(2, node.Request{Client: "acme", Cost: 500}))
+	s.wantMonth(400)
+}
+
+func TestABudgetHasTheUsageOfEveryWindow(t *testing.T) {
+	s := newWindows(t)
+	s.bill(0, 20, monthly)
+	s.bill(0, 600, onTrial)
+	s.bill(1, 300, onTeam)
+	s.bill(2, 30, monthly)
+	s.wantMonth(950)
+}
+
+func TestAResetHoldsInEveryWindow(t *testing.T) {
+	for _, countedBefore := range []bool{false, true} {
+		s := newWindows(t)
+		if countedBefore {
+			s.bill(0, 20, monthly)
+		}
+		s.bill(0, 600, onTrial)
+		s.must(s.ResetUsage(1, "spend", acmeByName))
+		s.Run(time.Second)
+		s.bill(1, 50, onTrial)
+		s.bill(2, 7, monthly)
+		s.wantMonth(57)
+		s.bill(0, 3, onTeam)
+		s.bill(1, 1, monthly)
+		s.wantMonth(61)
+		s.must(s.ResetUsage(2, "spend", acmeByName))
+		s.wantMonth(0)
+	}
+}
+
+// Nobody reads the month until the week's counter has ended.
+func TestAMonthKeepsTheUsageOfAWeekThatHasEnded(t *testing.T) {
+	s := newWindows(t)
+	s.bill(0, 20, monthly)
+	s.bill(0, 600, onTrial)
+	for range 2 {
+		s.Run(10 * time.Second)
+		s.Skip(9 * oneDay)
+	}
+	s.Run(10 * time.Second)
+	s.bill(1, 30, monthly)
+	s.wantMonth(650)
+}
