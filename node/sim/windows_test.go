@@ -2,6 +2,8 @@ package sim_test
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -105,4 +107,40 @@ func TestAMonthKeepsTheUsageOfAWeekThatHasEnded(t *testing.T) {
 	s.Run(10 * time.Second)
 	s.bill(1, 30, monthly)
 	s.wantMonth(650)
+}
+
+func TestAMonthEqualsItsLedgerThroughAnyChangesOfWindow(t *testing.T) {
+	t.Parallel()
+	type stream struct {
+		sim.Outcome
+		estimate int64
+	}
+	for seed := range uint64(20) {
+		r := rand.New(rand.NewPCG(seed, 0))
+		s := newWindows(t)
+		var used int64
+		var open []stream
+		for range 25 {
+			number := r.IntN(3)
+			switch step := r.IntN(10); {
+			case step < 6:
+				estimate := 1 + r.Int64N(2000)
+				open = append(open, stream{s.bill(number, estimate, []node.Request{monthly, onTrial, onTeam}[r.IntN(3)]), estimate})
+				used += estimate
+			case step < 9 && len(open) > 0:
+				i, cost := r.IntN(len(open)), r.Int64N(2000)
+				open[i].FinishWith(node.Cost{Units: cost})
+				used += cost - open[i].estimate
+				open = slices.Delete(open, i, i+1)
+			case used > 0:
+				s.must(s.ResetUsage(number, "spend", acmeByName))
+				used, open = 0, nil
+			}
+			s.Run(time.Second)
+		}
+		s.bill(0, 1, monthly)
+		if s.wantMonth(int(used) + 1); t.Failed() {
+			t.Fatalf("seed %d", seed)
+		}
+	}
 }
