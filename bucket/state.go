@@ -189,7 +189,8 @@ func (m *Meter) Inherit(s *State, now int64, sources ...Source) {
 }
 
 // convert adds a source's charges and refunds to those of the others, in the slices that a
-// state can take. What is forgiven is the same in each, and does not add up.
+// state can take. What is forgiven is the same in each, and does not add up. It passes only
+// with a slice's first charges, since a later reset has covered the state itself.
 func (m *Meter) convert(all *crdt.Counter, s *State, now int64, from Source) {
 	old := &from.State.counts
 	forgiven := crdt.Cell{Replica: crdt.InheritedForgiven}
@@ -201,6 +202,9 @@ func (m *Meter) convert(all *crdt.Counter, s *State, now int64, from Source) {
 		charges, refunds := old.Own(i)
 		all.Add(slice, crdt.Inherited, charges)
 		all.Add(slice, crdt.InheritedRefunds, refunds)
+		if s.counts.Get(slice, crdt.Inherited) > 0 {
+			continue
+		}
 		if slice != forgiven.Slice {
 			forgiven.Slice = slice
 			forgiven.Count = 0

@@ -113,7 +113,8 @@ func (n *Node) Charge(ctx context.Context, reqs ...Request) error {
 	return nil
 }
 
-// Refund gives back what [Node.Charge] would count, down to a usage of 0. See [ErrStateUnread].
+// Refund gives back what [Node.Charge] would count, down to a usage of 0. That includes what
+// other members have counted when they hear of it, a round trip later. See [ErrStateUnread].
 func (n *Node) Refund(ctx context.Context, reqs ...Request) error {
 	ck := new(check.Room).Check()
 	if err := n.resolveSpent(ctx, ck, reqs...); err != nil {

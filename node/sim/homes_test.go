@@ -87,7 +87,10 @@ var upsets = []upset{
 	}},
 	{name: "pause", unanswered: true, silent: true, strike: func(t *traffic, home int) func() {
 		t.Pause(home)
-		return func() { t.Resume(home) }
+		return func() {
+			t.Resume(home)
+			t.wokeAt = t.now
+		}
 	}},
 	{name: "stop", planned: true, unanswered: true, strike: func(t *traffic, home int) func() {
 		t.Stop(home)

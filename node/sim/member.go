@@ -136,14 +136,20 @@ func (m *member) after(d time.Duration, work func()) { m.After(d, func() { m.do(
 func (m *member) every(interval time.Duration, work func()) {
 	m.tickers++
 	var tick func()
+	due := false // as with a ticker, one tick waits for a paused member
+	run := func() {
+		due = false
+		work()
+	}
 	tick = func() {
 		if m.dead {
 			m.tickers--
 			return
 		}
 		m.After(interval, tick)
-		if !m.paused {
-			m.do(work)
+		if !due {
+			due = true
+			m.do(run)
 		}
 	}
 	m.After(m.between(0, interval), tick)

@@ -56,8 +56,7 @@ func TestAGrantThatIsNeverUsedLapses(t *testing.T) {
 	s.send(s.askers[0], 1)
 	s.Run(trip / 4)
 	s.Crash(s.askers[0])
-	s.Run(100 * ms)
-	s.want("the next", s.send(s.askers[1], 1), allowed, 100*ms, aloneAfter)
+	s.want("the next", s.send(s.askers[1], 1), allowed, silentAfter, aloneAfter)
 }
 
 // Each peer hears of the new member at a time of its own, and sends batches until then.
@@ -95,4 +94,12 @@ func TestACheckIsGrantedOnlyUnderItsOwnTerms(t *testing.T) {
 		s.await(s.sendAs(s.askers[0], before))
 		s.want("past the lower limit", s.send(s.askers[1], 1), limited, 0, aloneAfter)
 	}
+}
+
+// The second home allows nothing until after the deadline, and has not heard of the holder.
+func TestACheckThatWasOutbidIsNotAdmittedAloneAtAnotherHome(t *testing.T) {
+	s := newQuietStage(t, 3*trip, "limits: [{name: slots, concurrency: 1}]")
+	s.await(s.send(s.home, 1))
+	s.After(150*ms, func() { s.members[s.askers[0]].engine.Gone(s.members[s.home].id) })
+	s.want("a second", s.send(s.askers[0], 1), limited, aloneAfter, aloneAfter)
 }

@@ -3,6 +3,8 @@ package sim
 import (
 	"testing"
 	"time"
+
+	"github.com/gossiplimit/gossiplimit/node"
 )
 
 // Each test here shows one rule of admission under a strict limit, and fails without it.
@@ -102,4 +104,30 @@ func TestStrictCountsOutliveTheirSpenderAndTheirHome(t *testing.T) {
 	s.Stop(s.home)
 	s.Run(3 * time.Second)
 	s.wantAdmitted("at the next home", s.burst(5, s.askers[1]), 0, 0)
+}
+
+// The statement that tells of the grant's use is lost, and its repeat is a stranger's.
+func TestAStrictGrantEndsWhenItsMemberHasLeft(t *testing.T) {
+	s := newStage(t, Config{Network: links(ms)}, "limits: [{name: login, rate: 5/hour, strict: true}]")
+	s.Run(5 * time.Second)
+	first := s.send(s.askers[0], 3)
+	s.After(ms*3/4, func() { s.BreakLink(s.askers[0], s.home) })
+	s.want("the first", first, allowed, ms, ms)
+	s.Heal()
+	s.Stop(s.askers[0])
+	s.Run(time.Second)
+	s.want("what is left", s.send(s.askers[1], 2), allowed, ms, ms)
+}
+
+// The other limit's home never answers, so the check ends at its deadline.
+func TestAStrictGrantHoldsUntilItsDeadline(t *testing.T) {
+	s := newStage(t, Config{Network: links(ms), MaxHold: 100 * ms, StrictHold: 100 * ms},
+		"limits: [{name: login, rate: 5/hour, strict: true}, {name: api, rate: 5/hour}]")
+	s.Run(5 * time.Second)
+	for number := range s.Nodes() {
+		if number != s.home {
+			s.BreakLink(s.askers[0], number)
+		}
+	}
+	s.want("one request", s.sendAs(s.askers[0], node.Request{Key: s.request.Key}), allowed, 100*ms, 100*ms)
 }

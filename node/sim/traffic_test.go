@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gossiplimit/gossiplimit/bucket"
@@ -26,9 +27,9 @@ type traffic struct {
 
 	// excused reports whether a strict limit may fail to confirm a customer's request.
 	excused func(c *customer) bool
-	// silenced has been killed or paused, at silencedAt.
-	silenced   *member
-	silencedAt int64
+	// silenced has been killed or paused, at silencedAt. A pause has ended at wokeAt.
+	silenced           *member
+	silencedAt, wokeAt int64
 	// disputed says that some members have taken a live home for dead.
 	disputed bool
 }
@@ -171,9 +172,13 @@ func (c *customer) waitedForASlot(o Outcome) bool {
 }
 
 // lostSlots reports whether the release of a customer's slot may have been lost: in the
-// weather, on a broken link, or with a node that fell silent before its next sync.
+// weather, on a broken link, with a node that fell silent before its next sync, or between a
+// home that has woken and the one that stands in for it for a second.
 func (t *traffic) lostSlots(c *customer) bool {
 	if t.disputed || t.weather.hidesReleases() {
+		return true
+	}
+	if t.wokeAt != 0 && t.now <= t.wokeAt+int64(time.Second+aloneAfter+t.cfg.SyncInterval) {
 		return true
 	}
 	all := c.admitted[t.silenced]
@@ -185,17 +190,23 @@ func (t *traffic) admit(c *customer, m *member, cost int64, o Outcome) {
 	for _, i := range c.limits {
 		c.oracles[i].admit(t.now, c.costUnder(i, cost))
 	}
-	// The slots of a node that dies or stops stay held, and those of a paused one until it goes on.
-	m.after(c.serveFor, func() {
-		if m.leaving {
-			return
-		}
+	release := sync.OnceFunc(func() {
 		for _, i := range c.limits {
 			if c.oracles[i].rule.Algorithm == bucket.Concurrency {
 				c.oracles[i].release(1)
 			}
 		}
-		o.Finish()
+	})
+	// The slots of a node that dies or stops stay held, and those of a paused one until it goes on.
+	// But their lease ends, which only a greedy client counts on.
+	if !c.honest {
+		t.After(shortestLease, release)
+	}
+	m.after(c.serveFor, func() {
+		if !m.leaving {
+			release()
+			o.Finish()
+		}
 	})
 }
 
@@ -272,8 +283,6 @@ func (t *traffic) checkLedgers() {
 	if t.weather.Loss > 0 {
 		unsentFor *= 4
 		t.Run(time.Duration(unsentFor))
-	} else if t.weather.freeze > 0 {
-		unsentFor *= 4 // a simulated node skips the syncs that fall in a freeze
 	}
 	for _, c := range slices.Concat(t.greedy, t.honest) {
 		var total, unsent int64

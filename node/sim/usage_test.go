@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -243,4 +244,13 @@ func TestARefundFindsAChargeThatHasYetToBeSynced(t *testing.T) {
 			s.wantBill(acmeByName, fmt.Sprintf("%d from Mar 1 to Apr 1, 0 before; %d left of 1000/month", left+7, 993-left))
 		}
 	}
+}
+
+func TestTwoRefundsDoNotBothTakeAChargeThatHasYetToBeSynced(t *testing.T) {
+	s := newBilling(t)
+	req := node.Request{Client: "acme", Cost: 60}
+	s.must(errors.Join(s.Charge(0, req), s.Refund(1, req), s.Refund(1, req)))
+	s.Run(time.Second)
+	s.bill(2, 100, node.Request{})
+	s.wantBill(acmeByName, "100 from Mar 1 to Apr 1, 0 before; 900 left of 1000/month")
 }

@@ -16,6 +16,8 @@ const (
 	silentAfter = 125 * time.Millisecond
 	// aloneAfter is the longest that a check waits at default flags.
 	aloneAfter = 250 * time.Millisecond
+	// shortestLease is how soon the slots of a silent node may be given to others.
+	shortestLease = 4 * time.Second
 )
 
 // exactBelow is the least limit that may be exceeded.

@@ -95,18 +95,41 @@ func TestAResetHoldsInEveryWindow(t *testing.T) {
 	}
 }
 
-// Nobody reads the month until the week's counter has ended.
+// Only one node reads the month before the week's counter has ended.
 func TestAMonthKeepsTheUsageOfAWeekThatHasEnded(t *testing.T) {
 	s := newWindows(t)
-	s.bill(0, 20, monthly)
 	s.bill(0, 600, onTrial)
+	s.bill(0, 20, monthly)
 	for range 2 {
 		s.Run(10 * time.Second)
 		s.Skip(9 * oneDay)
 	}
 	s.Run(10 * time.Second)
-	s.bill(1, 30, monthly)
-	s.wantMonth(650)
+	s.wantMonth(620)
+	if keys := s.Stats().Keys; keys != 1 {
+		t.Errorf("a node has %d keys, want the month's alone", keys)
+	}
+}
+
+// The week lies in both months.
+func TestAResetLeavesTheMonthBefore(t *testing.T) {
+	s := newWindows(t)
+	s.Skip(20 * oneDay)
+	s.bill(0, 600, onTrial)
+	s.bill(0, 20, monthly)
+	s.Skip(2 * oneDay)
+	s.bill(0, 5, monthly)
+	s.must(s.ResetUsage(1, "spend", acmeByName))
+	s.wantBill(acmeByName, "0 from Apr 1 to May 1, 620 before; 100000 left of 100000/month")
+}
+
+func TestAChargeOrARefundMayBeTheFirstInItsWindow(t *testing.T) {
+	for want, adjust := range map[int]func(*sim.Cluster, int, ...node.Request) error{1100: (*sim.Cluster).Charge, 100: (*sim.Cluster).Refund} {
+		s := newWindows(t)
+		s.bill(0, 600, onTrial)
+		s.must(adjust(s.Cluster, 0, node.Request{Client: "acme", Cost: 500}))
+		s.wantMonth(want)
+	}
 }
 
 func TestAMonthEqualsItsLedgerThroughAnyChangesOfWindow(t *testing.T) {

@@ -71,7 +71,7 @@ func (a *Admission) askHomes(h *Hold, waiting []int) {
 	var stuck *store.Key
 	for _, i := range waiting {
 		p, key := &h.parts[i], &h.Charges[i].Key
-		if p.outbid(&h.Charges[i]) && (stuck == nil || less(key, stuck)) {
+		if p.outbid() && (stuck == nil || less(key, stuck)) {
 			stuck = key
 		}
 	}
@@ -90,8 +90,8 @@ func (a *Admission) askHomes(h *Hold, waiting []int) {
 
 // outbid reports whether the home has said that others have a part's room, and not merely
 // that it keeps room back.
-func (p *part) outbid(c *store.Charge) bool {
-	return p.answer == postponed && p.ahead > c.Ceiling()-c.Cost
+func (p *part) outbid() bool {
+	return p.answer == postponed && p.ahead > p.ceiling-p.cost
 }
 
 func less(a, b *store.Key) bool { return bytes.Compare(a[:], b[:]) < 0 }
@@ -105,12 +105,13 @@ func (a *Admission) judge(c *store.Charge, h *Hold, i int) standing {
 		waited = a.now - h.began
 	}
 	late := waited >= a.patience(c.Limit)
+	// A process that has been stopped may find a strict grant that the home has taken back.
+	overslept := waited >= a.patience(c.Limit)+silence
 	k := a.contests.byEntry[c.Entry()]
 	switch {
 	case c.Mode != store.Enforce || !replicated(c):
 		return settled
-	// A process that has been stopped may find a strict grant that the home has taken back.
-	case p.answer == granted && (!late || !c.Limit.Shape.Strict):
+	case p.answer == granted && (!overslept || !c.Limit.Shape.Strict):
 		grant(c, p)
 		return settled
 	case p.answer == refused:
@@ -180,7 +181,7 @@ func decideAlone(c *store.Charge, p *part) {
 		c.Unconfirmed = true
 		c.Verdict.Allowed = false
 		c.Verdict.Delay = 0
-	case p.outbid(c):
+	case p.lostOnce:
 		refuse(c, p.ahead)
 	}
 }

@@ -33,6 +33,9 @@ type part struct {
 	asked         int64 // a statement with this number or a higher one has it
 
 	answer answer
+	// lostOnce says that some home has found its room taken. A ruling that comes late, or a
+	// home that knows less, does not undo that.
+	lostOnce bool
 	// postponedAt is when the home first had no room for it.
 	postponedAt int64
 	// These come with a grant or a refusal. See [wire.Ruling].

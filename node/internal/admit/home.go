@@ -12,9 +12,9 @@ import (
 const (
 	// latestSlices is how many of a key's newest slices go with a ruling that finds no room.
 	latestSlices = 32
-	// claimLife is how long a claim outlasts its last statement. It is as long as a check waits
-	// by default, so a later check outlasts a grant that will never be used.
-	claimLife = 2 * silence
+	// claimLife, and a round trip, is how long a claim outlasts its last statement. That is less
+	// than a check waits by default, so a later check outlasts a grant that will never be used.
+	claimLife = silence + silence/2
 )
 
 // home is what a member keeps of a key that it is asked about. It has no timer, and stores
@@ -91,12 +91,14 @@ func (a *Admission) hear(k *contest, from ID, st *wire.Statement) {
 	a.backUp(k, heard)
 }
 
-// lapsed reports whether a claim has ended. A member that has gone or is cut off cannot withdraw
+// lapsed reports whether a claim has ended. A member that is cut off cannot withdraw
 // its own, but may have used a strict grant.
 func (a *Admission) lapsed(c *claim, l *store.Limit) bool {
 	switch {
+	case a.homes.find(c.from) == nil:
+		return true
 	case !l.Shape.Strict:
-		return a.now > c.at+claimLife
+		return a.now > c.at+claimLife+a.homes.usual
 	case c.granted > 0:
 		return a.now > c.at+strictGrantLife
 	}

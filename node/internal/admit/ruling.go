@@ -66,6 +66,7 @@ func (a *Admission) takeRuling(k *contest, from ID, r *wire.Ruling) {
 			p.answer = refused
 		default:
 			p.postpone(a.now)
+			p.lostOnce = p.lostOnce || p.outbid()
 			k.blocked = true
 			if p.ceiling > r.Ceiling && crdt.Sum(p.ahead, p.cost) > r.Ceiling {
 				k.crowdedOut = r.Ceiling + 1

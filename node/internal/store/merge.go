@@ -98,6 +98,9 @@ func (m *merger) mergeRecord(rec *wire.Record, hash uint64, likely *Entry) {
 		m.stats.noteNoRoom(m.limit, m.clock)
 		return
 	}
+	if rec.Reset {
+		sh.inheritAll(&rec.Key, m.clock)
+	}
 	if rec.Outdated && en.state.Empty() {
 		en.flags |= flagOutdated
 	}

@@ -74,11 +74,11 @@ func (s *Store) resetSince(now int64, r *Receipt) bool {
 func (s *Store) forgive(now int64, key Key) (r *Reset, news []wire.Record) {
 	sh, _ := s.lock(&key)
 	defer sh.Unlock()
-	// All inherit first, or one would inherit what another has just been forgiven.
-	sh.each(&key, func(en *Entry) { s.Read(now, en) })
+	sh.inheritAll(&key, s.Time(now))
 	r = &Reset{store: s, key: key}
 	sh.each(&key, func(en *Entry) {
 		if !en.limit.Holds() {
+			s.Read(now, en)
 			r.covered = append(r.covered, covered{en.limit, en.state.Counts().Clone()})
 			news = append(news, s.announce(en, en.limit.Reset(nil, &en.state, s.Time(now))))
 		}
@@ -158,9 +158,14 @@ func (r *Reset) extendTo(now int64, en *Entry, cells []wire.Cell) (forgave bool)
 	return forgave
 }
 
-// refund pays what is owed, out of some new charges in a slice.
+// refund pays what is owed, out of some new charges in a slice that nothing else has given back.
 func (r *Reset) refund(now int64, en *Entry, slice, charged int64) {
-	if units := min(charged, r.owed); units > 0 && en.limit.SameSlices(r.refundOf.Meter) {
+	counts := en.state.Counts()
+	i := counts.Search(slice)
+	if i == counts.Len() || counts.Slice(i) != slice || !en.limit.SameSlices(r.refundOf.Meter) {
+		return
+	}
+	if units := min(charged, r.owed, counts.Value(i)); units > 0 {
 		r.owed -= units
 		r.store.add(now, en, slice, self.Refunds(), units)
 	}

@@ -42,7 +42,7 @@ func (s *Store) chargeMore(c *Charge) {
 	if !en.has(flagDirty) || slice < c.reading.Slice {
 		s.markDirty(en, slice)
 	}
-	s.changed(en, false)
+	s.changed(en, true)
 }
 
 // Receipt returns the receipt of a charge that was Counted.
@@ -55,10 +55,11 @@ func (c *Charge) Receipt() Receipt {
 func (s *Store) LatestReceipts(now int64, l *Limit, key Key, units int64) (receipts []Receipt) {
 	sh, hash := s.lock(&key)
 	defer sh.Unlock()
-	en := sh.find(hash, &key, l)
+	en := sh.open(hash, &key, l) // it may inherit some
 	if en == nil {
 		return nil
 	}
+	defer sh.removeIfIdle(en)
 	reading := s.Read(now, en)
 	for spend, cost := range en.limit.Latest(&en.state, &reading, units) {
 		receipts = append(receipts, Receipt{Limit: l, Key: key, Cost: cost, spend: spend})

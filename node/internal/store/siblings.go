@@ -67,6 +67,12 @@ func (s *Store) inherit(en *Entry, clock int64) {
 	}
 }
 
+// inheritAll comes before a reset of a key, or one entry would inherit what another has
+// just been forgiven.
+func (sh *shard) inheritAll(key *Key, clock int64) {
+	sh.each(key, func(en *Entry) { sh.store.inherit(en, clock) })
+}
+
 func (sh *shard) inheritFromSiblings(en *Entry, clock int64) {
 	en.flags &^= flagInherit
 	sources := make([]bucket.Source, 0, maxWindows)

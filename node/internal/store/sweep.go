@@ -57,7 +57,9 @@ func (s *Store) tidy(now int64, en *Entry) {
 	}
 	en.refused -= min(1, en.refused)
 	en.ahead -= min(1, en.ahead)
-	s.inherit(en, s.Time(now)) // before a sibling expires
+	if !en.has(flagOutdated) {
+		s.inherit(en, s.Time(now)) // before its siblings expire
+	}
 	en.limit.Tidy(&en.state, s.Time(now))
 	s.Unconfirmed(en) // it ages before the short epochs can wrap
 	s.noteRetired(now, en)
