@@ -161,7 +161,7 @@ func (t *traffic) suffer(u upset) error {
 		case u.disputed:
 			return true
 		// A move takes up to four round trips, which on slow links is more than a strict check waits.
-		case 4*t.weather.roundTrip() > t.cfg.StrictHold:
+		case t.weather.roundTrip() > 60*ms:
 			return true
 		case u.joins:
 			return since <= time.Second+4*t.weather.roundTrip()
@@ -210,9 +210,9 @@ func (t *traffic) upsetBound(u upset, limit int) int64 {
 	if u.disputed && (rule.Algorithm == bucket.TokenBucket || rule.Algorithm == bucket.LeakyBucket) {
 		most += 1 + rule.Amount*int64(2*t.cfg.SyncInterval)/int64(rule.Window) // both refill until a sync
 	}
-	// On very slow links the next home's answer may miss the deadline. A node that has had to
+	// Where answers take over 40 ms the next home's answer may miss the deadline. A node that has had to
 	// decide alone may then have given the limit once more.
-	if !t.limits[limit].Strict && t.weather.roundTrip() > silentAfter/3 {
+	if !t.limits[limit].Strict && t.weather.roundTrip()+t.weather.freeze > 40*ms {
 		for _, m := range t.members {
 			most += capacity * int64(min(1, m.engine.Admission.Waits().Alone))
 		}
