@@ -193,7 +193,7 @@ func (m *Meter) Inherit(s *State, now int64, sources ...Source) {
 // with a slice's first charges, since a later reset has covered the state itself.
 func (m *Meter) convert(all *crdt.Counter, s *State, now int64, from Source) {
 	old := &from.State.counts
-	forgiven := crdt.Cell{Replica: crdt.InheritedForgiven}
+	forgiven := crdt.Cell{Replica: crdt.Forgiven}
 	for i := range old.Len() {
 		slice := m.Slice(from.Meter.start(old.Slice(i)))
 		if !m.current(s, now, slice) {
@@ -202,7 +202,7 @@ func (m *Meter) convert(all *crdt.Counter, s *State, now int64, from Source) {
 		charges, refunds := old.Own(i)
 		all.Add(slice, crdt.Inherited, charges)
 		all.Add(slice, crdt.InheritedRefunds, refunds)
-		if s.counts.Get(slice, crdt.Inherited) > 0 {
+		if charges == 0 || s.counts.Get(slice, crdt.Inherited) > 0 {
 			continue
 		}
 		if slice != forgiven.Slice {

@@ -27,8 +27,7 @@ func (c *Counter) Merge(cell Cell) bool {
 	return true
 }
 
-// Add counts n more in a column. Only the column's owner may call it. In Forgiven, that is n
-// more than is forgiven now, which may be by inheritance.
+// Add counts n more in a column. Only the column's owner may call it.
 func (c *Counter) Add(slice int64, r Replica, n int64) {
 	if n <= 0 {
 		return
@@ -43,13 +42,7 @@ func (c *Counter) Add(slice int64, r Replica, n int64) {
 	}
 	row, col := c.place(slice, r)
 	old := c.count(row, col)
-	from := old
-	if r == Forgiven {
-		var p parts
-		c.sum(&p, row)
-		from = p.pardon()
-	}
-	c.raise(row, col, old, Sum(from, n))
+	c.raise(row, col, old, Sum(old, n))
 }
 
 func (c *Counter) raise(row, col int, old, count int64) {
@@ -137,10 +130,10 @@ func (c *Counter) Clone() Counter {
 
 // parts is a slice's columns, summed by what they mean.
 type parts struct {
-	charged, refunded                              int64 // by the replicas that have columns
-	sealedCharges, sealedRefunds                   int64
-	debt, forgiven                                 int64
-	inherited, inheritedRefunds, inheritedForgiven int64
+	charged, refunded            int64 // by the replicas that have columns
+	sealedCharges, sealedRefunds int64
+	debt, forgiven               int64
+	inherited, inheritedRefunds  int64
 }
 
 func (p *parts) add(r Replica, n int64) {
@@ -159,8 +152,6 @@ func (p *parts) add(r Replica, n int64) {
 		p.inherited += n
 	case r == InheritedRefunds:
 		p.inheritedRefunds += n
-	case r == InheritedForgiven:
-		p.inheritedForgiven += n
 	default:
 		p.debt += n
 	}
@@ -178,13 +169,7 @@ func (p *parts) net() int64 {
 
 func (p *parts) credit() int64 { return max(0, -p.net()) }
 
-// pardon is how much is forgiven. A reset covers every counter of its key, so another's counts
-// here only if this one came later, and then only for what is inherited.
-func (p *parts) pardon() int64 {
-	return max(p.forgiven, min(p.inheritedForgiven, p.inherited-p.inheritedRefunds))
-}
-
-func (p *parts) value() int64 { return max(0, max(0, p.net())-p.pardon()) }
+func (p *parts) value() int64 { return max(0, max(0, p.net())-p.forgiven) }
 
 // Own returns the charges and the refunds of the i-th oldest slice, but for those that are inherited.
 func (c *Counter) Own(i int) (charges, refunds int64) {

@@ -39,12 +39,7 @@ func (m model) value(slice int64) int64 {
 	charged, refunded := m.sums(slice)
 	added := Sum(m[slot{slice, Debt}], m[slot{slice, Inherited}])
 	net := Sum(charged, added) - Sum(refunded, m[slot{slice, InheritedRefunds}])
-	return max(0, max(0, net)-m.pardon(slice))
-}
-
-func (m model) pardon(slice int64) int64 {
-	inherited := m[slot{slice, Inherited}] - m[slot{slice, InheritedRefunds}]
-	return max(m[slot{slice, Forgiven}], min(m[slot{slice, InheritedForgiven}], inherited))
+	return max(0, max(0, net)-m[slot{slice, Forgiven}])
 }
 
 func (m model) seal(through int64) {
@@ -121,9 +116,6 @@ func TestCounterMatchesAMap(t *testing.T) {
 				c.Compact()
 			case op < 30:
 				c.Add(cell.Slice, cell.Replica, cell.Count)
-				if cell.Replica == Forgiven && cell.Count > 0 {
-					m[slot{cell.Slice, Forgiven}] = m.pardon(cell.Slice)
-				}
 				m[at] = Sum(m[at], cell.Count)
 			default:
 				if changed := c.Merge(cell); changed != (cell.Count > m[at]) {

@@ -16,11 +16,10 @@ const (
 	// Debt is usage that was moved here from an earlier slice. It is found in stored
 	// counts, and nothing adds to it.
 	Debt
-	// Inherited is the charges of the key's counters that have other slices. InheritedRefunds
-	// is their refunds, and InheritedForgiven the most that a reset has taken off one of them.
+	// Inherited is the charges of the key's counters that have other slices, and
+	// InheritedRefunds is their refunds.
 	Inherited
 	InheritedRefunds
-	InheritedForgiven
 
 	// FirstReplica is the lowest name that a real replica may have.
 	FirstReplica

@@ -3,6 +3,7 @@ package sim_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -116,8 +117,10 @@ func TestAResetLeavesTheMonthBefore(t *testing.T) {
 	s := newWindows(t)
 	s.Skip(20 * oneDay)
 	s.bill(0, 600, onTrial)
-	s.bill(0, 20, monthly)
-	s.Skip(2 * oneDay)
+	s.bill(0, 10, monthly)
+	s.Skip(oneDay)
+	s.bill(0, 10, monthly)
+	s.Skip(oneDay)
 	s.bill(0, 5, monthly)
 	s.must(s.ResetUsage(1, "spend", acmeByName))
 	s.wantBill(acmeByName, "0 from Apr 1 to May 1, 620 before; 100000 left of 100000/month")
@@ -164,6 +167,21 @@ func TestAMonthEqualsItsLedgerThroughAnyChangesOfWindow(t *testing.T) {
 		s.bill(0, 1, monthly)
 		if s.wantMonth(int(used) + 1); t.Failed() {
 			t.Fatalf("seed %d", seed)
+		}
+	}
+}
+
+// Version 1 kept what was inherited as one figure, less refunds and resets. Release 0.2.0 wrote
+// these files, for a client that had moved from a week to a month.
+func TestUsageThatWasInheritedInVersion1ReadsAsItDid(t *testing.T) {
+	for name, want := range map[string]int64{"two_windows_reset": 7, "two_windows_refund": 507} {
+		s := newStory(t, sim.Config{Policy: parsed(t, threeWindows), Start: time.Date(2026, 3, 10, 9, 1, 0, 0, time.UTC)})
+		snapshot, err := os.ReadFile("../../testdata/snapshots/v1/" + name)
+		s.must(err)
+		s.must(s.Restart(0, snapshot))
+		s.Run(10 * time.Second)
+		if used, err := s.Usage(0, "spend", node.Request{Client: "acme"}); err != nil || used != want {
+			t.Errorf("%s: %d used, %v; want %d", name, used, err, want)
 		}
 	}
 }
