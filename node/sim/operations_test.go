@@ -352,6 +352,7 @@ func TestSearchOperations(t *testing.T) { searchSeeds(t, 30, tryOperations) }
 func TestHardSeedsOfTheSearchOfOperations(t *testing.T) {
 	t.Parallel()
 	for _, seed := range []uint64{
+		14471,  // a cold plan cache hid an override
 		495937, // a check was granted under terms that had ended
 		496695, // a copy of the table dropped a part of a token
 		500316, // a refund was lost

@@ -159,6 +159,7 @@ func (t *traffic) judge(c *customer, m *member, cost int64, o Outcome) {
 		if !sleptThrough && !t.excused(c) {
 			t.fail("unconfirmed", "%s was not confirmed by %s on node %d after %v", c.key, o.Name, m.number, o.Waited)
 		}
+	case t.disputed && t.weather.Loss > 0 && o.Waited >= aloneAfter: // a home has missed a withdrawal
 	case !c.waitedForASlot(o) || !t.lostSlots(c):
 		t.fail("refusal", "%s was refused %d by %s on node %d after %v", c.key, cost, o.Name, m.number, o.Waited)
 	}

@@ -54,11 +54,19 @@ func (ck *Check) chargeCounter(pt *Part, under *store.Limit, mode store.Mode) {
 	c.Cost = pt.cost
 	c.Mode = mode
 	pt.keyInto(&c.Key)
-	if ck.Sender.planUnknown {
-		// An address's counter is not the one that the client's plan will apply to.
-		c.Provisional = pt.Kind != KindAddress && pt.given != FromRequest
-	}
+	c.Provisional = ck.Sender.planUnknown && pt.needsPlan(under)
 	c.Refundable = pt.Limit.WatchesStatus()
+}
+
+// needsPlan reports whether the client's plan could change a rule that the part is charged under.
+func (pt *Part) needsPlan(under *store.Limit) bool {
+	switch {
+	case pt.Kind == KindAddress: // that is not the counter which the plan will apply to
+		return false
+	case pt.given == FromOperator: // it leaves the client its budget, and the day on which windows begin
+		return under == pt.budget || under.Rule().Algorithm == bucket.FixedWindow
+	}
+	return pt.given != FromRequest
 }
 
 // join lets a part use the charges of an earlier request's part on its counter, if there is one.
