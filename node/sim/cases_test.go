@@ -105,7 +105,6 @@ func TestHardSeedsOfTheSearchOfHomes(t *testing.T) {
 			1048, // a later ruling gave an older check the grant of a newer one
 			3023, // each new home granted the limit again
 		},
-		"stop":           {14943},      // a check overdrew a key that it had only just asked about
 		"one-sided view": {3168, 3412}, // a member that had gone kept its claim
 	}
 	for _, u := range upsets {

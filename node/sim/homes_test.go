@@ -203,7 +203,7 @@ func (t *traffic) upsetBound(u upset, limit int) int64 {
 	if t.limits[limit].Strict && !u.disputed {
 		return capacity
 	}
-	most := bound(t.limits[limit], capacity, t.Nodes(), t.weather.prompt() && !u.unanswered)
+	most := bound(t.limits[limit], capacity, t.Nodes(), t.prompt() && !u.unanswered)
 	if !u.planned {
 		most += capacity
 	}

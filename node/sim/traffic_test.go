@@ -263,7 +263,13 @@ func (t *traffic) load(span time.Duration) {
 
 // bound is the most that one key may get of a limit while there is no fault.
 func (t *traffic) bound(limit int) int64 {
-	return bound(t.limits[limit], t.rule(limit).Capacity(), t.Nodes(), t.weather.prompt())
+	return bound(t.limits[limit], t.rule(limit).Capacity(), t.Nodes(), t.prompt())
+}
+
+// prompt reports whether every check has its answers in time. Under several limits one may
+// ask a second home only when the first has answered.
+func (t *traffic) prompt() bool {
+	return t.weather.prompt() && (len(t.limits) == 1 || 2*t.weather.roundTrip() < promptWithin)
 }
 
 func (t *traffic) checkPeaks(of []*customer, bound func(limit int) int64) {

@@ -267,6 +267,9 @@ func (c *coder) vitals(v *Vitals) {
 		c.name(&v.Zone)
 	}
 	if c.optional(v.Head != 0) {
+		c.flag(new(bool)) // a field that has been retired keeps its place
+	}
+	if c.optional(v.Head != 0) {
 		c.count(&v.Head)
 	}
 }

@@ -133,7 +133,7 @@ func TestGoldenFiles(t *testing.T) {
 			}
 		}
 		golden := s.golden(t)
-		longer := slices.Concat(golden, []byte{0, 0xa0, 0, 0x2a, 0xa1, 'x'}) // no Protocol, Zone or Head, and later fields
+		longer := slices.Concat(golden, []byte{0, 0xa0, 0xc3, 0, 0x2a, 0xa1, 'x'}) // no Protocol or Zone, a retired flag, no Head, and later fields
 		for _, data := range [][]byte{golden, longer, encode(s.message)} {
 			m, err := decode(data)
 			records, bad := new(Reader).Records(m.Payload, origin)

@@ -57,7 +57,6 @@ func (a *Admission) tell(k *contest) {
 // join makes a part wait for its key's home.
 func (a *Admission) join(k *contest, p *part) {
 	p.contest = k
-	p.askedAt = a.now
 	p.asked = a.number + 1
 	if p.answer != yielded || !slices.Contains(k.waiting, p) { // it may have left in this very step
 		k.waiting = append(k.waiting, p)

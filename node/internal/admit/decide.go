@@ -133,7 +133,7 @@ func (a *Admission) judge(c *store.Charge, h *Hold, i int) standing {
 		c.DecideBehind(crdt.Sum(c.Used(), k.wants())) // the client's own requests came first
 		decideAlone(c, p)
 		return alone
-	case p.contest != nil && p.answer == unanswered && a.now >= p.askedAt+int64(Prompt) && a.mayOverdraw(c, k):
+	case p.contest != nil && p.answer == unanswered && waited >= int64(Prompt) && a.mayOverdraw(c, k):
 		return settled
 	}
 	return open

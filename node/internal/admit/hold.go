@@ -31,7 +31,6 @@ type part struct {
 	cost, ceiling int64
 	refundable    bool
 	asked         int64 // a statement with this number or a higher one has it
-	askedAt       int64 // later than its check began, if it had a share until then
 
 	answer answer
 	// lostOnce says that some home has found its room taken. A ruling that comes late, or a
