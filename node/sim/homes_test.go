@@ -180,7 +180,7 @@ func (t *traffic) suffer(u upset) error {
 	}
 	t.load(time.Second)
 	t.Run(2 * time.Second)
-	t.checkPeaks(t.greedy, func(limit int) int64 { return t.upsetBound(u, limit) })
+	t.checkPeaks(t.greedy, func(limit int) int64 { return t.upsetBound(u, limit) + t.unreported(u, limit, struck) })
 
 	// By now every key has one home again.
 	var later []*customer
@@ -216,6 +216,26 @@ func (t *traffic) upsetBound(u upset, limit int) int64 {
 		for _, m := range t.members {
 			most += capacity * int64(min(1, m.engine.Admission.Waits().Alone))
 		}
+	}
+	return most
+}
+
+// unreported is the most that one client was admitted just as links broke. Its home may hear
+// nothing of that, and grants it again once the claim has lapsed.
+func (t *traffic) unreported(u upset, limit int, struck time.Time) (most int64) {
+	if !u.disputed || !u.unanswered || t.limits[limit].Strict {
+		return 0
+	}
+	for _, c := range t.greedy {
+		var sum int64
+		for _, all := range c.admitted {
+			for _, charge := range all {
+				if since := time.Duration(charge.at - struck.UnixNano()); since >= 0 && since <= t.weather.roundTrip() {
+					sum += c.costUnder(limit, charge.cost)
+				}
+			}
+		}
+		most = max(most, sum)
 	}
 	return most
 }
