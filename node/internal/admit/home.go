@@ -57,10 +57,12 @@ func (a *Admission) hear(k *contest, from ID, st *wire.Statement) {
 		keptBack = never
 	}
 
+	elsewhere := a.homes.of(k.entry, a.now) != a.homes.self()
 	for _, c := range h.claims {
+		misdirected := elsewhere && a.misdirected(k, c)
 		unused := max(0, c.Ceiling-reading.Used)
 		more := min(c.Want-c.granted, unused-crdt.Sum(reserved, keptBack))
-		news := more > 0 && !a.misdirected(k, c)
+		news := more > 0 && !misdirected
 		if news {
 			c.granted += more
 			reserved += more
@@ -80,7 +82,7 @@ func (a *Admission) hear(k *contest, from ID, st *wire.Statement) {
 			Ahead:   crdt.Sum(reading.Used, reserved-c.granted),
 			Share:   allowed,
 		}
-		if a.misdirected(k, c) {
+		if misdirected {
 			r.Share = 0
 		}
 		if l.Queues() {
@@ -105,12 +107,12 @@ func (a *Admission) lapsed(c *claim, l *store.Limit) bool {
 	return a.now > c.at+a.life(l)
 }
 
-// misdirected reports whether a claim seems to be on its way to another home, and so gets
-// nothing here: one of the two members has yet to hear of a join or a leave. A member that
+// misdirected reports whether a claim on another's key seems to be on its way there, and so
+// gets nothing here: one of the two members has yet to hear of a join or a leave. A member that
 // has given up on its home is served at once, and one that keeps asking in the end.
 func (a *Admission) misdirected(k *contest, c *claim) bool {
 	recent := a.now < c.began+a.patience(k.entry.Limit())/2
-	return recent && !c.StandIn && a.homes.of(k.entry, a.now) != a.homes.self()
+	return recent && !c.StandIn
 }
 
 // restate makes a statement its member's claim, and returns that. It returns nil if a later
