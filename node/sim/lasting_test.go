@@ -36,6 +36,21 @@ func TestOnlyBudgetsLastInADatabase(t *testing.T) {
 	}
 }
 
+// startAgain starts the first node a minute later, from the snapshot that it would write now.
+func startAgain(t *testing.T, c *Cluster) *member {
+	t.Helper()
+	snapshot := c.Snapshot(0)
+	c.Run(time.Minute)
+	if err := c.Restart(0, snapshot); err != nil {
+		t.Fatal(err)
+	}
+	m := c.members[0]
+	if err := m.engine.NoteStart(m.now()); err != nil {
+		t.Fatal(err)
+	}
+	return m
+}
+
 func TestAKilledClusterKnowsWhatItMayLack(t *testing.T) {
 	for _, stopped := range []bool{false, true} {
 		c := throttleCluster(t, 1, 1, "limits: [{name: spend, rate: 9000/month}]")
@@ -43,15 +58,7 @@ func TestAKilledClusterKnowsWhatItMayLack(t *testing.T) {
 		if stopped {
 			c.members[0].engine.NoteStop()
 		}
-		snapshot := c.Snapshot(0)
-		c.Run(time.Minute)
-		if err := c.Restart(0, snapshot); err != nil {
-			t.Fatal(err)
-		}
-		m := c.members[0]
-		if err := m.engine.NoteStart(m.now()); err != nil {
-			t.Fatal(err)
-		}
+		m := startAgain(t, c)
 		c.Run(time.Second)
 		if gaps := m.replica.Gaps(m.now()); (len(gaps) == 0) != stopped {
 			t.Errorf("stopped %v: gaps are %v", stopped, gaps)
@@ -70,15 +77,7 @@ func TestAStopIsNotFinalWhileAMemberIsMissing(t *testing.T) {
 		}
 		c.Run(time.Minute)
 		c.members[0].engine.NoteStop()
-		snapshot := c.Snapshot(0)
-		c.Run(time.Minute)
-		if err := c.Restart(0, snapshot); err != nil {
-			t.Fatal(err)
-		}
-		m := c.members[0]
-		if err := m.engine.NoteStart(m.now()); err != nil {
-			t.Fatal(err)
-		}
+		m := startAgain(t, c)
 		if gaps := m.replica.Gaps(m.now()); (len(gaps) > 0) != killed {
 			t.Errorf("killed %v: gaps are %v", killed, gaps)
 		}

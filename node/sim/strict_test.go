@@ -77,15 +77,22 @@ func TestAStrictGrantIsNotUsedAfterItsDeadline(t *testing.T) {
 	s.wantAdmitted("both", []*sent{first, second}, 1, 1)
 }
 
-// The node freezes as it admits, and the statement that says so is lost.
-func TestAStrictGrantIsKeptUntilItsUseIsHeardOf(t *testing.T) {
+// spendUnreported has the first asker spend 3 of a strict 5, and loses the statement that says so.
+func spendUnreported(t *testing.T) *stage {
+	t.Helper()
 	s := newStage(t, Config{Network: links(ms)}, "limits: [{name: login, rate: 5/hour, strict: true}]")
 	s.Run(5 * time.Second)
 	first := s.send(s.askers[0], 3)
 	s.After(ms*3/4, func() { s.BreakLink(s.askers[0], s.home) })
 	s.want("the first", first, allowed, ms, ms)
-	s.Pause(s.askers[0])
 	s.Heal()
+	return s
+}
+
+// The node freezes before it can repeat the statement.
+func TestAStrictGrantIsKeptUntilItsUseIsHeardOf(t *testing.T) {
+	s := spendUnreported(t)
+	s.Pause(s.askers[0])
 	s.Run(2 * time.Second)
 	s.want("more than is left", s.send(s.askers[1], 3), unconfirmed, aloneAfter, aloneAfter)
 	s.Resume(s.askers[0])
@@ -106,14 +113,9 @@ func TestStrictCountsOutliveTheirSpenderAndTheirHome(t *testing.T) {
 	s.wantAdmitted("at the next home", s.burst(5, s.askers[1]), 0, 0)
 }
 
-// The statement that tells of the grant's use is lost, and its repeat is a stranger's.
+// The repeat of the statement is a stranger's.
 func TestAStrictGrantEndsWhenItsMemberHasLeft(t *testing.T) {
-	s := newStage(t, Config{Network: links(ms)}, "limits: [{name: login, rate: 5/hour, strict: true}]")
-	s.Run(5 * time.Second)
-	first := s.send(s.askers[0], 3)
-	s.After(ms*3/4, func() { s.BreakLink(s.askers[0], s.home) })
-	s.want("the first", first, allowed, ms, ms)
-	s.Heal()
+	s := spendUnreported(t)
 	s.Stop(s.askers[0])
 	s.Run(time.Second)
 	s.want("what is left", s.send(s.askers[1], 2), allowed, ms, ms)
